@@ -1,0 +1,20 @@
+"""Cron schedules as exact systemd timers, with every run on record.
+
+The library face is `discover_sources` and `run_source`. They load on first use, because the runner
+imports this package at every fire.
+"""
+
+__version__ = "0.1.0"
+__all__ = ["JoshUnitsError", "RunResult", "Source", "discover_sources", "run_source"]
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from josh_units.library import JoshUnitsError, RunResult, Source, discover_sources, run_source
+else:
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from josh_units import library
+
+        return getattr(library, name)

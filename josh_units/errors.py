@@ -1,0 +1,41 @@
+"""Errors that are expected: each is a cause, a fix and an exit code."""
+
+from __future__ import annotations
+
+
+class JoshUnitsError(Exception):
+    """Something could not be done. `hint` says what to do about it."""
+
+    exit_code = 1
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message, hint)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message}. {self.hint}" if self.hint else self.message
+
+    def within(self, place: str) -> BadInput:
+        """The same mistake, with the file, source or key where it was found in front."""
+        return BadInput(f"{place}: {self.message}", self.hint)
+
+
+class BadInput(JoshUnitsError):
+    """The caller's arguments or files are wrong."""
+
+    exit_code = 2
+
+
+class Mistakes(BadInput):
+    """Every mistake that one reading found, so that one edit can mend them all."""
+
+    def __init__(self, mistakes: list[BadInput]) -> None:
+        super().__init__("\n".join(map(str, mistakes)))
+        self.mistakes = mistakes
+
+
+class LockHeld(JoshUnitsError):
+    """Another run of the source holds its lock."""
+
+    exit_code = 75

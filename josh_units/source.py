@@ -1,0 +1,60 @@
+"""`Source`: one job with every setting decided. Durations are seconds, and None is no limit."""
+
+from __future__ import annotations
+
+from josh_units.layout import ACCOUNT, Layout, work_dir
+from josh_units.record import Record
+from josh_units.schedule.ticks import Schedule
+from josh_units.times import HOUR, MINUTE, WEEK
+
+MODES = ("scheduled", "manual", "paused", "on-demand")
+
+
+class Source(Record):
+    name: str
+    mode: str = "manual"
+    schedule: Schedule | None = None
+    timezone: str = "UTC"
+    follows_host_zone: bool = False
+    command: tuple[str, ...] = ()
+    class_path: str | None = None  # "module:Class"
+    registry: str | None = None  # "module:function", for a discovered object with no import path
+    python: str | None = None
+    randomized_delay: int = 30
+    grace: int = 5 * MINUTE
+    catch_up: bool = False
+    startup_delay: int = 30
+    timeout: int | None = 6 * HOUR
+    depends_on: tuple[str, ...] = ()
+    needs_success_within: int | None = None
+    expect_every: int | None = None
+    alert_after_failures: int = 1
+    max_pause: int | None = WEEK
+    mail_to: tuple[str, ...] = ()
+    user: str = ACCOUNT
+    working_directory: str | None = None
+    environment: tuple[tuple[str, str], ...] = ()
+    env_file: str | None = None
+    stdin: str | None = None
+    sandbox: bool = True
+    writable: tuple[str, ...] = ()
+    description: str | None = None
+    service: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def timer_schedule(self) -> Schedule | None:
+        """The schedule, if a timer follows it. A paused source keeps its timer."""
+        return self.schedule if self.mode in ("scheduled", "paused") else None
+
+    @property
+    def unpaused_mode(self) -> str:
+        if self.mode != "paused":
+            return self.mode
+        return "scheduled" if self.schedule else "manual"
+
+    @property
+    def program(self) -> str:
+        return self.command[0] if self.command else self.python or ""
+
+    def directory(self, layout: Layout) -> str:
+        return self.working_directory or layout.at(work_dir(self.name))

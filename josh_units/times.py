@@ -1,0 +1,43 @@
+"""Moments and durations as text. In code a moment is a Unix time and a duration is seconds."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+
+MINUTE = 60
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+WEEK = 7 * DAY
+YEAR = 365 * DAY + DAY // 4
+
+_UNITS = (("d", DAY), ("h", HOUR), ("m", MINUTE), ("s", 1))
+
+
+def stamp(moment: float) -> str:
+    """The text that SQLite's `strftime('%Y-%m-%dT%H:%M:%fZ')` writes."""
+    text = datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")
+    return text.replace("+00:00", "Z")
+
+
+def unstamp(text: str) -> float:
+    """The moment of a stored time. One written by hand without a zone is UTC, as in SQLite."""
+    moment = datetime.fromisoformat(text)
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def duration_text(seconds: float) -> str:
+    """To the second, in the form that the configuration and systemd both read: `1h30m`."""
+    rest, parts = round(seconds), []
+    for unit, size in _UNITS:
+        count, rest = divmod(rest, size)
+        if count:
+            parts.append(f"{count}{unit}")
+    return "".join(parts) or "0s"
+
+
+def rough_duration(seconds: float) -> str:
+    """In one unit, rounded down: `27m`, `4d`."""
+    for unit, size in _UNITS:
+        if seconds >= size:
+            return f"{int(seconds // size)}{unit}"
+    return "0s"
