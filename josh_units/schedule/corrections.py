@@ -1,0 +1,119 @@
+"""The further lines for the ticks that systemd would lose at a clock change."""
+
+from collections import defaultdict
+from datetime import date, timedelta
+from functools import cache
+
+from josh_units.schedule import traps
+from josh_units.schedule.lines import Line
+from josh_units.schedule.notation import dates_text, times_of_day
+from josh_units.schedule.ticks import Days, Schedule, date_of
+from josh_units.schedule.zones import Change, changes_between
+from josh_units.times import DAY, HOUR
+
+_GAP = "The clock jumps forward here, and systemd alone would lose a fire that cron makes."
+_REPEAT = "The clock goes back here: cron runs through the repeated time, and systemd would not."
+_LATER = "After a fire just before the clock jumps, systemd would overlook the next one."
+
+_TimesByDate = dict[date, tuple[str, ...]]
+
+
+def corrections(schedule: Schedule, start: int, last_year: int) -> tuple[list[Line], bool]:
+    """The lines, and whether they are complete only to the end of `last_year`."""
+    lines: list[Line] = []
+    is_dated = False
+    for lost_at, comment in (
+        (_lost_at_gap, _GAP),
+        (_lost_at_repeat, _REPEAT),
+        (_lost_later, _LATER),
+    ):
+        lost = [
+            (tick, change)
+            for change in traps.changes_ahead(schedule.zone, start)
+            for tick in lost_at(schedule, change)
+        ]
+        if not lost:
+            continue
+        # Only UTC can name a second pass, or a time in an hour whose start was skipped.
+        is_zoned = comment == _GAP and all(change.walls[1] % HOUR == 0 for _, change in lost)
+        walls = [tick + change.after if is_zoned else tick for tick, change in lost]
+        texts = _perpetual(_by_date(walls), schedule.zone if is_zoned else "UTC", start)
+        if texts is None:
+            dated = _by_date([tick for tick, _ in lost])
+            is_dated = is_dated or max(dated).year > last_year
+            texts = [
+                f"{day} {time} UTC"
+                for day, times in dated.items()
+                if day.year <= last_year
+                for time in times
+            ]
+        lines += [Line(text, "" if index else comment) for index, text in enumerate(texts)]
+    return lines, is_dated
+
+
+def _lost_at_gap(schedule: Schedule, change: Change) -> list[int]:
+    if not change.is_gap:
+        return []
+    first, end = change.walls
+    skips_midnight = first + -first % DAY < end
+    loses_day = skips_midnight and not traps.is_ordinary_gap(schedule.zone, change)
+    walls_after = set(schedule.walls(end, end + -end % (DAY if loses_day else HOUR)))
+    is_swallowed = not schedule.follows_wall_clock and list(schedule.walls(first, end))
+    if is_swallowed and not list(schedule.walls(end, end + 1)):
+        walls_after.add(end)
+    walls_before = schedule.walls(min(traps.looping_hours(change), default=first), first)
+    return [wall - change.before for wall in walls_before] + [
+        wall - change.after for wall in sorted(walls_after)
+    ]
+
+
+def _lost_at_repeat(schedule: Schedule, change: Change) -> list[int]:
+    if change.is_gap:
+        return []
+    offsets = [change.before] if traps.repeats_start_of_month(change) else []
+    if schedule.follows_wall_clock:
+        offsets.append(change.after)
+    return [wall - offset for offset in offsets for wall in schedule.walls(*change.walls)]
+
+
+def _lost_later(schedule: Schedule, change: Change) -> list[int]:
+    """A fire just before an odd gap leaves systemd blind to the next change that it must cross."""
+    if not change.is_gap or traps.is_ordinary_gap(schedule.zone, change):
+        return []
+    if not list(schedule.walls(change.walls[0] - HOUR, change.walls[0])):
+        return []
+    tick = schedule.next_after(change.at - 1)
+    return [tick] if changes_between(schedule.zone, change.at, tick) else []
+
+
+def _by_date(walls: list[int]) -> _TimesByDate:
+    grouped: dict[date, list[int]] = defaultdict(list)
+    for wall in walls:
+        grouped[date_of(wall)].append(wall % DAY)
+    return {day: times_of_day(times) for day, times in grouped.items()}
+
+
+def _perpetual(needed: _TimesByDate, zone: str, start: int) -> list[str] | None:
+    """Lines by weekday and day of the month, if those fire on the needed dates and no others."""
+    rules: dict[tuple[int, int, tuple[str, ...]], set[int]] = defaultdict(set)
+    for day, times in needed.items():
+        rules[day.month, day.weekday(), times].add(day.day)
+    texts = []
+    for (month, weekday, times), numbers in sorted(rules.items()):
+        days = Days((month,), tuple(sorted(numbers)), (weekday,))
+        if any(needed.get(day) != times for day in _dates_in_cycle(days, start)):
+            return None
+        texts += [f"{dates_text(days)} {time} {zone}" for time in times]
+    return texts
+
+
+@cache
+def _dates_in_cycle(days: Days, start: int) -> list[date]:
+    # The margin keeps a change that lies just outside the cycle from counting against a rule.
+    first, last = date_of(start + 2 * DAY), date_of(start + traps.CALENDAR_CYCLE - DAY)
+    candidates = (
+        date(year, days.months[0], 1) + timedelta(number - 1)
+        for year in range(first.year, last.year + 1)
+        for number in days.days
+    )
+    return [day for day in candidates if first <= day < last and days.holds(day)]

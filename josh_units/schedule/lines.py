@@ -1,0 +1,21 @@
+"""`OnCalendar=` lines as values, which are installed with their source."""
+
+from __future__ import annotations
+
+from josh_units.record import Record
+
+
+class Line(Record):
+    """The value of one `OnCalendar=`, and why it is there if that is not plain."""
+
+    text: str
+    comment: str = ""
+
+
+class Calendar(Record):
+    """A timer's lines and what they rest on."""
+
+    lines: tuple[Line, ...]
+    made_at: int
+    zone_rules: str  # a digest of the zone's offsets from `made_at` on
+    good_until: int | None = None  # None when the lines hold for good

@@ -1,0 +1,194 @@
+"""Cron text to a `Schedule`, with warnings for what is allowed but is probably a mistake."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from functools import cache
+
+from josh_units.errors import BadInput
+from josh_units.schedule import days as day_rules
+from josh_units.schedule import fields
+from josh_units.schedule.fields import Field
+from josh_units.schedule.ticks import Days, Schedule
+from josh_units.schedule.zone_names import find_zone
+from josh_units.times import MINUTE, duration_text
+from josh_units.wording import counted, did_you_mean, quoted
+
+DIALECTS = tuple(fields.WEEKDAY_FIELDS)
+LONGEST_SCHEDULE = 1024
+
+_NICKNAMES = {
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+    "@monthly": "0 0 1 * *",
+    "@weekly": "0 0 * * sun",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@hourly": "0 * * * *",
+}
+_PASTED = {
+    **dict.fromkeys((*range(0x2010, 0x2016), 0x2212), "-"),  # dashes and the minus sign
+    **dict.fromkeys((0x200B, 0x2060, 0xFEFF), ""),  # spaces of no width
+}
+
+
+@dataclass(frozen=True)
+class Reading:
+    schedule: Schedule
+    warnings: tuple[str, ...] = ()
+    has_reversed_range: bool = False
+    has_numeric_weekday: bool = False
+
+
+def every(seconds: int) -> Schedule:
+    if seconds < MINUTE or seconds % MINUTE:
+        raise BadInput(
+            f"{duration_text(seconds)} is not a whole number of minutes", 'Use "1m" or more.'
+        )
+    return Schedule(f"every {duration_text(seconds)}", "UTC", interval=seconds)
+
+
+def zone_of(text: str, stated: str | None) -> str | None:
+    """The zone that the text names, or else the one that was stated beside it."""
+    own, _ = _zone_prefix(text)
+    if own and stated not in (None, own):
+        raise BadInput(f"the schedule names {own}, but timezone is {stated}", "Keep one.")
+    return own or stated
+
+
+def _zone_prefix(text: str) -> tuple[str | None, str]:
+    """The zone that a leading `CRON_TZ=` or `TZ=` names, and the cleaned text after it."""
+    if len(text) > LONGEST_SCHEDULE:
+        raise BadInput(
+            f"the schedule has {len(text):,} characters",
+            f"The limit is {LONGEST_SCHEDULE:,}; use ranges and steps.",
+        )
+    clean = " ".join(unicodedata.normalize("NFKC", text).translate(_PASTED).split())
+    if prefix := re.match(r"(?:CRON_)?TZ=(\S*) ?", clean, re.IGNORECASE):
+        return find_zone(prefix[1].strip("'\"")), clean[prefix.end() :]
+    return None, clean
+
+
+@cache
+def parse(text: str, zone: str, dialect: str = "cron") -> Reading:
+    """`zone` applies unless the text names its own."""
+    own_zone, clean = _zone_prefix(text)
+    return _Reader(dialect).read(clean, own_zone or zone)
+
+
+def _five_fields(text: str) -> list[str]:
+    if text == "@reboot":
+        raise BadInput(
+            "@reboot is not a schedule",
+            "Write a plain systemd service for it, or use catch_up = true for missed ticks.",
+        )
+    if text.startswith("@every"):
+        raise BadInput("@every is not cron", 'Use the key every = "15m" in place of schedule.')
+    if text.startswith("@") and text not in _NICKNAMES:
+        hint = did_you_mean(text, _NICKNAMES, f"Use one of {', '.join(_NICKNAMES)}.")
+        raise BadInput(f"{quoted(text)} is not a known nickname", hint)
+    if re.search("[\u2018-\u201f]", text):
+        raise BadInput("the schedule has curly quotes in it", "Remove them.")
+    parts = ["*" if part == "?" else part for part in _NICKNAMES.get(text, text).split()]
+    if len(parts) == 5:
+        return parts
+    hint = "Write five: minute, hour, day-of-month, month and day-of-week."
+    if len(parts) in (6, 7):
+        hint += " Libraries disagree on which further field is the seconds, so none is guessed."
+    raise BadInput(f"{quoted(text)} has {counted(len(parts), 'field')}", hint)
+
+
+class _Reader:
+    def __init__(self, dialect: str) -> None:
+        self.dialect = dialect
+        self.weekday_field = fields.WEEKDAY_FIELDS[dialect]
+        self.warnings: list[str] = []
+        self.has_reversed_range = False
+
+    def read(self, text: str, zone: str) -> Reading:
+        minute, hour, day, month, weekday = _five_fields(text.lower())
+        schedule = Schedule(
+            text,
+            zone,
+            minutes=self.numbers(fields.MINUTE_FIELD, minute),
+            hours=self.numbers(fields.HOUR_FIELD, hour),
+            days=self.dates(day, month, weekday),
+            follows_wall_clock=minute.startswith("*") or hour.startswith("*"),
+        )
+        if not schedule.days:
+            raise BadInput(
+                f"day-of-month field: {quoted(text)} never fires, as no date matches it",
+                "Pick a day that the month has; L is the last.",
+            )
+        if minute == "*" and len(schedule.hours) < 24:
+            self.warnings.append(
+                f"a minute of * fires 60 times in each matching hour; for once, write 0 {hour}"
+            )
+        numeric = bool(re.search(r"(^|[,l-])[0-9]|^\*/([2-9]|[0-9]{2})", weekday))
+        return Reading(schedule, tuple(self.warnings), self.has_reversed_range, numeric)
+
+    def numbers(self, field: Field, text: str) -> tuple[int, ...]:
+        values: set[int] = set()
+        for part in text.split(","):
+            term = fields.read_term(field, part)
+            values.update(term.values)
+            if term.is_reversed:
+                self.has_reversed_range = True
+                self.warnings.append(
+                    f"the reversed range {part} wraps around here; Debian's cron never runs it"
+                )
+            if term.step_overshoots:
+                self.warnings.append(
+                    f"the step in {part} is larger than the {field.label} field, so it matches "
+                    f"only {field.low}; for a true interval use the key every"
+                )
+        return tuple(sorted(values))
+
+    def dates(self, day: str, month: str, weekday: str) -> tuple[Days, ...]:
+        by_day = [days for part in day.split(",") for days in self.day_term(part)]
+        months = Days(months=self.numbers(fields.MONTH_FIELD, month))
+        by_weekday = [self.weekday_term(part) for part in weekday.split(",")]
+        if self.needs_both(day, weekday, by_weekday):
+            members = day_rules.both(day_rules.tidied(by_day), day_rules.tidied(by_weekday))
+        else:
+            members = by_day + by_weekday
+            self.warnings.append(_either_day_warning(day, weekday))
+        return day_rules.tidied(day_rules.both(members, [months]))
+
+    def needs_both(self, day: str, weekday: str, by_weekday: list[Days]) -> bool:
+        if self.dialect == "croniter":
+            is_positional = any(days.days for days in by_weekday)
+            return is_positional or "*" in (*day.split(","), *weekday.split(","))
+        return self.dialect == "apscheduler" or day.startswith("*") or weekday.startswith("*")
+
+    def day_term(self, part: str) -> list[Days]:
+        if part in ("l", "last"):
+            return [Days(days=(-1,))]
+        if part == "lw":
+            return list(day_rules.LAST_WORKDAY)
+        if nearest := re.fullmatch(r"([0-9]{1,9})w|w([0-9]{1,9})", part):
+            return day_rules.workday_nearest(fields.DAY_FIELD.number(nearest[1] or nearest[2]))
+        return [Days(days=self.numbers(fields.DAY_FIELD, re.sub(r"-l\b", "-31", part)))]
+
+    def weekday_term(self, part: str) -> Days:
+        field = self.weekday_field
+        if last := re.fullmatch(r"([0-9]|[a-z]{3,})l|l([0-9]|[a-z]{3,})", part):
+            return day_rules.last_weekday(self.from_monday(field.number(last[1] or last[2])))
+        if nth := re.fullmatch(r"([0-9]|[a-z]+)#([0-9]{1,9})", part):
+            if not 1 <= int(nth[2]) <= 5:
+                raise field.mistake(f"#{nth[2]} is out of range", "Use #1 to #5.")
+            return day_rules.nth_weekday(self.from_monday(field.number(nth[1])), int(nth[2]))
+        if self.dialect == "apscheduler" and re.fullmatch(r"[a-z-]+/[0-9]+", part):
+            raise field.mistake(f"APScheduler drops the step in {quoted(part)}", "List the days.")
+        return Days(weekdays=tuple(sorted(map(self.from_monday, self.numbers(field, part)))))
+
+    def from_monday(self, weekday: int) -> int:
+        return weekday if self.dialect == "apscheduler" else (weekday - 1) % 7
+
+
+def _either_day_warning(day: str, weekday: str) -> str:
+    warning = f"either day field may match: it fires on day {day} and also on weekday {weekday}"
+    weeks = {"1-7": 1, "8-14": 2, "15-21": 3, "22-28": 4}
+    if weekday.isalnum() and day in weeks:
+        return f"{warning}; for that one weekday of the month, write * and {weekday}#{weeks[day]}"
+    return warning

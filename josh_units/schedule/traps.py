@@ -1,0 +1,77 @@
+"""Where systemd's search for a line's next time goes wrong near a clock change.
+
+It enters a month, a day and an hour at their start and lets mktime() settle what that means.
+Each function here names the dates or hours on which that misleads it.
+"""
+
+from datetime import date
+from functools import cache
+
+from josh_units.schedule.ticks import date_of
+from josh_units.schedule.zones import Change, changes_between, local_time
+from josh_units.times import DAY, HOUR, YEAR
+
+# Within 28 years every date falls on every weekday, so a rule that holds so long holds for good.
+CALENDAR_CYCLE = 28 * YEAR
+
+
+@cache
+def changes_ahead(zone: str, start: int) -> list[Change]:
+    return changes_between(zone, start, start + CALENDAR_CYCLE)
+
+
+@cache
+def is_ordinary_gap(zone: str, change: Change) -> bool:
+    """One whole hour, from standard time into summer time. Dublin's winter counts as its DST."""
+    before, after = (local_time(zone, moment).dst() for moment in (change.at - 1, change.at))
+    is_whole_hour = change.after - change.before == HOUR and change.walls[0] % HOUR == 0
+    return is_whole_hour and not before and bool(after)
+
+
+@cache
+def lone_hours(zone: str, start: int) -> frozenset[int]:
+    """Hours that, when skipped, make systemd give up the rest of their line for that day."""
+    return frozenset(
+        wall % DAY // HOUR
+        for change in changes_ahead(zone, start)
+        if change.is_gap and not is_ordinary_gap(zone, change)
+        for wall in _hour_tops(*change.walls)
+    )
+
+
+def looping_hours(change: Change) -> range:
+    """Wall-clock hours in which the search never ends: of a gap into a later hour's middle."""
+    first, end = change.walls
+    return _hour_tops(first, end - end % HOUR if change.is_gap and end % HOUR else 0)
+
+
+@cache
+def looping_dates(zone: str, start: int) -> dict[int, set[date]]:
+    """For an hour of the day, the dates on which no zoned line may name it."""
+    dates: dict[int, set[date]] = {}
+    for change in changes_ahead(zone, start):
+        for wall in looping_hours(change):
+            dates.setdefault(wall % DAY // HOUR, set()).add(date_of(wall))
+    return dates
+
+
+@cache
+def repeated_hours(zone: str, start: int) -> frozenset[tuple[int, int]]:
+    """Months and hours in which a `~` day can land on the second pass of a repeated time."""
+    return frozenset(
+        (date_of(wall).month, wall % DAY // HOUR)
+        for change in changes_ahead(zone, start)
+        if not change.is_gap
+        for wall in _hour_tops(*change.walls)
+    )
+
+
+def repeats_start_of_month(change: Change) -> bool:
+    """Counting from another season, systemd then lands on the second pass."""
+    first, end = change.walls
+    midnight = first + -first % DAY
+    return not change.is_gap and midnight < end and date_of(midnight).day == 1
+
+
+def _hour_tops(first: int, end: int) -> range:
+    return range(first - first % HOUR, end, HOUR)

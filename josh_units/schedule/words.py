@@ -1,0 +1,92 @@
+"""A schedule, and what it does at a clock change, in plain words."""
+
+from collections.abc import Callable, Sequence
+
+from josh_units.schedule.fields import DAY_NAMES, MONTH_NAMES
+from josh_units.schedule.notation import runs_of
+from josh_units.schedule.ticks import MONTHS, WEEKDAYS, Days, Schedule, date_of
+from josh_units.schedule.zones import Change, changes_between
+from josh_units.times import DAY, HOUR, MINUTE, YEAR
+from josh_units.wording import listed
+
+_WEEKS = {
+    **{
+        tuple(range(7 * index + 1, min(7 * index + 8, 32))): word
+        for index, word in enumerate(("first", "second", "third", "fourth", "fifth"))
+    },
+    tuple(range(-7, 0)): "last",
+}
+
+
+def in_words(schedule: Schedule) -> str:
+    if schedule.interval:
+        return f"{schedule.text.capitalize()}, on a fixed grid in UTC"
+    return f"{_times(schedule)} {days_in_words(schedule)}, {schedule.zone}"
+
+
+def days_in_words(schedule: Schedule) -> str:
+    return ", and ".join(_days(days) for days in schedule.days)
+
+
+def clock_changes_in_words(schedule: Schedule, now: float) -> list[str]:
+    """One sentence for each change of the coming year."""
+    return [
+        f"{date_of(change.at + change.before)}, {_clock(change.at + change.before)} becomes "
+        f"{_clock(change.at + change.after)}: {_effect(schedule, change)}"
+        for change in changes_between(schedule.zone, int(now), int(now) + YEAR)
+    ]
+
+
+def _effect(schedule: Schedule, change: Change) -> str:
+    walls = list(schedule.walls(*change.walls))
+    if not walls:
+        return "no fire is affected"
+    times = _clock(walls[0]) + (f" to {_clock(walls[-1])}" if len(walls) > 1 else "")
+    if change.is_gap and schedule.follows_wall_clock:
+        return f"no fire for {times}, which the clock skips"
+    if change.is_gap:
+        return f"one fire at {_clock(change.walls[1])}, in place of {times}"
+    if schedule.follows_wall_clock:
+        return f"fires on both passes of {times}"
+    return f"fires on the first pass of {times} only"
+
+
+def _times(schedule: Schedule) -> str:
+    minutes, hours = schedule.minutes, schedule.hours
+    if len(minutes) * len(hours) <= 6:
+        return "At " + listed([f"{hour:02}:{minute:02}" for hour in hours for minute in minutes])
+    step = 60 // len(minutes)
+    if len(minutes) > 2 and minutes == tuple(range(0, 60, step)) and 60 % step == 0:
+        often = "Every minute" if step == 1 else f"Every {step} minutes"
+    else:
+        often = f"At minute {_ranges(minutes, str)}"
+    if len(hours) == 24:
+        return often + ("," if often.startswith("Every") else " of every hour,")
+    return f"{often} of hour {_ranges(hours, str)},"
+
+
+def _days(days: Days) -> str:
+    weekdays = _ranges(days.weekdays, DAY_NAMES.__getitem__, "or" if days.days else "and")
+    months = _ranges(days.months, lambda month: MONTH_NAMES[month - 1])
+    months += {None: "", True: " in leap years", False: " outside leap years"}[days.leap]
+    if not days.days:
+        which = "every day" if days.weekdays == WEEKDAYS else f"on {weekdays}"
+        return which if days.months == MONTHS else f"{which} in {months}"
+    of = "of the month" if days.months == MONTHS else f"of {months}"
+    if days.days in _WEEKS and len(days.weekdays) == 1:
+        return f"on the {_WEEKS[days.days]} {weekdays} {of}"
+    if days.days == (-1,):
+        which = "the last day"
+    else:
+        which = f"day {_ranges([abs(day) for day in days.days], str)}"
+        which += " from the end" if days.days[0] < 0 else ""
+    return f"on {which} {of}" + ("" if days.weekdays == WEEKDAYS else f" if it is a {weekdays}")
+
+
+def _ranges(values: Sequence[int], name: Callable[[int], str], last: str = "and") -> str:
+    parts = [name(a) if a == b else f"{name(a)} to {name(b)}" for a, b in runs_of(values)]
+    return listed(parts, last)
+
+
+def _clock(wall: int) -> str:
+    return f"{wall % DAY // HOUR:02}:{wall % HOUR // MINUTE:02}"

@@ -1,0 +1,82 @@
+"""A zone's offsets from UTC, and the moments at which they change."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime, tzinfo
+from functools import cache
+
+from josh_units.record import Record
+from josh_units.times import DAY
+
+_BLOCK = 8 * DAY
+
+
+class Change(Record):
+    """At the moment `at` the offset goes from `before` to `after` seconds east of UTC."""
+
+    at: int
+    before: int
+    after: int
+
+    @property
+    def is_gap(self) -> bool:
+        return self.after > self.before
+
+    @property
+    def walls(self) -> tuple[int, int]:
+        """The stretch of wall-clock time that is skipped or repeated."""
+        return self.at + min(self.before, self.after), self.at + max(self.before, self.after)
+
+
+@cache
+def zone_named(name: str) -> tzinfo:
+    if name == "UTC":
+        return UTC
+    from zoneinfo import ZoneInfo
+
+    return ZoneInfo(name)
+
+
+def local_time(zone: str, moment: float) -> datetime:
+    return datetime.fromtimestamp(moment, zone_named(zone))
+
+
+def offset_at(zone: str, moment: float) -> int:
+    offset = local_time(zone, moment).utcoffset()
+    return int(offset.total_seconds()) if offset else 0
+
+
+def changes_between(zone: str, start: int, end: int) -> list[Change]:
+    """The changes after `start`, up to and including `end`."""
+    if zone == "UTC":
+        return []
+    blocks = range(start // _BLOCK, end // _BLOCK + 1)
+    return [
+        change
+        for block in blocks
+        for change in _changes_in_block(zone, block)
+        if start < change.at <= end
+    ]
+
+
+@cache
+def _changes_in_block(zone: str, block: int) -> list[Change]:
+    # zoneinfo lists no transitions, so look once a day: no zone changes twice within one.
+    days = range(block * _BLOCK, (block + 1) * _BLOCK + 1, DAY)
+    offsets = [offset_at(zone, day) for day in days]
+    return [
+        Change(_moment_of_change(zone, day, before), before, after)
+        for day, before, after in zip(days, offsets, offsets[1:], strict=False)
+        if before != after
+    ]
+
+
+def _moment_of_change(zone: str, day: int, before: int) -> int:
+    unchanged, changed = day, day + DAY
+    while changed - unchanged > 1:
+        middle = (unchanged + changed) // 2
+        if offset_at(zone, middle) == before:
+            unchanged = middle
+        else:
+            changed = middle
+    return changed
