@@ -1,0 +1,39 @@
+"""Putting skipped ticks on record and in the journal."""
+
+from __future__ import annotations
+
+from sqlite3 import Connection
+
+from josh_units.runner.admission import Admission, WakeUp, admit
+from josh_units.runner.journal import NOTICE, WARNING, Journal
+from josh_units.settings import Installed
+from josh_units.store import modes, ticks
+from josh_units.store.ticks import Skip
+from josh_units.times import stamp
+
+SKIP_CAUSES = {
+    "lock_held": "another run held the lock (LockHeld)",
+    "missed": "nothing woke the runner within the grace",
+    "paused": "the source was paused",
+    "blocked": "blocked by a dependency",
+}
+
+
+def account(db: Connection, installed: Installed, wake: WakeUp) -> Admission:
+    """Within a transaction: decide, and record the skips. The tick to run is not yet claimed."""
+    name = installed.source.name
+    modes.end_timed_pauses(db, name)
+    standing = ticks.standing(db, name)
+    admission = admit(installed, standing, wake)
+    ticks.record_skips(db, name, admission.skips, standing.last_tick)
+    return admission
+
+
+def announce(journal: Journal, skips: list[Skip]) -> None:
+    for skip in skips:
+        which = f"the tick of {stamp(skip.first)}"
+        if skip.ticks > 1:
+            which = f"{skip.ticks} ticks from {stamp(skip.first)} to {stamp(skip.last)}"
+        text = f"Skipped {which}: {SKIP_CAUSES[skip.reason]}"
+        level = NOTICE if skip.reason == "paused" else WARNING
+        journal.say(f"{text}: {skip.detail}" if skip.detail else text, level)

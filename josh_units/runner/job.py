@@ -1,0 +1,154 @@
+"""Starting a source's command or class: in its own session, and without the lock."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import signal
+
+from josh_units import layout as paths
+from josh_units.layout import Layout
+from josh_units.record import Record
+from josh_units.runner.request import Request
+from josh_units.runner.tree import MARK_VARIABLE
+from josh_units.source import Source
+
+DRIVER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "guest", "driver.py")
+DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+# The driver's two descriptors, which it names too.
+_ORDERS, _REPORTS = 3, 4
+_NOT_FOR_THE_JOB = ("NOTIFY_SOCKET", paths.REVISION_VARIABLE, paths.REQUEST_VARIABLE)
+
+
+class Run(Record):
+    id: int
+    request: Request
+    scheduled_for: str | None
+    last_success_at: str | None
+    state: str
+    mark: str
+
+
+class Job(Record):
+    pid: int
+    output: int
+    reports: int | None  # from the driver of a class
+
+
+class CannotStart(Exception):
+    pass
+
+
+def start(layout: Layout, source: Source, run: Run) -> Job:
+    directory = source.directory(layout)
+    try:
+        os.chdir(directory)
+    except OSError as error:
+        raise CannotStart(f"cannot enter {directory}: {error.strerror}") from None
+    environment = _environment(layout, source, run)
+    output, job_output = os.pipe()
+    given = {0: _input(source.stdin), 1: job_output, 2: os.dup(job_output)}
+    argv, reports = [*source.command, *run.request.args], None
+    if not source.command:
+        argv = [source.program, DRIVER, "run"]
+        given[_ORDERS] = _input(_orders(source, run))
+        reports, given[_REPORTS] = os.pipe()
+    search_path = os.fsdecode(environment.get(b"PATH") or DEFAULT_PATH)
+    try:
+        pid = _spawn(find_program(argv[0], search_path), argv, environment, given)
+    except OSError as error:
+        raise CannotStart(f"cannot start {argv[0]}: {error.strerror}") from None
+    return Job(pid, output, reports)
+
+
+def find_program(program: str, search_path: str) -> str:
+    if "/" in program:
+        return program
+    candidates = [os.path.join(folder, program) for folder in search_path.split(":")]
+    for candidate in candidates:
+        if os.path.isfile(candidate) and os.access(candidate, os.X_OK, effective_ids=True):
+            return candidate
+    raise FileNotFoundError(2, f"not found in {search_path}")
+
+
+def fixed_environment(layout: Layout, source: Source) -> dict[str, str]:
+    """What a source's process gets on top of what it inherits, whether in a run or at install."""
+    home = {"HOME": paths.work_dir(source.name)}
+    is_homeless = layout.is_live and source.user == paths.ACCOUNT
+    return {"PYTHONUNBUFFERED": "1", **(home if is_homeless else {}), **dict(source.environment)}
+
+
+def _environment(layout: Layout, source: Source, run: Run) -> dict[bytes, bytes]:
+    # Not os.environ, to which Python has added a locale of its own.
+    with open("/proc/self/environ", "rb") as file:
+        pairs = [entry.partition(b"=") for entry in file.read().split(b"\0")]
+    inherited = {name: value for name, _, value in pairs if name}
+    for name in _NOT_FOR_THE_JOB:
+        inherited.pop(name.encode(), None)
+    ours = {
+        **({"PWD": os.getcwd()} if b"PWD" in inherited else {}),
+        **fixed_environment(layout, source),
+        "JOSH_SOURCE": source.name,
+        "JOSH_RUN_ID": str(run.id),
+        "JOSH_MODE": run.request.mode,
+        "JOSH_TRIGGERED_BY": run.request.triggered_by,
+        "JOSH_SCHEDULED_FOR": run.scheduled_for or "",
+        "JOSH_LAST_SUCCESS_AT": run.last_success_at or "",
+        "JOSH_LOCK_HELD": "1",
+        MARK_VARIABLE: run.mark,
+    }
+    return inherited | {_bytes(name): _bytes(value) for name, value in ours.items()}
+
+
+def _orders(source: Source, run: Run) -> str:
+    return json.dumps(
+        {
+            "name": source.name,
+            "class": source.class_path,
+            "registry": source.registry,
+            "mode": run.request.mode,
+            "args": run.request.args,
+            "run_id": run.id,
+            "last_success_at": run.last_success_at,
+            "state": run.state,
+        }
+    )
+
+
+def _input(text: str | None) -> int:
+    if text is None:
+        return os.open(os.devnull, os.O_RDONLY)
+    descriptor = os.memfd_create("josh-units")
+    with open(descriptor, "wb", closefd=False) as file:
+        file.write(_bytes(text))
+    os.lseek(descriptor, 0, os.SEEK_SET)
+    return descriptor
+
+
+def _spawn(
+    program: str, argv: list[str], environment: dict[bytes, bytes], given: dict[int, int]
+) -> int:
+    # flock left its descriptor open to us; a child that inherited it would keep the lock.
+    for name in os.listdir("/proc/self/fd"):
+        if int(name) > 2 and os.path.lexists(f"/proc/self/fd/{name}"):
+            os.set_inheritable(int(name), False)
+    # Out of the way first, so that placing one descriptor cannot overwrite another.
+    moved = {to: fcntl.fcntl(old, fcntl.F_DUPFD_CLOEXEC, 10) for to, old in given.items()}
+    try:
+        return os.posix_spawn(
+            _bytes(program),
+            [_bytes(word) for word in argv],
+            environment,
+            file_actions=[(os.POSIX_SPAWN_DUP2, old, to) for to, old in moved.items()],
+            setsid=True,
+            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
+        )
+    finally:
+        for descriptor in (*given.values(), *moved.values()):
+            os.close(descriptor)
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")

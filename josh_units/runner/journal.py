@@ -1,0 +1,63 @@
+"""What the runner tells the journal and `systemctl status`, or a terminal when run from one."""
+
+from __future__ import annotations
+
+import os
+import time
+
+import sdnotify
+
+from josh_units.status_line import StatusLine
+
+ERROR, WARNING, NOTICE = 3, 4, 5
+
+_STDOUT, _STDERR = 1, 2
+_STATUS_INTERVAL = 0.2
+
+
+class Journal:
+    def __init__(self) -> None:
+        stream = os.fstat(_STDERR)
+        self.is_journald = os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"
+        self._notifier = sdnotify.SystemdNotifier()
+        self._line = StatusLine()
+        self._is_mid_line = False
+        self._held_status: str | None = None
+        self._status_due = 0.0
+
+    def say(self, text: str, level: int = NOTICE) -> None:
+        prefix = f"<{level}>" if self.is_journald else ""
+        lines = "".join(f"{prefix}{line}\n" for line in text.splitlines())
+        self._write(_STDERR, (("\n" if self._is_mid_line else "") + lines).encode(errors="replace"))
+        self._is_mid_line = False
+
+    def relay(self, output: bytes) -> None:
+        self._write(_STDOUT, output)
+        self._is_mid_line = not output.endswith(b"\n")
+
+    def status(self, text: str) -> None:
+        self._held_status = text
+        self.flush_status()
+
+    def flush_status(self) -> float | None:
+        """Send the newest status, a few times a second at most. Gives when to call again."""
+        now = time.monotonic()
+        if self._held_status is None:
+            return None
+        if now < self._status_due:
+            return self._status_due
+        # sdnotify drops a message that is not Latin-1, and systemd one that is not UTF-8.
+        text = " ".join(self._held_status.split()).encode("ascii", "replace").decode()
+        self._notifier.notify(f"STATUS={text}")
+        if not self._is_mid_line:
+            self._line.show(text)
+        self._held_status, self._status_due = None, now + _STATUS_INTERVAL
+        return None
+
+    def _write(self, descriptor: int, data: bytes) -> None:
+        try:
+            self._line.clear()
+            while data:
+                data = data[os.write(descriptor, data) :]
+        except OSError:
+            pass  # a reader that has gone must not cost the run its record

@@ -1,0 +1,47 @@
+"""Signals as something to wait on. TERM asks for a gentle end; INT and HUP for one at once."""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+import time
+
+_LONGEST_WAIT = 3600
+
+
+class Signals:
+    def __init__(self) -> None:
+        self.shutdown_at: float | None = None
+        self.stop_at: float | None = None
+        self._wakeups, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGCHLD):
+            is_under_nohup = number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN
+            if not is_under_nohup:
+                signal.signal(number, self._note)
+
+    @property
+    def asked_to_end(self) -> bool:
+        return self.shutdown_at is not None or self.stop_at is not None
+
+    def wait(self, until: float, descriptors: list[int]) -> list[int]:
+        """Until that monotonic time, a signal, or input. Gives the descriptors that have some."""
+        seconds = min(max(until - time.monotonic(), 0), _LONGEST_WAIT)
+        ready = select.select([self._wakeups, *descriptors], [], [], seconds)[0]
+        if self._wakeups in ready:
+            os.read(self._wakeups, 4096)
+        return [descriptor for descriptor in descriptors if descriptor in ready]
+
+    def sleep(self, seconds: float) -> bool:
+        """False if it was cut short."""
+        until = time.monotonic() + seconds
+        while not self.asked_to_end and time.monotonic() < until:
+            self.wait(until, [])
+        return not self.asked_to_end
+
+    def _note(self, number: int, _frame: object) -> None:
+        if number == signal.SIGTERM:
+            self.shutdown_at = self.shutdown_at or time.monotonic()
+        elif number != signal.SIGCHLD:
+            self.stop_at = self.stop_at or time.monotonic()

@@ -1,0 +1,128 @@
+"""Watching a job to its end: relaying its output, and ending it when it has to end."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import time
+
+from josh_units.record import Record
+from josh_units.runner.job import Job, Run
+from josh_units.runner.journal import Journal
+from josh_units.runner.signals import Signals
+from josh_units.runner.tree import ProcessTree, signal_quietly
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+TAIL_BYTES = 4096
+
+# Together these stay below the units' TimeoutStopSec.
+_TIME_TO_FINISH = 20
+_TIME_TO_OBEY_TERM = 4
+_TIME_TO_DIE = 2
+
+_LAST_OUTPUT_WAIT = 1
+_LONGEST_REPORT = 4 << 20
+_NEVER = float("inf")
+
+
+class Ending(Record):
+    """What was seen."""
+
+    exit_code: int | None  # negative for a signal
+    cut_short_by: str | None  # "timeout", "stop" or "shutdown"
+    was_asked_to_end: bool
+    tail: bytes
+    report: dict[str, Any]  # a class's last word
+
+
+class Supervisor:
+    def __init__(self, job: Job, run: Run, journal: Journal, signals: Signals) -> None:
+        self._job, self._run, self._journal, self._signals = job, run, journal, signals
+        self._open = [job.output] if job.reports is None else [job.output, job.reports]
+        self._exit_code: int | None = None
+        self._tail = b""
+        self._unread_report = b""
+        self._report: dict[str, Any] = {}
+
+    def watch(self, deadline: float) -> Ending:
+        cause = self._let_it_run(deadline)
+        if cause:
+            self._end_tree()
+        self._collect_last_output()
+        asked = self._signals.asked_to_end
+        return Ending(self._exit_code, cause, asked, self._tail, self._report)
+
+    def _let_it_run(self, deadline: float) -> str | None:
+        """Why it must be cut short, or None once it has ended by itself."""
+        signals, is_told = self._signals, self._job.reports is None
+        while not self._has_exited():
+            if signals.shutdown_at and not is_told:
+                signal_quietly(self._job.pid, signal.SIGUSR1)  # finish this reference, then stop
+                is_told = True
+            limit, cause = min(
+                (deadline, "timeout"),
+                (signals.stop_at or _NEVER, "stop"),
+                ((signals.shutdown_at or _NEVER) + _TIME_TO_FINISH, "shutdown"),
+            )
+            if time.monotonic() >= limit:
+                return cause
+            self._pump(limit)
+        return None
+
+    def _end_tree(self) -> None:
+        tree = ProcessTree(self._job.pid, self._run.mark)
+        self._journal.status(f"Run {self._run.id}: stopping")
+        tree.send(signal.SIGTERM)
+        kill_at = time.monotonic() + _TIME_TO_OBEY_TERM
+        while time.monotonic() < kill_at + _TIME_TO_DIE and tree.members():
+            if time.monotonic() >= kill_at:
+                tree.send(signal.SIGKILL)
+            look_again = time.monotonic() + 0.1
+            while time.monotonic() < look_again:
+                self._pump(look_again)
+        self._has_exited()
+
+    def _collect_last_output(self) -> None:
+        # A `tee` gets a moment to finish; a child in the background may hold the pipe for ever.
+        limit = time.monotonic() + _LAST_OUTPUT_WAIT
+        while self._open and time.monotonic() < limit:
+            self._pump(limit)
+        if self._open:
+            ProcessTree(self._job.pid, self._run.mark).send(signal.SIGKILL)
+            self._pump(0)
+        signal_quietly(-self._job.pid, signal.SIGKILL)
+
+    def _has_exited(self) -> bool:
+        if self._exit_code is None:
+            pid, status = os.waitpid(self._job.pid, os.WNOHANG)
+            if pid:
+                self._exit_code = os.waitstatus_to_exitcode(status)
+        return self._exit_code is not None
+
+    def _pump(self, until: float) -> None:
+        until = min(until, self._journal.flush_status() or _NEVER)
+        for descriptor in self._signals.wait(until, self._open):
+            data = os.read(descriptor, 1 << 16)
+            if not data:
+                self._open.remove(descriptor)
+            elif descriptor == self._job.output:
+                self._tail = (self._tail + data[-TAIL_BYTES:])[-TAIL_BYTES:]
+                self._journal.relay(data)
+            else:
+                self._read_reports(data)
+
+    def _read_reports(self, data: bytes) -> None:
+        """Each line is whole in itself, so only the newest matters."""
+        *lines, rest = (self._unread_report + data).split(b"\n")
+        self._unread_report = rest[-_LONGEST_REPORT:]
+        try:
+            report = json.loads(lines[-1])
+            counts = "{discovered} discovered, {failed} failed, {loaded} loaded".format(**report)
+            self._journal.status(f"Run {self._run.id}: {report['stage']}; {counts}")
+        except (IndexError, KeyError, TypeError, ValueError):
+            return
+        self._report = report

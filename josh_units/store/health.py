@@ -1,0 +1,56 @@
+"""Reading `ingestion_health`, the view that holds every health rule."""
+
+from __future__ import annotations
+
+from sqlite3 import Connection
+
+from josh_units.record import Record
+
+# Worst first, which is not the order in which the view decides them.
+STATES = (
+    *("misconfigured", "failed", "late", "blocked", "paused-too-long"),
+    *("running", "paused", "new", "ok"),
+)
+UNHEALTHY = STATES[:5]
+
+
+class Health(Record):
+    source: str
+    schedule_mode: str
+    state: str
+    last_run_at: str | None = None
+    last_status: str | None = None
+    last_success_at: str | None = None
+    last_run_id: int | None = None
+    last_mode: str | None = None
+    last_triggered_by: str | None = None
+    last_actor: str | None = None
+    last_outcome: str | None = None
+    last_duration_seconds: float | None = None
+    failures: int = 0
+    alert_after_failures: int = 1
+    next_due_at: str | None = None
+    deadline_at: str | None = None
+    last_skip_reason: str | None = None
+    last_skip_at: str | None = None
+    mode_changed_at: str | None = None
+    paused_by: str | None = None
+    pause_reason: str | None = None
+    paused_until: str | None = None
+    waiting_for: str | None = None
+    timer_armed: int = 0
+
+    @property
+    def is_tolerated(self) -> bool:
+        """Failing, but not yet as often as `alert_after_failures` allows."""
+        return self.state == "failed" and self.failures < self.alert_after_failures
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.state in UNHEALTHY and not self.is_tolerated
+
+
+def read_health(db: Connection) -> list[Health]:
+    """Worst first."""
+    rows = db.execute(f"SELECT {', '.join(Health._fields)} FROM ingestion_health")
+    return sorted(map(Health._make, rows), key=lambda row: (STATES.index(row.state), row.source))
