@@ -1,0 +1,1 @@
+"""TOML, discovered classes and crontabs to `Source` values."""

@@ -1,0 +1,117 @@
+"""The configuration's files, read into tables of checked values that know where they stand."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from josh_units.config import keys, values
+from josh_units.config.toml_file import read_toml
+from josh_units.errors import BadInput
+from josh_units.wording import did_you_mean, printable, quoted
+
+
+@dataclass(frozen=True)
+class Table:
+    place: str  # for messages: the file, and the table in it
+    settings: dict[str, Any]
+
+
+@dataclass
+class Documents:
+    tables: dict[str, dict[str, Any]] = field(
+        default_factory=lambda: {name: {} for name in keys.TABLES}
+    )
+    sources: dict[str, Table] = field(default_factory=dict)
+    discoveries: list[Table] = field(default_factory=list)
+    mistakes: list[BadInput] = field(default_factory=list)
+    is_whole: bool = True  # False if a file could not be read, so that names may be missing
+    file_of: dict[str, Path] = field(default_factory=dict)
+
+    def add(self, file: Path) -> None:
+        try:
+            document = read_toml(file)
+        except BadInput as error:
+            self.mistakes.append(error)
+            self.is_whole = False
+            return
+        for name, content in document.items():
+            if name == "source":
+                self._add_sources(file, content)
+            elif name == "discover":
+                self._add_discoveries(file, content)
+            elif name in keys.TABLES:
+                self._add_table(file, name, content)
+            else:
+                self.mistakes.append(_unknown_table(name).within(str(file)))
+
+    def _add_sources(self, file: Path, tables: object) -> None:
+        if not isinstance(tables, dict):
+            hint = "Head each one [source.NAME], in single brackets."
+            self.mistakes.append(BadInput(f"{file}: sources need names", hint))
+            return
+        if len(self.sources) + len(tables) > keys.MOST_SOURCES:
+            raise too_many_sources(str(file))
+        for name, table in tables.items():
+            place = f"{file}: source {printable(name[:70])}"
+            try:
+                values.source_name(name)
+            except BadInput as error:
+                self.mistakes.append(error.within(str(file)))
+            settings = keys.read_table(table, keys.SOURCE, file.parent, place, self.mistakes)
+            if self._is_first(f"source {printable(name[:70])}", file) and isinstance(table, dict):
+                self.sources[name] = Table(place, settings)
+
+    def _add_discoveries(self, file: Path, tables: object) -> None:
+        for table in tables if isinstance(tables, list) else [tables]:
+            place = f"{file}: [[discover]]"
+            settings = keys.read_table(table, keys.DISCOVER, file.parent, place, self.mistakes)
+            self.discoveries.append(Table(place, settings))
+
+    def _add_table(self, file: Path, name: str, table: object) -> None:
+        place = f"{file}: [{name}]"
+        settings = keys.read_table(table, keys.TABLES[name], file.parent, place, self.mistakes)
+        for key, value in settings.items():
+            if self._is_first(f"[{name}] {key}", file):
+                self.tables[name][key] = value
+
+    def _is_first(self, what: str, file: Path) -> bool:
+        first = self.file_of.setdefault(what, file)
+        if first != file:
+            message = f"{file}: {what} is declared twice, here and in {first}"
+            self.mistakes.append(BadInput(message, "Keep one of them."))
+        return first == file
+
+
+def read_documents(main: Path) -> Documents:
+    documents = Documents()
+    for file in _files(main):
+        documents.add(file)
+    return documents
+
+
+def too_many_sources(place: str) -> BadInput:
+    message = f"{place}: there are more than {keys.MOST_SOURCES:,} sources"
+    return BadInput(message, "That is the limit for one host.")
+
+
+def _files(main: Path) -> list[Path]:
+    """Editors' and dpkg's leftovers either end otherwise, or start with a dot or a hash."""
+    folder = main.parent / "conf.d"
+    try:
+        names = sorted(os.listdir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        names = []
+    except OSError as error:
+        raise BadInput(f"{folder}: {error.strerror}", "Check its mode.") from None
+    further = [folder / name for name in names if name.endswith(".toml") and name[0] not in ".#~"]
+    return [main, *further] if os.path.lexists(main) or not further else further
+
+
+def _unknown_table(name: str) -> BadInput:
+    if name in keys.SOURCE:
+        return BadInput(
+            f"{name} stands outside any table", "Put it under [source.NAME] or [defaults]."
+        )
+    hint = did_you_mean(name, ["source", "discover", *keys.TABLES], "A job goes in [source.NAME].")
+    return BadInput(f"unknown table {quoted(name)}", hint)

@@ -1,0 +1,106 @@
+"""Asking an application's own interpreter about its classes, as the source's user."""
+
+import json
+import os
+import pwd
+import signal
+import subprocess
+from contextlib import suppress
+from tempfile import TemporaryFile
+from typing import Any
+
+from josh_units.accounts import find_user, groups_of_job, is_root
+from josh_units.config.env_file import read_env_file
+from josh_units.errors import BadInput
+from josh_units.layout import ACCOUNT, Layout
+from josh_units.runner.job import DEFAULT_PATH, DRIVER, fixed_environment
+from josh_units.source import Source
+from josh_units.times import duration_text
+from josh_units.wording import printable
+
+USUAL_TIMEOUT = 30
+
+# Hands the driver its two descriptors, and everything that the application prints to stderr.
+_REDIRECT = ["/bin/sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >&2', "sh"]
+
+
+def user_of(name: str) -> pwd.struct_passwd:
+    """Until the first install has made the service account, `nobody` has the same rights."""
+    if user := find_user(name) or (find_user("nobody") if name == ACCOUNT else None):
+        return user
+    raise BadInput(
+        f"the user {name} does not exist",
+        f"Create it with `adduser --system {name}`, or name another.",
+    )
+
+
+def as_user(name: str) -> dict[str, Any]:
+    """The arguments that make `subprocess` start a process as a unit would."""
+    user = user_of(name)
+    return {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": groups_of_job(user)}
+
+
+def inspect(
+    layout: Layout, source: Source, orders: list[tuple[str, str]], timeout: int | None
+) -> list[dict[str, Any]]:
+    """One answer for each order, which is ("class", path) or ("registry", path)."""
+    switches_user = layout.is_live and is_root()
+    environment = {
+        **(_login_environment(source.user) if switches_user else os.environ),
+        **(read_env_file(source.env_file) if source.env_file else {}),
+        **fixed_environment(layout, source),
+        "PYTHONDONTWRITEBYTECODE": "1",
+    }
+    directory = source.directory(layout)
+    if not source.working_directory and not os.access(directory, os.X_OK):
+        directory = "/"
+    with TemporaryFile() as given, TemporaryFile() as answers, TemporaryFile() as printed:
+        given.write(json.dumps(orders).encode())
+        given.seek(0)
+        try:
+            process = subprocess.Popen(
+                [*_REDIRECT, source.program, DRIVER, "inspect"],
+                stdin=given,
+                stdout=answers,
+                stderr=printed,
+                cwd=directory,
+                env=environment,
+                start_new_session=True,
+                **(as_user(source.user) if switches_user else {}),
+            )
+        except OSError as error:
+            raise BadInput(f"{directory}: {error.strerror}", "Check working_directory.") from None
+        is_finished = _wait(process, timeout)
+        answers.seek(0)
+        found = [json.loads(line) for line in answers if line.endswith(b"\n")]
+        printed.seek(max(printed.seek(0, os.SEEK_END) - 400, 0))
+        last_words = printed.read().decode(errors="replace").strip().rpartition("\n")[2]
+    if len(found) == len(orders):
+        return found
+    target, said = orders[len(found)][1], f": {printable(last_words)}" if last_words else ""
+    if not is_finished:
+        raise BadInput(
+            f"{target} timed out after {duration_text(timeout or 0)}{said}",
+            "Keep slow work out of imports, or raise discovery_timeout.",
+        )
+    raise BadInput(
+        f"{source.program} exited with status {process.returncode} at {target}{said}",
+        f"Check `python`, and that {source.user} can run it and read {DRIVER}.",
+    )
+
+
+def _login_environment(name: str) -> dict[str, str]:
+    home = user_of(name).pw_dir
+    return {"PATH": DEFAULT_PATH, "LANG": "C.UTF-8", "HOME": home, "USER": name, "LOGNAME": name}
+
+
+def _wait(process: subprocess.Popen[bytes], timeout: int | None) -> bool:
+    try:
+        process.wait(timeout)
+    except subprocess.TimeoutExpired:
+        return False
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+    return True

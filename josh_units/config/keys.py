@@ -1,0 +1,137 @@
+"""Every key of the configuration. The loader and the JSON Schema are both made from these."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from josh_units.config import values as v
+from josh_units.errors import BadInput
+from josh_units.schedule.parse import DIALECTS
+from josh_units.source import MODES
+from josh_units.wording import did_you_mean, quoted
+
+MOST_SOURCES = 10_000
+
+
+@dataclass(frozen=True)
+class Key:
+    kind: v.Kind
+    meaning: str
+
+
+SOURCE = {
+    "schedule": Key(v.TEXT, "When it fires: five cron fields, or a nickname such as @daily."),
+    "every": Key(v.DURATION, "In place of schedule: an interval of whole minutes, on a UTC grid."),
+    "timezone": Key(v.ZONE, "The zone of the schedule. Default: the host's."),
+    "dialect": Key(v.one_of(DIALECTS), "Whose reading of the day fields applies. Default: cron."),
+    "mode": Key(v.one_of(MODES), "Default: scheduled with a schedule, and otherwise manual."),
+    "command": Key(v.COMMAND, "What runs. A list is an argv; a string goes to /bin/sh -c."),
+    "class": Key(v.IMPORT_PATH, "In place of command: a Python class, as module:Class."),
+    "python": Key(v.PROGRAM, "The interpreter that imports the class."),
+    "randomized_delay": Key(v.DURATION, "The most that a fire is put off. Default: 30s at most."),
+    "grace": Key(v.DURATION, "How late a tick may still run, after its delay. Default: 5m."),
+    "catch_up": Key(v.FLAG, "Run the latest missed tick once, however old."),
+    "startup_delay": Key(v.DURATION, "The wait before a missed tick is run. Default: 30s."),
+    "timeout": Key(v.LIMIT, "When an incremental run is ended. Default: 6h."),
+    "depends_on": Key(v.list_of(v.NAME), "Sources whose incremental runs it waits for."),
+    "needs_success_within": Key(v.LIMIT, "Skip a tick unless each of those succeeded so lately."),
+    "expect_every": Key(v.LIMIT, "An on-demand source is late with no trigger for this long."),
+    "alert_after_failures": Key(v.COUNT, "Failures in a row before an alert. Default: 1."),
+    "max_pause": Key(v.LIMIT, "A longer pause is unhealthy. Default: 7d."),
+    "mail_to": Key(v.list_of(v.ADDRESS), "Further addresses for this source's alerts."),
+    "user": Key(v.USER, "Whom it runs as. Default: _josh-units."),
+    "working_directory": Key(v.PATH, "Where it runs. Default: /var/lib/josh-units/work/NAME."),
+    "environment": Key(v.ENVIRONMENT, "Variables for the job. Not for secrets."),
+    "env_file": Key(v.ENV_FILE, "A file of NAME=value lines, which root alone need read."),
+    "stdin": Key(v.TEXT, "Text for the job's standard input."),
+    "sandbox": Key(v.FLAG, "Whether the service is hardened. Default: true."),
+    "writable": Key(v.list_of(v.PATH), "Further paths that the sandbox may write."),
+    "description": Key(v.LINE, "Shown by systemctl."),
+    "service": Key(v.SERVICE, "Further [Service] settings, in systemd's own syntax."),
+}
+DEFAULTS = {
+    name: key
+    for name, key in SOURCE.items()
+    if name not in ("schedule", "every", "command", "class")
+}
+DISCOVER = {
+    "target": Key(v.IMPORT_PATH, "The function that gives the sources, as module:function."),
+    "discovery_timeout": Key(v.LIMIT, "How long that function may take. Default: 30s."),
+    **{name: key for name, key in SOURCE.items() if name != "class"},
+}
+
+# The tables of which there is one, whichever files hold its keys.
+TABLES = {
+    "defaults": DEFAULTS,
+    "paths": {
+        "database": Key(v.PATH, "Default: /var/lib/josh-units/db/state.db."),
+        "lock_dir": Key(v.PATH, "Default: /var/lib/josh-units/locks."),
+    },
+    "alerts": {
+        "command": Key(v.COMMAND, "Run as root for each event, with it as JSON on stdin."),
+        "webhook_url": Key(v.URL, "Gets each event as a JSON POST."),
+        "webhook_url_file": Key(v.PATH, "A file that holds the webhook's URL."),
+        "heartbeat_url": Key(v.URL, "Gets a GET from each health pass."),
+        "heartbeat_url_file": Key(v.PATH, "A file that holds the heartbeat's URL."),
+        "mail_to": Key(v.list_of(v.ADDRESS), "Addresses that get each event."),
+        "mail_from": Key(v.ADDRESS, "The sender. Default: sendmail's."),
+        "sendmail": Key(v.PROGRAM, "Default: /usr/sbin/sendmail."),
+        "timeout": Key(v.DURATION, "How long one delivery may take. Default: 30s."),
+    },
+    "metrics": {
+        "textfile": Key(v.PATH, "A .prom file that each health pass writes for node_exporter."),
+    },
+    "history": {
+        "retention": Key(v.LIMIT, "Older runs and skips are pruned. Default: 400d."),
+    },
+}
+
+# Other tools' words for the same thing, which no likeness of spelling would find.
+_KNOWN_AS = {
+    "cron": "schedule",
+    "interval": "every",
+    "tz": "timezone",
+    "cmd": "command",
+    "env": "environment",
+    "cwd": "working_directory",
+    "jitter": "randomized_delay",
+    "schedule_mode": "mode",
+    "enabled": "mode",
+    "persistent": "catch_up",
+    "misfire_grace_time": "grace",
+}
+
+
+def read_table(
+    table: object, keys: Mapping[str, Key], base: Path, place: str, mistakes: list[BadInput]
+) -> dict[str, Any]:
+    """The keys that are right. A wrong one is noted and given as `WRONG`."""
+    if not isinstance(table, dict):
+        mistakes.append(BadInput(f"{place}: it must be a table", "Give it a [heading] and keys."))
+        return {}
+    settings = {}
+    for name, value in table.items():
+        if name not in keys:
+            mistakes.append(_unknown_key(name, value, keys).within(place))
+            continue
+        try:
+            settings[name] = keys[name].kind.read(value, base)
+        except BadInput as error:
+            mistakes.append(error.within(f"{place}: {name}"))
+            settings[name] = WRONG
+    return settings
+
+
+# Stands for a value that was given but refused, so that its absence is not reported as well.
+WRONG: Any = object()
+
+
+def _unknown_key(name: str, value: object, keys: Mapping[str, Key]) -> BadInput:
+    if name in SOURCE and keys is DEFAULTS:
+        return BadInput(f"{name} cannot have a default", "Put it in each [source.NAME].")
+    otherwise = "See josh-units.toml(5) for the keys."
+    if isinstance(value, dict) and keys is SOURCE:
+        otherwise = 'A name with a dot needs quotes, as in [source."a.b"].'
+    hint = did_you_mean(_KNOWN_AS.get(name.lower(), name), keys, otherwise)
+    return BadInput(f"unknown key {quoted(name)}", hint)

@@ -1,0 +1,139 @@
+"""The whole configuration, or every mistake in it."""
+
+import os
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from josh_units import settings
+from josh_units.config import discovery, keys
+from josh_units.config.documents import Documents, Table, read_documents, too_many_sources
+from josh_units.config.resolve import Resolution, dependency_cycle, layered, unknown_dependencies
+from josh_units.errors import BadInput, Mistakes
+from josh_units.layout import CONFIG_FILE, HOST_FILE, Layout
+from josh_units.schedule.zone_names import host_zone
+from josh_units.settings import Alerts, Host, Installed, NoAccess
+from josh_units.source import Source
+
+
+@dataclass(frozen=True)
+class Config:
+    host: Host
+    alerts: Alerts
+    sources: dict[str, Source]
+    places: dict[str, str]  # where each source is declared
+    warnings: tuple[str, ...] = ()
+
+
+def load(layout: Layout, file: str | Path, *, import_classes: bool = False) -> Config:
+    path = Path(os.path.abspath(file))
+    documents = read_documents(path)
+    mistakes = documents.mistakes
+    discovered = _discovered(layout, documents)
+    zone_of_host, now = cache(partial(host_zone, layout.root)), time.time()
+    sources, places, warnings, is_sound = {}, {}, [], {}
+    for name in discovered | documents.sources:
+        own = documents.sources.get(name) or Table(discovered[name].place, {})
+        lower = discovered[name].settings if name in discovered else documents.tables["defaults"]
+        given = layered(lower, own.settings)
+        resolution = Resolution(name, given, own.settings, name in discovered, zone_of_host, now)
+        sources[name], places[name] = resolution.source(), own.place
+        if given.get("missing"):
+            resolution.mistakes.append(discovery.lacks_methods(given["missing"]))
+        # The table may only override a source that a failed discovery would have given.
+        if documents.is_whole or given.keys() & {"command", "class"}:
+            mistakes += [mistake.within(own.place) for mistake in resolution.mistakes]
+        warnings += [f"{own.place}: {warning}" for warning in resolution.warnings]
+        is_sound[name] = not resolution.mistakes and keys.WRONG not in given.values()
+    mistakes += _dependency_mistakes(sources, places, documents.is_whole)
+    mistakes += _alert_mistakes(documents)
+    if import_classes:
+        classes = [name for name, table in documents.sources.items() if "class" in table.settings]
+        checked = {places[name]: sources[name] for name in classes if is_sound[name]}
+        mistakes += discovery.check_classes(layout, checked)
+    if mistakes:
+        raise Mistakes(mistakes)
+    alerts = Alerts(**documents.tables["alerts"])
+    return Config(_host(path, documents.tables), alerts, sources, places, tuple(warnings))
+
+
+def as_installed(layout: Layout, sources: dict[str, Installed] | None = None) -> Config:
+    """What was installed last, whatever has been edited since. `sources` narrows it."""
+    entries = settings.read_sources(layout) if sources is None else sources
+    try:
+        alerts = settings.read_alerts(layout)
+    except NoAccess:
+        alerts = Alerts()  # root's alone, and of no use to anyone else
+    return Config(
+        settings.read_host(layout),
+        alerts,
+        {name: entry.source for name, entry in entries.items()},
+        {name: f"source {name}" for name in entries},
+    )
+
+
+def config_file(layout: Layout, named: str | Path | None, *, prefer_installed: bool) -> str:
+    """The named file; else the usual one or the one that was installed last."""
+    if named:
+        return str(named)
+    usual = layout.at(CONFIG_FILE)
+    is_installed = os.path.exists(layout.at(HOST_FILE))
+    if is_installed and (prefer_installed or not os.path.exists(usual)):
+        return settings.read_host(layout).config
+    return usual
+
+
+def current_sources(layout: Layout, named: str | Path | None) -> Config:
+    """Those of the named file; else the installed ones; else those of the usual file."""
+    if not named and settings.source_names(layout):
+        return as_installed(layout)
+    return load(layout, config_file(layout, named, prefer_installed=False))
+
+
+def _host(path: Path, tables: dict[str, dict[str, Any]]) -> Host:
+    given = tables["paths"] | tables["metrics"] | tables["history"]
+    return Host(str(path), **given)
+
+
+def _discovered(layout: Layout, documents: Documents) -> dict[str, Table]:
+    found: dict[str, Table] = {}
+    defaults, mistakes = documents.tables["defaults"], documents.mistakes
+    for table in documents.discoveries:
+        if keys.WRONG in layered(defaults, table.settings).values():
+            documents.is_whole = False
+            continue
+        try:
+            for name, source in discovery.discover(layout, table, defaults, mistakes):
+                if found.setdefault(name, source) is not source:
+                    mistakes.append(BadInput(f"{source.place} is discovered twice", "Rename one."))
+        except BadInput as error:
+            mistakes.append(error.within(table.place))
+            documents.is_whole = False
+    if len(found.keys() | documents.sources.keys()) > keys.MOST_SOURCES:
+        raise too_many_sources("[[discover]]")
+    return found
+
+
+def _dependency_mistakes(
+    sources: dict[str, Source], places: dict[str, str], is_whole: bool
+) -> Iterator[BadInput]:
+    names = set(sources)
+    for name, source in sources.items() if is_whole else ():
+        yield from (error.within(places[name]) for error in unknown_dependencies(source, names))
+    if cycle := dependency_cycle(sources):
+        message = f"{places[cycle[0]]}: depends_on makes a cycle: {' -> '.join(cycle)}"
+        yield BadInput(message, "Remove one link.")
+
+
+def _alert_mistakes(documents: Documents) -> Iterator[BadInput]:
+    alerts = documents.tables["alerts"]
+    for key in ("webhook_url", "heartbeat_url"):
+        if key in alerts and f"{key}_file" in alerts:
+            place = f"{documents.file_of[f'[alerts] {key}']}: [alerts]"
+            yield BadInput(f"{place}: it has both {key} and {key}_file", "Keep one.")
+    if alerts.get("timeout") == 0:
+        place = f"{documents.file_of['[alerts] timeout']}: [alerts]"
+        yield BadInput(f"{place}: timeout: no delivery can be made in 0s", 'Try "30s".')

@@ -1,0 +1,159 @@
+"""Layers of settings to one `Source`, with the rules that span several keys. Pure."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from josh_units.config.keys import WRONG
+from josh_units.errors import BadInput
+from josh_units.schedule.gaps import shortest_gap
+from josh_units.schedule.parse import Reading, every, parse, zone_of
+from josh_units.schedule.ticks import Schedule
+from josh_units.schedule.words import days_in_words
+from josh_units.source import Source
+from josh_units.times import duration_text
+from josh_units.wording import did_you_mean
+
+USUAL_DELAY = 30
+
+_ALTERNATIVES = (("schedule", "every"), ("command", "class", "registry", "missing"))
+
+
+def layered(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
+    """`upper` wins, but the two tables of variables and of service settings add up."""
+    replaced = {key for group in _ALTERNATIVES if upper.keys() & group for key in group}
+    settings = {key: value for key, value in lower.items() if key not in replaced} | upper
+    for key in ("environment", "service"):
+        if key in lower and key in upper and WRONG not in (lower[key], upper[key]):
+            kept = [pair for pair in lower[key] if pair[0] not in dict(upper[key])]
+            settings[key] = (*kept, *upper[key])
+    return settings
+
+
+@dataclass
+class Resolution:
+    """`own` holds the keys of the source's own table, which `settings` includes."""
+
+    name: str
+    settings: dict[str, Any]
+    own: dict[str, Any]
+    is_discovered: bool
+    host_zone: Callable[[], str]
+    now: float
+    mistakes: list[BadInput] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def source(self) -> Source:
+        """Of use only if no mistake was noted."""
+        self.mistakes += self._clashes()
+        given = {key: value for key, value in self.settings.items() if value is not WRONG}
+        schedule = None
+        try:
+            schedule = self._schedule(given)
+            given["randomized_delay"] = self._delay(schedule, given.get("randomized_delay"))
+        except BadInput as error:
+            self.mistakes.append(error)
+        given |= {
+            "schedule": schedule,
+            "timezone": schedule.zone if schedule else given.get("timezone", "UTC"),
+            "follows_host_zone": self._follows_host_zone(schedule, given),
+            "mode": given.get("mode", "scheduled" if schedule else "manual"),
+            "catch_up": given.get("catch_up", "every" in given),
+            "class_path": given.get("class"),
+            "python": None if "command" in given else given.get("python"),
+            "depends_on": tuple(
+                name
+                for name in given.get("depends_on", ())
+                if name != self.name or "depends_on" in self.own
+            ),
+        }
+        return Source(self.name, **{key: given[key] for key in Source._fields if key in given})
+
+    def _clashes(self) -> Iterator[BadInput]:
+        has, mode = self.settings.keys(), self.settings.get("mode")
+        if {"schedule", "every"} <= has:
+            yield BadInput("it has both schedule and every", "Keep one.")
+        if {"command", "class"} <= has:
+            yield BadInput("it has both command and class", "Keep one.")
+        if not has & {"command", "class"}:
+            yield BadInput("it has nothing to run", "Give it a command, or a class with python.")
+        if "class" in has and "python" not in has:
+            yield BadInput("class needs python", "Name the interpreter of the application.")
+        if mode == "scheduled" and not has & {"schedule", "every"}:
+            yield BadInput('mode is "scheduled", with no schedule', "Give it schedule or every.")
+        if self.own.get("needs_success_within") and not self.settings.get("depends_on"):
+            yield BadInput("needs_success_within needs depends_on", "Name the sources there.")
+        if self.own.get("expect_every") and mode not in ("on-demand", "paused"):
+            self.warnings.append('expect_every has no effect unless mode is "on-demand"')
+
+    def _schedule(self, given: dict[str, Any]) -> Schedule | None:
+        key = "schedule" if "schedule" in given else "every"
+        try:
+            if key == "schedule":
+                return self._reading(given).schedule
+            return every(given[key]) if key in given else None
+        except BadInput as error:
+            raise error.within(key) from None
+
+    def _reading(self, given: dict[str, Any]) -> Reading:
+        text = given["schedule"]
+        stated = given.get("timezone") if "timezone" in self.own else None
+        zone = zone_of(text, stated) or given.get("timezone") or self.host_zone()
+        reading = parse(text, zone, given.get("dialect", "cron"))
+        self.warnings += reading.warnings
+        is_unstated = self.is_discovered and "dialect" not in given and "schedule" not in self.own
+        if is_unstated and reading.has_numeric_weekday:
+            self.warnings += _both_readings(reading.schedule)
+        return reading
+
+    def _delay(self, schedule: Schedule | None, asked: int | None) -> int:
+        if schedule is None:
+            return 0
+        if asked is None:
+            return shortest_gap(schedule, self.now, up_to=4 * USUAL_DELAY) // 4
+        gap = shortest_gap(schedule, self.now, up_to=asked + 1)
+        if asked >= gap:
+            raise BadInput(
+                f"randomized_delay: {duration_text(asked)} is not below the shortest gap between "
+                f"two fires, {duration_text(gap)}",
+                "Shorten it, or systemd would drop ticks.",
+            )
+        return asked
+
+    @staticmethod
+    def _follows_host_zone(schedule: Schedule | None, given: dict[str, Any]) -> bool:
+        if schedule is None or schedule.interval or "timezone" in given:
+            return False
+        return zone_of(given["schedule"], None) is None
+
+
+def _both_readings(schedule: Schedule) -> list[str]:
+    try:
+        other = parse(schedule.text, schedule.zone, "apscheduler").schedule
+    except BadInput:
+        return []  # 7 is Sunday, and only in cron
+    if other.days == schedule.days:
+        return []
+    return [
+        f'"{schedule.text}" has a numeric weekday: cron, as used here, fires '
+        f"{days_in_words(schedule)}, but APScheduler {days_in_words(other)}; "
+        'state dialect = "cron" or "apscheduler"'
+    ]
+
+
+def unknown_dependencies(source: Source, names: set[str]) -> Iterator[BadInput]:
+    for name in source.depends_on:
+        if name not in names:
+            hint = did_you_mean(
+                name, sorted(names - {source.name}), "Declare it, or remove it here."
+            )
+            yield BadInput(f'depends_on: there is no source "{name}"', hint)
+
+
+def dependency_cycle(sources: dict[str, Source]) -> list[str]:
+    try:
+        TopologicalSorter({name: source.depends_on for name, source in sources.items()}).prepare()
+    except CycleError as error:
+        return list(reversed(error.args[1]))
+    return []

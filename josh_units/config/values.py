@@ -1,0 +1,261 @@
+"""The kinds of value that a key can have: how each is read, and its JSON Schema."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from josh_units.errors import BadInput
+from josh_units.layout import is_reserved
+from josh_units.schedule.zone_names import find_zone
+from josh_units.times import DAY, HOUR, MINUTE, WEEK, YEAR
+from josh_units.wording import did_you_mean, listed, quoted
+
+LONGEST_DURATION = 100 * YEAR
+
+_LONGEST_ARGUMENT = 128 * 1024 - 1  # the kernel's limit, less the closing NUL
+_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
+_UNITS = {
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), MINUTE),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), HOUR),
+    **dict.fromkeys(("d", "day", "days"), DAY),
+    **dict.fromkeys(("w", "week", "weeks"), WEEK),
+}
+_DURATION_PART = r"([0-9]{1,12}(?:\.[0-9]{1,6})?) ?([a-z]+) ?"
+_OURS_IN_A_JOB = re.compile(
+    "JOSH_(SOURCE|RUN_ID|MODE|TRIGGERED_BY|SCHEDULED_FOR|LAST_SUCCESS_AT|LOCK_HELD|UNITS_RUNNER)"
+)
+_SETTINGS_WE_RELY_ON = re.compile(
+    "Type|Exec.*|User|DynamicUser|KillMode|KillSignal|Restart|RemainAfterExit"
+)
+
+
+@dataclass(frozen=True)
+class Kind:
+    read: Callable[[Any, Path], Any]  # the value, and the folder that its paths count from
+    schema: dict[str, Any]
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str):
+        raise BadInput(f"it must be text, not {quoted(str(value))}", "Put it in double quotes.")
+    if re.search("[\0\ud800-\udfff]", value):
+        raise BadInput("it holds a NUL or a broken character", "No program can be given one.")
+    return value
+
+
+def argument(value: object) -> str:
+    if len(text(value).encode()) > _LONGEST_ARGUMENT:
+        raise BadInput("it is longer than Linux lets an argument be", "Put the text in a file.")
+    return text(value)
+
+
+def one_line(value: object) -> str:
+    """Text that a unit file can hold. systemd trims it, and joins lines after a backslash."""
+    line = text(value)
+    for char in line:
+        is_noncharacter = 0xFDD0 <= ord(char) <= 0xFDEF or ord(char) & 0xFFFE == 0xFFFE
+        if unicodedata.category(char) == "Cc" or is_noncharacter:
+            raise BadInput(
+                f"a unit cannot hold the character {char!r}", "Keep it to one plain line."
+            )
+    if line != line.strip(" ") or line.endswith("\\"):
+        raise BadInput(
+            "a unit cannot hold a space at either end, or a backslash at the end", "Remove it."
+        )
+    if len(line) > 4000:
+        raise BadInput("it is longer than 4,000 characters", "Shorten it.")
+    return line
+
+
+def path(value: object, base: Path) -> str:
+    if not one_line(value):
+        raise BadInput("it is empty", "Name a path, or leave the key out.")
+    if text(value).startswith("~"):
+        raise BadInput("~ is not expanded", "Write the path in full.")
+    return one_line(os.path.abspath(base / text(value)))
+
+
+def source_name(value: object) -> str:
+    name = text(value)
+    if not re.fullmatch(_NAME, name):
+        raise BadInput(
+            f"{quoted(name)} cannot name a source",
+            "Use 1 to 64 of A-Z a-z 0-9 _ . - and start with a letter or digit.",
+        )
+    if is_reserved(name):
+        raise BadInput(f"{quoted(name)} is reserved for the tool's own units", "Pick another name.")
+    return name
+
+
+def duration(value: object) -> int:
+    hint = 'Write it like "90s", "5m", "1h30m" or "7d".'
+    words = " ".join(str(value).lower().split())
+    if words == "0":
+        return 0
+    if re.fullmatch(r"[0-9.]+", words):
+        raise BadInput(f"{quoted(words)} has no unit", hint)
+    is_well_formed = len(words) < 100 and re.fullmatch(f"(?:{_DURATION_PART})+", words)
+    parts = re.findall(_DURATION_PART, words) if is_well_formed else []
+    if not parts or any(unit not in _UNITS for _, unit in parts):
+        raise BadInput(f"{quoted(str(value))} is not a duration", hint)
+    seconds = round(sum(float(count) * _UNITS[unit] for count, unit in parts), 6)
+    if seconds % 1 or seconds > LONGEST_DURATION:
+        raise BadInput(f"{quoted(words)} is not whole seconds, up to 100 years", hint)
+    return int(seconds)
+
+
+def limit(value: object) -> int | None:
+    if str(value).strip().lower() == "none":
+        return None
+    if (seconds := duration(value)) == 0:
+        raise BadInput("a limit of 0 can never be met", 'For no limit write "none".')
+    return seconds
+
+
+def choice(value: object, choices: Sequence[str]) -> str:
+    word = re.sub(r"[\s_\u2010-\u2015]+", "-", text(value).strip().lower())
+    if word not in choices:
+        hint = did_you_mean(word, choices, f"Use {listed(choices, 'or')}.")
+        raise BadInput(f"{quoted(text(value))} is not one of the choices", hint)
+    return word
+
+
+def url(value: object) -> str:
+    """The message never repeats the URL, which is a secret."""
+    address = text(value).strip()
+    try:
+        parts = urlsplit(address)
+        is_usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_usable = False
+    if not is_usable or not re.fullmatch("[!-~]+", address):
+        raise BadInput("it is not a URL", "Give one that starts with https:// or http://.")
+    return address
+
+
+def _flag(value: object, _: Path) -> bool:
+    if not isinstance(value, bool):
+        raise BadInput(f"{quoted(str(value))} is not a boolean", "Write true or false, unquoted.")
+    return value
+
+
+def _count(value: object, _: Path) -> int:
+    if type(value) is not int or not 1 <= value <= 1000:
+        raise BadInput(f"{quoted(str(value))} is not a count", "Use 1 to 1000, unquoted.")
+    return value
+
+
+def _program(value: object, base: Path) -> str:
+    name = argument(value)
+    if not name:
+        raise BadInput("the program's name is empty", "Name what should run.")
+    # Not resolved: a virtualenv's python is a link, and works only under its own name.
+    return os.path.join(base, name.removeprefix("./")) if "/" in name else name
+
+
+def _command(value: object, base: Path) -> tuple[str, ...]:
+    if isinstance(value, str) and value.strip():
+        return ("/bin/sh", "-c", argument(value), "sh")
+    if not isinstance(value, list) or not value:
+        raise BadInput(
+            "it names nothing to run", 'Give a list like ["/bin/job", "-v"], or a string.'
+        )
+    return (_program(value[0], base), *map(argument, value[1:]))
+
+
+def _table(value: object) -> dict[str, object]:
+    if not isinstance(value, dict):
+        raise BadInput("it must be a table", 'Write it like { NAME = "value" }.')
+    return value
+
+
+def _environment(value: object, _: Path) -> tuple[tuple[str, str], ...]:
+    pairs = []
+    for name, content in _table(value).items():
+        if not text(name) or "=" in name or _OURS_IN_A_JOB.fullmatch(name):
+            raise BadInput(f"{quoted(name)} cannot be set", "Pick another name for the variable.")
+        try:
+            pairs.append((name, str(content) if type(content) is int else text(content)))
+            argument("=".join(pairs[-1]))
+        except BadInput as error:
+            raise error.within(quoted(name)) from None
+    return tuple(pairs)
+
+
+def _service(value: object, _: Path) -> tuple[tuple[str, str], ...]:
+    pairs = []
+    for name, content in _table(value).items():
+        if not re.fullmatch("[A-Z][A-Za-z0-9]*", name):
+            raise BadInput(f"{quoted(name)} is no systemd setting", "They look like MemoryMax.")
+        if _SETTINGS_WE_RELY_ON.fullmatch(name):
+            raise BadInput(f"{name} is the runner's to set", "Use the source's own keys.")
+        for item in content if isinstance(content, list) else [content]:
+            word = ("no", "yes")[item] if isinstance(item, bool) else item
+            try:
+                pairs.append((name, one_line(str(word) if isinstance(word, int) else word)))
+            except BadInput as error:
+                raise error.within(name) from None
+    return tuple(pairs)
+
+
+def _env_file(value: object, base: Path) -> str:
+    if re.search(r"[*?[\\]", name := path(value, base)):
+        raise BadInput(f"systemd would read {quoted(name)} as a pattern", "Avoid * ? [ and \\.")
+    return name
+
+
+def _matching(pattern: str, what: str, hint: str) -> Kind:
+    def read(value: object, _: Path) -> str:
+        if not re.fullmatch(pattern, text(value)):
+            raise BadInput(f"{quoted(text(value))} is not {what}", hint)
+        return text(value)
+
+    return Kind(read, {"type": "string", "pattern": f"^(?:{pattern})$"})
+
+
+def plain(read: Callable[[Any], Any], **schema: Any) -> Kind:
+    return Kind(lambda value, _: read(value), schema or {"type": "string"})
+
+
+def one_of(choices: Sequence[str]) -> Kind:
+    return plain(lambda value: choice(value, choices), enum=list(choices))
+
+
+def list_of(kind: Kind) -> Kind:
+    """A lone value counts as a list of one."""
+
+    def read(value: object, base: Path) -> tuple[Any, ...]:
+        items = value if isinstance(value, list) else [value]
+        return tuple(dict.fromkeys(kind.read(item, base) for item in items))
+
+    return Kind(read, {"anyOf": [{"type": "array", "items": kind.schema}, kind.schema]})
+
+
+TEXT = plain(text)
+LINE = plain(one_line)
+ZONE = plain(lambda value: find_zone(text(value)[:200].strip()))
+URL = plain(url, type="string", pattern="^https?://")
+NAME = plain(source_name, type="string", pattern=f"^{_NAME}$")
+DURATION = plain(duration, anyOf=[{"type": "string"}, {"const": 0}], examples=["90s", "5m", "7d"])
+LIMIT = plain(limit, type="string", examples=["6h", "7d", "none"])
+FLAG = Kind(_flag, {"type": "boolean"})
+COUNT = Kind(_count, {"type": "integer", "minimum": 1, "maximum": 1000})
+PATH = Kind(path, {"type": "string"})
+ENV_FILE = Kind(_env_file, {"type": "string"})
+PROGRAM = Kind(_program, {"type": "string"})
+COMMAND = Kind(_command, {"type": ["string", "array"], "items": {"type": "string"}, "minItems": 1})
+ENVIRONMENT = Kind(
+    _environment, {"type": "object", "additionalProperties": {"type": ["string", "integer"]}}
+)
+SERVICE = Kind(_service, {"type": "object"})
+USER = _matching(r"[A-Za-z_][A-Za-z0-9_.-]{0,31}", "a user's name", "Give a name, not a number.")
+IMPORT_PATH = _matching(r"[\w.]+:[\w.]+", "an import path", 'Write it like "ingest.sources:Bills".')
+ADDRESS = _matching(
+    r"[A-Za-z0-9_][A-Za-z0-9_.+=%'@-]{0,250}", "a mail address", "Give one bare address to an item."
+)

@@ -1,0 +1,121 @@
+"""`install`: check everything, and only then change anything."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from josh_units import files
+from josh_units import layout as paths
+from josh_units.accounts import require_root
+from josh_units.config.loader import Config, as_installed, config_file, load
+from josh_units.errors import BadInput, JoshUnitsError, Mistakes
+from josh_units.layout import Layout
+from josh_units.processes import has_ended
+from josh_units.store import runs
+from josh_units.store.connection import Database, DatabaseUnusable
+from josh_units.units import preflight, removal, systemctl
+from josh_units.units.apply import Progress, apply
+from josh_units.units.on_disk import is_masked
+from josh_units.units.plan import Plan, make_plan
+from josh_units.units.verify import verify
+
+
+@dataclass(frozen=True)
+class Result:
+    plan: Plan
+    warnings: tuple[str, ...]
+
+
+def install(layout: Layout, named: Path | None, progress: Progress, *, dry_run: bool) -> Result:
+    progress("Reading the configuration")
+    config = _read(layout, named)
+    if dry_run:
+        return _checked(layout, config, progress)
+    if layout.is_live:
+        require_root("install")
+    systemctl.require_running(layout)
+    with install_lock(layout, progress) as waited:
+        # The install that we waited for may have read a newer configuration than we did.
+        config = _read(layout, named) if waited else config
+        return _carry_out(layout, _checked(layout, config, progress), progress)
+
+
+def refresh(layout: Layout, progress: Progress) -> Result:
+    """For upgrades: write the units anew from the installed settings.
+
+    It works without systemd, does not stop at a source that has lost its program, and leaves a
+    target stopped that the operator has stopped.
+    """
+    if layout.is_live:
+        require_root("install")
+    with install_lock(layout, progress):
+        plan = make_plan(layout, as_installed(layout), time.time())
+        armed, units = plan.present.armed, plan.present.units
+        plan.arms = armed is None or paths.TARGET in armed or paths.TARGET not in units.ours
+        plan.leave_alone(units.foreign)
+        return _carry_out(layout, Result(plan, ()), progress)
+
+
+@contextmanager
+def install_lock(layout: Layout, progress: Progress = lambda _: None) -> Iterator[bool]:
+    lock = layout.at(paths.INSTALL_LOCK)
+    with files.exclusive(lock, lambda: progress("Waiting for another install")) as waited:
+        yield waited
+
+
+def _carry_out(layout: Layout, result: Result, progress: Progress) -> Result:
+    if result.plan.present.armed is not None:
+        removal.forget_retired(layout)
+    if result.plan.changed:
+        apply(layout, result.plan, progress)
+    return result
+
+
+def _read(layout: Layout, named: Path | None) -> Config:
+    config = load(layout, config_file(layout, named, prefer_installed=False), import_classes=True)
+    if not config.sources:
+        raise BadInput(
+            f"{config.host.config} declares no sources",
+            "Add a [source.NAME] or name another file with --config; "
+            "to remove every source, run `josh-units uninstall`.",
+        )
+    return config
+
+
+def _checked(layout: Layout, config: Config, progress: Progress) -> Result:
+    progress("Checking users and programs")
+    if layout.is_live and (obstacles := preflight.obstacles(config)):
+        raise Mistakes(obstacles)
+    progress("Rendering units")
+    plan = make_plan(layout, config, time.time())
+    _refuse_foreign_units(layout, plan)
+    _refuse_move_during_run(layout, plan)
+    progress("Verifying units")
+    return Result(plan, (*config.warnings, *verify(plan.units_to_write, plan.units, config.places)))
+
+
+def _refuse_foreign_units(layout: Layout, plan: Plan) -> None:
+    for name in sorted(plan.present.units.foreign & plan.units.keys()):
+        if is_masked(layout, name):
+            hint = f"Run `systemctl unmask {name}`; `josh-units pause` is the way to hold a source."
+            raise JoshUnitsError(f"{name} is masked", hint)
+        raise JoshUnitsError(
+            f"{layout.at(paths.UNIT_DIR)}/{name} was not written by josh-units",
+            "Move it away, or give the source another name.",
+        )
+
+
+def _refuse_move_during_run(layout: Layout, plan: Plan) -> None:
+    old, new = plan.present.host, plan.config.host
+    if not old or (old.database, old.lock_dir) == (new.database, new.lock_dir):
+        return
+    try:
+        with Database(layout, old.database) as db:
+            busy = [run["source"] for run in runs.all_running(db) if not has_ended(run["process"])]
+    except DatabaseUnusable:
+        return  # which may be the very reason for the move
+    if busy:
+        message = f"[paths] cannot change while {busy[0]} is running"
+        raise JoshUnitsError(message, "Install again when it has ended.")

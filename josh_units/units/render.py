@@ -1,0 +1,123 @@
+"""The text of every unit. Pure but for reading the templates."""
+
+import os
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from josh_units import layout as paths
+from josh_units import settings
+from josh_units.runner.command import module_command, runner_command, under_lock
+from josh_units.runner.request import CREDENTIAL
+from josh_units.settings import Host, Installed
+from josh_units.source import Source
+from josh_units.units import quoting
+from josh_units.units.on_disk import MARK
+
+_TEMPLATES = Path(__file__).parent.parent / "unit_templates"
+_HEADER = f"{MARK}; edits are overwritten. Change the configuration, or add a drop-in.\n\n"
+_TEMPORARY_FOLDERS = ("/tmp", "/var/tmp")
+
+
+def revision(installed: Installed) -> str:
+    """Ties a unit to the settings that it was written with, through an interrupted install too."""
+    return sha256(repr(installed._replace(since=0)).encode()).hexdigest()[:12]
+
+
+def source_units(installed: Installed, host: Host) -> dict[str, str]:
+    source, name = installed.source, installed.source.name
+    shares_tmp = _uses_tmp(source, host)
+    writable = [os.path.dirname(host.database), paths.work_dir(name), *source.writable]
+    if source.working_directory not in (None, "/"):
+        writable.append(source.directory(paths.Layout()))
+    values = {
+        "source": source,
+        "calendar": installed.calendar,
+        "description": source.description or f"josh-units source {name}",
+        "settings_file": settings.source_file(name),
+        "revision_variable": paths.REVISION_VARIABLE,
+        "revision": revision(installed),
+        "credential": CREDENTIAL,
+        "request_file": paths.request_file(name, "%i"),
+        "start": [
+            *under_lock(paths.lock_file(host.lock_dir, name)),
+            *runner_command("start", name),
+        ],
+        "stopped": runner_command("stopped", name),
+        "log_name": paths.log_name(name),
+        "writable": dict.fromkeys([*writable, *(_TEMPORARY_FOLDERS if shares_tmp else ())]),
+        "shares_tmp": shares_tmp,
+    }
+    units = {paths.instance_unit(name): _unit("source.service", is_template=True, **values)}
+    if installed.calendar:
+        units[paths.service_unit(name)] = _unit("source.service", is_template=False, **values)
+        units[paths.timer_unit(name)] = _unit("source.timer", **values)
+    return units
+
+
+def own_units(host: Host) -> dict[str, str]:
+    """The tool's own."""
+    units = {
+        name: _unit(name)
+        for name in (paths.TARGET, "josh-units-health.timer", "josh-units-boot.service")
+    }
+    for name, fifo, verb, purpose in (
+        ("josh-units-health", paths.HEALTH_BELL, "health-pass", "the josh-units health pass"),
+        ("josh-units-trigger", paths.TRIGGER_BELL, "dispatch", "the starter of triggered runs"),
+    ):
+        units[f"{name}.socket"] = _unit("doorbell.socket", fifo=fifo, purpose=purpose)
+        units[f"{name}.service"] = _unit(
+            "doorbell.service",
+            verb=verb,
+            purpose=purpose,
+            log_name=name,
+            is_brief=verb != "dispatch",
+        )
+    return units
+
+
+def unit_names(installed: Installed) -> list[str]:
+    name = installed.source.name
+    pair = [paths.service_unit(name), paths.timer_unit(name)] if installed.calendar else []
+    return [paths.instance_unit(name), *pair]
+
+
+def links(units: dict[str, str]) -> set[str]:
+    """What `systemctl enable` would make, relative to the unit folder."""
+    sections = ((name, text.partition("\n[Install]\nWantedBy=")[2]) for name, text in units.items())
+    return {f"{wanted_by.strip()}.wants/{name}" for name, wanted_by in sections if wanted_by}
+
+
+def to_arm(units: dict[str, str]) -> set[str]:
+    return {name for name in units if not name.endswith(".service")}
+
+
+def _uses_tmp(source: Source, host: Host) -> bool:
+    """A private /tmp would hide those paths."""
+    used = [host.database, host.lock_dir, source.working_directory or "", *source.writable]
+    used += [*source.command, source.program, *runner_command("start", source.name), __file__]
+    return any(
+        f"{path}/".startswith(f"{folder}/") for path in used for folder in _TEMPORARY_FOLDERS
+    )
+
+
+def _unit(template: str, **values: object) -> str:
+    return _HEADER + _environment().get_template(f"{template}.j2").render(values)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(_TEMPLATES),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+    )
+    environment.filters.update(text=quoting.text, word=quoting.word, command=quoting.command)
+    environment.globals.update(
+        target=paths.TARGET, account=paths.ACCOUNT, cli=module_command("josh_units")
+    )
+    return environment
