@@ -1,0 +1,3 @@
+from josh_units.cli.main import main
+
+main()

@@ -1,0 +1,132 @@
+"""install, uninstall and schema."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Optional
+
+import typer
+
+from josh_units.cli import options, terminal
+from josh_units.errors import BadInput
+from josh_units.wording import counted, some_of
+
+if TYPE_CHECKING:
+    from josh_units.units.plan import Plan
+
+
+def install(
+    dry_run: bool = typer.Option(False, "--dry-run", help="Show the plan and a diff; do nothing."),
+    refresh: bool = typer.Option(
+        False, "--refresh", help="Write the units anew from what is installed, as an upgrade does."
+    ),
+    config: Optional[Path] = options.CONFIG,
+    root: Optional[Path] = options.ROOT,
+    as_json: bool = options.JSON,
+) -> None:
+    """Make the timers match the configuration.
+
+    \b
+    Example:
+      josh-units install --dry-run
+    """
+    from josh_units import settings
+    from josh_units.units import install as installer
+
+    layout = options.layout_of(root)
+    if refresh and dry_run:
+        raise BadInput(
+            "--refresh has no --dry-run", "`josh-units doctor` shows what is out of date."
+        )
+    if refresh and not settings.source_names(layout):
+        return _report(as_json, "Nothing is installed.", changed=False)
+    with terminal.progress() as progress:
+        if refresh:
+            result = installer.refresh(layout, progress)
+        else:
+            result = installer.install(layout, config, progress, dry_run=dry_run)
+    for warning in result.warnings:
+        terminal.warn(warning)
+    plan = result.plan
+    diff = list(plan.diff()) if dry_run else []
+    return _report(
+        as_json,
+        "\n".join([*diff, *_plan_in_words(plan, layout.root, dry_run)]),
+        changed=plan.changed,
+        added=plan.added,
+        updated=plan.updated,
+        removed=plan.removed,
+        warnings=result.warnings,
+        **({"diff": "\n".join(diff)} if dry_run else {}),
+    )
+
+
+def uninstall(
+    yes: bool = typer.Option(False, "--yes", "-y", help="Do not ask."),
+    keep_settings: bool = typer.Option(
+        False, "--keep-settings", help="Let `install --refresh` bring the units back."
+    ),
+    config: Optional[Path] = options.UNUSED_CONFIG,
+    root: Optional[Path] = options.ROOT,
+    as_json: bool = options.JSON,
+) -> None:
+    """Remove every unit, and keep the history.
+
+    \b
+    Example:
+      josh-units uninstall --yes
+    """
+    from josh_units.units import uninstall as uninstaller
+
+    layout = options.layout_of(root)
+    if (names := uninstaller.installed_names(layout)) and not yes:
+        question = f"Remove the units of {counted(len(names), 'source')}"
+        if not sys.stdin.isatty():
+            raise BadInput("there is no terminal to ask on", f"{question} with --yes.")
+        typer.confirm(f"{question}?", abort=True, err=True)
+    changed, removed = uninstaller.uninstall(layout, keep_settings=keep_settings)
+    text = f"Removed {counted(len(removed), 'source')}. The history stays."
+    _report(as_json, text if changed else "Nothing is installed.", changed=changed, removed=removed)
+
+
+def schema() -> None:
+    """Print the configuration's JSON Schema, for editors.
+
+    \b
+    Example:
+      josh-units schema > josh-units.schema.json
+    """
+    from josh_units.config.json_schema import json_schema
+
+    terminal.print_json(json_schema())
+
+
+def _report(as_json: bool, text: str, **facts: object) -> None:
+    if as_json:
+        terminal.print_json({"changed": False, "added": [], "updated": [], "removed": [], **facts})
+    else:
+        print(text)
+
+
+def _plan_in_words(plan: "Plan", root: str, dry_run: bool) -> list[str]:
+    timers = sum(entry.calendar is not None for entry in plan.sources.values())
+    counts = f"{counted(len(plan.sources), 'source')}, {counted(timers, 'timer')}"
+    counts += f" under {root}" if root else ""
+    if not plan.changed:
+        return [f"No changes: {counts}, all up to date."]
+    mended = [] if plan.present.host is None else plan.mended
+    changes = (
+        ("Would add", "Added", plan.added),
+        ("Would update", "Updated", plan.updated),
+        ("Would remove", "Removed", plan.removed),
+        ("Would renew", "Renewed", mended),
+    )
+    most = len(plan.sources) + len(plan.removed) if dry_run else 20
+    lines = [
+        f"{would if dry_run else did}: {some_of(names, max(most, 20))}"
+        for would, did, names in changes
+        if names
+    ]
+    if dry_run:
+        return [*lines, "Dry run: nothing was changed."]
+    is_armed = plan.arms and plan.present.armed is not None
+    return [*lines, f"Installed {counts}{' armed' if is_armed else ''}."]

@@ -1,0 +1,86 @@
+"""The verbs put together, and the one place where an error becomes a message and an exit code."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+import typer
+
+from josh_units import __version__
+from josh_units.cli import (
+    installing,
+    logs,
+    monitoring,
+    pausing,
+    reports,
+    running,
+    schedules,
+    services,
+)
+from josh_units.cli.terminal import tell
+from josh_units.errors import JoshUnitsError, Mistakes
+
+_MOST_MISTAKES = 1000
+
+VERBS: tuple[Callable[..., None], ...] = (
+    *(installing.install, installing.uninstall, schedules.convert, schedules.schedule),
+    *(running.run, running.backfill, running.trigger, running.stop),
+    *(pausing.pause, pausing.resume),
+    *(reports.status, reports.history, logs.logs, reports.why),
+    *(monitoring.check, monitoring.metrics, monitoring.alert_test, monitoring.doctor),
+    *(services.health_pass, installing.schema),
+)
+# Only the generated units call these.
+HIDDEN_VERBS: tuple[Callable[..., None], ...] = (services.boot_pass, services.dispatch)
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for verb in (*VERBS, *HIDDEN_VERBS):
+    app.command(hidden=verb in HIDDEN_VERBS)(verb)
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"josh-units {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    _version: bool = typer.Option(
+        False, "--version", callback=_show_version, is_eager=True, help="Show the version."
+    ),
+) -> None:
+    """Cron schedules as exact systemd timers, with every run on record."""
+
+
+def main() -> NoReturn:
+    sys.exit(monitoring.as_plugin(_run) if sys.argv[1:2] == ["check"] else _exit_code())
+
+
+def _run() -> None:
+    try:
+        app(prog_name="josh-units")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        hint = "Use sudo." if isinstance(error, PermissionError) and os.geteuid() else ""
+        raise JoshUnitsError(f"{place}{error.strerror or error}", hint) from None
+
+
+def _exit_code() -> int:
+    try:
+        _run()
+    except JoshUnitsError as error:
+        mistakes = error.mistakes if isinstance(error, Mistakes) else [error]
+        for mistake in mistakes[:_MOST_MISTAKES]:
+            tell(f"error: {mistake}")
+        if len(mistakes) > 1:
+            tell(f"{len(mistakes):,} mistakes; nothing was changed.")
+        return error.exit_code
+    return 0

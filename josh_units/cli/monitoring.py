@@ -1,0 +1,167 @@
+"""check, metrics, alert-test and doctor."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Optional
+
+import typer
+
+from josh_units.cli import options, terminal
+from josh_units.errors import BadInput, JoshUnitsError
+from josh_units.wording import counted
+
+
+class _Checked(Exception):
+    """Carries the verdict past typer, whose own exit code 2 for usage would read as CRITICAL."""
+
+
+def check(
+    names: Optional[list[str]] = options.NAMES,
+    config: Optional[Path] = options.UNUSED_CONFIG,
+    root: Optional[Path] = options.ROOT,
+    as_json: bool = options.JSON,
+) -> None:
+    """Be a Nagios plugin: 0 OK, 1 WARNING, 2 CRITICAL, 3 UNKNOWN.
+
+    \b
+    Example:
+      josh-units check
+    """
+    from josh_units.health import nagios
+    from josh_units.health.drift import drift
+    from josh_units.health.observe import observe
+
+    layout = options.layout_of(root)
+    snapshot = observe(layout, *names or ())
+    verdict = nagios.verdict(snapshot.rows, drift(layout, snapshot.sources.values(), snapshot.now))
+    if as_json:
+        terminal.print_json({"status": verdict.label, **vars(verdict)})
+    else:
+        print(verdict.line)
+    raise _Checked(verdict.code)
+
+
+def as_plugin(run_check: Callable[[], None]) -> int:
+    """Whatever goes wrong is UNKNOWN, on stdout, where Nagios looks."""
+    from josh_units.health import nagios
+
+    try:
+        run_check()
+    except _Checked as checked:
+        return int(checked.args[0])
+    except SystemExit as ending:
+        if not ending.code:
+            return nagios.OK  # --help
+        problem = "bad usage; see `josh-units check --help`"
+    except Exception as error:
+        problem = str(error) if isinstance(error, JoshUnitsError) else repr(error)
+    print(nagios.Verdict(nagios.UNKNOWN, problem, {}).line)
+    return nagios.UNKNOWN
+
+
+def metrics(
+    output: Optional[Path] = typer.Option(None, metavar="FILE", help="Write FILE, atomically."),
+    config: Optional[Path] = options.UNUSED_CONFIG,
+    root: Optional[Path] = options.ROOT,
+    as_json: bool = options.JSON,
+) -> None:
+    """Print Prometheus metrics.
+
+    \b
+    Example:
+      josh-units metrics
+    """
+    import json
+
+    from josh_units import files
+    from josh_units.health import metrics as gauges
+    from josh_units.health.observe import observe
+
+    snapshot = observe(options.layout_of(root))
+    if as_json:
+        samples = [
+            {"name": metric.name, "labels": labels, "value": float(value)}
+            for metric in gauges.metrics(snapshot)
+            for labels, value in metric.samples
+        ]
+        text = json.dumps(samples, indent=2) + "\n"
+    else:
+        text = gauges.exposition(snapshot)
+    if output:
+        files.write_atomically(output, text)
+    else:
+        print(text, end="")
+
+
+def alert_test(
+    config: Optional[Path] = options.UNUSED_CONFIG,
+    root: Optional[Path] = options.ROOT,
+    as_json: bool = options.JSON,
+) -> None:
+    """Send a test alert by every installed channel.
+
+    \b
+    Example:
+      josh-units alert-test
+    """
+    from josh_units.accounts import require_root
+    from josh_units.config.loader import as_installed
+    from josh_units.health.delivery import Undelivered, channels, deliver
+    from josh_units.health.events import ITSELF, Event
+
+    layout = options.layout_of(root)
+    if layout.is_live:
+        require_root("alert-test")
+    installed = as_installed(layout)
+    addresses = [address for source in installed.sources.values() for address in source.mail_to]
+    event = Event.now(ITSELF, ("ok", "test"), "This is a test alert", time.time())
+    errors: dict[str, str | None] = dict.fromkeys(channels(installed.alerts, addresses))
+    if not errors:
+        hint = "Set command, webhook_url or mail_to under [alerts], and install."
+        raise BadInput("no alert channel is installed", hint)
+    for channel in errors:
+        try:
+            with terminal.progress() as progress:
+                progress(f"Sending by {channel}")
+                deliver(installed.alerts, channel, event, output=2 if as_json else None)
+        except Undelivered as error:
+            errors[channel] = str(error)
+        if not as_json:
+            print(f"{channel}: {errors[channel] or 'delivered'}", flush=True)
+    if as_json:
+        terminal.print_json(
+            [{"channel": c, "delivered": not e, "error": e} for c, e in errors.items()]
+        )
+    if failed := [channel for channel, error in errors.items() if error]:
+        raise JoshUnitsError(f"no delivery by {', '.join(failed)}", "Check [alerts], and install.")
+
+
+def doctor(
+    config: Optional[Path] = options.CONFIG,
+    root: Optional[Path] = options.ROOT,
+    as_json: bool = options.JSON,
+) -> None:
+    """Find where configuration, database and systemd disagree.
+
+    It exits 1 if they do, with the fix for each.
+
+    \b
+    Example:
+      josh-units doctor
+    """
+    from josh_units.config.loader import config_file
+    from josh_units.health.doctor import examine
+
+    layout = options.layout_of(root)
+    with terminal.progress() as progress:
+        progress("Examining")
+        findings = examine(layout, config_file(layout, config, prefer_installed=True))
+    if as_json:
+        terminal.print_json([vars(finding) for finding in findings])
+    else:
+        for finding in findings:
+            print(f"{finding.problem}\n  Fix: {finding.fix}")
+        print(f"{counted(len(findings), 'problem')} found." if findings else "No problems found.")
+    if findings:
+        raise typer.Exit(1)

@@ -1,0 +1,46 @@
+"""The options that verbs share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import typer
+
+from josh_units.errors import BadInput
+from josh_units.layout import CONFIG_VARIABLE, ROOT_VARIABLE, Layout, layout_under
+
+T = TypeVar("T")
+
+ROOT = typer.Option(
+    None,
+    "--root",
+    metavar="DIR",
+    envvar=ROOT_VARIABLE,
+    show_envvar=False,
+    help="Keep units, state and locks under DIR, and talk to no systemd.",
+)
+CONFIG = typer.Option(
+    None,
+    "--config",
+    metavar="FILE",
+    envvar=CONFIG_VARIABLE,
+    show_envvar=False,
+    help="The configuration, in place of /etc/josh-units/config.toml.",
+)
+# Accepted everywhere, so that one set of options serves a whole script.
+UNUSED_CONFIG = typer.Option(None, "--config", hidden=True)
+JSON = typer.Option(False, "--json", help="Print JSON.")
+NAME = typer.Argument(..., metavar="NAME", show_default=False)
+ANY_NAME = typer.Argument(None, metavar="[NAME]", show_default=False)
+NAMES = typer.Argument(None, metavar="[NAME]...", show_default=False)
+
+
+def layout_of(root: Path | None) -> Layout:
+    return layout_under(str(root or ""))
+
+
+def read_option(option: str, read: Callable[[str], T], text: str) -> T:
+    try:
+        return read(text)
+    except BadInput as error:
+        raise error.within(option) from None

@@ -1,0 +1,173 @@
+"""status, history and why."""
+
+import time
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Optional
+
+import typer
+
+from josh_units.cli import options, terminal
+from josh_units.errors import BadInput
+from josh_units.times import duration_text, rough_duration
+from josh_units.wording import counted, printable
+
+_MOST_OUTPUT_LINES = 20
+
+
+def status(
+    name: Optional[str] = options.ANY_NAME,
+    config: Optional[Path] = options.UNUSED_CONFIG,
+    root: Optional[Path] = options.ROOT,
+    as_json: bool = options.JSON,
+) -> None:
+    """Show what is fresh, paused or broken, worst first.
+
+    \b
+    Example:
+      josh-units status
+    """
+    from josh_units.health.observe import observe
+    from josh_units.health.reasons import ago, full_reason
+
+    snapshot = observe(options.layout_of(root), *([] if name is None else [name]))
+    now = snapshot.now
+    if as_json:
+        return terminal.print_json(
+            [
+                row._asdict()
+                | {"next_fire_time": snapshot.next_fire_time(row), "reason": full_reason(row, now)}
+                for row in snapshot.rows
+            ]
+        )
+    rows = [
+        [
+            row.source,
+            row.state,
+            ago(row.last_success_at, now),
+            printable(str(row.last_actor or row.last_triggered_by or "-")[:16]),
+            f"in {rough_duration(fire - now)}" if (fire := snapshot.next_fire(row)) else "-",
+            full_reason(row, now),
+        ]
+        for row in snapshot.rows
+    ]
+    head = ["SOURCE", "STATE", "SUCCESS", "RUN BY", "NEXT", "MODE, REASON"]
+    return terminal.print_table(head, rows, state_column=1)
+
+
+def history(
+    name: Optional[str] = options.ANY_NAME,
+    since: Optional[str] = typer.Option(
+        None, metavar="WHEN", help="A duration such as 2d, or a date or time."
+    ),
+    statuses: Optional[list[str]] = typer.Option(
+        None, "--status", metavar="STATUS", help="A run's status, `skipped`, or a skip's reason."
+    ),
+    limit: int = typer.Option(50, min=0, max=10**9, metavar="N", help="How many; 0 for all."),
+    config: Optional[Path] = options.UNUSED_CONFIG,
+    root: Optional[Path] = options.ROOT,
+    as_json: bool = options.JSON,
+) -> None:
+    """List runs and skipped ticks, newest first.
+
+    \b
+    Example:
+      josh-units history crs-reports --since 7d --status failed
+    """
+    from josh_units import settings
+    from josh_units.config.values import choice
+    from josh_units.health.observe import close_dead_runs
+    from josh_units.store.connection import Database
+    from josh_units.store.history import STATUSES, entries
+
+    spelled = {status.replace("_", "-"): status for status in STATUSES}
+    wanted = [
+        spelled[options.read_option("--status", lambda text: choice(text, list(spelled)), word)]
+        for words in statuses or ()
+        for word in words.split(",")
+    ]
+    start = None if since is None else options.read_option("--since", _moment, since)
+    layout = options.layout_of(root)
+    with Database(layout, settings.read_host(layout).database) as db:
+        if name is not None and not entries(db, name, limit=1):
+            settings.read_source(layout, name)  # a removed source keeps its history
+        close_dead_runs(db, time.time())
+        found = entries(db, name, since=start, statuses=wanted, limit=limit or None)
+    if as_json:
+        terminal.print_json(found)
+    elif found:
+        head = ["WHEN", "SOURCE", "RUN", "STATUS", "TOOK", "DETAIL"]
+        terminal.print_table(head, list(map(_history_row, found)), state_column=3)
+    else:
+        print("No runs or skips on record.")
+
+
+def why(
+    name: str = options.NAME,
+    config: Optional[Path] = options.UNUSED_CONFIG,
+    root: Optional[Path] = options.ROOT,
+    as_json: bool = options.JSON,
+) -> None:
+    """Explain a source's last tick, and the next step.
+
+    \b
+    Example:
+      josh-units why crs-reports
+    """
+    from dataclasses import asdict
+
+    from josh_units.health.why import explain
+
+    found = explain(options.layout_of(root), name)
+    if as_json:
+        return terminal.print_json(asdict(found))
+    print(f"{name} is {terminal.in_colour(found.state, found.state)}. {found.reason}\n")
+    tick = (
+        f"{terminal.clock(found.last_tick)}: {found.what_became_of_it}" if found.last_tick else ""
+    )
+    fields = [
+        ("Last tick", [tick or "none: it has no timer"]),
+        ("Last run", [found.last_run or "never"]),
+        ("Output", str(found.output or "").expandtabs().splitlines()[-_MOST_OUTPUT_LINES:]),
+        ("Next fire", [terminal.clock(found.next_fire_time)] if found.next_fire_time else []),
+        ("Next step", found.next_steps),
+    ]
+    return terminal.print_fields([(label, list(map(printable, lines))) for label, lines in fields])
+
+
+def _moment(text: str) -> float:
+    from josh_units.config.values import duration
+
+    try:
+        return max(datetime.fromisoformat(text).timestamp(), 0)
+    except (ValueError, OverflowError):
+        pass
+    try:
+        return time.time() - duration(text.removesuffix(" ago"))
+    except BadInput as error:
+        raise BadInput(
+            error.message, 'Give one like "2d", or a time like 2027-03-14T02:00.'
+        ) from None
+
+
+def _history_row(entry: dict[str, Any]) -> list[str]:
+    from josh_units.store.ticks import moment
+
+    when = datetime.fromtimestamp(moment(entry["at"])).strftime("%Y-%m-%d %H:%M:%S")
+    if entry["kind"] == "skip":
+        facts = [entry["reason"], entry["count"] != 1 and counted(entry["count"], "tick")]
+        run, took, note = "-", "-", entry["detail"]
+    else:
+        facts = [
+            entry["triggered_by"] + (f" by {entry['actor']}" if entry["actor"] else ""),
+            entry["mode"] == "backfill" and "backfill",
+            entry["records_loaded"] is not None and f"{entry['records_loaded']} loaded",
+        ]
+        seconds = entry["duration_seconds"]
+        run, took, note = (
+            str(entry["id"]),
+            "-" if seconds is None else duration_text(seconds),
+            entry["error"],
+        )
+    detail = ", ".join(filter(None, facts)) + (f": {note}" if note else "")
+    return [when, printable(entry["source"]), run, entry["status"], took, printable(detail)]

@@ -1,0 +1,147 @@
+"""convert and schedule."""
+
+import time
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Optional
+
+import typer
+
+from josh_units.cli import options, terminal
+
+if TYPE_CHECKING:
+    from josh_units.layout import Layout
+    from josh_units.schedule.ticks import Schedule
+
+
+def convert(
+    expression: str = typer.Argument(..., metavar="EXPR", show_default=False),
+    timezone: Optional[str] = typer.Option(None, metavar="ZONE", help="Default: the host's."),
+    dialect: str = typer.Option("cron", metavar="NAME", help="cron, croniter or apscheduler."),
+    count: int = typer.Option(5, min=1, max=10_000, metavar="N", help="How many fires to show."),
+    config: Optional[Path] = options.UNUSED_CONFIG,
+    root: Optional[Path] = options.ROOT,
+    as_json: bool = options.JSON,
+) -> None:
+    """Show a cron schedule as OnCalendar lines.
+
+    \b
+    Example:
+      josh-units convert '0 2 * * *' --timezone America/New_York
+    """
+    from josh_units.config import values
+    from josh_units.schedule import words
+    from josh_units.schedule.calendar import calendar_for
+    from josh_units.schedule.parse import DIALECTS, parse, zone_of
+    from josh_units.schedule.ticks import date_of
+    from josh_units.schedule.zone_names import find_zone, host_zone
+
+    dialect = options.read_option("--dialect", lambda text: values.choice(text, DIALECTS), dialect)
+    stated = options.read_option("--timezone", find_zone, timezone) if timezone else None
+    zone = zone_of(expression, stated) or host_zone(options.layout_of(root).root)
+    reading, now = parse(expression, zone, dialect), time.time()
+    calendar = calendar_for(reading.schedule, now)
+    fires = _next_fires(reading.schedule, now, count)
+    changes = words.clock_changes_in_words(reading.schedule, now)
+    good_until = calendar.good_until and date_of(calendar.good_until).isoformat()
+    if as_json:
+        return terminal.print_json(
+            {
+                "schedule": reading.schedule.text,
+                "timezone": zone,
+                "description": words.in_words(reading.schedule),
+                "on_calendar": [line.text for line in calendar.lines],
+                "good_until": good_until,
+                "next": fires[0],
+                "next_fires": fires,
+                "clock_changes": changes,
+                "warnings": reading.warnings,
+            }
+        )
+    for line in calendar.lines:
+        print(f"# {line.comment}\n" * bool(line.comment) + f"OnCalendar={line.text}")
+    print()
+    terminal.print_fields(
+        [
+            ("Means", [words.in_words(reading.schedule)]),
+            ("Next", [terminal.clock(fire) for fire in fires]),
+            ("Clock changes", changes or ["none in the coming year"]),
+            ("Good until", [f"{good_until}; an install renews the dated lines"] * bool(good_until)),
+        ]
+    )
+    for warning in reading.warnings:
+        terminal.warn(warning)
+    return None
+
+
+def schedule(
+    name: Optional[str] = options.ANY_NAME,
+    count: int = typer.Option(1, min=1, max=10_000, metavar="N", help="How many fires to show."),
+    config: Optional[Path] = options.CONFIG,
+    root: Optional[Path] = options.ROOT,
+    as_json: bool = options.JSON,
+) -> None:
+    """List each source's schedule and next fire.
+
+    It shows what is installed, or with --config what a file would install.
+
+    \b
+    Example:
+      josh-units schedule crs-reports --count 5
+    """
+    from josh_units.config.loader import current_sources
+    from josh_units.settings import unknown_source
+
+    layout, now = options.layout_of(root), time.time()
+    loaded = current_sources(layout, config)
+    if name is not None and name not in loaded.sources:
+        raise unknown_source(name, list(loaded.sources))
+    for warning in loaded.warnings:
+        terminal.warn(warning)
+    modes = {} if config else _modes_in_force(layout)
+    entries, rows = [], []
+    for source in (loaded.sources[one] for one in ([name] if name else sorted(loaded.sources))):
+        mode, timed = modes.get(source.name, source.mode), source.timer_schedule
+        fires = _next_fires(timed, now, count) if timed and mode == "scheduled" else []
+        text = source.schedule.text if source.schedule else None
+        entries.append(
+            {
+                "source": source.name,
+                "schedule": text,
+                "timezone": source.timezone,
+                "depends_on": source.depends_on,
+                "mode": mode,
+                "next_fire_time": fires[0] if fires else None,
+                "next_fire_times": fires,
+            }
+        )
+        first, *further = [terminal.clock(fire)[:-6] for fire in fires] or [f"({mode})"]
+        after = f"after {', '.join(source.depends_on)}" if source.depends_on else ""
+        rows.append([source.name, text or "-", source.timezone if text else "-", first, after])
+        rows += [["", "", "", fire, ""] for fire in further]
+    if as_json:
+        terminal.print_json(entries)
+    else:
+        terminal.print_table(["SOURCE", "SCHEDULE", "ZONE", "NEXT FIRE", ""], rows)
+
+
+def _next_fires(schedule: "Schedule", now: float, count: int) -> list[str]:
+    """A rare schedule may reach the end of the calendar first."""
+    from josh_units.times import YEAR
+
+    return [schedule.iso(tick) for tick in islice(schedule.between(now, now + 1000 * YEAR), count)]
+
+
+def _modes_in_force(layout: "Layout") -> dict[str, str]:
+    from josh_units import settings
+    from josh_units.store.connection import Database, DatabaseUnusable
+    from josh_units.store.health import read_health
+
+    try:
+        with Database(layout, settings.read_host(layout).database) as db:
+            return {row.source: row.schedule_mode for row in read_health(db)}
+    except settings.NotInstalled:
+        return {}
+    except DatabaseUnusable as error:
+        terminal.warn(f"pauses are not shown: {error}")
+        return {}

@@ -1,0 +1,48 @@
+"""The verbs that the tool's own units run."""
+
+from pathlib import Path
+from typing import Optional
+
+import typer
+
+from josh_units.accounts import require_root
+from josh_units.cli import options
+from josh_units.layout import Layout
+
+
+def health_pass(
+    config: Optional[Path] = options.UNUSED_CONFIG, root: Optional[Path] = options.ROOT
+) -> None:
+    """Send alerts, write metrics and prune, as the timer does.
+
+    \b
+    Example:
+      josh-units health-pass
+    """
+    from josh_units import settings
+    from josh_units.health.health_pass import HealthPass
+
+    layout = options.layout_of(root)
+    if layout.is_live:
+        require_root("health-pass")
+    settings.read_host(layout)
+    this_pass = HealthPass(layout, lambda line: print(line, flush=True))
+    this_pass.run()
+    if this_pass.failures:
+        raise typer.Exit(1)
+
+
+def boot_pass() -> None:
+    """Run the ticks that were missed while the host was down."""
+    from josh_units.launch import boot
+
+    require_root("boot-pass")
+    boot.boot_pass(Layout())
+
+
+def dispatch() -> None:
+    """Start the runs that triggers have asked for."""
+    from josh_units.launch import dispatch as dispatcher
+
+    require_root("dispatch")
+    dispatcher.dispatch(Layout())

@@ -1,0 +1,82 @@
+"""Printing: colour on a terminal, and plain text in a pipe or with NO_COLOR."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+
+from josh_units.status_line import StatusLine
+
+_RED, _GREEN, _YELLOW, _CYAN, _DIM, _BOLD = "1;31", "32", "33", "36", "2", "1"
+_COLOURS = {
+    **dict.fromkeys(("misconfigured", "failed", "late", "timeout", "interrupted"), _RED),
+    **dict.fromkeys(("blocked", "paused-too-long", "skipped"), _YELLOW),
+    **dict.fromkeys(("ok", "success"), _GREEN),
+    **dict.fromkeys(("paused", "new"), _DIM),
+    "running": _CYAN,
+}
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def tell(text: str) -> None:
+    """What is not the verb's result goes to stderr."""
+    sys.stdout.flush()
+    print(text, file=sys.stderr)
+
+
+def warn(text: str) -> None:
+    tell(f"warning: {text}")
+
+
+def in_colour(text: str, state: str) -> str:
+    return _styled(text, _COLOURS.get(state))
+
+
+def print_table(head: Sequence[str], rows: Sequence[Sequence[str]], state_column: int = -1) -> None:
+    """The last column is free text, which moves to lines of its own where it does not fit."""
+    import shutil
+    import textwrap
+
+    width = shutil.get_terminal_size().columns
+    sizes = [max(len(row[column]) for row in (head, *rows)) for column in range(len(head) - 1)]
+    indent = sum(sizes) + 2 * len(sizes)
+    for row in (head, *rows):
+        cells = [cell.ljust(size) for cell, size in zip(row, sizes, strict=False)]
+        if state_column >= 0:
+            cells[state_column] = in_colour(cells[state_column], row[state_column])
+        fits = indent + len(row[-1]) <= width
+        line = "  ".join([*cells, row[-1] if fits else ""]).rstrip()
+        print(_styled(line, _BOLD) if row is head else line)
+        if not fits and row is not head:
+            print(textwrap.fill(row[-1], width, initial_indent="  ", subsequent_indent="  "))
+
+
+def print_fields(fields: Sequence[tuple[str, Sequence[str]]]) -> None:
+    """A label, and its lines beside it."""
+    size = max(len(label) for label, _ in fields)
+    for label, lines in fields:
+        for index, line in enumerate(lines):
+            print(_styled(("" if index else label).ljust(size), _BOLD), line, sep="  ")
+
+
+def clock(iso: str) -> str:
+    return datetime.fromisoformat(iso).strftime("%a %Y-%m-%d %H:%M %z")
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    line = StatusLine()
+    try:
+        yield lambda step: line.show(f"{step}...")
+    finally:
+        line.clear()
+
+
+def _styled(text: str, code: str | None) -> str:
+    is_wanted = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return f"\033[{code}m{text}\033[0m" if code and is_wanted and sys.stdout.isatty() else text

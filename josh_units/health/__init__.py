@@ -1,0 +1,1 @@
+"""What is fresh, paused or broken, and telling someone."""

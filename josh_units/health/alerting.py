@@ -1,0 +1,89 @@
+"""From health to events, and from the outbox to the channels."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import replace
+
+from josh_units import layout as paths
+from josh_units import settings
+from josh_units.health.delivery import Undelivered, channels, deliver
+from josh_units.health.events import ITSELF, Event, is_news, settled_state
+from josh_units.health.observe import Snapshot
+from josh_units.health.outbox import Outbox
+from josh_units.health.reasons import full_reason
+from josh_units.layout import Layout
+from josh_units.store import runs
+from josh_units.store.connection import Database
+
+
+class Alerting:
+    def __init__(
+        self, layout: Layout, say: Callable[[str], None], fail: Callable[[str], None]
+    ) -> None:
+        self._layout, self._say, self._fail = layout, say, fail
+        self.alerts = settings.read_alerts(layout)
+        self._path = layout.at(paths.OUTBOX_FILE)
+        self._outbox = Outbox.read(self._path)
+        self._saved = deepcopy(self._outbox)
+
+    def note_sources(self, snapshot: Snapshot) -> None:
+        states = self._outbox.states
+        for name in states.keys() - snapshot.sources.keys() - {ITSELF}:
+            del states[name]
+        for row in snapshot.rows:
+            # With nobody to tell nothing counts as told, so a channel added later hears of it.
+            if to := channels(self.alerts, snapshot.sources[row.source].source.mail_to):
+                before = states.get(row.source, "new")
+                states[row.source] = after = settled_state(before, row)
+                if is_news(before, after):
+                    reason = full_reason(row, snapshot.now)
+                    event = Event.now(row.source, (before, after), reason, snapshot.now)
+                    self._post(replace(event, error=self._error(snapshot, event)), to)
+
+    def note_itself(self, state: str, reason: str, now: float) -> None:
+        if to := channels(self.alerts):
+            before, self._outbox.states[ITSELF] = self._outbox.states.get(ITSELF, "ok"), state
+            if before != state:
+                self._post(Event.now(ITSELF, (before, state), reason, now), to)
+
+    def flush(self) -> None:
+        """A channel stops at its first failure, so that a recovery never overtakes its alert."""
+        self._save()
+        stuck = set()
+        for channel, event in list(self._outbox.pending):
+            if channel in stuck:
+                continue
+            try:
+                self._send(channel, event)
+            except Undelivered as error:
+                stuck.add(channel)
+                self._fail(f"Alert by {channel} failed, and is kept for the next pass: {error}")
+                continue
+            self._outbox.pending.remove((channel, event))
+            self._save()
+
+    def _send(self, channel: str, event: Event) -> None:
+        if channel.startswith("mail ") or channel in channels(self.alerts):
+            deliver(self.alerts, channel, event)
+        else:
+            self._say(f"The {channel} is no longer configured, and never got: {event.text}")
+
+    def _post(self, event: Event, to: list[str]) -> None:
+        self._say(f"Alert: {event.text}")
+        self._outbox.pending += [(channel, event) for channel in to]
+
+    def _error(self, snapshot: Snapshot, event: Event) -> str | None:
+        if event.state != "failed":
+            return None
+        with Database(self._layout, snapshot.host.database) as db:
+            errors = [run["error"] for run in runs.recent(db, event.source, 2) if run["error"]]
+        return str(errors[0])[:500] if errors else None
+
+    def _save(self) -> None:
+        """On a full disk the alerts still go out, at the price of being repeated."""
+        if self._outbox != self._saved:
+            try:
+                self._outbox.write(self._path)
+            except OSError as error:
+                self._fail(f"Cannot write {self._path}: {error.strerror}")
+            self._saved = Outbox(dict(self._outbox.states), list(self._outbox.pending))

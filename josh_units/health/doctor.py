@@ -1,0 +1,186 @@
+"""`doctor`: the configuration, the database, the unit files and systemd, set against each other."""
+
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from josh_units import layout as paths
+from josh_units import settings
+from josh_units.accounts import is_root
+from josh_units.config.loader import Config, as_installed, load
+from josh_units.errors import BadInput, JoshUnitsError, Mistakes
+from josh_units.health import drift
+from josh_units.health.delivery import Undelivered, read_url
+from josh_units.health.observe import observe
+from josh_units.layout import Layout
+from josh_units.settings import Installed
+from josh_units.store import schema
+from josh_units.store.health import Health
+from josh_units.units import folders, preflight, render, systemctl
+from josh_units.units.on_disk import is_masked, read_units
+from josh_units.wording import some_of
+
+_INSTALL = "Run `josh-units install`."
+_FLOCK_CANNOT_OPEN = 66
+_FIRST_OF_SYSTEMDS_OWN_CODES = 200
+
+
+@dataclass(frozen=True)
+class Finding:
+    problem: str
+    fix: str
+    source: str | None = None
+
+
+def examine(layout: Layout, config_file: str) -> list[Finding]:
+    sources = settings.read_sources(layout)
+    if not sources:
+        return [*_loaded(layout, config_file)[1], Finding("nothing is installed", _INSTALL)]
+    installed = as_installed(layout, sources)
+    found = [*_not_installed_yet(layout, installed, config_file), *_in_database(layout, installed)]
+    found += on_this_host(layout, installed, sources)
+    found += _in_own_units(layout, installed, sources)
+    found += _in_alerts(layout, installed)
+    return found
+
+
+def on_this_host(
+    layout: Layout, config: Config, sources: dict[str, Installed]
+) -> Iterator[Finding]:
+    """What could keep these sources from running. `why` asks too."""
+    units: dict[str, str] = {}
+    for installed in sources.values():
+        units |= render.source_units(installed, config.host)
+    yield from _in_unit_files(layout, units)
+    for fault in folders.faults(layout, config.host, config.sources.values()):
+        yield Finding(f"{layout.at(fault.entry.path)} {fault.problem}", _INSTALL)
+    for error in preflight.obstacles(config) if layout.is_live else ():
+        yield Finding(error.message, error.hint)
+    for cause, names in drift.drift(layout, sources.values(), time.time()).items():
+        yield Finding(f"{cause} ({some_of(names)})", drift.FIX)
+    if systemctl.is_running(layout):
+        yield from _failed_starts(sources)
+
+
+def mode_mismatch(row: Health, installed: Installed) -> Finding:
+    name, declared = row.source, installed.source.unpaused_mode
+    if row.mode_changed_at is None:
+        return Finding(f"{name} has no row in the database", _INSTALL, name)
+    timer = "its timer is armed" if row.timer_armed else "no timer is armed"
+    problem = f"{name} is {row.schedule_mode}, but {timer}"
+    if row.schedule_mode == declared:
+        return Finding(problem, _INSTALL, name)
+    fix = (
+        f"Run `josh-units resume {name}` to make it {declared} again, or change the configuration."
+    )
+    return Finding(problem, fix, name)
+
+
+def _loaded(layout: Layout, file: str) -> tuple[Config | None, list[Finding]]:
+    try:
+        return load(layout, file, import_classes=is_root() or not layout.is_live), []
+    except BadInput as error:
+        mistakes = error.mistakes if isinstance(error, Mistakes) else [error]
+        return None, [Finding(mistake.message, mistake.hint) for mistake in mistakes]
+
+
+def _not_installed_yet(layout: Layout, installed: Config, file: str) -> list[Finding]:
+    config, found = _loaded(layout, file)
+    if config is None:
+        return found
+    names = sorted(config.sources.keys() | installed.sources.keys())
+    changed = [name for name in names if config.sources.get(name) != installed.sources.get(name)]
+    if config.host._replace(config="") != installed.host._replace(config=""):
+        changed.append("the host's settings")
+    if config.alerts != installed.alerts and os.access(layout.at(paths.ALERTS_FILE), os.R_OK):
+        changed.append("[alerts]")
+    return (
+        [Finding(f"{file} has changes not yet installed: {some_of(changed)}", _INSTALL)]
+        if changed
+        else []
+    )
+
+
+def _in_database(layout: Layout, config: Config) -> list[Finding]:
+    try:
+        schema.check_integrity(layout, config.host.database)
+        snapshot = observe(layout)
+    except JoshUnitsError as error:
+        return [Finding(error.message, error.hint)]
+    return [
+        mode_mismatch(row, snapshot.sources[row.source])
+        for row in snapshot.rows
+        if row.state == "misconfigured"
+        or (
+            row.schedule_mode == "paused"
+            and snapshot.sources[row.source].calendar
+            and not row.timer_armed
+        )
+    ]
+
+
+def _in_unit_files(layout: Layout, wanted: dict[str, str]) -> Iterator[Finding]:
+    present = read_units(layout)
+    for name, text in wanted.items():
+        source = paths.source_of_unit(name)
+        if is_masked(layout, name):
+            yield Finding(
+                f"{name} is masked", f"Run `systemctl unmask {name}`, then install.", source
+            )
+        elif name in present.foreign:
+            yield Finding(f"{name} is not ours", "Move it away, then install.", source)
+        elif name not in present.ours:
+            yield Finding(f"{name} is missing", _INSTALL, source)
+        elif present.ours[name] != text:
+            fix = f"Move any edit to a drop-in (`systemctl edit {name}`), then install."
+            yield Finding(f"{name} was edited, or written by another version", fix, source)
+    for link in sorted(render.links(wanted) - present.links):
+        if (name := os.path.basename(link)) in present.ours:
+            yield Finding(f"{name} is disabled, so a reboot would not start it", _INSTALL)
+
+
+def _in_own_units(
+    layout: Layout, config: Config, sources: dict[str, Installed]
+) -> Iterator[Finding]:
+    own = render.own_units(config.host)
+    yield from _in_unit_files(layout, own)
+    expected = {*own, *(name for entry in sources.values() for name in render.unit_names(entry))}
+    for name in sorted(read_units(layout).ours.keys() - expected):
+        yield Finding(f"{name} belongs to nothing that is installed", _INSTALL)
+    if os.path.exists(layout.at(paths.UNFINISHED_FILE)):
+        yield Finding("the last install did not finish", _INSTALL)
+    if systemctl.is_running(layout):
+        for name in sorted(render.to_arm(own) - systemctl.armed_units()):
+            yield Finding(f"{name} is not armed", _INSTALL)
+
+
+def _failed_starts(sources: dict[str, Installed]) -> Iterator[Finding]:
+    """A unit that fails before the runner begins leaves no row."""
+    for unit, state in systemctl.states("josh-*.service").items():
+        if state == "failed" and (name := paths.source_of_unit(unit)) in sources:
+            shown = systemctl.show(unit, "ExecMainStatus", "Result")
+            code = int(shown["ExecMainStatus"])
+            is_early = code == _FLOCK_CANNOT_OPEN or code >= _FIRST_OF_SYSTEMDS_OWN_CODES
+            if is_early or shown["Result"] == "resources":
+                problem = f"{unit} could not start last time ({shown['Result']}, status {code})"
+                fix = f"See `journalctl -u {unit}`; once mended, `systemctl reset-failed {unit}`."
+                yield Finding(problem, fix, name)
+
+
+def _in_alerts(layout: Layout, config: Config) -> Iterator[Finding]:
+    alerts = config.alerts
+    if not (layout.is_live and is_root()):
+        return
+    sends_mail = alerts.mail_to or any(source.mail_to for source in config.sources.values())
+    for program in (*alerts.command[:1], *([alerts.sendmail] if sends_mail else [])):
+        if not shutil.which(program):
+            yield Finding(
+                f"alerts need {program}, which is missing", "Install it, or name another."
+            )
+    for file in filter(None, (alerts.webhook_url_file, alerts.heartbeat_url_file)):
+        try:
+            read_url(None, file)
+        except Undelivered as error:
+            yield Finding(str(error), "Put the URL in it, alone, with mode 600.")

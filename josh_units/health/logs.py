@@ -1,0 +1,32 @@
+"""Where a source's output is: in the journal, or failing that in the tails kept with its runs."""
+
+import grp
+import os
+from sqlite3 import Row
+
+from josh_units import layout as paths
+from josh_units.accounts import is_root
+from josh_units.layout import Layout
+from josh_units.processes import pid_of
+from josh_units.store.ticks import moment
+from josh_units.times import MINUTE
+from josh_units.units import systemctl
+
+JOURNAL_GROUPS = ("systemd-journal", "adm")
+
+
+def can_read_journal(layout: Layout) -> bool:
+    ours = {os.getegid(), *os.getgroups()}
+    is_member = any(g.gr_gid in ours and g.gr_name in JOURNAL_GROUPS for g in grp.getgrall())
+    return systemctl.is_running(layout) and (is_root() or is_member)
+
+
+def journal_matches(name: str, run: Row | None) -> list[str]:
+    """A run is found by its runner's pid: the journal drops the invocation id from last lines."""
+    matches = [f"--identifier={paths.log_name(name)}"]
+    if run is None:
+        return matches
+    matches.append(f"--since=@{max(int(moment(run['started_at'])) - 1, 0)}")
+    if run["finished_at"]:
+        matches.append(f"--until=@{int(moment(run['finished_at'])) + MINUTE}")
+    return [*matches, f"_PID={pid_of(run['process']) or 0}"]

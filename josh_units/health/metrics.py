@@ -1,0 +1,82 @@
+"""Health as Prometheus text. Times are Unix times: an age would stand still in a stale file."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from josh_units.health.observe import Snapshot
+from josh_units.source import MODES
+from josh_units.store.health import STATES, Health
+from josh_units.store.ticks import moment
+
+Sample = tuple[dict[str, str], float]
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    help: str
+    samples: list[Sample]
+
+
+def metrics(snapshot: Snapshot) -> list[Metric]:
+    rows = sorted(snapshot.rows)
+
+    def each(name: str, meaning: str, value: Callable[[Health], float | None]) -> Metric:
+        values = ((row.source, value(row)) for row in rows)
+        samples = [({"source": source}, v) for source, v in values if v is not None]
+        return Metric(f"josh_units_{name}", meaning, samples)
+
+    def one_of(label: str, choices: tuple[str, ...], chosen: Callable[[Health], str]) -> Metric:
+        samples: list[Sample] = [
+            ({"source": row.source, label: choice}, chosen(row) == choice)
+            for row in rows
+            for choice in choices
+        ]
+        return Metric(f"josh_units_source_{label}", f"1 for the {label} that it is in.", samples)
+
+    return [
+        Metric(
+            "josh_units_observed_timestamp_seconds", "When this was read.", [({}, snapshot.now)]
+        ),
+        one_of("state", STATES, lambda row: row.state),
+        one_of("mode", MODES, lambda row: row.schedule_mode),
+        each("source_healthy", "0 if it is to be alerted on.", lambda r: not r.needs_attention),
+        each("consecutive_failures", "Failed runs since the last success.", lambda r: r.failures),
+        each(
+            "last_run_timestamp_seconds", "When its last run began.", lambda r: _time(r.last_run_at)
+        ),
+        each(
+            "last_success_timestamp_seconds",
+            "When its last successful run ended.",
+            lambda row: _time(row.last_success_at),
+        ),
+        each(
+            "last_run_duration_seconds",
+            "How long its last finished run took.",
+            lambda row: row.last_duration_seconds,
+        ),
+        each("next_fire_timestamp_seconds", "Its next tick.", snapshot.next_fire),
+        each(
+            "deadline_timestamp_seconds",
+            "When it turns late unless a run begins.",
+            lambda row: _time(row.deadline_at),
+        ),
+    ]
+
+
+def exposition(snapshot: Snapshot) -> str:
+    return "".join(line + "\n" for metric in metrics(snapshot) for line in _lines(metric))
+
+
+def _lines(metric: Metric) -> Iterator[str]:
+    yield f"# HELP {metric.name} {metric.help}"
+    yield f"# TYPE {metric.name} gauge"
+    for labels, value in metric.samples:
+        # No label needs escaping: each is a source's name or a word of ours.
+        inside = ",".join(f'{name}="{text}"' for name, text in labels.items())
+        number = f"{value:.3f}".removesuffix(".000")
+        yield f"{metric.name}{{{inside}}} {number}" if inside else f"{metric.name} {number}"
+
+
+def _time(stored: str | None) -> float | None:
+    return moment(stored) or None

@@ -1,0 +1,47 @@
+"""Health as a Nagios plugin's verdict. Pure."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from josh_units.store.health import STATES, UNHEALTHY, Health
+from josh_units.wording import counted, some_of
+
+OK, WARNING, CRITICAL, UNKNOWN = range(4)
+
+_LABELS = ("OK", "WARNING", "CRITICAL", "UNKNOWN")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    code: int
+    summary: str
+    counts: dict[str, int]
+
+    @property
+    def label(self) -> str:
+        return _LABELS[self.code]
+
+    @property
+    def line(self) -> str:
+        text = f"JOSH-UNITS {self.label} - {' '.join(self.summary.replace('|', '/').split())}"
+        data = " ".join(f"{name.replace('-', '_')}={n};;;0" for name, n in self.counts.items())
+        return f"{text} | {data}" if data else text
+
+
+def verdict(rows: list[Health], drift: Iterable[str] = ()) -> Verdict:
+    troubled = [row for row in rows if row.state in UNHEALTHY]
+    states = Counter(row.state for row in rows)
+    counts = {"sources": len(rows), "unhealthy": len(troubled), **{s: states[s] for s in STATES}}
+    summary = f"{counted(len(rows), 'source')} healthy"
+    if troubled:
+        named = some_of([f"{row.source} {row.state}" for row in troubled], 5)
+        summary = f"{len(troubled)} of {counted(len(rows), 'source')} unhealthy: {named}"
+    causes = list(drift)
+    code = max([WARNING if causes else OK, *map(_severity, troubled)])
+    return Verdict(code, "; ".join([summary, *causes]), counts)
+
+
+def _severity(row: Health) -> int:
+    is_mild = row.is_tolerated or row.state in ("blocked", "paused-too-long")
+    return WARNING if is_mild else CRITICAL

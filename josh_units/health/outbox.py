@@ -1,0 +1,37 @@
+"""What has been told, and what is still to be delivered.
+
+It is root's own file, not a table: no job can forge or drop an alert, and a damaged database can
+itself be alerted on.
+"""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from josh_units import files
+from josh_units.health.events import Event
+
+
+@dataclass
+class Outbox:
+    states: dict[str, str] = field(default_factory=dict)
+    pending: list[tuple[str, Event]] = field(
+        default_factory=list
+    )  # channel and event, oldest first
+
+    @classmethod
+    def read(cls, path: str) -> "Outbox":
+        try:
+            values = json.loads(Path(path).read_bytes())
+            pending = [(channel, Event(**event)) for channel, event in values["pending"]]
+            return cls(values["states"], pending)
+        except FileNotFoundError:
+            return cls()
+        except (ValueError, KeyError, TypeError):
+            Path(path).rename(f"{path}.damaged")  # so whatever is still unhealthy is told again
+            return cls()
+
+    def write(self, path: str) -> None:
+        pending = [(channel, asdict(event)) for channel, event in self.pending]
+        values = {"format": 1, "states": self.states, "pending": pending}
+        files.write_atomically(path, json.dumps(values), 0o600)

@@ -1,0 +1,128 @@
+"""`why`: what became of a source's last tick, and what to do next."""
+
+import re
+from dataclasses import dataclass
+from sqlite3 import Row
+
+from josh_units import layout as paths
+from josh_units.config.loader import as_installed
+from josh_units.health import doctor
+from josh_units.health.observe import observe
+from josh_units.health.reasons import full_reason
+from josh_units.layout import Layout
+from josh_units.runner.accounting import SKIP_CAUSES
+from josh_units.settings import Installed
+from josh_units.source import Source
+from josh_units.store import runs, ticks
+from josh_units.store.connection import Database
+from josh_units.store.health import Health
+from josh_units.times import stamp
+
+
+@dataclass(frozen=True)
+class Explanation:
+    source: str
+    state: str
+    reason: str
+    last_tick: str | None
+    what_became_of_it: str | None
+    last_run: str | None
+    output: str | None
+    next_fire_time: str | None
+    next_steps: list[str]
+
+
+def explain(layout: Layout, name: str) -> Explanation:
+    snapshot = observe(layout, name)
+    [row], installed = snapshot.rows, snapshot.sources[name]
+    schedule = installed.source.timer_schedule
+    tick = schedule.latest(snapshot.now) if schedule else None
+    with Database(layout, snapshot.host.database) as db:
+        recent = runs.recent(db, name, 50)
+        skip = ticks.skip_of(db, name, tick) if tick else None
+    ended = next((run for run in recent if run["status"] != "running"), None)
+    steps = _next_steps(row, installed, ended)
+    if row.state in ("late", "misconfigured", "failed", "new"):
+        config = as_installed(layout, snapshot.sources)
+        findings = doctor.on_this_host(layout, config, snapshot.sources)
+        steps = [f"{finding.problem}. {finding.fix}" for finding in findings] + steps
+    return Explanation(
+        name,
+        row.state,
+        full_reason(row, snapshot.now),
+        last_tick=schedule.iso(tick) if schedule and tick else None,
+        what_became_of_it=_fate(tick, installed, row, recent, skip, snapshot.now) if tick else None,
+        last_run=_run_in_words(recent[0]) if recent else None,
+        output=ended["output"] if ended else None,
+        next_fire_time=snapshot.next_fire_time(row),
+        next_steps=steps,
+    )
+
+
+def _fate(
+    tick: int, installed: Installed, row: Health, recent: list[Row], skip: Row | None, now: float
+) -> str:
+    source = installed.source
+    for run in recent:
+        if run["scheduled_for"] == stamp(tick):
+            return f"it became run {run['id']} ({run['status']})"
+    if skip:
+        text = f"skipped as {skip['reason']}: {SKIP_CAUSES[skip['reason']]}"
+        return f"{text}: {skip['detail']}" if skip["detail"] else text
+    if tick <= installed.since or (row.state == "new" and tick < ticks.moment(row.next_due_at)):
+        return "it came before this schedule was installed"
+    if row.waiting_for:
+        return f"it is waiting for {row.waiting_for}"
+    if row.last_status == "running":
+        return f"it fell within run {row.last_run_id}, and will be recorded as a skip"
+    if now < tick + source.randomized_delay + 5:
+        return "it is within its random delay"
+    return "the runner has left no record of it: the timer did not fire, or the unit did not start"
+
+
+def _run_in_words(run: Row) -> str:
+    who = run["triggered_by"] + (f" by {run['actor']}" if run["actor"] else "")
+    text = f"{run['id']}, {run['mode']}, {who}, {run['started_at']}: {run['status']}"
+    return f"{text}, {run['error']}" if run["error"] else text
+
+
+def _next_steps(row: Health, installed: Installed, ended: Row | None) -> list[str]:
+    name, source = row.source, installed.source
+    run_now = f"`josh-units run {name}` runs it now."
+    match row.state:
+        case "misconfigured":
+            return [doctor.mode_mismatch(row, installed).fix]
+        case "paused" | "paused-too-long":
+            return [f"`josh-units resume {name}` ends the pause."]
+        case "failed" if ended:
+            return [_remedy(source, ended), run_now]
+        case "running":
+            return [f"`josh-units logs {name} -f` follows it; `josh-units stop {name}` ends it."]
+        case "blocked":
+            return [f"Ask `josh-units why {other}`." for other in source.depends_on]
+        case "late" if row.schedule_mode == "on-demand":
+            return [f"Check whatever should call `josh-units trigger {name}`."]
+        case "late" if row.last_skip_reason == "lock_held":
+            return [f"Another run was in the way of its tick. {run_now}"]
+        case "late":
+            return [
+                f"See `journalctl -u {paths.service_unit(name)}`. If the host was down, a longer "
+                "grace or catch_up = true would make up for such a tick.",
+                run_now,
+            ]
+        case "new":
+            return [f"It has not been due yet. {run_now}"]
+    return ["Nothing to do."]
+
+
+def _remedy(source: Source, run: Row) -> str:
+    said = f"{run['error']}\n{run['output']}"
+    if source.sandbox and re.search(r"Read-only file system|readonly database|EROFS", said):
+        return 'The sandbox lets it write only its own folder. Add the path to writable = ["..."].'
+    if "Permission denied" in said:
+        return f"It runs as {source.user}. Give that user access, or set user."
+    if run["status"] == "timeout":
+        return "Raise timeout, or find out what it was waiting for."
+    if "oom-kill" in said:
+        return "Give it more memory; see MemoryMax in its service table."
+    return f"Read `josh-units logs {source.name} --run {run['id']}`, and mend the cause."

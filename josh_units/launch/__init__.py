@@ -1,0 +1,1 @@
+"""Every start that is not a timer's: by hand, by a trigger, and after a boot."""

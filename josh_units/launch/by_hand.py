@@ -1,0 +1,81 @@
+"""`run` and `backfill`: start the runner, wait, and read the outcome from the database."""
+
+import os
+from dataclasses import dataclass, fields
+from sqlite3 import Row
+
+from josh_units import layout as paths
+from josh_units import settings
+from josh_units.accounts import find_user, is_root, require_root
+from josh_units.errors import JoshUnitsError, LockHeld
+from josh_units.launch import foreground, through_systemd
+from josh_units.launch.output import Output
+from josh_units.layout import Layout
+from josh_units.runner.aftermath import holder
+from josh_units.runner.request import Request
+from josh_units.settings import Installed
+from josh_units.store import runs
+from josh_units.store.connection import Database
+from josh_units.units import systemctl
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """A row of `ingestion_runs`. With the status `skipped` there is none, and `error` says why."""
+
+    source: str
+    status: str
+    id: int | None = None
+    mode: str | None = None
+    triggered_by: str | None = None
+    actor: str | None = None
+    started_at: str | None = None
+    finished_at: str | None = None
+    exit_code: int | None = None
+    error: str | None = None
+    items_discovered: int | None = None
+    items_failed: int | None = None
+    records_loaded: int | None = None
+
+    @classmethod
+    def of(cls, row: Row) -> "RunResult":
+        return cls(**{field.name: row[field.name] for field in fields(cls)})
+
+
+def run(
+    layout: Layout, name: str, request: Request, output: Output, *, detach: bool = False
+) -> RunResult:
+    """Detached, it returns as soon as the run is on record or is waiting for a dependency."""
+    installed = settings.read_source(layout, name)
+    instance = f"{'backfill' if request.mode == 'backfill' else 'run'}-{os.urandom(4).hex()}"
+    with Database(layout, installed.database) as db:
+        last_id = runs.last_id(db)
+
+    def find_row() -> Row | None:
+        with Database(layout, installed.database) as db:
+            return runs.of_instance(db, name, instance, last_id)
+
+    start = _launcher(layout, installed)
+    is_under_way = (lambda: find_row() is not None) if detach else None
+    exit_code = start(layout, installed, instance, request, output, is_under_way)
+    if row := find_row():
+        return RunResult.of(row)
+    if exit_code is None:
+        return RunResult(name, "running")
+    if exit_code == LockHeld.exit_code:
+        with Database(layout, installed.database) as db:
+            return RunResult(name, "skipped", error=f"LockHeld: {holder(db, name)}")
+    raise JoshUnitsError(
+        f"{name} did not start",
+        f"See `josh-units doctor` and `journalctl -t {paths.log_name(name)}`.",
+    )
+
+
+def _launcher(layout: Layout, installed: Installed) -> foreground.Launcher:
+    user = find_user(installed.source.user)
+    is_its_user = user is not None and user.pw_uid == os.geteuid() and not is_root()
+    if not layout.is_live or is_its_user:
+        return foreground.launch
+    require_root("run")
+    systemctl.require_running(layout)
+    return through_systemd.launch

@@ -1,0 +1,55 @@
+"""Showing a unit's output, and on a terminal its progress, while it runs."""
+
+import os
+import time
+from contextlib import suppress
+
+from josh_units.launch.output import Output
+from josh_units.status_line import StatusLine
+from josh_units.times import duration_text
+from josh_units.units import journalctl, systemctl
+
+
+class Follower:
+    """It polls from a cursor, since `journalctl -f` cannot say when it has shown all."""
+
+    def __init__(self, unit: str, output: Output) -> None:
+        self._unit, self._output = unit, output
+        self._began = time.time()
+        self._position = f"--since=@{int(self._began) - 1}"
+        self._line = StatusLine()
+        self._has_shown = False
+
+    def catch_up(self) -> None:
+        if self._output.runner is None:
+            return
+        self._show_entries(f"_SYSTEMD_UNIT={self._unit}")
+        if self._line.is_visible:
+            status = systemctl.show(self._unit, "StatusText").get("StatusText") or "Starting"
+            self._line.show(f"[{duration_text(time.time() - self._began)}] {status}")
+
+    def finish(self, complaint: bytes | None) -> None:
+        """`complaint` is what systemctl said, if the unit failed."""
+        if self._output.runner is None:
+            return
+        journalctl.wait_until_written()
+        self._show_entries(f"_SYSTEMD_UNIT={self._unit}")
+        self._line.clear()
+        if complaint is not None and not self._has_shown:
+            self._show_entries(f"UNIT={self._unit}", "--priority=warning")
+            if not self._has_shown:
+                self._write(self._output.runner, complaint)
+
+    def _show_entries(self, *matches: str) -> None:
+        for entry in journalctl.entries([self._position, *matches]):
+            self._position = f"--after-cursor={entry.cursor}"
+            descriptor = self._output.job if entry.is_from_job else self._output.runner
+            if entry.is_from_job or not entry.message.startswith(b"LockHeld"):  # the caller says so
+                self._write(descriptor, entry.message + b"\n")
+
+    def _write(self, descriptor: int | None, data: bytes) -> None:
+        self._has_shown = True
+        self._line.clear()
+        with suppress(BrokenPipeError):
+            while descriptor and data:
+                data = data[os.write(descriptor, data) :]

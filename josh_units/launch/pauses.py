@@ -1,0 +1,40 @@
+"""Pausing and resuming sources, all or none."""
+
+from josh_units import doorbell
+from josh_units import layout as paths
+from josh_units.health.observe import observe
+from josh_units.layout import Layout
+from josh_units.source import Source
+from josh_units.store import modes, triggers
+from josh_units.store.connection import Database, transaction
+
+
+def pause(
+    layout: Layout, names: list[str] | None, actor: str, reason: str | None, until: float | None
+) -> list[Source]:
+    """None stands for all. That leaves an earlier pause as it is, with its reason and its end."""
+    snapshot = observe(layout, *names or ())
+    chosen = [row.source for row in snapshot.rows if names or row.schedule_mode != "paused"]
+    with Database(layout, snapshot.host.database) as db, transaction(db):
+        for name in chosen:
+            modes.pause(db, name, actor, reason, until)
+    return [snapshot.sources[name].source for name in sorted(chosen)]
+
+
+def resume(layout: Layout, names: list[str] | None) -> list[str]:
+    """A named source whose mode was changed by hand goes back to its declared one."""
+    snapshot = observe(layout, *names or ())
+    declared = {name: entry.source.unpaused_mode for name, entry in snapshot.sources.items()}
+    chosen = sorted(
+        row.source
+        for row in snapshot.rows
+        if row.schedule_mode == "paused" or (names and row.schedule_mode != declared[row.source])
+    )
+    with Database(layout, snapshot.host.database) as db:
+        with transaction(db):
+            for name in chosen:
+                modes.resume(db, name, declared[name])
+        if triggers.pending(db):
+            doorbell.ring(layout.at(paths.TRIGGER_BELL))
+    observe(layout, *names or ())  # which sets each one's next deadline
+    return chosen

@@ -1,0 +1,62 @@
+"""`stop`: end a source's run now, and wait until it has gone."""
+
+import os
+import signal
+import time
+from contextlib import suppress
+
+from josh_units import layout as paths
+from josh_units import settings
+from josh_units.accounts import require_root
+from josh_units.errors import JoshUnitsError
+from josh_units.launch.through_systemd import end_unit
+from josh_units.layout import Layout
+from josh_units.processes import has_ended, pid_of
+from josh_units.store import runs, ticks
+from josh_units.store.connection import Database
+from josh_units.units import systemctl
+
+_PATIENCE = 35
+
+
+def stop(layout: Layout, name: str) -> bool:
+    """False if nothing was running."""
+    if layout.is_live:
+        require_root("stop")
+    patterns = (paths.service_unit(name), paths.instance_unit(name, "*"))
+    # A source that was removed in mid-run has units left, but no settings.
+    is_safe_pattern = not set(name) & set("*?[") and not paths.is_reserved(name)
+    has_units = is_safe_pattern and systemctl.is_running(layout)
+    if units := systemctl.busy_units(*patterns) if has_units else []:
+        for unit in units:
+            end_unit(unit, at_once=True)
+        systemctl.attempt("stop", *units)
+        return True
+    return _stop_foreground_runner(layout, name)
+
+
+def _stop_foreground_runner(layout: Layout, name: str) -> bool:
+    with Database(layout, settings.read_source(layout, name).database) as db:
+        identities = [run["process"] for run in runs.running(db, name)]
+        identities.append(ticks.waiting_processes(db).get(name))
+    lock = layout.at(paths.lock_file(settings.read_host(layout).lock_dir, name))
+    for identity in identities:
+        # Jobs can write the database, so only a process that has the lock open is believed.
+        if (pid := pid_of(identity)) and not has_ended(identity) and _has_open(pid, lock):
+            os.kill(pid, signal.SIGINT)
+            limit = time.monotonic() + _PATIENCE
+            while not has_ended(identity):
+                if time.monotonic() > limit:
+                    raise JoshUnitsError(f"the runner of {name} does not end", f"Its pid is {pid}.")
+                time.sleep(0.05)
+            return True
+    return False
+
+
+def _has_open(pid: int, path: str) -> bool:
+    with suppress(OSError):
+        for descriptor in os.scandir(f"/proc/{pid}/fd"):
+            with suppress(OSError):
+                if os.path.samefile(descriptor, path):
+                    return True
+    return False

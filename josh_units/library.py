@@ -1,0 +1,50 @@
+"""The library face: the same sources, lock and rows as the command line."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from josh_units.accounts import caller
+from josh_units.config import values
+from josh_units.config.loader import current_sources
+from josh_units.errors import BadInput, JoshUnitsError
+from josh_units.launch import by_hand
+from josh_units.launch.by_hand import RunResult
+from josh_units.launch.output import Output
+from josh_units.layout import CONFIG_VARIABLE, ROOT_VARIABLE, Layout, layout_under
+from josh_units.runner.request import Request
+from josh_units.source import Source
+
+__all__ = ["JoshUnitsError", "RunResult", "Source", "discover_sources", "run_source"]
+
+
+def discover_sources(
+    config: str | Path | None = None, *, root: str | Path | None = None
+) -> list[Source]:
+    """The sources of `config`, discovered ones included; without it, the installed ones."""
+    named = config or os.environ.get(CONFIG_VARIABLE)
+    return list(current_sources(_layout(root), named).sources.values())
+
+
+def run_source(
+    source: Source | str,
+    mode: str = "incremental",
+    triggered_by: str = "manual",
+    *,
+    args: Sequence[str] = (),
+    root: str | Path | None = None,
+) -> RunResult:
+    """Run an installed source once, and wait for it. A held lock gives the status `skipped`."""
+    mode = values.choice(mode, ("incremental", "backfill"))
+    triggered_by = values.choice(triggered_by, ("manual", "external", "scheduler"))
+    if mode == "backfill" and triggered_by == "scheduler":
+        raise BadInput("the scheduler only ever runs incremental", 'Use triggered_by="manual".')
+    if isinstance(args, str) or (args and mode != "backfill"):
+        raise BadInput("args is a list, for a backfill", 'Pass mode="backfill", args=["..."].')
+    name = source if isinstance(source, str) else source.name
+    request = Request(mode, triggered_by, caller(), tuple(map(values.argument, args)))
+    return by_hand.run(_layout(root), name, request, Output())
+
+
+def _layout(root: str | Path | None) -> Layout:
+    return layout_under(str(root or os.environ.get(ROOT_VARIABLE, "")))
