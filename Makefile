@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q
+
+.PHONY: demo test lint unit live deb sweep bench clean
+
+demo: .venv/runtime
+	@examples/demo $(BIN)
+
+test: lint unit live
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+unit: .venv/dev
+	$(PYTEST) -n 2 --ignore tests/live
+
+# Most live tests wait for a minute to turn, so many hosts share two cores well. A few load the
+# machine, and would upset the others' timing.
+live: .venv/dev
+	$(PYTEST) tests/live -m 'not alone' -n 10 --dist loadgroup
+	$(PYTEST) tests/live -m alone
+
+deb:
+	@packaging/build-deb
+
+sweep: .venv/dev
+	$(BIN)/python -m tests.schedule.sweep
+
+bench: .venv/dev
+	$(BIN)/python -m benchmarks
+
+clean:
+	rm -rf .venv .demo dist build *.egg-info .*_cache .hypothesis
+
+.venv/runtime: pyproject.toml
+	$(PYTHON) -m venv .venv || { packaging/apt-get install python3-venv && $(PYTHON) -m venv .venv; }
+	$(BIN)/pip install --quiet --no-cache-dir --editable .
+	touch $@
+
+.venv/dev: .venv/runtime
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@

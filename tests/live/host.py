@@ -1,0 +1,178 @@
+"""A throwaway Debian host with systemd as PID 1, no network, and this machine's clock."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import textwrap
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+from tests.live import images
+from tests.needs import need_program, need_root, wait_for
+
+DATABASE = "/var/lib/josh-units/db/state.db"
+
+_ENVIRONMENT = ["PATH=/usr/local/bin:/usr/sbin:/usr/bin", "HOME=/root", "LANG=C.UTF-8"]
+_CGROUPS = Path("/sys/fs/cgroup")
+
+
+class Host:
+    """`with Host("bookworm") as host:` boots it, and afterwards throws its disk away."""
+
+    def __init__(self, suite):
+        need_root()
+        self.suite = suite
+        self.name = f"josh-{uuid.uuid4().hex[:8]}"
+        self._folder = images.CACHE / "hosts" / self.name
+        self.root = self._folder / "root"
+        self._nspawn = None
+
+    def __enter__(self):
+        need_program("systemd-nspawn", "systemd-container")
+        layers = {"lowerdir": images.image(self.suite)}
+        layers |= {name: self._folder / name for name in ("upperdir", "workdir")}
+        for folder in (self.root, layers["upperdir"], layers["workdir"]):
+            folder.mkdir(parents=True)
+        options = ",".join(f"{name}={path}" for name, path in layers.items())
+        subprocess.run(["mount", "-t", "overlay", "-o", options, "overlay", self.root], check=True)
+        try:
+            self.boot()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.cut_power()
+        subprocess.run(["umount", "--recursive", self.root], check=True)
+        shutil.rmtree(self._folder)
+
+    def boot(self):
+        command = ["systemd-nspawn", "--quiet", "--boot", f"--directory={self.root}"]
+        command += [f"--machine={self.name}", "--register=no", "--private-network"]
+        command += ["--drop-capability=CAP_SYS_TIME", "--console=passive", "--link-journal=no"]
+        command += ["--timezone=off"]
+        if cgroups := self._own_cgroups():
+            enter = "".join(f"mkdir -p {c} && echo $$ > {c}/cgroup.procs && " for c in cgroups)
+            command = ["sh", "-c", enter + 'exec "$@" --keep-unit', "sh", *command]
+        with open(self._folder / "log", "w") as log:
+            self._nspawn = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+            )
+        wait_for(self._is_up, 120)
+
+    def cut_power(self):
+        if pid := self.init_pid():
+            os.kill(pid, signal.SIGKILL)
+        self._wait_until_off()
+
+    def shut_down(self):
+        self.run("systemctl poweroff", check=False)
+        self._wait_until_off()
+
+    def init_pid(self):
+        if self._nspawn is None or self._nspawn.poll() is not None:
+            return None
+        found = subprocess.run(
+            ["pgrep", "-xP", str(self._nspawn.pid), "systemd"], capture_output=True
+        )
+        return int(found.stdout or 0)
+
+    def argv(self, command, user=None):
+        """The command line that runs a shell command, or an argv, inside."""
+        inner = ["bash", "-c", command] if isinstance(command, str) else command
+        switch = ["setpriv", f"--reuid={user}", f"--regid={user}", "--init-groups"] if user else []
+        return [
+            "nsenter",
+            f"--target={self.init_pid()}",
+            "--all",
+            "env",
+            "-i",
+            *_ENVIRONMENT,
+            *switch,
+            *inner,
+        ]
+
+    def run(self, command, *, user=None, check=True, input=None, timeout=180):
+        done = subprocess.run(
+            self.argv(command, user),
+            input=input or "",
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=timeout,
+        )
+        assert not (check and done.returncode), (
+            f"{command}: {done.returncode}\n{done.stdout}{done.stderr}"
+        )
+        return done
+
+    def out(self, command, **options):
+        return self.run(command, **options).stdout.strip()
+
+    def json(self, command, **options):
+        return json.loads(self.out(command, **options))
+
+    def path(self, inner):
+        """Not for /run and /tmp, which are mounted inside."""
+        return self.root / inner.lstrip("/")
+
+    def write(self, inner, text, mode=0o644):
+        self.path(inner).parent.mkdir(parents=True, exist_ok=True)
+        self.path(inner).write_text(textwrap.dedent(text).lstrip("\n"))
+        self.path(inner).chmod(mode)
+
+    def apt_get(self, *arguments):
+        images.apt_get(self.root, *arguments)
+
+    def install_package(self, deb=None):
+        deb = deb or images.package()
+        shutil.copy(deb, self.path("/root"))
+        return self.run(f"DEBIAN_FRONTEND=noninteractive apt-get -qq -y install /root/{deb.name}")
+
+    def configure(self, text):
+        """Write the configuration and install it. Gives what `install --json` says."""
+        self.write("/etc/josh-units/config.toml", text)
+        return self.json("josh-units install --json")
+
+    def sql(self, query):
+        command = ["sqlite3", "-json", "-cmd", ".timeout 60000", DATABASE, query]
+        return json.loads(self.out(command, user="_josh-units") or "[]")
+
+    def runs(self, source, where="1"):
+        return self.sql(
+            f"SELECT * FROM ingestion_runs WHERE source = '{source}' AND {where} ORDER BY id"
+        )
+
+    def skips(self, source):
+        return self.sql(f"SELECT * FROM ingestion_skips WHERE source = '{source}' ORDER BY id")
+
+    def journal(self, *arguments):
+        self.run("journalctl --sync")
+        return self.out(["journalctl", "--quiet", "--output=cat", *arguments])
+
+    def show(self, unit, name):
+        return self.out(["systemctl", "show", "--value", f"--property={name}", unit])
+
+    def _is_up(self):
+        assert self._nspawn.poll() is None, (self._folder / "log").read_text()
+        state = self.init_pid() and self.out("systemctl is-system-running", check=False)
+        return state in ("running", "degraded")
+
+    def _wait_until_off(self):
+        if self._nspawn:
+            self._nspawn.wait(120)
+        for cgroup in self._own_cgroups():
+            for folder, _, _ in os.walk(cgroup, topdown=False):
+                with suppress(OSError):
+                    os.rmdir(folder)
+
+    def _own_cgroups(self):
+        """Two hosts must not share their units' cgroups. Where systemd runs, it sees to that."""
+        if Path("/run/systemd/system").is_dir():
+            return []
+        trees = (_CGROUPS, _CGROUPS / "systemd", _CGROUPS / "unified")
+        return [tree / self.name for tree in trees if (tree / "cgroup.procs").exists()]

@@ -1,0 +1,79 @@
+"""Debian root file systems with the package's dependencies, and the package itself. Both cached."""
+
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from tests.needs import PROJECT, need_program, one_at_a_time
+
+CACHE = Path(os.environ.get("JOSH_UNITS_TEST_CACHE", "/var/cache/josh-units-tests"))
+SUITES = ("bookworm", "trixie")  # systemd 252 and 257
+
+_PACKAGES = (
+    *("systemd", "systemd-sysv", "dbus", "tzdata", "procps", "sudo", "sqlite3", "curl"),
+    *("ca-certificates", "python3", "python3-venv", "python3-croniter", "python3-flask"),
+    *("python3-jinja2", "python3-sdnotify", "python3-typer", "python3-waitress", "sqlite-utils"),
+)
+_PACKAGED = ("josh_units", "debian", "packaging", "docs", "pyproject.toml", "README.md")
+
+
+def image(suite):
+    folder = CACHE / f"{suite}-{_digest(_PACKAGES)}"
+    with one_at_a_time(suite):
+        if not folder.exists():
+            _bootstrap(suite, folder)
+    return folder
+
+
+def apt_get(root, *arguments):
+    """In that root, but on this machine's network: a booted host has none."""
+    _run("chroot", root, "apt-get", "-qq", "-y", "--no-install-recommends", *arguments)
+
+
+def package():
+    """The .deb of the working tree as it is now."""
+    files = [file for name in _PACKAGED for file in [PROJECT / name, *(PROJECT / name).rglob("*")]]
+    sources = sorted(f for f in files if f.is_file() and "__pycache__" not in f.parts)
+    folder = CACHE / "packages" / _digest([(f.name, f.read_bytes()) for f in sources])
+    with one_at_a_time("apt"):
+        if not list(folder.glob("*.deb")):
+            _run(PROJECT / "packaging/build-deb", folder)
+    return next(folder.glob("*.deb"))
+
+
+def _bootstrap(suite, folder):
+    draft = folder.with_suffix(".draft")
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir(parents=True)
+    _run(need_program("debootstrap", "debootstrap"), "--variant=minbase", suite, draft, *_mirror())
+    (draft / "etc/hosts").write_text("127.0.0.1 localhost\n")
+    (draft / "etc/dpkg/dpkg.cfg.d/throwaway").write_text("force-unsafe-io\n")
+    apt_get(draft, "update")
+    apt_get(draft, "install", *_PACKAGES)
+    apt_get(draft, "clean")
+    draft.rename(folder)
+
+
+def _mirror():
+    """This machine's, if it has one for Debian; otherwise debootstrap picks."""
+    for file in (Path("/etc/apt/sources.list.d/debian.sources"), Path("/etc/apt/sources.list")):
+        if file.exists() and (
+            found := re.search(r"^[^#]*?(http\S+/debian)\s", file.read_text(), re.M)
+        ):
+            return [found[1]]
+    return []
+
+
+def _digest(value):
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:10]
+
+
+def _run(*command):
+    environment = {**os.environ, "DEBIAN_FRONTEND": "noninteractive", "LC_ALL": "C.UTF-8"}
+    environment["PATH"] = "/usr/sbin:/usr/bin:/sbin:/bin"
+    environment.pop("TMPDIR", None)
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, f"{command} failed:\n{done.stdout[-3000:]}{done.stderr[-3000:]}"

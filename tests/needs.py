@@ -1,0 +1,55 @@
+"""What a test needs of the machine. On a laptop a lack is a skip; in CI it is a failure."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+PROJECT = Path(__file__).parent.parent
+
+
+def lacking(reason):
+    if os.environ.get("CI") == "true":
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason)
+
+
+def need_root():
+    if os.geteuid() != 0:
+        lacking("it needs root")
+
+
+def need_program(program, package):
+    """Gives its path, installing Debian's package if we are root."""
+
+    def find():
+        return shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
+
+    if not find() and os.geteuid() == 0 and shutil.which("apt-get"):
+        with one_at_a_time("apt"):
+            if not find():
+                subprocess.run([PROJECT / "packaging/apt-get", "install", package], check=True)
+    return find() or lacking(f"it needs {program}, from the package {package}")
+
+
+@contextmanager
+def one_at_a_time(what):
+    """Across the processes of one test run, and of any other."""
+    with open(f"{tempfile.gettempdir()}/josh-units-tests-{os.geteuid()}-{what}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def wait_for(condition, seconds=60, every=0.2):
+    """Gives the first true value of the condition."""
+    limit = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < limit, f"still not true after {seconds}s"
+        time.sleep(every)
+    return value

@@ -1,0 +1,88 @@
+"""An installation under `--root`, driven through the real command line."""
+
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+import textwrap
+from contextlib import closing
+from pathlib import Path
+
+from josh_units.layout import DATABASE, UNIT_DIR, Layout
+from tests.needs import wait_for
+
+COMMAND = str(Path(sys.executable).with_name("josh-units"))
+
+
+class Site:
+    def __init__(self, folder):
+        self.folder = folder
+        self.root = folder / "root"
+        self.config = folder / "config.toml"
+        self.layout = Layout(str(self.root))
+        self.database = self.path(DATABASE)
+        self.units = self.path(UNIT_DIR)
+
+    def path(self, inner):
+        return self.root / inner.lstrip("/")
+
+    def write(self, name, text):
+        file = self.folder / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(textwrap.dedent(text).lstrip("\n"))
+        return file
+
+    def install(self, text=None):
+        if text is not None:
+            self.write("config.toml", text)
+        return self.json("install", "--config", self.config)
+
+    def refusal(self, text, code=2):
+        """What `install` says against this configuration."""
+        self.write("config.toml", text)
+        return self.cli("install", "--config", self.config, code=code).stderr
+
+    def argv(self, verb, *arguments):
+        return [COMMAND, verb, "--root", str(self.root), *map(str, arguments)]
+
+    def cli(self, verb, *arguments, code=0, env=None, input=""):
+        """`code` is the exit code that it must have, or None for any."""
+        done = subprocess.run(
+            self.argv(verb, *arguments),
+            input=input,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            env={**os.environ, **(env or {})},
+            timeout=120,
+        )
+        assert code in (None, done.returncode), f"{done.returncode}\n{done.stdout}{done.stderr}"
+        assert "josh_units/cli/" not in done.stderr, done.stderr  # a traceback of ours
+        return done
+
+    def json(self, verb, *arguments, **options):
+        return json.loads(self.cli(verb, "--json", *arguments, **options).stdout)
+
+    def start(self, verb, name, *arguments):
+        """Start a run in the background, and wait until it is on record."""
+        pipe = subprocess.PIPE
+        process = subprocess.Popen(self.argv(verb, name, *arguments), stdout=pipe, stderr=pipe)
+        wait_for(lambda: self.runs(name, "status = 'running'"), every=0.05)
+        return process
+
+    def sql(self, query, *values):
+        with closing(sqlite3.connect(self.database, timeout=60, isolation_level=None)) as db:
+            db.row_factory = sqlite3.Row
+            return [dict(row) for row in db.execute(query, values)]
+
+    def runs(self, name, where="1"):
+        return self.sql(
+            f"SELECT * FROM ingestion_runs WHERE source = ? AND {where} ORDER BY id", name
+        )
+
+    def states(self):
+        return {row["source"]: row["state"] for row in self.json("status")}
+
+    def work(self, name):
+        return self.path(f"/var/lib/josh-units/work/{name}")
