@@ -58,10 +58,13 @@ class Supervisor:
 
     def _let_it_run(self, deadline: float) -> str | None:
         """Why it must be cut short, or None once it has ended by itself."""
-        signals, is_told = self._signals, self._job.reports is None
+        signals, is_told = self._signals, False
         while not self._has_exited():
             if signals.shutdown_at and not is_told:
-                signal_quietly(self._job.pid, signal.SIGUSR1)  # finish this reference, then stop
+                if self._job.reports is not None:
+                    signal_quietly(self._job.pid, signal.SIGUSR1)  # stop after this reference
+                if not signals.stop_at:
+                    self._journal.say(f"Asked to stop; the job has {_TIME_TO_FINISH}s to finish")
                 is_told = True
             limit, cause = min(
                 (deadline, "timeout"),

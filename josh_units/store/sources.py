@@ -5,6 +5,7 @@ from sqlite3 import Connection, Row
 
 from josh_units.source import Source
 from josh_units.store import ticks
+from josh_units.times import stamp
 
 Rows = dict[str, Row]
 
@@ -51,6 +52,15 @@ def start_schedule(db: Connection, source: Source, now: float) -> None:
     schedule = source.timer_schedule
     ticks.claim(db, source.name, now)
     ticks.set_next_due(db, source.name, schedule.next_after(now) if schedule else None)
+
+
+def follow_new_zone_rules(db: Connection, source: Source, now: float) -> None:
+    """The next tick may have moved. A deadline that has passed stands."""
+    if schedule := source.timer_schedule:
+        db.execute(
+            "UPDATE ingestion_sources SET next_due_at = ? WHERE name = ? AND next_due_at > ?",
+            [stamp(schedule.next_after(now)), source.name, stamp(now)],
+        )
 
 
 def remove(db: Connection, names: Collection[str]) -> None:

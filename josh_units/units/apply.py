@@ -127,6 +127,8 @@ def _update_rows(db: Connection, plan: Plan) -> None:
             if old and not is_rearmed:
                 _account_for_old_schedule(db, old, now)
             source_rows.start_schedule(db, new.source, now)
+        elif old.calendar != new.calendar:
+            source_rows.follow_new_zone_rules(db, new.source, now)
         if name not in present.rows_in_step:
             source_rows.update(db, new.source)
     source_rows.remove(db, source_rows.rows(db).keys() - plan.sources.keys())

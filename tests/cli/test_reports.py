@@ -1,0 +1,133 @@
+import os
+import pty
+import re
+import subprocess
+
+import pytest
+
+from josh_units.cli.main import VERBS
+from tests.health.helpers import DAY, HOUR, add_run, add_skip, ago, change
+
+CONFIG = """
+    [defaults]
+    timezone = "America/New_York"
+    [source.legislators]
+    schedule = "0 2 * * *"
+    command = "echo loading; echo 'touch: /srv/x: Read-only file system'; exit 1"
+    [source.crs-reports]
+    schedule = "30 7 * * *"
+    command = "echo fine"
+    depends_on = ["legislators"]
+"""
+
+
+def on_terminal(argv, **environment):
+    ours, theirs = pty.openpty()
+    variables = {**os.environ, "TERM": "xterm", **environment}
+    with subprocess.Popen(argv, stdout=theirs, stderr=theirs, env=variables):
+        os.close(theirs)
+        with open(ours, "rb", buffering=0) as terminal:
+            shown = b""
+            try:
+                while data := terminal.read(4096):
+                    shown += data
+            except OSError:
+                pass  # Linux's way of saying that the other end has closed
+    return shown.decode()
+
+
+def test_convert(site):
+    arguments = ["0 2 * * *", "--timezone", "america/new_york"]
+    found = site.json("convert", *arguments)
+    assert len(found["on_calendar"]) == 2
+    assert re.fullmatch(r"\d{4}-\d\d-\d\dT0[23]:00:00-0[45]:00", found["next"])
+    shown = site.cli("convert", *arguments).stdout
+    for words in ("OnCalendar=*-*-* 02:00:00", "At 02:00 every day", "one fire at 03:00"):
+        assert words in shown
+    assert "60 times" in site.cli("convert", "* 2 * * *").stderr
+    assert "never fires" in site.cli("convert", "0 0 30 2 *", code=2).stderr
+
+
+def test_schedule_reads_a_file_or_what_is_installed(site):
+    site.write("config.toml", CONFIG)
+    from_file = site.json("schedule", "crs-reports", "--config", site.config, "--count", "3")
+    [row] = from_file
+    assert (row["schedule"], row["timezone"]) == ("30 7 * * *", "America/New_York")
+    assert (row["depends_on"], len(row["next_fire_times"])) == (["legislators"], 3)
+    assert not site.root.exists()
+    site.install()
+    site.write("config.toml", "half an edit")
+    assert "after legislators" in site.cli("schedule").stdout
+    assert site.cli("run", "crs-reports").stdout == "fine\n"
+
+
+def test_status_is_worst_first_and_fits_80_columns(site):
+    site.install(CONFIG)
+    add_run(site, "crs-reports", triggered_by="scheduler")
+    site.cli("run", "legislators", code=1)
+    shown = site.cli("status").stdout
+    assert shown.index("legislators") < shown.index("crs-reports")
+    assert "Scheduled, last run 1h ago, OK" in shown
+    assert "scheduler" in shown
+    assert max(map(len, shown.splitlines())) <= 80
+
+
+def test_colour_and_progress_are_for_terminals(site):
+    site.install(CONFIG)
+    assert "\x1b[" in on_terminal(site.argv("status"))
+    assert "\x1b[" not in on_terminal(site.argv("status"), NO_COLOR="1")
+    assert "\x1b[" not in site.cli("status").stdout
+    assert "\r\x1b[KRun 1: running" in on_terminal(site.argv("run", "crs-reports"))
+
+
+def test_history_mixes_runs_and_skips_and_filters_them(site):
+    def seen(*arguments):
+        return [row.get("reason", row["status"]) for row in site.json("history", *arguments)]
+
+    site.install(CONFIG)
+    add_run(site, "legislators", "failed", 3 * DAY)
+    add_run(site, "crs-reports", age=HOUR)
+    add_skip(site, "legislators", "missed", DAY)
+    assert seen() == ["success", "missed", "failed"]
+    assert seen("legislators", "--limit", "1") == ["missed"]
+    assert seen("--since", "2d") == seen("--since", ago(2 * DAY)) == ["success", "missed"]
+    assert seen("--status", "failed,skipped") == ["missed", "failed"]
+    assert "skipped" in site.cli("history").stdout
+    assert '"failed"' in site.cli("history", "--status", "faild", code=2).stderr
+
+
+def test_why_shows_the_tail_and_points_at_writable(site):
+    site.install(CONFIG)
+    site.cli("run", "legislators", code=1)
+    shown = site.cli("why", "legislators").stdout
+    for words in ("is failed", "before this schedule was installed", "loading", "writable ="):
+        assert words in shown
+
+
+def test_why_names_the_cause_of_silence(site):
+    site.install(CONFIG)
+    change(site, "legislators", next_due_at=ago(DAY))
+    site.path("/var/lib/josh-units/locks/ingest-legislators.lock").unlink()
+    assert "ingest-legislators.lock is missing" in site.json("why", "legislators")["next_steps"][0]
+
+
+def test_logs_without_a_journal_show_what_was_kept(site):
+    site.install(CONFIG)
+    site.cli("run", "crs-reports")
+    site.cli("run", "crs-reports")
+    assert site.cli("logs", "crs-reports", "--run", "1").stdout == "fine\nRun 1: success\n"
+    assert len(site.json("logs", "crs-reports")) == 4
+    assert "no run 9" in site.cli("logs", "crs-reports", "--run", "9", code=2).stderr
+
+
+@pytest.mark.parametrize("verb", ["run", "trigger", "stop", "status", "history", "logs", "why"])
+def test_an_unknown_name_gets_a_suggestion(site, verb):
+    assert "josh-units install" in site.cli(verb, "crs-report", code=1).stderr
+    site.install(CONFIG)
+    assert 'Did you mean "crs-reports"?' in site.cli(verb, "crs-report", code=2).stderr
+
+
+@pytest.mark.parametrize("verb", [verb.__name__.replace("_", "-") for verb in VERBS])
+def test_each_verbs_help_has_an_example(site, verb):
+    shown = subprocess.check_output([site.argv(verb)[0], verb, "--help"], text=True)
+    assert re.search(rf"Examples?:\n +.*josh-units {verb}", shown)

@@ -1,0 +1,155 @@
+import tomllib
+
+import jsonschema
+import pytest
+
+from josh_units.config.json_schema import json_schema
+from josh_units.config.loader import load
+from josh_units.errors import Mistakes
+from josh_units.layout import Layout
+from josh_units.schedule.zone_names import host_zone
+from tests.needs import PROJECT
+
+
+@pytest.fixture
+def read(site):
+    return lambda text: load(site.layout, site.write("config.toml", text))
+
+
+def test_a_source_gets_the_documented_defaults(read):
+    source = read('[source.a]\nschedule = "0 2 * * *"\ncommand = ["true"]').sources["a"]
+    assert (source.mode, source.user, source.sandbox) == ("scheduled", "_josh-units", True)
+    assert (source.randomized_delay, source.grace, source.startup_delay) == (30, 300, 30)
+    assert (source.timeout, source.max_pause, source.catch_up) == (6 * 3600, 7 * 86400, False)
+    assert (source.timezone, source.follows_host_zone) == (host_zone(), True)
+
+
+@pytest.mark.parametrize(
+    ("keys", "field", "value"),
+    [
+        ("", "mode", "manual"),
+        ('schedule = "* * * * *"', "randomized_delay", 15),
+        ('every = "1h"', "catch_up", True),
+        ('every = "1h"\ncatch_up = false', "catch_up", False),
+        ('timeout = "none"', "timeout", None),
+        ('timeout = "1h30m"', "timeout", 5400),
+        ('schedule = "TZ=Asia/Tokyo @daily"', "timezone", "Asia/Tokyo"),
+    ],
+)
+def test_one_key_decides_another(read, keys, field, value):
+    assert getattr(read(f'[source.a]\ncommand = "true"\n{keys}').sources["a"], field) == value
+
+
+def test_defaults_apply_across_files_and_tables_add_up(read, site):
+    site.write(
+        "conf.d/more.toml",
+        """
+        [source.b]
+        command = ["bin/job", "data/x"]
+        writable = ["../out"]
+        environment = { B = "own" }
+        service = { Nice = 5 }
+        """,
+    )
+    config = read("""
+        [defaults]
+        timeout = "1h"
+        environment = { A = "shared", B = "shared" }
+        service = { MemoryMax = "1G", PrivateNetwork = true }
+    """)
+    source = config.sources["b"]
+    assert source.timeout == 3600
+    assert source.command == (f"{site.folder}/conf.d/bin/job", "data/x")
+    assert source.writable == (f"{site.folder}/out",)
+    assert dict(source.environment) == {"A": "shared", "B": "own"}
+    assert dict(source.service) == {"MemoryMax": "1G", "PrivateNetwork": "yes", "Nice": "5"}
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ('shedule = "@daily"', 'unknown key "shedule". Did you mean "schedule"?'),
+        ('env = { A = "b" }', 'Did you mean "environment"?'),
+        ('timezone = "America/New_Yrok"', 'Did you mean "America/New_York"?'),
+        ('timezone = "Berlin"', 'Did you mean "Europe/Berlin"?'),
+        ('depends_on = ["legislator"]', 'Did you mean "legislators"?'),
+        ('depends_on = ["a"]', "cycle: a -> a"),
+        ('mode = "pasued"', 'Did you mean "paused"?'),
+        ('mode = "scheduled"', "with no schedule"),
+        ('schedule = "@daily"\nevery = "1d"', "both schedule and every"),
+        ('class = "a:B"\npython = "python3"', "both command and class"),
+        ('schedule = "*/5 * * * *"\nrandomized_delay = "5m"', "shortest gap between two fires, 5m"),
+        ('schedule = "TZ=UTC @daily"\ntimezone = "Asia/Tokyo"', "names UTC"),
+        ('every = "90s"', "whole number of minutes"),
+        ("timeout = 30", '"30" has no unit'),
+        ('timeout = "0s"', '"none"'),
+        ('catch_up = "yes"', "true or false"),
+        ('needs_success_within = "1d"', "needs depends_on"),
+        ('service = { ExecStartPre = "/bin/true" }', "ExecStartPre is the runner's"),
+        ('service = { Nice = "1\\nUser=root" }', "cannot hold the character '\\n'"),
+        ('description = "ends in \\\\"', "backslash"),
+        ('environment = { JOSH_RUN_ID = "1" }', "cannot be set"),
+        ('environment = { A = "\\u0000" }', "NUL"),
+        ('env_file = "/etc/*.env"', "pattern"),
+        ('user = "1000"', "not a number"),
+    ],
+)
+def test_a_mistake_names_its_file_source_cause_and_fix(read, site, keys, words):
+    with pytest.raises(Mistakes) as refusal:
+        read(f'[source.legislators]\ncommand = "true"\n[source.a]\ncommand = "true"\n{keys}')
+    [mistake] = refusal.value.mistakes
+    assert str(mistake).startswith(f"{site.config}: source a: ")
+    assert words in str(mistake)
+    assert mistake.hint
+
+
+@pytest.mark.parametrize(
+    "name", ["units", "units-health", "-a", "a b", "a/b", "a@b", "é", "x" * 65]
+)
+def test_names_that_cannot_be_units_are_refused(read, name):
+    with pytest.raises(Mistakes, match=r"cannot name a source|is reserved"):
+        read(f'[source."{name}"]\ncommand = "true"')
+
+
+def test_every_mistake_is_reported_at_once_and_nothing_changes(site):
+    site.write("conf.d/broken.toml", "[source.z\n")
+    said = site.refusal("""
+        [alert]
+        [paths]
+        lock_dirs = "/x"
+        [source.a]
+        schedule = "61 * * * *"
+        timeout = "soon"
+        command = "true"
+        [source.b]
+        command = []
+    """)
+    for words in (
+        '"alerts"',
+        '"lock_dir"',
+        "minute field",
+        '"soon"',
+        "source b",
+        "broken.toml, line 1",
+    ):
+        assert words in said
+    assert "6 mistakes" in said
+    assert not site.root.exists()
+
+
+def test_the_zone_of_a_root_is_its_own(read, site):
+    site.path("/etc").mkdir(parents=True)
+    site.path("/etc/localtime").symlink_to("/usr/share/zoneinfo/Asia/Tokyo")
+    assert (
+        read('[source.a]\nschedule = "@daily"\ncommand = "true"').sources["a"].timezone
+        == "Asia/Tokyo"
+    )
+
+
+def test_the_json_schema_agrees_with_the_loader():
+    example = PROJECT / "examples/ingest/config.toml"
+    assert load(Layout(), example).sources.keys() == {"legislators", "crs-reports"}
+    jsonschema.validate(tomllib.loads(example.read_text()), json_schema())
+    for wrong in ('shedule = "@daily"', 'mode = "off"', "sandbox = 1"):
+        with pytest.raises(jsonschema.ValidationError):
+            jsonschema.validate(tomllib.loads(f"[source.a]\n{wrong}"), json_schema())

@@ -1,0 +1,102 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+import time
+
+import pytest
+
+from tests.health.helpers import DAY, HOUR, add_run, ago, change
+from tests.needs import PROJECT, lacking, one_at_a_time
+
+CONFIG = """
+    [source.a]
+    schedule = "0 0 29 2 *"
+    command = "true"
+    [source.b]
+    command = "true"
+    [metrics]
+    textfile = "/var/lib/node/josh.prom"
+"""
+
+
+@pytest.fixture(scope="module")
+def promtool(tmp_path_factory):
+    """Unpacked and not installed: on Debian 12 its package would start a Prometheus server."""
+    if found := shutil.which("promtool"):
+        return found
+    folder = tmp_path_factory.mktemp("promtool")
+    fetch = "(apt-get download promtool || apt-get download prometheus) && dpkg -x *.deb ."
+    with one_at_a_time("apt"):
+        refresh = "apt-get -qq update; " if os.geteuid() == 0 else ""
+        subprocess.run(refresh + fetch, shell=True, cwd=folder, capture_output=True)
+    return shutil.which("promtool", path=folder / "usr/bin") or lacking("it needs promtool")
+
+
+def test_check_speaks_nagios(site):
+    site.install(CONFIG)
+    assert re.fullmatch(
+        r"JOSH-UNITS OK - 2 sources healthy \|( \w+=\d+;;;0)+\n", site.cli("check").stdout
+    )
+    change(site, "b", schedule_mode="paused", mode_changed_at=ago(9 * DAY))
+    assert "b paused-too-long" in site.cli("check", code=1).stdout
+    change(site, "a", next_due_at=ago(HOUR))
+    assert "CRITICAL - 2 of 2 sources unhealthy: a late" in site.cli("check", code=2).stdout
+    assert site.json("check", "b", code=1)["status"] == "WARNING"
+
+
+@pytest.mark.parametrize("arguments", [["--nonsense"], ["nobody"], ["--root", "/nowhere"]])
+def test_checks_own_errors_are_unknown(site, arguments):
+    site.install(CONFIG)
+    assert site.cli("check", *arguments, code=3).stdout.startswith("JOSH-UNITS UNKNOWN - ")
+
+
+def test_metrics_hold_unix_times_and_pass_promtool(site, promtool):
+    site.install(CONFIG)
+    add_run(site, "a")
+    site.cli("health-pass")
+    for text in (site.cli("metrics").stdout, site.path("/var/lib/node/josh.prom").read_text()):
+        samples = dict(line.split() for line in text.splitlines() if line[0] != "#")
+        success = float(samples['josh_units_last_success_timestamp_seconds{source="a"}'])
+        assert success == pytest.approx(time.time() - HOUR, abs=600)
+        assert samples['josh_units_source_state{source="b",state="new"}'] == "1"
+        assert 'josh_units_last_run_timestamp_seconds{source="b"}' not in samples
+        subprocess.run([promtool, "check", "metrics"], input=text, text=True, check=True)
+
+
+def test_the_alert_rules_fire_on_our_own_metrics(site, promtool):
+    site.install(CONFIG)
+    add_run(site, "b", "failed")
+    series = [
+        {
+            "series": row["name"]
+            + "{"
+            + "".join(f'{k}="{v}",' for k, v in row["labels"].items())
+            + 'instance="box"}',
+            "values": "0x30" if "observed" in row["name"] else f"{row['value']}x30",
+        }
+        for row in site.json("metrics")
+    ]
+    expected = {
+        "5m": ['alertname="JoshUnitsSourceUnhealthy",source="b",state="failed"'],
+        "20m": [
+            'alertname="JoshUnitsSourceUnhealthy",source="b",state="failed"',
+            'alertname="JoshUnitsMetricsStale"',
+        ],
+        "60m": ['alertname="JoshUnitsMetricsGone"'],
+    }
+    checks = [
+        {
+            "expr": 'sum by (alertname, source, state) (ALERTS{alertstate="firing"})',
+            "eval_time": when,
+            "exp_samples": [{"labels": f"{{{labels}}}", "value": 1} for labels in alerts],
+        }
+        for when, alerts in expected.items()
+    ]
+    test = {
+        "rule_files": [str(PROJECT / "packaging/prometheus-rules.yml")],
+        "tests": [{"interval": "1m", "input_series": series, "promql_expr_test": checks}],
+    }
+    file = site.write("rules-test.yml", json.dumps(test))
+    subprocess.run([promtool, "test", "rules", file], check=True)

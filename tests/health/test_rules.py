@@ -1,0 +1,166 @@
+"""The rule of each mode, read straight from the view."""
+
+from datetime import datetime
+
+import pytest
+
+from tests.health.helpers import DAY, HOUR, MINUTE, add_run, add_skip, ago, change
+
+CONFIG = """
+    [source.timed]
+    schedule = "0 0 29 2 *"
+    command = "true"
+    [source.by-hand]
+    command = "true"
+    [source.hook]
+    mode = "on-demand"
+    expect_every = "1d"
+    command = "true"
+"""
+
+
+@pytest.fixture(autouse=True)
+def _installed(site):
+    site.install(CONFIG)
+
+
+def state(site, source):
+    return site.sql("SELECT state FROM ingestion_health WHERE source = ?", source)[0]["state"]
+
+
+def reason(site, source):
+    return site.json("status", source)[0]["reason"]
+
+
+def test_a_new_install_is_new_and_shows_no_zeros(site):
+    for row in site.json("status"):
+        assert (row["state"], row["last_run_at"], row["last_success_at"]) == ("new", None, None)
+        assert row["reason"].endswith("never run")
+
+
+def test_a_tick_is_late_only_past_its_delay_and_grace(site):
+    add_run(site, "timed", age=27 * MINUTE)
+    change(site, "timed", next_due_at=ago(320))
+    assert reason(site, "timed") == "Scheduled, last run 27m ago, OK"
+    change(site, "timed", next_due_at=ago(340))
+    assert state(site, "timed") == "late"
+    site.cli("run", "timed")
+    assert state(site, "timed") == "ok"
+
+
+def test_the_deadline_comes_from_the_schedule_and_not_from_the_age_of_the_last_run(site):
+    add_run(site, "timed", age=1000 * DAY)
+    [row] = site.json("status", "timed")
+    assert row["state"] == "ok"
+    assert datetime.fromisoformat(row["next_due_at"]) == datetime.fromisoformat(
+        row["next_fire_time"]
+    )
+
+
+def test_a_skip_is_never_a_success(site):
+    change(site, "timed", next_due_at=ago(HOUR))
+    add_skip(site, "timed", "lock_held", HOUR)
+    [row] = site.json("status", "timed")
+    assert (row["state"], row["last_success_at"]) == ("late", None)
+
+
+def test_a_source_held_up_by_its_backfill_is_running(site):
+    change(site, "timed", next_due_at=ago(HOUR))
+    add_run(site, "timed", "running", age=2 * HOUR, mode="backfill")
+    assert state(site, "timed") == "running"
+    assert reason(site, "timed") == "Scheduled, held up by its backfill, running for 2h"
+
+
+@pytest.mark.parametrize("status", ["failed", "timeout", "interrupted"])
+def test_a_manual_source_is_unhealthy_for_a_failure_and_never_for_time(site, status):
+    add_run(site, "by-hand", age=900 * DAY)
+    assert state(site, "by-hand") == "ok"
+    add_run(site, "by-hand", status)
+    assert state(site, "by-hand") == "failed"
+    add_run(site, "by-hand", "running")
+    assert state(site, "by-hand") == "failed"
+
+
+def test_on_demand_counts_from_the_install_and_then_from_each_trigger(site):
+    change(site, "hook", mode_changed_at=ago(2 * DAY))
+    add_run(site, "hook", triggered_by="manual")
+    assert state(site, "hook") == "late"
+    site.cli("trigger", "hook")
+    assert state(site, "hook") == "ok"
+
+
+def test_a_pause_is_unhealthy_only_past_max_pause(site):
+    add_run(site, "timed", "failed")
+    site.cli("pause", "timed", "--reason", "upstream \x1b[2Jis down", env={"SUDO_USER": ""})
+    assert state(site, "timed") == "paused"
+    assert reason(site, "timed").endswith(": upstream \\x1b[2Jis down")
+    change(site, "timed", mode_changed_at=ago(8 * DAY))
+    assert state(site, "timed") == "paused-too-long"
+
+
+@pytest.mark.parametrize("way", ["verbs", "update", "timed"])
+def test_just_after_a_pause_nothing_is_late(site, way):
+    change(site, "timed", next_due_at=ago(DAY))
+    if way == "update":
+        change(site, "timed", schedule_mode="paused")
+    else:
+        site.cli("pause", "timed", "--for", "1h", "--reason", "why")
+    assert (state(site, "timed"), site.json("schedule", "timed")[0]["mode"]) == ("paused", "paused")
+    if way == "verbs":
+        site.cli("resume", "timed")
+    else:
+        change(
+            site,
+            "timed",
+            **({"schedule_mode": "scheduled"} if way == "update" else {"paused_until": ago(1)}),
+        )
+    assert state(site, "timed") == "new"
+    [row] = site.json("status", "timed")
+    assert (row["schedule_mode"], row["pause_reason"]) == ("scheduled", None)
+    assert row["next_due_at"] > ago(0)
+
+
+def test_a_pause_holds_through_installs_until_the_declared_mode_changes(site):
+    site.cli("pause", "--all")
+    site.install(CONFIG.replace('"true"', '"false"').replace('mode = "on-demand"', ""))
+    assert site.states() == {"timed": "paused", "by-hand": "paused", "hook": "new"}
+    assert (site.units / "josh-timed.timer").exists()
+
+
+def test_resume_restores_the_mode_from_before(site):
+    site.install(CONFIG + '[source.off]\nschedule = "@daily"\nmode = "paused"\ncommand = "true"')
+    site.cli("pause", "--all")
+    site.cli("resume", "--all")
+    assert site.install()["changed"] is False
+    assert {row["source"]: row["schedule_mode"] for row in site.json("status")} == {
+        "timed": "scheduled",
+        "by-hand": "manual",
+        "hook": "on-demand",
+        "off": "scheduled",
+    }
+
+
+def test_one_wrong_name_pauses_nothing(site):
+    assert '"hook"' in site.cli("pause", "timed", "hok", code=2).stderr
+    assert state(site, "timed") == "new"
+
+
+def test_mode_and_timer_must_agree(site):
+    change(site, "timed", schedule_mode="manual")
+    change(site, "by-hand", schedule_mode="scheduled")
+    site.sql("DELETE FROM ingestion_sources WHERE name = 'hook'")
+    assert set(site.states().values()) == {"misconfigured"}
+    site.cli("resume", "timed", "by-hand")
+    site.install()
+    assert set(site.states().values()) == {"new"}
+
+
+def test_pruning_keeps_each_sources_last_run_and_last_success(site):
+    for status, days in (("success", 900), ("success", 800), ("failed", 700), ("failed", 600)):
+        add_run(site, "by-hand", status, days * DAY)
+    for days in (500, 300, 1):
+        add_run(site, "timed", age=days * DAY)
+        add_skip(site, "timed", "missed", days * DAY)
+    site.cli("health-pass")
+    assert [row["id"] for row in site.sql("SELECT id FROM ingestion_runs")] == [2, 4, 6, 7]
+    assert len(site.sql("SELECT * FROM ingestion_skips")) == 2

@@ -1,0 +1,32 @@
+"""The clock is never set, so these tests wait for it."""
+
+import time
+
+from josh_units.times import stamp, unstamp
+from tests.needs import wait_for
+
+
+def next_minute(at_least=0):
+    """The first whole minute that is at least so many seconds away."""
+    return (int(time.time() + at_least) // 60 + 1) * 60
+
+
+def wait_until(moment):
+    wait_for(lambda: time.time() >= moment, moment - time.time() + 5)
+
+
+def once_at(moment):
+    """A schedule with no other tick for a day."""
+    return time.strftime("TZ=UTC %M %H * * *", time.gmtime(moment))
+
+
+def ticks_of(rows):
+    return [int(unstamp(row["scheduled_for"])) for row in rows]
+
+
+def run_of_tick(host, source, tick, seconds=150):
+    return wait_for(lambda: host.runs(source, f"scheduled_for = '{stamp(tick)}'"), seconds, 1)[0]
+
+
+def ended_run(host, source, seconds=60):
+    return wait_for(lambda: host.runs(source, "status != 'running'"), seconds, 0.5)[-1]

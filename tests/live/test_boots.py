@@ -1,0 +1,82 @@
+"""A power cut across a tick, and then an orderly shutdown."""
+
+import time
+
+import pytest
+
+from josh_units.times import unstamp
+from tests.live.clock import ended_run, next_minute, once_at, run_of_tick, wait_until
+from tests.needs import wait_for
+
+CONFIG = """
+[paths]
+lock_dir = "/run/ingest-locks"
+[defaults]
+randomized_delay = "0s"
+startup_delay = "5s"
+[source.within]
+schedule = "ONCE"
+command = "true"
+[source.too-old]
+schedule = "ONCE"
+grace = "1s"
+command = "true"
+[source.caught-up]
+schedule = "ONCE"
+grace = "1s"
+catch_up = true
+command = "true"
+[source.cut]
+command = "[ $JOSH_TRIGGERED_BY = external ] || sleep 1000"
+[source.quick]
+command = "until systemctl is-system-running | grep -q stopping; do sleep .5; done; sleep 2"
+[source.stubborn]
+command = "trap '' TERM; sleep 1000"
+"""
+
+
+@pytest.fixture(scope="module")
+def outage(host):
+    """The tick that fell within it, and when the power came back."""
+    tick = next_minute(30)
+    host.configure(CONFIG.replace("ONCE", once_at(tick)))
+    host.run("josh-units run cut --detach && josh-units trigger cut")
+    host.cut_power()
+    assert time.time() < tick
+    wait_until(tick + 3)
+    back_at = time.time()
+    host.boot()
+    return tick, back_at
+
+
+@pytest.mark.parametrize("source", ["within", "caught-up"])
+def test_a_missed_tick_becomes_one_run_after_the_startup_delay(host, outage, source):
+    tick, back_at = outage
+    run = run_of_tick(host, source, tick)
+    assert (run["triggered_by"], unstamp(run["started_at"]) >= back_at + 5) == ("scheduler", True)
+    assert (len(host.runs(source)), host.skips(source)) == (1, [])
+
+
+def test_a_tick_past_its_grace_is_missed_and_not_replayed(host, outage):
+    assert [skip["reason"] for skip in wait_for(lambda: host.skips("too-old"))] == ["missed"]
+    assert host.runs("too-old") == []
+    assert host.json("josh-units status too-old --json")[0]["state"] == "late"
+
+
+def test_the_cut_run_is_closed_and_its_trigger_is_not_lost(host, outage):
+    wait_for(lambda: host.runs("cut", "status = 'success'"))
+    assert [(run["triggered_by"], run["status"]) for run in host.runs("cut")] == [
+        ("manual", "interrupted"),
+        ("external", "success"),
+    ]
+
+
+def test_at_shutdown_a_run_that_can_finish_does_and_the_other_is_closed(host, outage):
+    host.run("josh-units run quick --detach && josh-units run stubborn --detach")
+    host.shut_down()
+    off_at = time.time()
+    host.boot()
+    assert ended_run(host, "quick")["status"] == "success"
+    stubborn = ended_run(host, "stubborn")
+    assert (stubborn["status"], unstamp(stubborn["finished_at"]) < off_at) == ("interrupted", True)
+    assert len(host.runs("within")) == 1

@@ -1,0 +1,76 @@
+"""A live gap and a live repeated hour, in zones made with zic; and a suspend."""
+
+import os
+import signal
+import subprocess
+import time
+
+import pytest
+
+from josh_units.times import unstamp
+from tests.live.clock import next_minute, once_at, run_of_tick, ticks_of, wait_until
+from tests.needs import need_program
+
+
+def cron(wall, minute="%M"):
+    return time.strftime(f"{minute} %H * * *", time.gmtime(wall))
+
+
+@pytest.fixture(scope="module")
+def change(host):
+    """The moment at which the zones change."""
+    at = next_minute(20) + 60
+    until = time.strftime("%Y %b %d %H:%Mu", time.gmtime(at))
+    rules = f"""
+        Zone Test/Gap    0    - OLD {until}
+                         1    - NEW
+        Zone Test/Repeat 1    - OLD {until}
+                         0    - NEW
+        Zone Test/Brief  0:01 - OLD {until}
+                         0    - NEW
+    """
+    zic = [need_program("zic", "libc-bin"), "-d", host.path("/usr/share/zoneinfo"), "-"]
+    subprocess.run(zic, input=rules.rstrip(" "), text=True, check=True)
+    schedules = {
+        "fixed-in-gap": f"TZ=Test/Gap {cron(at + 600)}",
+        "wild-in-gap": f"TZ=Test/Gap {cron(at, '*')}",
+        "wild-in-repeat": f"TZ=Test/Repeat {cron(at, '*')}",
+        "fixed-in-repeat": f"TZ=Test/Brief {cron(at)}",
+        "asleep": once_at(at + 60),
+    }
+    tables = (
+        f'[source.{name}]\nschedule = "{text}"\ncommand = "true"\n'
+        for name, text in schedules.items()
+    )
+    host.configure('[defaults]\nrandomized_delay = "0s"\nstartup_delay = "4s"\n' + "".join(tables))
+    return at
+
+
+def test_a_time_in_the_gap_runs_once_when_the_gap_ends(host, change):
+    run_of_tick(host, "fixed-in-gap", change, 200)
+    assert ticks_of(host.runs("fixed-in-gap")) == [change]
+
+
+def test_a_wildcard_runs_through_the_repeated_hour_and_not_in_the_gap(host, change):
+    run_of_tick(host, "wild-in-repeat", change)
+    assert change not in ticks_of(host.runs("wild-in-gap") + host.skips("wild-in-gap"))
+
+
+def test_a_fixed_time_runs_on_the_first_pass_only(host, change):
+    host.run("systemctl restart josh-fixed-in-repeat.timer")
+    wait_until(change + 20)
+    assert ticks_of(host.runs("fixed-in-repeat")) == [change - 60]
+    assert host.skips("fixed-in-repeat") == []
+
+
+def test_a_tick_slept_through_runs_once_after_the_startup_delay(host, change):
+    # To a timer, a systemd that stands still while the clock goes on is a suspend.
+    init = host.init_pid()
+    os.kill(init, signal.SIGSTOP)
+    try:
+        wait_until(change + 60 + 17)
+    finally:
+        woken_at = time.time()
+        os.kill(init, signal.SIGCONT)
+    assert unstamp(run_of_tick(host, "asleep", change + 60)["started_at"]) >= woken_at + 4
+    assert len(host.runs("asleep")) == 1

@@ -1,0 +1,177 @@
+"""Who may do what: the trust rules, triggers, the read verbs and alerts, with real accounts."""
+
+import json
+
+import pytest
+
+from tests.needs import wait_for
+
+CONFIG = """
+[alerts]
+command = "tee -a /root/alerts"
+[metrics]
+textfile = "/var/lib/node/josh.prom"
+[source.of-one]
+user = "one"
+env_file = "/etc/one.env"
+command = ["/bin/sh", "-c", 'eval "$1"', "sh"]
+[source.of-two]
+user = "two"
+command = ["/bin/sh", "-c", 'eval "$1"', "sh"]
+[source.of-root]
+user = "root"
+command = ["/bin/sh", "-c", 'eval "$1"', "sh"]
+[source.hook]
+mode = "on-demand"
+command = "echo output of $JOSH_RUN_ID; until [ -e go ]; do sleep .5; done"
+[source.nightly]
+schedule = "0 0 29 2 *"
+command = "touch /srv/out"
+[[discover]]
+target = "app:sources"
+python = "python3"
+user = "two"
+working_directory = "/srv"
+command = ["true"]
+"""
+APPLICATION = """
+    import os, pwd, types
+
+    def sources():
+        return [types.SimpleNamespace(name="found-as-" + pwd.getpwuid(os.geteuid()).pw_name)]
+"""
+STATE = "/var/lib/josh-units"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def installed(host):
+    host.run("""set -e
+        for user in one two member outsider; do useradd --user-group $user; done
+        usermod -aG _josh-units member
+        echo 'member ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/member
+    """)
+    host.write("/etc/one.env", "SECRET=hush\n", 0o600)
+    host.write("/srv/app.py", APPLICATION)
+    return host.configure(CONFIG)
+
+
+def as_job(host, source, script):
+    return host.out(["josh-units", "backfill", source, "--", script])
+
+
+def alerts(host, source):
+    file = host.path("/root/alerts")
+    events = map(json.loads, file.read_text().splitlines()) if file.exists() else ()
+    return [event["state"] for event in events if event["source"] == source]
+
+
+def test_an_application_is_imported_as_its_user(installed):
+    assert "found-as-two" in installed["added"]
+
+
+def test_sources_run_as_their_users_and_keep_their_secrets(host):
+    assert as_job(host, "of-one", "id -un; echo $SECRET | tee mine") == "one\nhush"
+    assert as_job(host, "of-root", "id -un; touch /etc/x 2>/dev/null || echo no") == "root\nno"
+    assert "hush" not in host.out("systemctl show josh-of-one@x; cat /etc/systemd/system/josh-of*")
+    attempts = [
+        "cat /etc/one.env",
+        f"cat {STATE}/work/of-one/mine",
+        f"flock -n {STATE}/locks/ingest-of-one.lock true",
+        f"rm {STATE}/locks/ingest-of-two.lock",
+        f"touch {STATE}/installed/sources/of-two.json",
+        f"cat {STATE}/installed/alerts.json",
+        "true",
+    ]
+    script = "".join(f"{attempt} 2>/dev/null && echo {attempt}; " for attempt in attempts)
+    assert as_job(host, "of-two", script) == "true"
+    assert host.out(script, user="two") == "true"
+
+
+def test_who_asked_is_recorded_through_sudo(host):
+    assert host.json("sudo josh-units run found-as-two --json", user="member")["actor"] == "member"
+    assert "needs root" in host.run("josh-units run hook", user="member", check=False).stderr
+
+
+def test_a_member_triggers_and_those_during_a_run_become_one_more(host):
+    host.run("josh-units trigger hook", user="member")
+    wait_for(lambda: host.runs("hook"))
+    host.run("for n in 1 2 3; do josh-units trigger hook; done", user="member")
+    assert host.json("josh-units status hook --json", user="member")[0]["state"] == "running"
+    host.run(f"touch {STATE}/work/hook/go")
+    wait_for(lambda: len(host.runs("hook", "status = 'success'")) == 2)
+    wait_for(lambda: host.show("josh-units-trigger.service", "ActiveState") == "inactive")
+    assert [(run["triggered_by"], run["actor"]) for run in host.runs("hook")] == [
+        ("external", "member")
+    ] * 2
+
+
+def test_logs_give_one_run_from_the_journal(host):
+    first, second = (run["id"] for run in host.runs("hook"))
+    assert f"output of {first}" in host.out("josh-units logs hook")
+    shown = host.out(f"josh-units logs hook --run {second}")
+    assert (f"output of {second}" in shown, f"output of {first}" in shown) == (True, False)
+    assert f"output of {second}" in host.out("timeout 5 josh-units logs hook -f", check=False)
+    assert f"output of {second}" in host.out("josh-units logs hook", user="member")
+
+
+def test_read_verbs_work_for_members_and_tell_others_how_to_join(host):
+    verbs = [
+        "status",
+        "history",
+        "why hook",
+        "metrics",
+        "check",
+        "schedule",
+        "pause hook",
+        "resume hook",
+    ]
+    host.run(" && ".join(f"josh-units {verb}" for verb in verbs), user="member")
+    for verb in ("status", "trigger hook", "check"):
+        done = host.run(f"josh-units {verb}", user="outsider", check=False)
+        assert done.returncode in (1, 3)
+        assert "adduser $USER _josh-units" in done.stdout + done.stderr
+    assert as_job(host, "of-two", "echo still recorded") == "still recorded"
+
+
+def test_a_failure_alerts_at_once_from_outside_the_sandbox_and_so_does_recovery(host):
+    host.run("systemctl stop josh-units-health.timer; josh-units run nightly", check=False)
+    assert wait_for(lambda: alerts(host, "nightly")) == ["failed"]
+    wait_for(lambda: '"source": "nightly"' in host.journal("-u", "josh-units-health"))
+    assert 'source="nightly",state="failed"} 1' in host.path("/var/lib/node/josh.prom").read_text()
+    assert "writable = " in host.out("josh-units why nightly")
+    host.run("chmod 777 /srv")
+    host.configure(CONFIG.replace('"touch /srv/out"', '"touch /srv/out"\nwritable = ["/srv"]'))
+    host.run("systemctl stop josh-units-health.timer; josh-units run nightly")
+    wait_for(lambda: alerts(host, "nightly") == ["failed", "ok"])
+
+
+def test_a_stopped_timer_is_misconfigured_and_install_arms_it(host):
+    host.run("systemctl stop josh-nightly.timer; systemctl start josh-units-health")
+    wait_for(lambda: alerts(host, "nightly")[-1] == "misconfigured")
+    host.run(f"chown one {STATE}/locks/ingest-hook.lock; mv /etc/one.env /etc/one.gone")
+    said = host.out("josh-units doctor", check=False)
+    for words in ("no timer is armed", "hook.lock is not owned by _josh-units", "/etc/one.env"):
+        assert words in said
+    host.run("mv /etc/one.gone /etc/one.env")
+    assert host.json("josh-units install --json")["changed"] is True
+    assert host.out("josh-units doctor") == "No problems found."
+
+
+def test_a_source_takes_its_files_along_to_a_new_user(host):
+    host.configure(CONFIG.replace('user = "one"', 'user = "two"'))
+    assert as_job(host, "of-one", "id -un; cat mine; stat -c %U mine") == "two\nhush\ntwo"
+
+
+def test_the_library_as_root_goes_through_systemd(host):
+    script = "import josh_units; print(josh_units.run_source('of-two', 'backfill', args=['id -un']).status)"
+    assert host.out(["python3", "-c", script]) == "two\nsuccess"
+    assert host.out(["python3", "-c", script], user="two", check=False) == ""
+
+
+def test_root_does_not_write_through_a_link_that_a_job_has_left(host):
+    host.run("install -m 600 /dev/null /root/precious")
+    database = f"{STATE}/db/state.db"
+    host.run(f"mv {database} {database}.real; ln -s /root/precious {database}", user="_josh-units")
+    for verb in ("status", "install", "health-pass", "pause --all", "run hook"):
+        assert host.run(f"josh-units {verb}", check=False).returncode == 1
+    assert host.out("stat -c '%U %G %a %s' /root/precious") == "root root 600 0"

@@ -1,0 +1,140 @@
+"""The runner as a timer starts it, with the database set back in place of waiting."""
+
+import json
+import subprocess
+import sys
+import time
+
+import pytest
+
+from josh_units.times import stamp
+from tests.needs import wait_for
+
+DAY = 86400
+DAILY = 'every = "1d"\nstartup_delay = "0s"\nrandomized_delay = "0s"'
+
+
+@pytest.fixture
+def midnight():
+    wait_for(lambda: time.time() % DAY < DAY - 120, 130)
+    return int(time.time() // DAY * DAY)
+
+
+def backdate(site, name, moment):
+    """As if the schedule had been installed then."""
+    file = site.path(f"/var/lib/josh-units/installed/sources/{name}.json")
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"since": moment}))
+    site.sql(
+        "UPDATE ingestion_sources SET last_tick_at = ?1, mode_changed_at = ?1 WHERE name = ?2",
+        stamp(moment),
+        name,
+    )
+
+
+def fire(site, name, verb="start", **environment):
+    return subprocess.Popen(
+        [sys.executable, "-m", "josh_units.runner", verb, name],
+        env={"JOSH_UNITS_ROOT": str(site.root), **environment},
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def skips(site):
+    return [tuple(row.values()) for row in site.sql("SELECT reason, count FROM ingestion_skips")]
+
+
+def test_a_tick_runs_once_and_those_before_it_are_recorded(site, midnight):
+    site.install(f'[source.a]\ncommand = "true"\n{DAILY}')
+    backdate(site, "a", midnight - 3.5 * DAY)
+    for _ in range(2):
+        fire(site, "a").communicate()
+    [run] = site.runs("a")
+    assert (run["triggered_by"], run["mode"], run["actor"]) == ("scheduler", "incremental", None)
+    assert run["scheduled_for"] == stamp(midnight)
+    assert skips(site) == [("missed", 3)]
+    assert site.json("status")[0]["next_due_at"] == stamp(midnight + DAY)
+
+
+def test_skips_for_one_reason_share_a_row(site, midnight):
+    site.install(f'[source.a]\ncommand = "true"\nmode = "paused"\n{DAILY}')
+    backdate(site, "a", midnight - 3.5 * DAY)
+    assert "paused" in fire(site, "a").communicate()[1]
+    assert skips(site) == [("paused", 4)]
+    assert "skipped as paused" in site.json("why", "a")["what_became_of_it"]
+
+
+def test_flocks_exit_code_becomes_a_skip(site, midnight):
+    site.install(f'[source.a]\ncommand = "true"\n{DAILY}')
+    backdate(site, "a", midnight - 1)
+    assert "LockHeld" in fire(site, "a", "stopped", EXIT_STATUS="75").communicate()[1]
+    assert (skips(site), site.runs("a")) == ([("lock_held", 1)], [])
+
+
+PAIR = f"""
+[source.first]
+command = "until [ -e go ]; do sleep .1; done; [ ! -e fail ]"
+[source.second]
+command = "true"
+depends_on = ["first"]
+needs_success_within = "1h"
+{DAILY}
+"""
+
+
+def test_a_tick_is_blocked_without_a_recent_success(site, midnight):
+    site.install(PAIR)
+    backdate(site, "second", midnight - 1)
+    site.sql("UPDATE ingestion_sources SET next_due_at = ? WHERE name = 'second'", stamp(midnight))
+    assert "no success of first within 1h" in fire(site, "second").communicate()[1]
+    assert (skips(site), site.states()["second"]) == ([("blocked", 1)], "blocked")
+    assert "Running as asked" in site.cli("run", "second").stderr
+    assert site.states()["second"] == "ok"
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_tick_waits_for_its_dependencys_run(site, midnight, fails):
+    site.install(PAIR)
+    backdate(site, "second", midnight - 1)
+    first, second = site.start("run", "first"), fire(site, "second")
+    wait_for(lambda: site.states()["second"] == "running")
+    assert site.runs("second") == []
+    for name in ("fail", "go") if fails else ("go",):
+        (site.work("first") / name).touch()
+    first.communicate(), second.communicate()
+    if fails:
+        assert (skips(site), site.runs("second")) == ([("blocked", 1)], [])
+    else:
+        assert site.runs("second")[0]["started_at"] >= site.runs("first")[0]["finished_at"]
+
+
+@pytest.mark.parametrize("ending", ["timeout", "killed"])
+def test_a_wait_that_ends_badly_still_accounts_for_its_tick(site, midnight, ending):
+    site.install(PAIR + ('timeout = "1s"' if ending == "timeout" else ""))
+    backdate(site, "second", midnight - 1)
+    first, second = site.start("run", "first"), fire(site, "second")
+    if ending == "killed":
+        wait_for(lambda: site.states()["second"] == "running")
+        second.kill()
+    second.communicate()
+    assert site.states()["second"] != "running"
+    assert (skips(site), site.runs("second")) == ([("blocked", 1)], [])
+    site.cli("stop", "first")
+    first.communicate()
+
+
+def test_a_dependencys_backfill_is_not_waited_for(site):
+    site.install(PAIR)
+    first = site.start("backfill", "first")
+    assert site.json("run", "second")["status"] == "success"
+    site.cli("stop", "first")
+    first.communicate()
+
+
+def test_the_health_pass_records_ticks_that_woke_nobody(site, midnight):
+    site.install(f'[source.a]\ncommand = "true"\n{DAILY}')
+    backdate(site, "a", midnight - 3.5 * DAY)
+    site.sql("UPDATE ingestion_sources SET next_due_at = ?", stamp(midnight - 3 * DAY))
+    site.cli("health-pass")
+    assert skips(site) == [("missed", 3)]  # the latest is left for catch_up
+    assert site.states() == {"a": "late"}
