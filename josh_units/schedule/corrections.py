@@ -70,7 +70,7 @@ def _lost_at_gap(schedule: Schedule, change: Change) -> list[int]:
 def _lost_at_repeat(schedule: Schedule, change: Change) -> list[int]:
     if change.is_gap:
         return []
-    offsets = [change.before] if traps.repeats_start_of_month(change) else []
+    offsets = [change.before] if traps.hides_first_pass(schedule.zone, change) else []
     if schedule.follows_wall_clock:
         offsets.append(change.after)
     return [wall - offset for offset in offsets for wall in schedule.walls(*change.walls)]

@@ -23,9 +23,8 @@ def changes_ahead(zone: str, start: int) -> list[Change]:
 @cache
 def is_ordinary_gap(zone: str, change: Change) -> bool:
     """One whole hour, from standard time into summer time. Dublin's winter counts as its DST."""
-    before, after = (local_time(zone, moment).dst() for moment in (change.at - 1, change.at))
     is_whole_hour = change.after - change.before == HOUR and change.walls[0] % HOUR == 0
-    return is_whole_hour and not before and bool(after)
+    return is_whole_hour and _dst_flags(zone, change) == (False, True)
 
 
 @cache
@@ -66,11 +65,20 @@ def repeated_hours(zone: str, start: int) -> frozenset[tuple[int, int]]:
     )
 
 
-def repeats_start_of_month(change: Change) -> bool:
-    """Counting from another season, systemd then lands on the second pass."""
+@cache
+def hides_first_pass(zone: str, change: Change) -> bool:
+    """Whether systemd can land on the second pass of a repeated time, and overlook the first.
+
+    It does where no DST flag tells the two apart, and where a month starts in that time.
+    """
     first, end = change.walls
     midnight = first + -first % DAY
-    return not change.is_gap and midnight < end and date_of(midnight).day == 1
+    starts_month = midnight < end and date_of(midnight).day == 1
+    return starts_month or len(set(_dst_flags(zone, change))) == 1
+
+
+def _dst_flags(zone: str, change: Change) -> tuple[bool, ...]:
+    return tuple(bool(local_time(zone, moment).dst()) for moment in (change.at - 1, change.at))
 
 
 def _hour_tops(first: int, end: int) -> range:

@@ -8,7 +8,7 @@ from functools import cache
 from josh_units.record import Record
 from josh_units.times import DAY
 
-_BLOCK = 8 * DAY
+_BLOCK = 16 * DAY
 
 
 class Change(Record):
@@ -63,20 +63,21 @@ def changes_between(zone: str, start: int, end: int) -> list[Change]:
 def _changes_in_block(zone: str, block: int) -> list[Change]:
     # zoneinfo lists no transitions, so look once a day: no zone changes twice within one.
     days = range(block * _BLOCK, (block + 1) * _BLOCK + 1, DAY)
-    offsets = [offset_at(zone, day) for day in days]
+    clock = zone_named(zone)
+    offsets = [datetime.fromtimestamp(day, clock).utcoffset() for day in days]
     return [
-        Change(_moment_of_change(zone, day, before), before, after)
+        _change_within(zone, day)
         for day, before, after in zip(days, offsets, offsets[1:], strict=False)
         if before != after
     ]
 
 
-def _moment_of_change(zone: str, day: int, before: int) -> int:
-    unchanged, changed = day, day + DAY
+def _change_within(zone: str, day: int) -> Change:
+    before, unchanged, changed = offset_at(zone, day), day, day + DAY
     while changed - unchanged > 1:
         middle = (unchanged + changed) // 2
         if offset_at(zone, middle) == before:
             unchanged = middle
         else:
             changed = middle
-    return changed
+    return Change(changed, before, offset_at(zone, changed))

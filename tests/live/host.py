@@ -67,11 +67,7 @@ class Host:
     def cut_power(self):
         if pid := self.init_pid():
             os.kill(pid, signal.SIGKILL)
-        self._wait_until_off()
-
-    def shut_down(self):
-        self.run("systemctl poweroff", check=False)
-        self._wait_until_off()
+        self.wait_until_off()
 
     def init_pid(self):
         if self._nspawn is None or self._nspawn.poll() is not None:
@@ -162,7 +158,7 @@ class Host:
         state = self.init_pid() and self.out("systemctl is-system-running", check=False)
         return state in ("running", "degraded")
 
-    def _wait_until_off(self):
+    def wait_until_off(self):
         if self._nspawn:
             self._nspawn.wait(120)
         for cgroup in self._own_cgroups():

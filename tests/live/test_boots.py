@@ -29,7 +29,7 @@ command = "true"
 [source.cut]
 command = "[ $JOSH_TRIGGERED_BY = external ] || sleep 1000"
 [source.quick]
-command = "until systemctl is-system-running | grep -q stopping; do sleep .5; done; sleep 2"
+command = "until [ -e go ]; do sleep .5; done"
 [source.stubborn]
 command = "trap '' TERM; sleep 1000"
 """
@@ -38,7 +38,7 @@ command = "trap '' TERM; sleep 1000"
 @pytest.fixture(scope="module")
 def outage(host):
     """The tick that fell within it, and when the power came back."""
-    tick = next_minute(30)
+    tick = next_minute(40)
     host.configure(CONFIG.replace("ONCE", once_at(tick)))
     host.run("josh-units run cut --detach && josh-units trigger cut")
     host.cut_power()
@@ -73,7 +73,10 @@ def test_the_cut_run_is_closed_and_its_trigger_is_not_lost(host, outage):
 
 def test_at_shutdown_a_run_that_can_finish_does_and_the_other_is_closed(host, outage):
     host.run("josh-units run quick --detach && josh-units run stubborn --detach")
-    host.shut_down()
+    host.run("systemctl poweroff", check=False)
+    wait_for(lambda: "Asked to stop" in host.out("journalctl -t josh-quick"))
+    host.path("/var/lib/josh-units/work/quick/go").touch()
+    host.wait_until_off()
     off_at = time.time()
     host.boot()
     assert ended_run(host, "quick")["status"] == "success"

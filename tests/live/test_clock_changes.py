@@ -74,3 +74,8 @@ def test_a_tick_slept_through_runs_once_after_the_startup_delay(host, change):
         os.kill(init, signal.SIGCONT)
     assert unstamp(run_of_tick(host, "asleep", change + 60)["started_at"]) >= woken_at + 4
     assert len(host.runs("asleep")) == 1
+
+
+def test_the_first_pass_is_written_out_where_no_dst_flag_tells_the_two_apart(host, change):
+    timer = host.path("/etc/systemd/system/josh-fixed-in-repeat.timer").read_text()
+    assert time.strftime("OnCalendar=%Y-%m-%d %H:%M:00 UTC", time.gmtime(change - 60)) in timer

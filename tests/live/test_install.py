@@ -16,7 +16,11 @@ from tests.schedule.cases import random_expression
 AWKWARD = ["%i", "100%", "$HOME", "${x}", "'", '"', "\\", "\\n", ";", "a\nb", "é ü", " ", ""]
 FOLDER = "/srv/100%h $HOME 'a' \"b\" \\c: é;"
 DESCRIPTION = "100%n $HOME \\ 'a' \"b\" é #"
-ENV_FILE = '# c\nV1=a b  \n V2 = \'x $y \\n\'\nV3="q\\"\\$\\n"\nV4=a\\\nb\\ \n;V5=no\nV6="a\nb" \'c\'\r\nV7=a#b"c"\n'
+ENV_FILE = (
+    "# c\nV1=a b  \n V2 = 'x $y \\n'\n"
+    'V3="q\\"\\$\\n"\nV4=a\\\nb\\ \n;V5=no\n'
+    'V6="a\nb" \'c\'\r\nV7=a#b"c"\n'
+)
 SHOW = "import json, os, sys; print(json.dumps([sys.argv[1:], dict(os.environ), os.getcwd()]))"
 CONFIG = f"""
 [defaults]
@@ -140,14 +144,18 @@ def test_debians_croniter_gives_the_same_lines_as_pypis(host):
     script = """import json, sys
 from josh_units.schedule.calendar import calendar_for
 from josh_units.schedule.parse import parse
-print(json.dumps([calendar_for(parse(e, "UTC").schedule, 2e9).lines for e in json.load(sys.stdin)]))"""
+schedules = [parse(text, "UTC").schedule for text in json.load(sys.stdin)]
+print(json.dumps([calendar_for(schedule, 2e9).lines for schedule in schedules]))"""
     here = [calendar_for(parse(e, "UTC").schedule, 2e9).lines for e in expressions]
     there = host.json(["python3", "-c", script], input=json.dumps(expressions))
     assert there == json.loads(json.dumps(here))
 
 
 def test_after_an_install_is_killed_the_old_timers_fire_and_the_next_heals_it(host):
-    killer = '#!/bin/sh\ncase "$*" in *daemon-reload*) kill -9 $PPID;; *) exec /bin/systemctl "$@";; esac'
+    killer = """
+        #!/bin/sh
+        case "$*" in *daemon-reload*) kill -9 $PPID ;; *) exec /bin/systemctl "$@" ;; esac
+    """
     host.write("/root/killer/systemctl", killer, 0o755)
     host.write("/etc/josh-units/config.toml", CONFIG.replace("* * * * *", "0 0 29 2 *", 1))
     assert (

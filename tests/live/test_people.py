@@ -162,10 +162,13 @@ def test_a_source_takes_its_files_along_to_a_new_user(host):
     assert as_job(host, "of-one", "id -un; cat mine; stat -c %U mine") == "two\nhush\ntwo"
 
 
-def test_the_library_as_root_goes_through_systemd(host):
-    script = "import josh_units; print(josh_units.run_source('of-two', 'backfill', args=['id -un']).status)"
+def test_the_library_runs_a_source_for_root_and_for_its_own_user(host):
+    script = """import josh_units
+print(josh_units.run_source("of-two", "backfill", args=["id -un"]).status)"""
     assert host.out(["python3", "-c", script]) == "two\nsuccess"
-    assert host.out(["python3", "-c", script], user="two", check=False) == ""
+    host.run("usermod -aG _josh-units two")
+    assert host.out(["python3", "-c", script], user="two") == "two\nsuccess"
+    assert "needs root" in host.run(["python3", "-c", script], user="member", check=False).stderr
 
 
 def test_root_does_not_write_through_a_link_that_a_job_has_left(host):

@@ -50,11 +50,11 @@ command = "true"
 
 @pytest.fixture(scope="module")
 def first(host):
-    """The first tick. Until all is set up, the timers are stopped."""
+    """The first tick. The schedules come last, and well before a minute turns."""
     host.configure(CONFIG.replace("* * * * *", "0 0 29 2 *").replace('"1m"', '"7000d"', 1))
     host.run("josh-units backfill held --detach")
     set_mode(host, "paused")
-    wait_until(next_minute(20) - 59)
+    wait_until(next_minute(30) - 59)
     host.configure(CONFIG)
     return next_minute()
 

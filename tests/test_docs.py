@@ -1,0 +1,94 @@
+"""The manual is whole, and its examples work."""
+
+import re
+
+import pytest
+import typer
+
+from josh_units.cli.main import app
+from josh_units.config import keys
+from josh_units.config.documents import read_documents
+from josh_units.config.loader import load
+from josh_units.store.health import STATES, Health
+from tests.needs import PROJECT
+
+PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").rglob("*.md"))]
+
+
+def page(name):
+    return (PROJECT / "docs" / name).read_text()
+
+
+def examples(language):
+    return [
+        pytest.param(text, id=f"{file.stem}-{number}")
+        for file in PAGES
+        for number, text in enumerate(
+            re.findall(rf"```{language}\n(.*?)```", file.read_text(), re.S)
+        )
+    ]
+
+
+def test_every_verb_and_option_is_in_the_reference():
+    reference = page("reference/commands.md")
+    common = reference.partition("\n## ")[0]
+    missing = []
+    for name, command in typer.main.get_command(app).commands.items():
+        rows = [row for row in reference.splitlines() if re.match(rf"\|[^|]*`{name}[ `]", row)]
+        if not rows and not command.hidden:
+            missing.append(name)
+        for row in rows:
+            guides = [page(guide) for guide in re.findall(r"ee \[.*?]\(\.\./(guides/.*?md)\)", row)]
+            commands = [command, *getattr(command, "commands", {}).values()]
+            options = [opt for c in commands for p in c.params for opt in p.opts if opt[:2] == "--"]
+            missing += [
+                f"{name} {opt}" for opt in options if opt not in "".join([common, row, *guides])
+            ]
+    assert missing == []
+
+
+@pytest.mark.parametrize(
+    "table", ["source.NAME", "[discover]", *sorted(keys.TABLES.keys() - {"defaults"})]
+)
+def test_every_key_is_in_the_reference(table):
+    own = {"source.NAME": keys.SOURCE, "[discover]": keys.DISCOVER.keys() - keys.SOURCE.keys()}
+    sections = page("reference/configuration.md").split("\n## ")
+    [section] = [text for text in sections if f"`[{table}]`" in text.partition("\n")[0]]
+    first_cells = "".join(re.findall(r"^\|[^|]*", section, re.M))
+    assert [
+        key for key in own.get(table) or keys.TABLES[table] if f"`{key}`" not in first_cells
+    ] == []
+
+
+def test_every_state_column_and_metric_is_in_the_reference(site):
+    site.install('[source.a]\ncommand = "true"')
+    metrics = re.findall(r"# TYPE (\w+)", site.cli("metrics").stdout)
+    names = [*STATES, *Health._fields, *metrics]
+    assert [name for name in names if f"`{name}`" not in page("reference/database.md")] == []
+
+
+@pytest.mark.parametrize("text", examples("toml"))
+def test_each_configuration_loads(site, text):
+    file = site.write("config.toml", text)
+    if "[[discover]]" in text:  # its application is not here to ask
+        assert read_documents(file).mistakes == []
+    else:
+        assert load(site.layout, file).warnings == ()
+
+
+@pytest.mark.parametrize("text", examples("sql"))
+def test_each_query_runs(site, text):
+    site.install('[source.bills]\ncommand = "true"')
+    assert site.sql(text) or site.states() == {"bills": "paused"}
+
+
+def test_each_link_leads_somewhere():
+    broken = []
+    for file in PAGES:
+        for path, _, anchor in re.findall(r"]\((?!http)([^)#]*)(#([^)]*))?\)", file.read_text()):
+            target = file.parent / path if path else file
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
+            anchors = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+            if not target.exists() or (anchor and anchor not in anchors):
+                broken.append(f"{file.name}: {path}#{anchor}")
+    assert broken == []
