@@ -1,14 +1,18 @@
 """The configuration's files, read into tables of checked values that know where they stand."""
 
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from josh_units.config import keys, values
-from josh_units.config.toml_file import read_toml
+from josh_units.config.text import read_text
+from josh_units.config.toml_file import parse_toml
 from josh_units.errors import BadInput
 from josh_units.wording import did_you_mean, printable, quoted
+
+_SOURCE_HEADING = re.compile(r'^\[source\.(?:[\w-]++|"[\w.-]++")\]', re.M)
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class Documents:
 
     def add(self, file: Path) -> None:
         try:
-            document = read_toml(file)
+            document = _read_toml(file)
         except BadInput as error:
             self.mistakes.append(error)
             self.is_whole = False
@@ -95,6 +99,14 @@ def too_many_sources(place: str) -> BadInput:
     return BadInput(message, "That is the limit for one host.")
 
 
+def _read_toml(file: Path) -> dict[str, Any]:
+    text = read_text(file)
+    # Parsing the largest file takes many seconds, and counting takes none.
+    if len(_SOURCE_HEADING.findall(text)) > keys.MOST_SOURCES:
+        raise too_many_sources(str(file))
+    return parse_toml(file, text)
+
+
 def _files(main: Path) -> list[Path]:
     """Editors' and dpkg's leftovers either end otherwise, or start with a dot or a hash."""
     folder = main.parent / "conf.d"
@@ -104,7 +116,9 @@ def _files(main: Path) -> list[Path]:
         names = []
     except OSError as error:
         raise BadInput(f"{folder}: {error.strerror}", "Check its mode.") from None
-    further = [folder / name for name in names if name.endswith(".toml") and name[0] not in ".#~"]
+    further = [
+        folder / name for name in names if name.lower().endswith(".toml") and name[0] not in ".#~"
+    ]
     return [main, *further] if os.path.lexists(main) or not further else further
 
 

@@ -17,25 +17,37 @@ _BYTE_ORDER_MARKS = (
 
 
 def read_text(path: Path) -> str:
+    data = read_bytes(path)
     try:
-        with path.open("rb") as file:
-            return decode(file.read(LARGEST_FILE + 1))
-    except OSError as error:
-        raise BadInput(f"{path}: {error.strerror}", "Check the path and its mode.") from None
+        return decode(data)
     except BadInput as error:
         raise error.within(str(path)) from None
+
+
+def read_bytes(path: Path) -> bytes:
+    """No more than it takes for `decode` to see that the file is too large."""
+    try:
+        with path.open("rb") as file:
+            return file.read(LARGEST_FILE + 1)
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}", "Check the path and its mode.") from None
 
 
 def decode(data: bytes) -> str:
     """UTF-8 or UTF-16 with any line endings. An 8-bit encoding is not guessed."""
     if len(data) > LARGEST_FILE:
         raise BadInput(f"it is larger than {LARGEST_FILE >> 20} MB", "Split it into several files.")
+    encoding = _encoding(data)
     try:
-        text = data.decode(_encoding(data))
+        text = data.decode(encoding).lstrip("\ufeff")
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise BadInput(f"line {line} is not UTF-8", "Save the file as UTF-8.") from None
-    return re.sub(r"\r+\n?", "\n", text.lstrip("\ufeff"))
+        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+        name = encoding[:6].rstrip("-").upper()
+        raise BadInput(f"line {line} is not {name}", "Save the file as UTF-8.") from None
+    if text.startswith("{\\rtf"):
+        raise BadInput("it was saved as rich text", "Save it as plain text.")
+    # Converting twice leaves CR CR LF, which is one line's end. Without the LF it is two.
+    return re.sub(r"(?<!\r)\r++\n", "\n", text).replace("\r", "\n")
 
 
 def _encoding(data: bytes) -> str:

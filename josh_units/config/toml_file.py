@@ -5,20 +5,37 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from josh_units.config.text import read_text
 from josh_units.errors import BadInput
 
-_CRONTAB_LINE = re.compile(r"^[ \t]*(@[a-z]+|[0-9*][^\s=]*([ \t]+[^\s=]+){4})[ \t]+[^\s=]", re.M)
+_CRONTAB_LINE = re.compile(
+    r"^[ \t]*(@[a-z]+|[0-9*][^\s=]*([^\S\n]+[^\s=]+){4})[^\S\n]+[^\s=]", re.M
+)
+_DEEPEST = 20
+# tomllib's time and memory grow with the square of a key's parts.
+_ENDLESS_KEY = re.compile(r"^[ \t\[]*+(?:[\w\"'-]++ *+\. *+){200}", re.M)
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    text = read_text(path)
+def parse_toml(path: Path, text: str) -> dict[str, Any]:
+    too_much = BadInput(f"{path}: a value is too deeply nested or too long", "Remove it.")
+    if _ENDLESS_KEY.search(text):
+        raise too_much
     try:
-        return tomllib.loads(text)
+        document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise _explained(path, text, str(error)) from None
     except (RecursionError, ValueError):
-        raise BadInput(f"{path}: a value is too deeply nested or too long", "Remove it.") from None
+        raise too_much from None
+    if not _is_modest(document, _DEEPEST):
+        raise too_much
+    return document
+
+
+def _is_modest(value: object, depth: int) -> bool:
+    """Python cannot even print a value that is nested too deeply, or a huge number."""
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return depth > 0 and all(_is_modest(item, depth - 1) for item in items)
+    return not isinstance(value, int) or value.bit_length() <= 1024
 
 
 def _explained(path: Path, text: str, message: str) -> BadInput:
@@ -30,6 +47,12 @@ def _explained(path: Path, text: str, message: str) -> BadInput:
     if _CRONTAB_LINE.search(text[:65536]) and not re.search(r"^[ \t]*\[", text, re.M):
         cause = "this is a crontab, not TOML"
         hint = f"Convert it with `josh-units import-crontab {path}`."
+    elif line.lstrip().startswith(("```", "~~~")):
+        cause, hint = "a Markdown code fence", "Remove it, and the one that closes it."
+    elif line.startswith(("<<<<<<<", "=======", ">>>>>>>")):
+        cause, hint = "the mark of a merge conflict", "Finish the merge."
+    elif "\ufeff" in line:
+        cause, hint = "a byte-order mark, as where two files were joined", "Retype the line."
     elif re.search("[\u2018-\u201f]", line):
         cause, hint = "curly quotes", 'Type straight ones: ".'
     elif re.search("[\u00a0\u2007\u202f\u200b]", line):

@@ -93,9 +93,14 @@ def source_name(value: object) -> str:
     return name
 
 
+def _folded(keyword: str) -> str:
+    """Whatever its case, its spacing and the width of its letters."""
+    return " ".join(unicodedata.normalize("NFKC", keyword[:200]).lower().split())
+
+
 def duration(value: object) -> int:
     hint = 'Write it like "90s", "5m", "1h30m" or "7d".'
-    words = " ".join(str(value).lower().split())
+    words = _folded(str(value))
     if words == "0":
         return 0
     if re.fullmatch(r"[0-9.]+", words):
@@ -111,7 +116,7 @@ def duration(value: object) -> int:
 
 
 def limit(value: object) -> int | None:
-    if str(value).strip().lower() == "none":
+    if _folded(str(value)) == "none":
         return None
     if (seconds := duration(value)) == 0:
         raise BadInput("a limit of 0 can never be met", 'For no limit write "none".')
@@ -119,7 +124,7 @@ def limit(value: object) -> int | None:
 
 
 def choice(value: object, choices: Sequence[str]) -> str:
-    word = re.sub(r"[\s_\u2010-\u2015]+", "-", text(value).strip().lower())
+    word = re.sub(r"[\s_\u2010-\u2015]+", "-", _folded(text(value)))
     if word not in choices:
         hint = did_you_mean(word, choices, f"Use {listed(choices, 'or')}.")
         raise BadInput(f"{quoted(text(value))} is not one of the choices", hint)
