@@ -9,6 +9,7 @@ import typer
 
 from josh_units import __version__
 from josh_units.cli import (
+    importing,
     installing,
     logs,
     monitoring,
@@ -29,6 +30,7 @@ VERBS: tuple[Callable[..., None], ...] = (
     *(pausing.pause, pausing.resume),
     *(reports.status, reports.history, logs.logs, reports.why),
     *(monitoring.check, monitoring.metrics, monitoring.alert_test, monitoring.doctor),
+    importing.import_crontab,
     *(services.health_pass, installing.schema),
 )
 # Only the generated units call these.

@@ -56,14 +56,22 @@ def zone_of(text: str, stated: str | None) -> str | None:
     return own or stated
 
 
-def _zone_prefix(text: str) -> tuple[str | None, str]:
-    """The zone that a leading `CRON_TZ=` or `TZ=` names, and the cleaned text after it."""
+def check_length(text: str) -> None:
     if len(text) > LONGEST_SCHEDULE:
         raise BadInput(
             f"the schedule has {len(text):,} characters",
             f"The limit is {LONGEST_SCHEDULE:,}; use ranges and steps.",
         )
-    clean = " ".join(unicodedata.normalize("NFKC", text).translate(_PASTED).split())
+
+
+def without_pasted_characters(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).translate(_PASTED).split())
+
+
+def _zone_prefix(text: str) -> tuple[str | None, str]:
+    """The zone that a leading `CRON_TZ=` or `TZ=` names, and the cleaned text after it."""
+    check_length(text)
+    clean = without_pasted_characters(text)
     if prefix := re.match(r"(?:CRON_)?TZ=(\S*) ?", clean, re.IGNORECASE):
         return find_zone(prefix[1].strip("'\"")), clean[prefix.end() :]
     return None, clean

@@ -1,0 +1,32 @@
+"""What the report is made of."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Remark(NamedTuple):
+    kind: str  # for scripts; the guide lists them
+    message: str
+
+    @property
+    def pauses(self) -> bool:
+        return self.kind in ("never-ran", "idle-under-systemd")
+
+
+@dataclass(frozen=True)
+class Note:
+    """A remark in its place. One with no file is about the whole import."""
+
+    kind: str
+    message: str
+    file: str | None = None
+    line: int | None = None
+    source: str | None = None
+
+    def __str__(self) -> str:
+        place = f"{self.file}, line {self.line}" if self.line else self.file
+        return ": ".join(filter(None, (place, self.source, self.message)))
+
+
+def never_ran(cause: str) -> Remark:
+    return Remark("never-ran", f"imported paused, since cron never ran it: {cause}")
