@@ -10,7 +10,7 @@ _RULER = re.compile(r"^[#=*_~-]{2,}+( |$)| [#=*_~-]{2,}+$")
 
 _NOT_ABOUT_THE_JOB = re.compile(
     r"""
-      (?: [0-9*][0-9*,/-]*\ ){2} (?: [0-9*a-z,/-]+\ ){2} (?: [0-9*]|(mon|tue|wed|thu|fri|sat|sun)\b )
+      (?: [0-9*][0-9*,/-]*\ ){2} (?: [0-9*a-z,/-]+\ ){2} ( [0-9*]|(mon|tue|wed|thu|fri|sat|sun)\b )
     | @[a-z]+\           # that, and this: a job that was commented out
     | \w+=               # a variable that was
     | (?: m|min|minute )\ (?: h|hr|hour )\ (?: dom|day|mday )  # the heading of the columns
