@@ -69,6 +69,8 @@ def test_a_line_that_only_we_can_read_is_kept_and_pauses_its_whole_file(line):
         ("export A=b", "no export"),
         ('A="b" # text', "closing quote"),
         ("```", "code fence"),
+        ("\x1b[32m# Copied\x1b[0m", "colour code"),
+        ("1,2,x/ * * * * /b", "minute field"),
         ("“0 2 * * *” /b", "curly quotes"),
     ],
 )

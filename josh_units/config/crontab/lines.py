@@ -90,6 +90,8 @@ def _unquoted(text: str) -> str:
 def _entry(number: int, line: str, comments: list[str]) -> Entry | Unreadable:
     if line.startswith("export "):
         return Unreadable(number, "a crontab has no export; write NAME=value")
+    if line.startswith("\x1b["):
+        return Unreadable(number, "it starts with a terminal's colour code")
     if line.startswith(("```", "~~~")):
         return Unreadable(number, "it is a Markdown code fence")
     if re.match(r"\[+(source|defaults|discover|alerts)\b", line):

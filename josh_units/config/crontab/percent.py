@@ -2,7 +2,7 @@
 
 import re
 
-_COMMAND = re.compile(r"(?:[^\\%]|\\.?)*+")
+_COMMAND = re.compile(r"(?:[^\\%]|\\.?)*")
 
 
 def split_input(text: str) -> tuple[str, str | None]:

@@ -15,8 +15,9 @@ _FIELDS = (
     *(fields.MONTH_FIELD, fields.WEEKDAY_FIELDS["cron"]),
 )
 _DAY, _WEEKDAY = 2, 4
-_TERM = r"(?:\*|[a-z0-9]++-[a-z0-9]++)(?:/[a-z0-9]++)?+(?!/)|[a-z0-9]++(?![-/])"
-_LIST = re.compile(f"(?:(?:{_TERM}),)*+(?:{_TERM})(?!,)")
+# No group is possessive, since Debian 12's Python matches those wrongly.
+_TERM = r"(?:\*|[a-z0-9]++-[a-z0-9]++)(?:/[a-z0-9]++|(?!/))|[a-z0-9]++(?![-/])"
+_LIST = re.compile(f"(?:{_TERM})(?:,(?:{_TERM}))*")
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,10 @@ def _checked(schedule: str) -> str:
 
 def _terms(field: Field, word: str) -> list[str]:
     """Empty if cron refuses the field. It skips whatever follows a list that it can read."""
-    terms = match[0].split(",") if (match := _LIST.match(word)) else []
+    match = _LIST.match(word)
+    if not match or word.startswith(",", match.end()):
+        return []
+    terms = match[0].split(",")
     for term in terms:
         span, _, step = term.partition("/")
         is_step_known = not step or (step.isdecimal() and int(step) > 0)
