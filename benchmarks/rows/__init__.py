@@ -1,0 +1,1 @@
+"""One module a comparison. These run inside the host, as root."""

@@ -1,0 +1,32 @@
+"""What stays in memory between runs, beside an APScheduler daemon with the same 100 jobs."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from rows import measure as m
+
+SCHEDULES = [f"{number % 60} 3 29 2 *" for number in range(100)]
+DAEMON = f"""
+import sys
+from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.triggers.cron import CronTrigger
+scheduler = BackgroundScheduler(timezone="{m.ZONE}")
+for text in {SCHEDULES}:
+    scheduler.add_job(print, CronTrigger.from_crontab(text, "{m.ZONE}"))
+scheduler.start()
+print(flush=True)
+sys.stdin.read()
+"""
+
+m.install(m.configuration(SCHEDULES))
+m.sh("josh-units run s0")
+pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+with subprocess.Popen([sys.executable, "-c", DAEMON], **pipes) as daemon:
+    daemon.stdout.readline()
+    resident = re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{daemon.pid}/status").read_text())[1]
+ours = m.sh("ps -eo unit= | grep ^josh- || true").split()
+print(
+    f"{'processes between runs':<44} {len(ours)} of ours; APScheduler holds {int(resident) // 1024} MB"
+)
