@@ -7,6 +7,7 @@ import os
 from josh_units.record import Record
 
 ACCOUNT = "_josh-units"  # the default user of a source, and the group that may use the database
+WEB_ACCOUNT = "_josh-units-web"
 CONFIG_FILE = "/etc/josh-units/config.toml"
 STATE_DIR = "/var/lib/josh-units"
 DATABASE = f"{STATE_DIR}/db/state.db"
@@ -19,16 +20,20 @@ SOURCES_DIR = f"{INSTALLED_DIR}/sources"
 STAGED_DIR = f"{INSTALLED_DIR}/staged"
 UNFINISHED_FILE = f"{INSTALLED_DIR}/unfinished"
 OUTBOX_FILE = f"{STATE_DIR}/outbox.json"
+TOKENS_FILE = f"{STATE_DIR}/tokens.json"
 UNIT_DIR = "/etc/systemd/system"
 RUNTIME_UNIT_DIR = "/run/systemd/system"
 RUNTIME_DIR = "/run/josh-units"
 REQUEST_DIR = f"{RUNTIME_DIR}/requests"
 INSTALL_LOCK = f"{RUNTIME_DIR}/install.lock"
 HEALTH_LOCK = f"{RUNTIME_DIR}/health.lock"
+TOKENS_LOCK = f"{RUNTIME_DIR}/tokens.lock"
 HEALTH_BELL = f"{RUNTIME_DIR}/health"
 TRIGGER_BELL = f"{RUNTIME_DIR}/trigger"
 
 TARGET = "josh-units.target"
+WEB_SOCKET = "josh-units-web.socket"
+WEB_SERVICE = "josh-units-web.service"
 BOOT_INSTANCE = "boot"
 TRIGGER_INSTANCE = "trigger"
 

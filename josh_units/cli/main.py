@@ -18,6 +18,7 @@ from josh_units.cli import (
     running,
     schedules,
     services,
+    web,
 )
 from josh_units.cli.terminal import tell
 from josh_units.errors import JoshUnitsError, Mistakes
@@ -31,6 +32,7 @@ VERBS: tuple[Callable[..., None], ...] = (
     *(reports.status, reports.history, logs.logs, reports.why),
     *(monitoring.check, monitoring.metrics, monitoring.alert_test, monitoring.doctor),
     importing.import_crontab,
+    *(web.dashboard, web.serve),
     *(services.health_pass, installing.schema),
 )
 # Only the generated units call these.
@@ -45,6 +47,7 @@ app = typer.Typer(
 )
 for verb in (*VERBS, *HIDDEN_VERBS):
     app.command(hidden=verb in HIDDEN_VERBS)(verb)
+app.add_typer(web.token, name="token")
 
 
 def _show_version(is_asked: bool) -> None:

@@ -13,7 +13,7 @@ from josh_units.layout import Layout
 def health_pass(
     config: Optional[Path] = options.UNUSED_CONFIG, root: Optional[Path] = options.ROOT
 ) -> None:
-    """Send alerts, write metrics and prune, as the timer does.
+    """Alert, publish and prune, as the timer does.
 
     \b
     Example:
@@ -21,13 +21,14 @@ def health_pass(
     """
     from josh_units import settings
     from josh_units.health.health_pass import HealthPass
+    from josh_units.web.page import publish
 
     layout = options.layout_of(root)
     if layout.is_live:
         require_root("health-pass")
     settings.read_host(layout)
     this_pass = HealthPass(layout, lambda line: print(line, flush=True))
-    this_pass.run()
+    this_pass.run(lambda snapshot: publish(layout, snapshot))
     if this_pass.failures:
         raise typer.Exit(1)
 

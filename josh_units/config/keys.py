@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from josh_units.config import values as v
+from josh_units.config.address import LISTEN
 from josh_units.errors import BadInput
 from josh_units.schedule.parse import DIALECTS
 from josh_units.source import MODES
@@ -84,6 +85,11 @@ TABLES = {
     },
     "history": {
         "retention": Key(v.LIMIT, "Older runs and skips are pruned. Default: 400d."),
+    },
+    "web": {
+        "listen": Key(LISTEN, "Serve the page and the API here, such as 127.0.0.1:8787."),
+        "dashboard_file": Key(v.PATH, "An HTML file that each health pass writes."),
+        "dashboard_details": Key(v.FLAG, "Also publish commands, errors and names of people."),
     },
 }
 

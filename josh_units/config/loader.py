@@ -94,7 +94,7 @@ def current_sources(layout: Layout, named: str | Path | None) -> Config:
 
 
 def _host(path: Path, tables: dict[str, dict[str, Any]]) -> Host:
-    given = tables["paths"] | tables["metrics"] | tables["history"]
+    given = tables["paths"] | tables["metrics"] | tables["history"] | tables["web"]
     return Host(str(path), **given)
 
 

@@ -20,7 +20,7 @@ from josh_units.settings import Installed
 from josh_units.store import schema, ticks, triggers
 from josh_units.store import sources as source_rows
 from josh_units.store.connection import Database, transaction
-from josh_units.units import folders, removal, render, systemctl
+from josh_units.units import folders, removal, render, systemctl, web_host
 from josh_units.units.plan import Plan, ticks_alike
 from josh_units.wording import some_of
 
@@ -56,6 +56,8 @@ def apply(layout: Layout, plan: Plan, progress: Progress) -> None:
     Path(layout.at(paths.UNFINISHED_FILE)).unlink(missing_ok=True)
     if has_triggers:
         doorbell.ring(layout.at(paths.TRIGGER_BELL))
+    if plan.config.host.textfile or plan.config.host.dashboard_file:
+        doorbell.ring(layout.at(paths.HEALTH_BELL))  # or they would lag by up to five minutes
 
 
 def _prepare(layout: Layout, plan: Plan) -> list[folders.Fault]:
@@ -63,6 +65,8 @@ def _prepare(layout: Layout, plan: Plan) -> list[folders.Fault]:
     host, before = plan.config.host, plan.present
     if layout.is_live:
         folders.create_account(paths.ACCOUNT, "josh-units jobs")
+        if host.listen:
+            web_host.create_account()
     moved = {
         path
         for name, old in before.sources.items()

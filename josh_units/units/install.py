@@ -15,7 +15,7 @@ from josh_units.layout import Layout
 from josh_units.processes import has_ended
 from josh_units.store import runs
 from josh_units.store.connection import Database, DatabaseUnusable
-from josh_units.units import preflight, removal, systemctl
+from josh_units.units import preflight, removal, systemctl, web_host
 from josh_units.units.apply import Progress, apply
 from josh_units.units.on_disk import is_masked
 from josh_units.units.plan import Plan, make_plan
@@ -81,6 +81,8 @@ def _read(layout: Layout, named: Path | None) -> Config:
             "Add a [source.NAME] or name another file with --config; "
             "to remove every source, run `josh-units uninstall`.",
         )
+    if config.host.listen:
+        web_host.require_libraries(f"{config.host.config}: [web] listen")
     return config
 
 
@@ -88,6 +90,7 @@ def _checked(layout: Layout, config: Config, progress: Progress) -> Result:
     progress("Checking users and programs")
     if layout.is_live and (obstacles := preflight.obstacles(config)):
         raise Mistakes(obstacles)
+    web_host.require_free_address(layout, config.host)
     progress("Rendering units")
     plan = make_plan(layout, config, time.time())
     _refuse_foreign_units(layout, plan)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from josh_units import __version__, settings
 from josh_units import layout as paths
-from josh_units import settings
 from josh_units.runner.command import module_command, runner_command, under_lock
 from josh_units.runner.request import CREDENTIAL
 from josh_units.settings import Host, Installed
@@ -75,7 +75,7 @@ def own_units(host: Host) -> dict[str, str]:
             log_name=name,
             is_brief=verb != "dispatch",
         )
-    return units
+    return units | (_web_units(host) if host.listen else {})
 
 
 def unit_names(installed: Installed) -> list[str]:
@@ -94,10 +94,27 @@ def to_arm(units: dict[str, str]) -> set[str]:
     return {name for name in units if not name.endswith(".service")}
 
 
+def _web_units(host: Host) -> dict[str, str]:
+    service = _unit(
+        paths.WEB_SERVICE,
+        version=__version__,
+        socket=paths.WEB_SOCKET,
+        user=paths.WEB_ACCOUNT,
+        database_folder=os.path.dirname(host.database),
+        shares_tmp=_any_in_tmp([host.database, *module_command("josh_units"), __file__]),
+    )
+    socket = _unit(paths.WEB_SOCKET, listen=host.listen)
+    return {paths.WEB_SOCKET: socket, paths.WEB_SERVICE: service}
+
+
 def _uses_tmp(source: Source, host: Host) -> bool:
     """A private /tmp would hide those paths."""
     used = [host.database, host.lock_dir, source.working_directory or "", *source.writable]
     used += [*source.command, source.program, *runner_command("start", source.name), __file__]
+    return _any_in_tmp(used)
+
+
+def _any_in_tmp(used: list[str]) -> bool:
     return any(
         f"{path}/".startswith(f"{folder}/") for path in used for folder in _TEMPORARY_FOLDERS
     )

@@ -1,0 +1,191 @@
+"""dashboard, serve and token."""
+
+import sys
+from pathlib import Path
+from typing import Optional
+
+import typer
+
+from josh_units.accounts import is_root, require_root
+from josh_units.cli import options, terminal
+from josh_units.errors import BadInput, JoshUnitsError
+from josh_units.layout import Layout
+
+_IDLE_UNDER_SYSTEMD = 30
+_LABEL = typer.Argument(..., metavar="LABEL", show_default=False)
+
+token = typer.Typer(
+    help="Create, list and revoke tokens for the HTTP trigger.\n\n"
+    "\b\nExample:\n  josh-units token create deploy --source crs-reports",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+
+
+def dashboard(
+    output: Optional[Path] = typer.Option(None, metavar="FILE", help="Write FILE, atomically."),
+    details: bool = typer.Option(
+        False, "--details", help="Add commands, errors and names of people. Not for the public."
+    ),
+    config: Optional[Path] = options.UNUSED_CONFIG,
+    root: Optional[Path] = options.ROOT,
+    as_json: bool = options.JSON,
+) -> None:
+    """Make the status page, as one HTML file.
+
+    \b
+    Example:
+      josh-units dashboard --output /var/www/html/status.html
+    """
+    import json
+
+    from josh_units import files
+    from josh_units.health.observe import observe
+    from josh_units.web import page, report
+
+    if output and output.exists() and not output.is_file():
+        raise BadInput(f"--output: {output} is not a file", "Name one, or leave it out to print.")
+    if output and not output.parent.is_dir():
+        raise BadInput(f"--output: there is no folder {output.parent}", "Create it first.")
+    layout = options.layout_of(root)
+    made = report.make_report(layout, observe(layout), details=details)
+    text = json.dumps(report.as_json(made), indent=2) + "\n" if as_json else page.render_page(made)
+    if output:
+        files.write_atomically(output, text)
+    else:
+        sys.stdout.buffer.write(text.encode(errors="replace"))  # UTF-8 whatever the locale
+
+
+def serve(
+    listen: Optional[str] = typer.Option(
+        None, metavar="ADDRESS", help="Such as 127.0.0.1:8787. Default: listen under [web]."
+    ),
+    idle: Optional[str] = typer.Option(
+        None, metavar="DURATION", help="Exit when unused so long. Default: 30s under systemd."
+    ),
+    config: Optional[Path] = options.UNUSED_CONFIG,
+    root: Optional[Path] = options.ROOT,
+) -> None:
+    """Serve the page and the API, as the web socket does.
+
+    \b
+    Example:
+      josh-units serve --root /tmp/try --listen 127.0.0.1:8787
+    """
+    import logging
+    from functools import partial
+
+    from josh_units import settings
+    from josh_units.config.address import Address, read_address
+    from josh_units.config.values import limit
+    from josh_units.units import web_host
+
+    layout = options.layout_of(root)
+    seconds = None if idle is None else options.read_option("--idle", limit, idle)
+    if layout.is_live and is_root():
+        hint = "Set listen under [web] and run `josh-units install`, or try it under --root DIR."
+        raise JoshUnitsError("the server never runs as root", hint)
+    web_host.require_libraries("`serve`")
+
+    from josh_units.web.app import create_app
+    from josh_units.web.server import Server, socket_from_systemd
+
+    logging.basicConfig(format="%(message)s")
+    if listener := socket_from_systemd():
+        seconds = _IDLE_UNDER_SYSTEMD if idle is None else seconds
+        return Server(create_app(layout), listener).run(seconds)
+    configured = settings.read_host(layout).listen
+    if not (address := listen or configured):
+        raise BadInput("there is no address to listen on", "Give --listen 127.0.0.1:8787.")
+    read = partial(read_address, lowest_port=0)
+    listener = web_host.listen_on(options.read_option("--listen", read, address))
+    server = Server(create_app(layout), listener)
+    terminal.tell(f"Serving http://{Address(*listener.getsockname()[:2])}/ until Ctrl-C.")
+    return server.run(seconds)
+
+
+@token.command("create")
+def create_token(
+    label: str = _LABEL,
+    sources: Optional[list[str]] = typer.Option(
+        None, "--source", metavar="NAME", help="A source that it may trigger. Default: all."
+    ),
+    config: Optional[Path] = options.UNUSED_CONFIG,
+    root: Optional[Path] = options.ROOT,
+    as_json: bool = options.JSON,
+) -> None:
+    """Print a new token, this once.
+
+    The label is recorded as the actor of each run that it triggers.
+
+    \b
+    Example:
+      josh-units token create deploy --source crs-reports
+    """
+    from josh_units.web import tokens
+
+    secret = tokens.create(_token_layout(root), label, sources or ())
+    if as_json:
+        scope = sorted(set(sources)) if sources else None
+        terminal.print_json({"label": label, "sources": scope, "token": secret})
+    else:
+        print(secret)
+        terminal.tell("Keep it now: only its hash is stored.")
+
+
+@token.command("list")
+def list_tokens(
+    config: Optional[Path] = options.UNUSED_CONFIG,
+    root: Optional[Path] = options.ROOT,
+    as_json: bool = options.JSON,
+) -> None:
+    """List the tokens' labels and sources.
+
+    \b
+    Example:
+      josh-units token list
+    """
+    from josh_units import settings
+    from josh_units.web import tokens
+
+    layout = _token_layout(root)
+    settings.read_host(layout)
+    found = tokens.read_tokens(layout)
+    if as_json:
+        terminal.print_json(
+            [{"label": t.label, "sources": t.sources, "created_at": t.created_at} for t in found]
+        )
+    elif found:
+        rows = [[t.label, t.created_at[:10], ", ".join(t.sources or ["(all)"])] for t in found]
+        terminal.print_table(["LABEL", "CREATED", "SOURCES"], rows)
+    else:
+        print("No tokens. Make one with `josh-units token create LABEL`.")
+
+
+@token.command("revoke")
+def revoke_token(
+    label: str = _LABEL,
+    config: Optional[Path] = options.UNUSED_CONFIG,
+    root: Optional[Path] = options.ROOT,
+    as_json: bool = options.JSON,
+) -> None:
+    """Make a token useless, from the next request on.
+
+    \b
+    Example:
+      josh-units token revoke deploy
+    """
+    from josh_units.web import tokens
+
+    tokens.revoke(_token_layout(root), label)
+    if as_json:
+        terminal.print_json({"label": label, "revoked": True})
+    else:
+        print(f"Revoked {label}.")
+
+
+def _token_layout(root: Path | None) -> Layout:
+    layout = options.layout_of(root)
+    if layout.is_live:
+        require_root("token")
+    return layout

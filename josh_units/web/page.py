@@ -1,0 +1,90 @@
+"""The status page: one HTML file that needs nothing else."""
+
+from base64 import b64encode
+from collections import Counter
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from josh_units.health.health_pass import publish_file
+from josh_units.health.observe import Snapshot
+from josh_units.layout import Layout
+from josh_units.schedule.words import in_words
+from josh_units.schedule.zones import local_time
+from josh_units.store.health import STATES
+from josh_units.times import WEEK, rough_duration, stamp
+from josh_units.web import figures
+from josh_units.web.report import Report, make_report
+from josh_units.web.timeline import make_timeline
+from josh_units.wording import counted, printable, some_of
+
+_TEMPLATES = Path(__file__).parent / "templates"
+
+
+def render_page(report: Report) -> str:
+    # One clock for the whole page: the one that most sources go by.
+    zones = Counter(sorted(entry.timezone for entry in report.entries))
+    zone = zones.most_common(1)[0][0]
+    groups = {state: [e for e in report.entries if e.state == state] for state in STATES}
+
+    def clock(moment: float, form: str = "") -> str:
+        usual = "%a %H:%M" if abs(moment - report.now) < WEEK * 6 / 7 else "%-d %b %H:%M"
+        return local_time(zone, moment).strftime(form or usual)
+
+    return (
+        _environment()
+        .get_template("page.html.j2")
+        .render(
+            now=report.now,
+            zone=zone,
+            clock=clock,
+            total=len(report.entries),
+            troubled=sum(entry.needs_attention for entry in report.entries),
+            groups={state: entries for state, entries in groups.items() if entries},
+            timeline=make_timeline(report),
+        )
+    )
+
+
+def publish(layout: Layout, snapshot: Snapshot) -> None:
+    """The health pass's step."""
+    if file := snapshot.host.dashboard_file:
+        report = make_report(layout, snapshot, details=snapshot.host.dashboard_details)
+        publish_file(layout, file, render_page(report))
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+    )
+    style, script = ((_TEMPLATES / name).read_text("utf-8") for name in ("page.css", "page.js"))
+    environment.filters.update(
+        counted=counted,
+        printable=printable,
+        roughly=rough_duration,
+        schedule_in_words=in_words,
+        some_of=some_of,
+        stamp=stamp,
+    )
+    environment.globals.update(
+        figures=figures,
+        style=style,
+        script=script,
+        # Should escaping ever fail, the browser still runs and loads nothing but these two.
+        policy=f"default-src 'none'; img-src data:; base-uri 'none'; form-action 'none'; "
+        f"style-src {_digest(style)}; script-src {_digest(script)}",
+    )
+    return environment
+
+
+def _digest(text: str) -> str:
+    return f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'"

@@ -1,0 +1,146 @@
+"""What is published about each source. The page and the API show this and nothing else."""
+
+import shlex
+from dataclasses import asdict, dataclass
+from sqlite3 import Connection
+
+from josh_units.health.observe import Snapshot
+from josh_units.health.reasons import full_reason, reason
+from josh_units.layout import Layout
+from josh_units.schedule.ticks import Schedule
+from josh_units.source import Source
+from josh_units.store.connection import Database
+from josh_units.store.health import Health
+from josh_units.store.recent import Event, last_error, recent_events
+from josh_units.store.ticks import moment
+from josh_units.times import stamp
+
+RECENT = 24
+
+_LONGEST_DETAIL = 500
+_LATEST_MOMENT = 1e11
+
+
+@dataclass(frozen=True)
+class Details:
+    """Text of a job's or a person's, which is published only on request."""
+
+    description: str | None
+    command: str | None
+    user: str
+    last_actor: str | None
+    last_error: str | None
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    state: str
+    mode: str
+    reason: str
+    needs_attention: bool
+    failures: int
+    last_status: str | None
+    last_run_at: float | None
+    last_success_at: float | None
+    last_duration: float | None
+    schedule: Schedule | None
+    timezone: str
+    next_fire: int | None
+    events: list[Event]  # oldest first
+    durations: list[float]  # likewise
+    details: Details | None
+
+
+@dataclass(frozen=True)
+class Report:
+    now: float
+    entries: list[Entry]  # worst first
+
+
+def make_report(layout: Layout, snapshot: Snapshot, *, details: bool) -> Report:
+    with Database(layout, snapshot.host.database) as db:
+        return Report(snapshot.now, [_entry(db, snapshot, row, details) for row in snapshot.rows])
+
+
+def as_json(report: Report) -> list[dict[str, object]]:
+    """Fields that `status --json` also has keep its names."""
+    return [
+        {
+            "source": entry.name,
+            "state": entry.state,
+            "schedule_mode": entry.mode,
+            "reason": entry.reason,
+            "needs_attention": entry.needs_attention,
+            "failures": entry.failures,
+            "last_status": entry.last_status,
+            "last_run_at": entry.last_run_at and stamp(entry.last_run_at),
+            "last_success_at": entry.last_success_at and stamp(entry.last_success_at),
+            "last_duration_seconds": entry.last_duration,
+            "schedule": entry.schedule.text if entry.schedule else None,
+            "timezone": entry.timezone,
+            "next_fire_time": _next_fire_time(entry),
+            **(asdict(entry.details) if entry.details else {}),
+        }
+        for entry in report.entries
+    ]
+
+
+def _entry(db: Connection, snapshot: Snapshot, row: Health, details: bool) -> Entry:
+    source = snapshot.sources[row.source].source
+    events = recent_events(db, row.source, RECENT)
+    return Entry(
+        name=row.source,
+        state=row.state,
+        mode=row.schedule_mode,
+        reason=(full_reason if details else reason)(row, snapshot.now),
+        needs_attention=row.needs_attention,
+        failures=row.failures,
+        last_status=row.last_status,
+        last_run_at=_moment(row.last_run_at),
+        last_success_at=_moment(row.last_success_at),
+        last_duration=row.last_duration_seconds,
+        schedule=source.schedule,
+        timezone=source.timezone,
+        next_fire=snapshot.next_fire(row),
+        events=events[-RECENT:],
+        # A backfill would dwarf the rest, and an interrupted run is closed whenever it is found.
+        durations=[
+            event.seconds
+            for event in events
+            if event.seconds is not None
+            if not event.is_backfill and event.outcome != "interrupted"
+        ],
+        details=_details(db, source, row) if details else None,
+    )
+
+
+def _details(db: Connection, source: Source, row: Health) -> Details:
+    return Details(
+        description=_shortened(source.description),
+        command=_shortened(_command(source)),
+        user=source.user,
+        last_actor=_shortened(row.last_actor),
+        last_error=_shortened(last_error(db, source.name)),
+    )
+
+
+def _command(source: Source) -> str | None:
+    match source.command:
+        case ("/bin/sh", "-c", script, "sh"):
+            return script
+    return shlex.join(source.command) or source.class_path or source.registry
+
+
+def _shortened(stored: object) -> str | None:
+    text = str(stored or "")
+    return f"{text[:_LONGEST_DETAIL]}..." if len(text) > _LONGEST_DETAIL else text or None
+
+
+def _moment(stored: str | None) -> float | None:
+    """A job can put any text in a column, so a time is never passed on as it was stored."""
+    return found if 0 < (found := moment(stored)) < _LATEST_MOMENT else None
+
+
+def _next_fire_time(entry: Entry) -> str | None:
+    return entry.schedule.iso(entry.next_fire) if entry.schedule and entry.next_fire else None

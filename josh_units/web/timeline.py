@@ -1,0 +1,88 @@
+"""The next 24 hours: how many sources start together, and where they pile up. Pure."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from josh_units.schedule.ticks import Schedule
+from josh_units.schedule.zones import local_time
+from josh_units.times import DAY, MINUTE
+from josh_units.web.report import Report
+
+SLOT = 15 * MINUTE
+
+_SMALLEST_PILE = 3
+_PILES_NAMED = 3
+_HOURS_APART = 3
+
+
+@dataclass(frozen=True)
+class Slot:
+    start: int
+    fires: int
+    busiest_minute: int
+    together: int  # the sources that start in that minute
+
+
+@dataclass(frozen=True)
+class PileUp:
+    at: int
+    names: list[str]
+
+
+@dataclass(frozen=True)
+class Timeline:
+    slots: list[Slot]  # from the one that holds the present
+    pile_size: int  # this many together are a pile-up
+    worst: list[PileUp]
+
+    @property
+    def peak(self) -> int:
+        return max(slot.together for slot in self.slots)
+
+    @property
+    def fires(self) -> int:
+        return sum(slot.fires for slot in self.slots)
+
+    def hours(self, zone: str) -> list[tuple[int, int]]:
+        """The slots at which to label the axis, by index and start."""
+        times = ((slot.start, local_time(zone, slot.start)) for slot in self.slots)
+        return [
+            (index, start)
+            for index, (start, time) in enumerate(times)
+            if time.minute == 0 and time.hour % _HOURS_APART == 0
+        ]
+
+
+def make_timeline(report: Report) -> Timeline:
+    groups = _ticks_and_sources(report)
+    together: Counter[int] = Counter()
+    for ticks, names in groups:
+        together.update(dict.fromkeys(ticks, len(names)))
+    first = int(report.now) // SLOT * SLOT
+    slots = [_slot(start, together) for start in range(first, first + DAY + SLOT, SLOT)]
+    # On a busy host three at once is the normal state, so the bar rises with the peak.
+    pile_size = max(_SMALLEST_PILE, max(together.values(), default=0) // 2 + 1)
+    highest = sorted(slots, key=lambda slot: -slot.together)[:_PILES_NAMED]
+    worst = [
+        PileUp(at, sorted(name for ticks, names in groups if at in ticks for name in names))
+        for at in (slot.busiest_minute for slot in highest if slot.together >= pile_size)
+    ]
+    return Timeline(slots, pile_size, worst)
+
+
+def _ticks_and_sources(report: Report) -> list[tuple[set[int], list[str]]]:
+    """Many sources share a schedule, whose ticks are then worked out once."""
+    sharing: dict[tuple[Schedule, int], list[str]] = defaultdict(list)
+    for entry in report.entries:
+        if entry.schedule and entry.next_fire:
+            sharing[entry.schedule, entry.next_fire].append(entry.name)
+    return [
+        (set(schedule.between(first - 1, report.now + DAY)), names)
+        for (schedule, first), names in sharing.items()
+    ]
+
+
+def _slot(start: int, together: Counter[int]) -> Slot:
+    minutes = range(start, start + SLOT, MINUTE)
+    busiest = max(minutes, key=together.__getitem__)
+    return Slot(start, sum(together[minute] for minute in minutes), busiest, together[busiest])
