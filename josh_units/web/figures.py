@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from josh_units.store.recent import Event
-from josh_units.times import HOUR, duration_text
-from josh_units.web.report import RECENT
+from josh_units.times import HOUR, duration_text, rough_duration
+from josh_units.web.report import RECENT, Entry
 from josh_units.wording import counted
 
 SPARK_WIDTH, SPARK_HEIGHT = 96, 26
@@ -46,14 +46,22 @@ def spark(durations: list[float]) -> Spark:
     )
 
 
+def summary(entry: Entry, now: float) -> str:
+    """The reason, with the last run where the reason is about something else."""
+    if entry.last_run_at and (entry.mode == "paused" or entry.state == "misconfigured"):
+        ending = "OK" if entry.last_status == "success" else _run(entry.last_status)[1]
+        return f"{entry.reason}; last run {rough_duration(now - entry.last_run_at)} ago, {ending}"
+    return entry.reason
+
+
 def shape(event: Event) -> str:
-    return "skip" if event.is_skip else _RUNS.get(event.outcome, _RUNS["failed"])[0]
+    return "skip" if event.is_skip else _run(event.outcome)[0]
 
 
 def in_words(event: Event) -> str:
     if event.is_skip:
         return f"{counted(event.ticks, 'tick')} skipped ({_SKIPS.get(event.outcome, 'unknown')})"
-    text = ("backfill " if event.is_backfill else "") + _RUNS.get(event.outcome, _RUNS["failed"])[1]
+    text = ("backfill " if event.is_backfill else "") + _run(event.outcome)[1]
     return text if event.seconds is None else f"{text}, {took(event.seconds)}"
 
 
@@ -68,3 +76,8 @@ def took(seconds: float) -> str:
     if seconds < 10:
         return f"{seconds:.1f}s"
     return duration_text(seconds if seconds < HOUR else seconds // 60 * 60)
+
+
+def _run(status: str | None) -> tuple[str, str]:
+    """Its shape and its word."""
+    return _RUNS.get(status or "", _RUNS["failed"])

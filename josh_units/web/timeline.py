@@ -62,11 +62,14 @@ def make_timeline(report: Report) -> Timeline:
     slots = [_slot(start, together) for start in range(first, first + DAY + SLOT, SLOT)]
     # On a busy host three at once is the normal state, so the bar rises with the peak.
     pile_size = max(_SMALLEST_PILE, max(together.values(), default=0) // 2 + 1)
-    highest = sorted(slots, key=lambda slot: -slot.together)[:_PILES_NAMED]
-    worst = [
-        PileUp(at, sorted(name for ticks, names in groups if at in ticks for name in names))
-        for at in (slot.busiest_minute for slot in highest if slot.together >= pile_size)
-    ]
+    # An hourly pile-up is named once, to leave room for the others.
+    first_met: dict[tuple[str, ...], int] = {}
+    for slot in sorted(slots, key=lambda slot: -slot.together):
+        if slot.together >= pile_size and len(first_met) < _PILES_NAMED:
+            at = slot.busiest_minute
+            met = sorted(name for ticks, names in groups if at in ticks for name in names)
+            first_met.setdefault(tuple(met), at)
+    worst = [PileUp(at, list(names)) for names, at in first_met.items()]
     return Timeline(slots, pile_size, worst)
 
 
