@@ -1,0 +1,166 @@
+"""The socket-activated server on a real host. The tests run in order."""
+
+import json
+
+from tests.needs import wait_for
+
+SERVICE, SOCKET = "josh-units-web.service", "josh-units-web.socket"
+TOKENS = "/var/lib/josh-units/tokens.json"
+SOURCES = f"""
+[source.nightly]
+schedule = "0 2 29 2 *"
+command = ["true"]
+
+[source.gated]
+mode = "on-demand"
+command = "until [ -e open ]; do sleep 0.1; done"
+
+[source.forger]
+command = "echo x >> {TOKENS} || rm -f {TOKENS} || cat {TOKENS}"
+sandbox = false
+"""
+BURST = """
+import http.client, sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+def post(_):
+    connection = http.client.HTTPConnection("127.0.0.1", 8787, timeout=150)
+    headers = {"Authorization": f"Bearer {sys.argv[1]}"}
+    connection.request("POST", "/api/sources/gated/run", headers=headers)
+    return connection.getresponse().status
+
+with ThreadPoolExecutor(25) as pool:
+    print(dict(Counter(pool.map(post, range(1000)))))
+"""
+
+
+def listen(host, address):
+    return host.configure(f'{SOURCES}\n[web]\nlisten = "{address}"\n')
+
+
+def get(host, path, address="127.0.0.1:8787"):
+    return host.run(["curl", "-fsSg", "-m", "120", f"http://{address}{path}"], check=False)
+
+
+def post(host, name, token):
+    command = ["curl", "-so", "/dev/null", "-w", "%{http_code}", "-X", "POST"]
+    command += ["-H", f"Authorization: Bearer {token}"]
+    return int(host.out([*command, f"http://127.0.0.1:8787/api/sources/{name}/run"]))
+
+
+def test_an_install_soon_writes_the_published_files_and_opens_no_port(host):
+    host.configure(
+        f'{SOURCES}\n[web]\ndashboard_file = "/srv/www/status.html"\n'
+        '[metrics]\ntextfile = "/srv/metrics/josh.prom"\n'
+    )
+    page = host.path("/srv/www/status.html")
+    wait_for(lambda: page.exists() and host.path("/srv/metrics/josh.prom").exists())
+    assert "nightly" in page.read_text()
+    assert page.stat().st_mode & 0o777 == 0o644
+    assert not list(host.path("/etc/systemd/system").glob("josh-units-web*"))
+
+
+def test_an_address_that_cannot_be_had_is_refused_before_anything_is_written(host):
+    host.run("systemd-run --unit=squatter python3 -m http.server -b 127.0.0.1 -d /srv/www 8787")
+    wait_for(lambda: get(host, "/").returncode == 0)
+    for address, cause in (("127.0.0.1:8787", "is in use"), ("192.0.2.1:80", "not an address of")):
+        host.write("/etc/josh-units/config.toml", f'{SOURCES}\n[web]\nlisten = "{address}"\n')
+        done = host.run("josh-units install", check=False)
+        assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
+    host.run("systemctl stop squatter")
+    assert not list(host.path("/etc/systemd/system").glob("josh-units-web*"))
+
+
+def test_the_first_request_starts_a_hardened_server_under_its_own_account(host):
+    host.run("userdel _josh-units-web")  # the package made it; after pip, `install` has to
+    listen(host, "127.0.0.1:8787")
+    assert host.show(SERVICE, "ActiveState") == "inactive"
+    assert "Scheduled, never run" in get(host, "/").stdout
+    pid = host.show(SERVICE, "MainPID")
+    assert host.out(f"ps -o user:32= -p {pid}") == "_josh-units-web"
+    host.run(f"systemd-analyze security --threshold=20 {SERVICE}")
+    assert not listen(host, "127.0.0.1:8787")["changed"]
+    assert host.show(SERVICE, "MainPID") == pid
+    assert host.json("josh-units doctor --json") == []
+
+
+def test_the_server_agrees_with_status_about_a_timer_stopped_behind_its_back(host):
+    for verb, state in (("stop", "misconfigured"), ("start", "new")):
+        host.run(f"systemctl {verb} josh-nightly.timer")
+        served = {r["source"]: r["state"] for r in json.loads(get(host, "/api/sources").stdout)}
+        assert served["nightly"] == state
+        assert served == {r["source"]: r["state"] for r in host.json("josh-units status --json")}
+    assert 'josh_units_source_state{source="nightly",state="new"} 1' in get(host, "/metrics").stdout
+
+
+def test_a_token_triggers_a_run_in_its_name_until_it_is_revoked(host):
+    token = host.out("josh-units token create deploy --source nightly")
+    tries = [("nightly", "wrong"), ("gated", token), ("nothing", token), ("nightly", token)]
+    assert [post(host, *one) for one in tries] == [401, 403, 404, 202]
+    (run,) = wait_for(lambda: host.runs("nightly", "status = 'success'"))
+    assert (run["triggered_by"], run["actor"]) == ("external", "deploy")
+    host.run("josh-units pause nightly")
+    assert post(host, "nightly", token) == 409
+    host.run("josh-units token revoke deploy")
+    assert post(host, "nightly", token) == 401
+
+
+def test_neither_a_job_nor_the_server_can_write_tokens(host):
+    before = host.path(TOKENS).read_text()
+    assert host.run("josh-units run forger", check=False).returncode == 1
+    assert host.run(f"test -w {TOKENS}", user="_josh-units-web", check=False).returncode == 1
+    refused = host.run("josh-units token create mine", user="_josh-units", check=False)
+    assert "needs root" in refused.stderr
+    assert host.path(TOKENS).read_text() == before
+
+
+def test_a_thousand_triggers_during_a_run_become_one_more_run(host):
+    token = host.out("josh-units token create burst")
+    assert post(host, "gated", token) == 202
+    wait_for(lambda: host.runs("gated"))
+    assert host.out(["python3", "-c", BURST, token]) == "{202: 1000}"
+    host.write("/var/lib/josh-units/work/gated/open", "")
+    wait_for(lambda: len(host.runs("gated", "status = 'success'")) >= 2)
+    wait_for(lambda: host.show("josh-units-trigger.service", "ActiveState") == "inactive")
+    assert len(host.runs("gated")) == 2
+
+
+def test_oversized_and_slow_requests_are_refused(host):
+    curl = "curl -so /dev/null -w '%{http_code}' http://127.0.0.1:8787/api/sources/gated/run"
+    assert host.out(f"{curl} -X POST -H 'Content-Length: 65537'") == "413"
+    assert host.out(f"{curl} -X POST -H 'Content-Length: 10'") == "408"
+
+
+def test_an_idle_server_exits_and_the_next_request_starts_another(host):
+    host.write(
+        f"/etc/systemd/system/{SERVICE}.d/idle.conf",
+        "[Service]\nExecStart=\nExecStart=/usr/bin/josh-units serve --idle 1s\n",
+    )
+    host.run(f"systemctl daemon-reload && systemctl stop {SERVICE}")
+    assert get(host, "/metrics").returncode == 0
+    wait_for(lambda: host.show(SERVICE, "ActiveState") == "inactive")
+    assert host.show(SERVICE, "Result") == "success"
+    host.run(f"rm -r /etc/systemd/system/{SERVICE}.d && systemctl daemon-reload")
+    assert get(host, "/metrics").returncode == 0
+
+
+def test_a_changed_address_takes_effect_while_the_server_runs(host):
+    listen(host, "0.0.0.0:8787")  # which our own socket is in the way of
+    assert get(host, "/metrics", "127.0.0.2:8787").returncode == 0
+    listen(host, "127.0.0.1:80")
+    assert get(host, "/metrics", "127.0.0.1:80").returncode == 0
+    assert get(host, "/metrics").returncode == 7  # could not connect
+
+
+def test_removing_listen_closes_the_port_and_ends_the_server(host):
+    host.configure(SOURCES)
+    assert get(host, "/", "127.0.0.1:80").returncode == 7
+    assert [host.show(unit, "ActiveState") for unit in (SOCKET, SERVICE)] == ["inactive"] * 2
+    assert not list(host.path("/etc/systemd/system").rglob("josh-units-web*"))
+    assert "Traceback" not in host.journal("-t", "josh-units-web")
+
+
+def test_the_server_refuses_to_run_as_root(host):
+    done = host.run("josh-units serve --listen 127.0.0.1:8787", check=False)
+    assert (done.returncode, "never runs as root" in done.stderr) == (1, True)

@@ -1,0 +1,9 @@
+import pytest
+
+from tests.web.browser import Browser
+
+
+@pytest.fixture(scope="session")
+def browser():
+    with Browser() as started:
+        yield started

@@ -1,0 +1,105 @@
+"""A made-up host with a source in every state. Run as a module, it draws the docs' picture."""
+
+import random
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from josh_units.times import DAY, HOUR, MINUTE, stamp
+from tests.needs import PROJECT
+from tests.site import Site
+from tests.web.browser import Browser
+
+# A history reads oldest first: . succeeded, x failed, t timed out, r running, m missed,
+# l lock held, b blocked, p paused.
+SOURCES = {
+    # name: (state, schedule, usual gap, usual seconds, history)
+    "committees": ("misconfigured", "0 2 * * *", DAY, 95, "." * 24),
+    "crs-reports": ("failed", "30 7 * * *", DAY, 610, "." * 12 + "x" + "." * 8 + "txx"),
+    "federal-register": ("late", "0 */2 * * *", 2 * HOUR, 48, "." * 17 + "m" + "." * 6),
+    "bill-summaries": ("blocked", "0 8,14,20 * * *", 6 * HOUR, 200, "." * 23 + "b"),
+    "lobbying": ("paused-too-long", "0 5 * * *", DAY, 1500, "." * 15 + "p"),
+    "bills": ("running", "*/30 * * * *", 30 * MINUTE, 420, "." * 9 + "l" + "." * 13 + "r"),
+    "hearings": ("paused", "15 6 * * 1-5", DAY, 33, "." * 23 + "p"),
+    "treaties": ("new", "0 2 * * *", DAY, 0, ""),
+    "district-maps": ("ok", None, 4 * DAY, 2900, "..x...."),
+    "legislators": ("ok", "0 2 * * *", DAY, 12, "." * 24),
+    "roll-calls": ("ok", "0 2,8-18 * * *", HOUR, 4, "." * 6 + "x" + "." * 17),
+}
+STATES = {name: values[0] for name, values in SOURCES.items()}
+
+_RUNS = {".": "success", "x": "failed", "t": "timeout", "r": "running"}
+_SKIPS = {"m": "missed", "l": "lock_held", "b": "blocked", "p": "paused"}
+
+
+def every_state(site, zone="America/New_York"):
+    config = f'[defaults]\ntimezone = "{zone}"\n'
+    for name, (_, schedule, *_) in SOURCES.items():
+        config += f'[source.{name}]\ncommand = ["true"]\n'
+        config += f'schedule = "{schedule}"\n' if schedule else ""
+    site.install(config)
+    now, dice = time.time(), random.Random(1)
+    with closing(sqlite3.connect(site.database)) as db, db:
+        for name, (state, schedule, gap, seconds, history) in SOURCES.items():
+            age = {"late": 5 * HOUR, "running": 4 * MINUTE, "paused-too-long": DAY}.get(state)
+            last = now - (age or (gap * 0.4 if schedule else gap + HOUR))
+            _add_history(db, name, history, last, gap, seconds, dice)
+        # However long a test takes, none turns late by itself.
+        db.execute("UPDATE ingestion_sources SET next_due_at = ?", [stamp(now + DAY)])
+        _set(db, "federal-register", next_due_at=stamp(now - 3 * HOUR))
+        _set(db, "bill-summaries", next_due_at=stamp(now - 3 * HOUR))
+        _set(db, "lobbying", schedule_mode="paused", mode_changed_at=stamp(now - 12 * DAY))
+        _set(db, "hearings", schedule_mode="paused", mode_changed_at=stamp(now - DAY))
+    (site.units / "josh-committees.timer").unlink()
+    return site
+
+
+def crowd(site, count):
+    dice, now = random.Random(2), time.time()
+    schedules = ["0 2 * * *", "*/15 * * * *", "0 * * * *"]
+    schedules += [f"{dice.randrange(60)} {hour} * * *" for hour in range(24)]
+    names = [f"feed-{number:04}" for number in range(count)]
+    tables = (
+        f'[source.{name}]\ncommand = ["true"]\nschedule = "{dice.choice(schedules)}"\n'
+        for name in names
+    )
+    site.install('[defaults]\ntimezone = "UTC"\n' + "".join(tables))
+    with closing(sqlite3.connect(site.database)) as db, db:
+        for name in names:
+            history = "".join(dice.choices(".xm", [96, 2, 2], k=30))
+            _add_history(db, name, history, now - HOUR, HOUR, dice.randrange(1, 900), dice)
+    return site
+
+
+def _add_history(db, name, history, last, gap, seconds, dice):
+    for index, sign in enumerate(history):
+        at = last - gap * (len(history) - 1 - index)
+        if sign in _SKIPS:
+            db.execute(
+                "INSERT INTO ingestion_skips (source, scheduled_for, reason) VALUES (?, ?, ?)",
+                [name, stamp(at), _SKIPS[sign]],
+            )
+            continue
+        took = seconds * {"x": 0.3, "t": 3}.get(sign, 1) * dice.uniform(0.7, 1.2)
+        db.execute(
+            """INSERT INTO ingestion_runs (source, started_at, finished_at, status)
+               VALUES (?, ?, ?, ?)""",
+            [name, stamp(at), None if sign == "r" else stamp(at + took), _RUNS[sign]],
+        )
+
+
+def _set(db, name, **columns):
+    assignments = ", ".join(f"{column} = ?" for column in columns)
+    db.execute(
+        f"UPDATE ingestion_sources SET {assignments} WHERE name = ?", [*columns.values(), name]
+    )
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as folder, Browser() as browser:
+        page = Path(folder, "status.html")
+        every_state(Site(Path(folder))).cli("dashboard", "--output", page)
+        browser.open(page.as_uri(), width=1160)
+        browser.screenshot(PROJECT / "docs/status-page.png")

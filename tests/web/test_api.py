@@ -1,0 +1,127 @@
+"""The routes, through Flask's test client."""
+
+import threading
+
+import pytest
+
+from josh_units.layout import TOKENS_FILE
+from josh_units.web import tokens
+from josh_units.web.app import create_app
+from josh_units.web.sharing import Shared
+from tests.needs import wait_for
+
+CONFIG = """
+[source.a]
+command = 'echo "$#" > arguments; env > variables; cat > input'
+[source.ab]
+command = "true"
+[source.held]
+command = "true"
+mode = "paused"
+"""
+
+
+@pytest.fixture
+def client(site):
+    site.install(CONFIG)
+    return create_app(site.layout).test_client()
+
+
+def bearer(site, *sources):
+    return {"Authorization": f"Bearer {tokens.create(site.layout, 'deploy', sources)}"}
+
+
+def nothing_was_asked(site):
+    waiting = site.sql("SELECT 1 FROM ingestion_sources WHERE trigger_at IS NOT NULL")
+    return not waiting and not site.sql("SELECT 1 FROM ingestion_runs")
+
+
+def test_a_trigger_runs_the_job_in_the_tokens_name_and_passes_it_nothing(site, client):
+    answer = client.post(
+        "/api/sources/a/run?args=smuggled", headers=bearer(site, "a"), json={"args": ["smuggled"]}
+    )
+    assert (answer.status_code, answer.json) == (202, {"source": "a", "accepted": True})
+    (run,) = wait_for(lambda: site.runs("a", "status = 'success'"))
+    assert (run["triggered_by"], run["actor"], run["mode"]) == ("external", "deploy", "incremental")
+    seen = {file.name: file.read_text() for file in site.work("a").iterdir()}
+    assert (seen["arguments"], seen["input"]) == ("0\n", "")
+    assert "smuggled" not in seen["variables"]
+
+
+def test_the_token_is_checked_before_anything_else(site, client):
+    assert client.post("/api/sources/a/run").status_code == 401  # with no token file at all
+    good = bearer(site)["Authorization"]
+    stored = tokens.read_tokens(site.layout)[0].sha256
+    wrong = ["", "Bearer", "Bearer ", "Bearer é", f"Bearer {stored}", good[:-1], good + "x"]
+    for header in (*wrong, good.replace("Bearer", "Basic"), good.removeprefix("Bearer ")):
+        for name in ("a", "held", "unknown", "a/b", "a//b"):
+            answer = client.post(f"/api/sources/{name}/run", headers={"Authorization": header})
+            assert answer.status_code == 401
+            assert answer.headers["WWW-Authenticate"].startswith("Bearer")
+    assert nothing_was_asked(site)
+
+
+@pytest.mark.parametrize(
+    ("scope", "name", "status"),
+    [
+        (["ab"], "a", 403),
+        (["a"], "held", 403),
+        (["a"], "unknown", 404),
+        ([], "..%2Fhost", 404),
+        ([], "a%00", 404),
+        ([], "held", 409),
+    ],
+)
+def test_a_refusal_has_its_own_status_and_asks_for_no_run(site, client, scope, name, status):
+    answer = client.post(f"/api/sources/{name}/run", headers=bearer(site, *scope))
+    assert (answer.status_code, list(answer.json)) == (status, ["error"])
+    assert nothing_was_asked(site)
+
+
+def test_only_a_post_triggers(site, client):
+    answer = client.get("/api/sources/a/run", headers=bearer(site))
+    assert (answer.status_code, "POST" in answer.headers["Allow"]) == (405, True)
+    assert client.get("/static/page.css").json == {"error": "not found"}
+    assert nothing_was_asked(site)
+
+
+def test_a_change_shows_in_the_very_next_answer(site, client):
+    headers = bearer(site)
+    assert client.get("/api/sources").json[0]["source"] == "held"
+    site.sql("UPDATE ingestion_sources SET schedule_mode = 'paused' WHERE name = 'ab'")
+    assert client.get("/api/sources").json[0]["source"] == "ab"
+    tokens.revoke(site.layout, "deploy")
+    assert client.post("/api/sources/a/run", headers=headers).status_code == 401
+
+
+def test_broken_state_gives_503_with_the_cause_in_the_log_only(site, client, caplog):
+    headers = bearer(site)
+    site.path(TOKENS_FILE).write_text("{")
+    site.database.unlink()
+    answers = [client.get(path) for path in ("/", "/api/sources", "/metrics")]
+    for answer in (*answers, client.post("/api/sources/a/run", headers=headers)):
+        assert (answer.status_code, "/" in answer.text) == (503, False)
+    assert "state.db is missing" in caplog.text
+    assert "tokens.json is damaged" in caplog.text
+
+
+def test_a_request_never_gets_a_reading_that_began_before_it():
+    made, may_finish, got = [], threading.Event(), {}
+
+    def make():
+        made.append(number := len(made) + 1)
+        may_finish.wait()
+        return number
+
+    shared = Shared(make)
+    first, second = (
+        threading.Thread(target=lambda name=name: got.update({name: shared.get()}))
+        for name in ("first", "second")
+    )
+    first.start()
+    wait_for(lambda: made, every=0.01)
+    second.start()
+    may_finish.set()
+    first.join()
+    second.join()
+    assert got == {"first": 1, "second": 2}

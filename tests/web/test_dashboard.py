@@ -1,0 +1,97 @@
+"""What `dashboard` and the health pass publish."""
+
+import json
+
+import pytest
+
+from josh_units.web.app import create_app
+
+PRIVATE = """
+[source.a]
+schedule = "0 2 * * *"
+command = "echo secret-output; exit 3 # secret-command"
+description = "secret-description"
+user = "secret-user"
+environment = { KEY = "secret-variable" }
+"""
+
+
+@pytest.fixture
+def private(site):
+    site.install(PRIVATE)
+    site.cli("run", "a", code=1)
+    site.cli("pause", "a", "--reason", "secret-reason")
+    site.sql("UPDATE ingestion_runs SET actor = 'secret-actor', error = 'secret-error'")
+    site.sql("UPDATE ingestion_sources SET paused_by = 'secret-person'")
+    return site
+
+
+def served(site):
+    client = create_app(site.layout).test_client()
+    answers = [client.get(path) for path in ("/", "/api/sources", "/metrics")]
+    assert [answer.status_code for answer in answers] == [200] * 3
+    return [answer.text for answer in answers]
+
+
+def test_nothing_private_is_published_by_default(private):
+    printed = [private.cli("dashboard", *options).stdout for options in ([], ["--json"])]
+    for text in (*printed, *served(private)):
+        assert "secret" not in text
+        assert str(private.folder) not in text
+
+
+def test_details_come_on_request_but_never_variables_or_output(private):
+    private.install(PRIVATE + "[web]\ndashboard_details = true")
+    for text in (private.cli("dashboard", "--details").stdout, *served(private)[:2]):
+        for kind in ("command", "description", "user", "reason", "person", "actor", "error"):
+            assert f"secret-{kind}" in text
+        assert "secret-variable" not in text
+        assert text.count("secret-output") == 1  # in the command
+    assert "secret" not in private.cli("dashboard").stdout
+
+
+@pytest.mark.parametrize("junk", ["secret", "0001-01-01", "9999-12-31T23:59:59Z", b"\xffsecret"])
+def test_what_a_job_wrote_in_place_of_times_and_counts_is_not_published(private, junk):
+    private.sql("UPDATE ingestion_runs SET started_at = ?1, status = 'success'", junk)
+    private.sql("INSERT INTO ingestion_runs (source, finished_at) VALUES ('a', ?)", junk)
+    private.sql(
+        """INSERT INTO ingestion_skips (source, scheduled_for, count, reason, detail)
+           VALUES ('a', ?1, 1, 'missed', ?1), ('a', '2020-01-01', ?1, 'missed', ?1)""",
+        junk,
+    )
+    assert not any("secret" in text for text in served(private))
+
+
+def test_the_api_agrees_with_status(site):
+    site.install('[source.a]\ncommand = "true"\nevery = "7d"\n[source.b]\ncommand = "false"')
+    site.cli("run", "a")
+    site.cli("run", "b", code=1)
+    rows = json.loads(served(site)[1])
+    assert [row["source"] for row in rows] == ["b", "a"]
+    for row, status in zip(rows, site.json("status"), strict=True):
+        shared = row.keys() & status.keys() - {"reason"}  # which counts the seconds
+        assert len(shared) == 9
+        assert {key: row[key] for key in shared} == {key: status[key] for key in shared}
+
+
+def test_the_file_is_replaced_whole(private):
+    file = private.write("www/status.html", "old")
+    with file.open() as reader:
+        assert private.cli("dashboard", "--output", file).stdout == ""
+        assert reader.read() == "old"
+    assert file.read_text().endswith("</html>\n")
+    assert list(file.parent.iterdir()) == [file]
+
+
+def test_an_output_that_cannot_be_a_file_is_refused(private):
+    for path, cause in ((".", "is not a file"), ("no/such.html", "there is no folder")):
+        assert cause in private.cli("dashboard", "--output", private.folder / path, code=2).stderr
+
+
+def test_the_health_pass_refreshes_the_configured_file(site):
+    site.install('[source.a]\ncommand = "true"\n[web]\ndashboard_file = "/srv/www/index.html"')
+    site.cli("health-pass")
+    assert "Manual, never run" in site.path("/srv/www/index.html").read_text()
+    site.cli("run", "a")
+    site.cli("health-pass")
+    assert "ago, OK" in site.path("/srv/www/index.html").read_text()
