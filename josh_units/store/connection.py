@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import os
 import sqlite3
 
@@ -13,10 +14,25 @@ from josh_units.settings import NoAccess
 SCHEMA_VERSION = 1
 
 _BUSY_SECONDS = 60
+_UMASK_LOCK = _thread.RLock()  # `threading` would cost every fire its import
 
 
 class DatabaseUnusable(JoshUnitsError):
     pass
+
+
+class _GroupMayWrite:
+    """SQLite creates -wal and -shm under the umask, and gives them the database's mode a moment
+    later. Another user who opens them in between silently gets a read-only connection.
+    """
+
+    def __enter__(self) -> None:
+        _UMASK_LOCK.acquire()
+        self._before = os.umask(0o007)
+
+    def __exit__(self, *_: object) -> None:
+        os.umask(self._before)
+        _UMASK_LOCK.release()
 
 
 class Database:
@@ -38,7 +54,7 @@ class Database:
             except sqlite3.Error as error:
                 raise self._explained(error) from None
         try:
-            with self._identity:
+            with self._identity, _GroupMayWrite():
                 if not self._any_version:
                     _check_version(self._db, self._path)
                     self._db.execute("PRAGMA journal_mode = WAL")

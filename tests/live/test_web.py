@@ -1,7 +1,9 @@
 """The socket-activated server on a real host. The tests run in order."""
 
 import json
+import time
 
+from josh_units.times import stamp
 from tests.needs import wait_for
 
 SERVICE, SOCKET = "josh-units-web.service", "josh-units-web.socket"
@@ -11,9 +13,9 @@ SOURCES = f"""
 schedule = "0 2 29 2 *"
 command = ["true"]
 
-[source.gated]
+[source.quick]
 mode = "on-demand"
-command = "until [ -e open ]; do sleep 0.1; done"
+command = ["true"]
 
 [source.forger]
 command = "echo x >> {TOKENS} || rm -f {TOKENS} || cat {TOKENS}"
@@ -27,7 +29,7 @@ from concurrent.futures import ThreadPoolExecutor
 def post(_):
     connection = http.client.HTTPConnection("127.0.0.1", 8787, timeout=150)
     headers = {"Authorization": f"Bearer {sys.argv[1]}"}
-    connection.request("POST", "/api/sources/gated/run", headers=headers)
+    connection.request("POST", "/api/sources/quick/run", headers=headers)
     return connection.getresponse().status
 
 with ThreadPoolExecutor(25) as pool:
@@ -96,7 +98,7 @@ def test_the_server_agrees_with_status_about_a_timer_stopped_behind_its_back(hos
 
 def test_a_token_triggers_a_run_in_its_name_until_it_is_revoked(host):
     token = host.out("josh-units token create deploy --source nightly")
-    tries = [("nightly", "wrong"), ("gated", token), ("nothing", token), ("nightly", token)]
+    tries = [("nightly", "wrong"), ("quick", token), ("nothing", token), ("nightly", token)]
     assert [post(host, *one) for one in tries] == [401, 403, 404, 202]
     (run,) = wait_for(lambda: host.runs("nightly", "status = 'success'"))
     assert (run["triggered_by"], run["actor"]) == ("external", "deploy")
@@ -115,19 +117,19 @@ def test_neither_a_job_nor_the_server_can_write_tokens(host):
     assert host.path(TOKENS).read_text() == before
 
 
-def test_a_thousand_triggers_during_a_run_become_one_more_run(host):
+def test_a_thousand_triggers_are_all_accepted_and_leave_no_backlog(host):
+    """The job is instant, so the server and the runners, two users, keep opening the database."""
     token = host.out("josh-units token create burst")
-    assert post(host, "gated", token) == 202
-    wait_for(lambda: host.runs("gated"))
     assert host.out(["python3", "-c", BURST, token]) == "{202: 1000}"
-    host.write("/var/lib/josh-units/work/gated/open", "")
-    wait_for(lambda: len(host.runs("gated", "status = 'success'")) >= 2)
+    ended = stamp(time.time())
     wait_for(lambda: host.show("josh-units-trigger.service", "ActiveState") == "inactive")
-    assert len(host.runs("gated")) == 2
+    wait_for(lambda: not host.runs("quick", "status = 'running'"))
+    assert {run["status"] for run in host.runs("quick")} == {"success"}
+    assert len(host.runs("quick", f"started_at > '{ended}'")) <= 1
 
 
 def test_oversized_and_slow_requests_are_refused(host):
-    curl = "curl -so /dev/null -w '%{http_code}' http://127.0.0.1:8787/api/sources/gated/run"
+    curl = "curl -so /dev/null -w '%{http_code}' http://127.0.0.1:8787/api/sources/quick/run"
     assert host.out(f"{curl} -X POST -H 'Content-Length: 65537'") == "413"
     assert host.out(f"{curl} -X POST -H 'Content-Length: 10'") == "408"
 
