@@ -43,7 +43,7 @@ def every_state(site, zone="America/New_York"):
     now, dice = time.time(), random.Random(1)
     with closing(sqlite3.connect(site.database)) as db, db:
         for name, (state, schedule, gap, seconds, history) in SOURCES.items():
-            age = {"late": 5 * HOUR, "running": 4 * MINUTE, "paused-too-long": DAY}.get(state)
+            age = {"late": 5 * HOUR, "running": 4 * MINUTE, "paused-too-long": 11 * DAY}.get(state)
             last = now - (age or (gap * 0.4 if schedule else gap + HOUR))
             _add_history(db, name, history, last, gap, seconds, dice)
         # However long a test takes, none turns late by itself.
@@ -101,5 +101,5 @@ if __name__ == "__main__":
     with TemporaryDirectory() as folder, Browser() as browser:
         page = Path(folder, "status.html")
         every_state(Site(Path(folder))).cli("dashboard", "--output", page)
-        browser.open(page.as_uri(), width=1160)
+        browser.open(page.as_uri(), width=1240)
         browser.screenshot(PROJECT / "docs/status-page.png")
