@@ -5,10 +5,10 @@ A key that a file lacks takes its default and an unknown one is passed over, so 
 
 from __future__ import annotations
 
-import json
 import os
 
 from josh_units import layout as paths
+from josh_units import quick_json
 from josh_units.errors import BadInput, JoshUnitsError
 from josh_units.layout import Layout
 from josh_units.record import Record
@@ -76,6 +76,8 @@ class NoAccess(JoshUnitsError):
 
 def to_json(settings: Host | Alerts | Installed) -> str:
     """One setting a line."""
+    import json
+
     values = _plain(settings)
     values = {"format": FORMAT, **values.pop("source", {}), **values}
     lines = (f'  "{key}": {json.dumps(value)}' for key, value in values.items())
@@ -143,7 +145,7 @@ def unknown_source(name: str, names: list[str]) -> BadInput:
 def _read(path: str) -> dict[str, Any] | None:
     try:
         with open(path, "rb") as file:
-            values: dict[str, Any] = json.loads(file.read())
+            values: dict[str, Any] = quick_json.loads(file.read().decode())
         version = values["format"]
     except (FileNotFoundError, NotADirectoryError):
         return None

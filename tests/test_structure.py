@@ -9,7 +9,7 @@ from tests.needs import PROJECT
 PACKAGE = PROJECT / "josh_units"
 # From the ground up. What shares a layer may not import its neighbours.
 LAYERS = [
-    {"record", "errors", "times", "wording", "status_line", "doorbell", "guest"},
+    {"record", "errors", "times", "wording", "status_line", "doorbell", "quick_json", "guest"},
     {"layout", "processes", "files", "schedule"},
     {"accounts", "source"},
     {"settings"},
@@ -56,11 +56,12 @@ def modules_after(code):
 
 
 def test_the_runner_imports_only_sdnotify_and_the_cheap_part_of_the_standard_library():
-    loaded = modules_after("import josh_units.runner.main, josh_units.runner.aftermath")
+    loaded = modules_after("import josh_units.runner.main, josh_units.runner.aftermath, sdnotify")
     assert loaded - sys.stdlib_module_names <= {"josh_units", "sdnotify"}
     assert "sqlite3" in loaded
     assert (
-        loaded & {"typing", "dataclasses", "pathlib", "logging", "subprocess", "inspect"} == set()
+        loaded & {"typing", "dataclasses", "pathlib", "logging", "subprocess", "inspect", "re"}
+        == set()
     )
 
 

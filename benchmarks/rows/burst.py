@@ -1,6 +1,5 @@
 """200 sources due in one second, beside 200 plain timers that start a bare Python."""
 
-import sqlite3
 import time
 from pathlib import Path
 
@@ -29,10 +28,7 @@ def ours(sandbox):
         m.configuration([time.strftime("%M %H * * *", time.gmtime(tick))] * COUNT, keys, "UTC")
     )
     took = last_start(tick)
-    query = "SELECT count(*) FROM ingestion_runs WHERE unixepoch(scheduled_for) = ?"
-    assert sqlite3.connect("/var/lib/josh-units/db/state.db").execute(query, [tick]).fetchone() == (
-        COUNT,
-    )
+    assert m.runs_of_tick(tick) == COUNT
     m.sh("josh-units uninstall --yes")
     return took
 

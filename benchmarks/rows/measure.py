@@ -20,10 +20,10 @@ def seconds(command):
     return time.perf_counter() - began
 
 
-def cpu_seconds(argv, **options):
+def cpu_seconds(argv, env):
     """Of the process and all that it waited for."""
-    process = subprocess.Popen(argv, stderr=subprocess.DEVNULL, **options)
-    _, status, usage = os.wait4(process.pid, 0)
+    silence = [(os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)]
+    _, status, usage = os.wait4(os.posix_spawn(argv[0], argv, env, file_actions=silence), 0)
     assert status == 0, argv
     return usage.ru_utime + usage.ru_stime
 
@@ -59,6 +59,11 @@ def configuration(schedules, keys='command = ["/usr/bin/true"]', zone=ZONE):
 def install(text):
     Path("/etc/josh-units/config.toml").write_text(text)
     return seconds("josh-units install")
+
+
+def runs_of_tick(tick):
+    query = f"SELECT count(*) FROM ingestion_runs WHERE unixepoch(scheduled_for) = {tick}"
+    return int(sh(f'sqlite3 -cmd ".timeout 60000" /var/lib/josh-units/db/state.db "{query}"'))
 
 
 def next_minute(at_least):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import fcntl
-import json
 import os
 import signal
 
@@ -103,6 +102,8 @@ def _environment(layout: Layout, source: Source, run: Run) -> dict[bytes, bytes]
 
 
 def _orders(source: Source, run: Run) -> str:
+    import json
+
     return json.dumps(
         {
             "name": source.name,

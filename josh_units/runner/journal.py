@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import os
 import time
-
-import sdnotify
+from functools import cache
 
 from josh_units.status_line import StatusLine
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 ERROR, WARNING, NOTICE = 3, 4, 5
 
@@ -19,11 +22,10 @@ class Journal:
     def __init__(self) -> None:
         stream = os.fstat(_STDERR)
         self.is_journald = os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"
-        self._notifier = sdnotify.SystemdNotifier()
         self._line = StatusLine()
         self._is_mid_line = False
         self._held_status: str | None = None
-        self._status_due = 0.0
+        self._status_due = time.monotonic() + _STATUS_INTERVAL
 
     def say(self, text: str, level: int = NOTICE) -> None:
         prefix = f"<{level}>" if self.is_journald else ""
@@ -35,8 +37,10 @@ class Journal:
         self._write(_STDOUT, output)
         self._is_mid_line = not output.endswith(b"\n")
 
-    def status(self, text: str) -> None:
+    def status(self, text: str, *, at_once: bool = False) -> None:
         self._held_status = text
+        if at_once:
+            self._status_due = 0
         self.flush_status()
 
     def flush_status(self) -> float | None:
@@ -48,7 +52,7 @@ class Journal:
             return self._status_due
         # sdnotify drops a message that is not Latin-1, and systemd one that is not UTF-8.
         text = " ".join(self._held_status.split()).encode("ascii", "replace").decode()
-        self._notifier.notify(f"STATUS={text}")
+        _notifier()(f"STATUS={text}")
         if not self._is_mid_line:
             self._line.show(text)
         self._held_status, self._status_due = None, now + _STATUS_INTERVAL
@@ -61,3 +65,12 @@ class Journal:
                 data = data[os.write(descriptor, data) :]
         except OSError:
             pass  # a reader that has gone must not cost the run its record
+
+
+@cache
+def _notifier() -> Callable[[str], None]:
+    """A run that is over before its first status is due saves the import of `socket`."""
+    import sdnotify
+
+    notify: Callable[[str], None] = sdnotify.SystemdNotifier().notify
+    return notify

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import os
 
+from josh_units import quick_json
 from josh_units.layout import BOOT_INSTANCE, REQUEST_VARIABLE, TRIGGER_INSTANCE
 from josh_units.record import Record
 
@@ -19,6 +19,8 @@ class Request(Record):
     timeout: int | None = None  # None for the usual one, 0 for none
 
     def to_json(self) -> str:
+        import json
+
         return json.dumps(self._asdict())
 
 
@@ -35,5 +37,5 @@ def read_request(instance: str | None) -> Request:
     if text is None and (folder := os.environ.get("CREDENTIALS_DIRECTORY")):
         with open(f"{folder}/{CREDENTIAL}", encoding="ascii") as file:
             text = file.read()
-    values = json.loads(text or "{}")
+    values = quick_json.loads(text or "{}")
     return Request(**{"actor": "systemctl", **values})

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import os
 import signal
 import time
 
+from josh_units import quick_json
 from josh_units.record import Record
 from josh_units.runner.job import Job, Run
 from josh_units.runner.journal import Journal
@@ -123,7 +123,7 @@ class Supervisor:
         *lines, rest = (self._unread_report + data).split(b"\n")
         self._unread_report = rest[-_LONGEST_REPORT:]
         try:
-            report = json.loads(lines[-1])
+            report = quick_json.loads(lines[-1].decode())
             counts = "{discovered} discovered, {failed} failed, {loaded} loaded".format(**report)
             self._journal.status(f"Run {self._run.id}: {report['stage']}; {counts}")
         except (IndexError, KeyError, TypeError, ValueError):

@@ -65,7 +65,7 @@ class Wake:
         wake = WakeUp(now - self.process.age, now, waited=waited)
         if not self._try_to_enter(wake, may_defer=self.instance is None and delay > 0):
             self.journal.say(f"The timer is behind; waiting {duration_text(delay)} first")
-            self.journal.status("Waiting for startup_delay")
+            self.journal.status("Waiting for startup_delay", at_once=True)
             if self.signals.sleep(delay):
                 later = time.time()
                 self._try_to_enter(WakeUp(later, later, waited=later - wake.at), may_defer=False)
@@ -107,7 +107,7 @@ class Wake:
 
     def _await_dependencies(self, deadline: float) -> None:
         self.journal.say(f"Waiting for {self.awaited}")
-        self.journal.status(f"Waiting for {self.awaited}")
+        self.journal.status(f"Waiting for {self.awaited}", at_once=True)
         busy = self.awaited
         while busy and time.monotonic() < deadline and self.signals.sleep(_DEPENDENCY_POLL):
             busy = dependencies.busy(self.db, self.source, time.time())

@@ -73,7 +73,7 @@ def test_status_is_worst_first_and_fits_80_columns(site):
 
 
 def test_colour_and_progress_are_for_terminals(site):
-    site.install(CONFIG)
+    site.install(CONFIG.replace("echo fine", "sleep 1"))
     assert "\x1b[" in on_terminal(site.argv("status"))
     assert "\x1b[" not in on_terminal(site.argv("status"), NO_COLOR="1")
     assert "\x1b[" not in site.cli("status").stdout
