@@ -17,7 +17,7 @@ _PACKAGES = (
     *("ca-certificates", "python3", "python3-venv", "python3-croniter", "python3-flask"),
     *("python3-jinja2", "python3-sdnotify", "python3-typer", "python3-waitress", "sqlite-utils"),
 )
-_PACKAGED = ("josh_units", "debian", "packaging", "docs", "pyproject.toml", "README.md")
+_PACKAGED = ("josh_units", "debian", "packaging", "docs", "examples", "pyproject.toml", "README.md")
 
 
 def image(suite):
