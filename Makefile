@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q
 
-.PHONY: demo test lint unit live deb sweep bench clean
+.PHONY: demo test lint unit live deb deb-proofs sweep bench clean
 
 demo: .venv/runtime
 	@examples/demo $(BIN)
@@ -25,6 +25,10 @@ live: .venv/dev
 
 deb:
 	@packaging/build-deb
+
+# Too slow for every change: autopkgtest, each Debian's own build and lintian, and Ansible.
+deb-proofs: .venv/dev
+	$(PYTEST) -n 2 tests/packaging/proofs.py
 
 sweep: .venv/dev
 	$(BIN)/python -m tests.schedule.sweep

@@ -1,0 +1,43 @@
+"""The oldest libraries that pyproject.toml admits, as pip installs them."""
+
+import subprocess
+import venv
+
+from tests import site as site_module
+from tests.needs import PROJECT
+from tests.packaging.wheels import METADATA, copy_project, lower_bounds, pip
+
+CONFIG = """
+    [source.hello]
+    schedule = "*/20 2 L * *"
+    dialect = "croniter"
+    timezone = "America/New_York"
+    command = "echo hello"
+"""
+SERVES_A_PAGE = """
+import flask, waitress
+app = flask.Flask("page")
+app.get("/")(lambda: "page")
+assert app.test_client().get("/").text == "page"
+"""
+
+
+def test_it_works_with_every_library_at_its_lower_bound(site, monkeypatch):
+    project, folder = METADATA["project"], site.folder / "venv"
+    pins = lower_bounds(project["dependencies"] + project["optional-dependencies"]["web"])
+    venv.create(folder, symlinks=True)
+    python = folder / "bin/python"
+    pip("--python", python, "install", "--no-compile", copy_project(site.folder / "tree"), *pins)
+    monkeypatch.setattr(site_module, "COMMAND", str(folder / "bin/josh-units"))
+
+    assert site.install(CONFIG)["added"] == ["hello"]
+    assert "hello" in site.cli("run", "hello").stdout
+    assert site.states() == {"hello": "ok"}
+    assert len(site.json("history", "hello", "--status", "success", "--limit", "1")) == 1
+    assert site.json("pause", "hello", "--for", "1h")["paused"] == ["hello"]
+    assert site.json("resume", "--all")["resumed"] == ["hello"]
+    assert "--dry-run" in site.cli("install", "--help").stdout
+    assert "--nonsense" in site.cli("status", "--nonsense", code=2).stderr
+    assert "Missing argument" in site.cli("run", code=2).stderr
+    subprocess.run([python, "-c", SERVES_A_PAGE], check=True)
+    subprocess.run([python, PROJECT / "packaging/generate", site.folder / "pages"], check=True)
