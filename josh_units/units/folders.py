@@ -12,7 +12,7 @@ from josh_units import layout as paths
 from josh_units.accounts import find_user
 from josh_units.errors import JoshUnitsError
 from josh_units.layout import ACCOUNT, Layout
-from josh_units.settings import Host
+from josh_units.settings import Host, source_file
 from josh_units.source import Source
 
 
@@ -93,6 +93,7 @@ def _entries(layout: Layout, host: Host, sources: Iterable[Source]) -> Iterator[
     yield Entry(paths.WORK_DIR, 0o755, "root", None)
     for folder in (paths.INSTALLED_DIR, paths.SOURCES_DIR, paths.STAGED_DIR):
         yield Entry(folder, 0o750, "root", ACCOUNT)
+    yield _settings(paths.HOST_FILE)
     yield Entry(host.lock_dir, 0o755, "root", None, is_adoptable=host.lock_dir == paths.LOCK_DIR)
     folder = os.path.dirname(host.database)
     is_usual = folder == os.path.dirname(paths.DATABASE)
@@ -104,6 +105,12 @@ def _entries(layout: Layout, host: Host, sources: Iterable[Source]) -> Iterator[
     for source in sources:
         yield Entry(paths.lock_file(host.lock_dir, source.name), 0o600, source.user, None, False)
         yield Entry(paths.work_dir(source.name), 0o700, source.user, None)
+        yield _settings(source_file(source.name))
+
+
+def _settings(path: str) -> Entry:
+    """In an image made with --root, no job could read it."""
+    return Entry(path, 0o640, "root", ACCOUNT, is_folder=False, is_optional=True)
 
 
 class _Accounts(dict[str | None, tuple[int, int]]):
