@@ -48,7 +48,7 @@ class Layout(Record):
         return not self.root
 
     def at(self, path: str) -> str:
-        return self.root + path
+        return self.root.rstrip("/") + path
 
 
 def layout_under(root: str) -> Layout:
