@@ -1,4 +1,4 @@
-"""`make deb-proofs`: each installs large tools on a throwaway host, so `make test` leaves them out."""
+"""`make deb-proofs`. Each installs large tools on a throwaway host: too slow for `make test`."""
 
 import json
 import re
