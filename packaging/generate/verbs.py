@@ -10,8 +10,14 @@ import typer
 
 from josh_units.schedule.parse import DIALECTS
 
-# What a shell can offer for a value, by the word that stands for it in --help.
-_OFFERS = {"FILE": "files", "DIR": "folders", "ZONE": "zones", "USER": "users", "SOURCE": "sources"}
+# What a shell can offer for a value, by its option or by the word that stands for it in --help.
+_OFFERS = {
+    "FILE": "files",
+    "DIR": "folders",
+    "ZONE": "zones",
+    "--user": "users",
+    "--source": "sources",
+}
 _CHOICES = {"--dialect": DIALECTS}
 
 
@@ -75,7 +81,7 @@ def _option(option: Any) -> Parameter:
     if type(option.default) in (int, str) and option.default != "" and option.show_default:
         meaning += f" Default: {option.default}."
     choices = tuple(_CHOICES.get(flags[-1], ()))
-    offers = "sources" if "--source" in flags else _OFFERS.get(value, "nothing")
+    offers = _OFFERS.get(flags[-1]) or _OFFERS.get(value, "nothing")
     return Parameter(flags, value, meaning.strip(), option.multiple, offers, choices)
 
 

@@ -35,6 +35,12 @@ def test_an_example_can_be_pasted_into_a_shell(generated):
     assert example in shown(generated / "josh-units.1")
 
 
+def test_every_verb_has_an_example(generated):
+    sections = (generated / "josh-units.1").read_text().split("\n.SS ")[1:]
+    bare = {text.partition("\n")[0] for text in sections if "\nExample:\n" not in text}
+    assert bare == {"badge withdraw", r"read\-file"}  # which conftest.py adds
+
+
 def test_a_new_group_of_verbs_appears_by_itself(generated):
     page = shown(generated / "josh-units.1")
     assert "josh-units badge withdraw [--source" in page
