@@ -56,11 +56,12 @@ def modules_after(code):
 
 
 def test_the_runner_imports_only_sdnotify_and_the_cheap_part_of_the_standard_library():
-    loaded = modules_after("import josh_units.runner.main, josh_units.runner.aftermath, sdnotify")
+    loaded = modules_after("import josh_units.runner.main, josh_units.runner.aftermath")
     assert loaded - sys.stdlib_module_names <= {"josh_units", "sdnotify"}
     assert "sqlite3" in loaded
     assert (
-        loaded & {"typing", "dataclasses", "pathlib", "logging", "subprocess", "inspect", "re"}
+        loaded
+        & {"typing", "dataclasses", "pathlib", "logging", "subprocess", "inspect", "re", "enum"}
         == set()
     )
 

@@ -12,7 +12,10 @@ FILL = """
 WITH RECURSIVE run(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM run WHERE n + 1 < ?1)
 INSERT INTO ingestion_runs (source, triggered_by, status, started_at, finished_at)
 SELECT 's' || (n % 1000), 'scheduler', iif(n / 1000 % 20 = 0, 'failed', 'success'), at, at
-FROM (SELECT n, strftime('%Y-%m-%dT%H:%M:%fZ', julianday('now') - 365.0 * (?1 - n) / ?1) AS at FROM run)
+FROM (
+    SELECT n, strftime('%Y-%m-%dT%H:%M:%fZ', julianday('now') - 365.0 * (?1 - n) / ?1) AS at
+    FROM run
+)
 """
 
 with TemporaryDirectory(dir="/var/tmp") as folder:

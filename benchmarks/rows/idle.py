@@ -27,6 +27,4 @@ with subprocess.Popen([sys.executable, "-c", DAEMON], **pipes) as daemon:
     daemon.stdout.readline()
     resident = re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{daemon.pid}/status").read_text())[1]
 ours = m.sh("ps -eo unit= | grep ^josh- || true").split()
-print(
-    f"{'processes between runs':<44} {len(ours)} of ours; APScheduler holds {int(resident) // 1024} MB"
-)
+print(f"processes between runs: {len(ours)} of ours; APScheduler holds {int(resident) // 1024} MB")

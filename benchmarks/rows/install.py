@@ -1,4 +1,4 @@
-"""1,000 zoned jobs from their file to armed timers, beside systemd-cron. Each has the host to itself."""
+"""1,000 zoned jobs from their file to armed timers, beside systemd-cron."""
 
 from pathlib import Path
 

@@ -39,8 +39,9 @@ def report(what, pairs, target, unit="s"):
     ratios = [ours / theirs for ours, theirs in pairs]
     ours, theirs = (median(side) for side in zip(*pairs, strict=True))
     verdict = "met" if median(ratios) <= target else "MISSED"
+    spread = f"{min(ratios):.2f} to {max(ratios):.2f}, n={len(pairs)}"
     print(
-        f"{what:<44} {median(ratios):5.2f}x ({min(ratios):.2f} to {max(ratios):.2f}, n={len(pairs)})"
+        f"{what:<44} {median(ratios):5.2f}x ({spread})"
         f"  target {target}x {verdict}  [{ours:.3g} against {theirs:.3g} {unit}]",
         flush=True,
     )

@@ -38,7 +38,7 @@ def install(
             "--refresh has no --dry-run", "`josh-units doctor` shows what is out of date."
         )
     if refresh and not settings.source_names(layout):
-        return _report(as_json, "Nothing is installed.", changed=False)
+        return _report(as_json, "Nothing is installed.", changed=installer.migrate_history(layout))
     with terminal.progress() as progress:
         if refresh:
             result = installer.refresh(layout, progress)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import fcntl
 import os
-import signal
 
 from josh_units import layout as paths
 from josh_units.layout import Layout
 from josh_units.record import Record
 from josh_units.runner.request import Request
+from josh_units.runner.signals import signal
 from josh_units.runner.tree import MARK_VARIABLE
 from josh_units.source import Source
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import signal
-
+from josh_units.runner.signals import signal
 from josh_units.runner.supervise import TAIL_BYTES, Ending
 from josh_units.store.runs import Outcome
 from josh_units.times import duration_text

@@ -4,8 +4,15 @@ from __future__ import annotations
 
 import os
 import select
-import signal
 import time
+
+__all__ = ["Signals", "signal"]
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal  # the same without its enums, which are dear to build
 
 _LONGEST_WAIT = 3600
 

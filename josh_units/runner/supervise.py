@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import signal
 import time
 
 from josh_units import quick_json
 from josh_units.record import Record
 from josh_units.runner.job import Job, Run
 from josh_units.runner.journal import Journal
-from josh_units.runner.signals import Signals
+from josh_units.runner.signals import Signals, signal
 from josh_units.runner.tree import ProcessTree, signal_quietly
 
 TYPE_CHECKING = False

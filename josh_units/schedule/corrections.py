@@ -22,6 +22,8 @@ def corrections(schedule: Schedule, start: int, last_year: int) -> tuple[list[Li
     """The lines, and whether they are complete only to the end of `last_year`."""
     lines: list[Line] = []
     is_dated = False
+    if traps.hours_near_changes(schedule.zone, start).isdisjoint(schedule.hours):
+        return lines, is_dated
     for lost_at, comment in (
         (_lost_at_gap, _GAP),
         (_lost_at_repeat, _REPEAT),
@@ -55,9 +57,7 @@ def _lost_at_gap(schedule: Schedule, change: Change) -> list[int]:
     if not change.is_gap:
         return []
     first, end = change.walls
-    skips_midnight = first + -first % DAY < end
-    loses_day = skips_midnight and not traps.is_ordinary_gap(schedule.zone, change)
-    walls_after = set(schedule.walls(end, end + -end % (DAY if loses_day else HOUR)))
+    walls_after = set(schedule.walls(end, traps.unsafe_until(schedule.zone, change)))
     is_swallowed = not schedule.follows_wall_clock and list(schedule.walls(first, end))
     if is_swallowed and not list(schedule.walls(end, end + 1)):
         walls_after.add(end)

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from josh_units.schedule.grid import wake_interval
 from josh_units.schedule.ticks import Schedule
-from josh_units.schedule.zones import changes_between
+from josh_units.schedule.zones import Change, changes_between
 from josh_units.times import DAY, HOUR, MINUTE, YEAR
 
 
@@ -21,20 +21,25 @@ def _shortest_gap(schedule: Schedule, start: int, up_to: int) -> int:
     times = [
         hour * HOUR + minute * MINUTE for hour in schedule.hours for minute in schedule.minutes
     ]
-    shortest = min([up_to, *(later - earlier for earlier, later in pairwise(times))])
+    within_day = [later - earlier for earlier, later in pairwise(times)]
+    shortest = min([up_to, *within_day])
     if shortest <= MINUTE:
         return shortest
     end = start + 10 * YEAR
     spread = times[-1] - times[0]
+    closest = min([DAY - spread, *within_day])
     if DAY - spread < shortest:
         midnights = schedule._replace(hours=(0,), minutes=(0,)).walls(start, end)
         shortest = min([shortest, *(b - a - spread for a, b in pairwise(midnights))])
-    for change in _changes(schedule.zone, start, end):
-        near = schedule.between(change - shortest, change + shortest)
+    changes = _changes(schedule.zone, start, end)
+    # A change brings two fires closer by its own size at the most.
+    largest = max((abs(change.after - change.before) for change in changes), default=0)
+    for change in changes if closest - largest < shortest else ():
+        near = schedule.between(change.at - shortest, change.at + shortest)
         shortest = min([shortest, *(later - earlier for earlier, later in pairwise(near))])
     return shortest
 
 
 @cache
-def _changes(zone: str, start: int, end: int) -> list[int]:
-    return [change.at for change in changes_between(zone, start, end)]
+def _changes(zone: str, start: int, end: int) -> list[Change]:
+    return changes_between(zone, start, end)

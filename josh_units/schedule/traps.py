@@ -27,6 +27,23 @@ def is_ordinary_gap(zone: str, change: Change) -> bool:
     return is_whole_hour and _dst_flags(zone, change) == (False, True)
 
 
+def unsafe_until(zone: str, change: Change) -> int:
+    """After a gap, the rest of an hour or day whose start was skipped can be lost as well."""
+    first, end = change.walls
+    skips_midnight = change.is_gap and first + -first % DAY < end
+    return end + -end % (DAY if skips_midnight and not is_ordinary_gap(zone, change) else HOUR)
+
+
+@cache
+def hours_near_changes(zone: str, start: int) -> frozenset[int]:
+    """A schedule with none of these hours meets no trap."""
+    return frozenset(
+        wall % DAY // HOUR
+        for change in changes_ahead(zone, start)
+        for wall in _hour_tops(change.walls[0] - HOUR, unsafe_until(zone, change))
+    )
+
+
 @cache
 def lone_hours(zone: str, start: int) -> frozenset[int]:
     """Hours that, when skipped, make systemd give up the rest of their line for that day."""

@@ -1,20 +1,21 @@
 """`install`: check everything, and only then change anything."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from josh_units import files
+from josh_units import files, settings
 from josh_units import layout as paths
 from josh_units.accounts import require_root
 from josh_units.config.loader import Config, as_installed, config_file, load
 from josh_units.errors import BadInput, JoshUnitsError, Mistakes
 from josh_units.layout import Layout
 from josh_units.processes import has_ended
-from josh_units.store import runs
-from josh_units.store.connection import Database, DatabaseUnusable
+from josh_units.store import runs, schema
+from josh_units.store.connection import SCHEMA_VERSION, Database, DatabaseUnusable
 from josh_units.units import preflight, removal, systemctl, web_host
 from josh_units.units.apply import Progress, apply
 from josh_units.units.on_disk import is_masked
@@ -56,6 +57,20 @@ def refresh(layout: Layout, progress: Progress) -> Result:
         plan.arms = armed is None or paths.TARGET in armed or paths.TARGET not in units.ours
         plan.leave_alone(units.foreign)
         return _carry_out(layout, Result(plan, ()), progress)
+
+
+def migrate_history(layout: Layout) -> bool:
+    """What `uninstall` kept must stay readable after an upgrade. False if there was no need."""
+    if not os.path.exists(layout.at(paths.HOST_FILE)):
+        return False
+    database = settings.read_host(layout).database
+    if (
+        not os.path.exists(layout.at(database))
+        or schema.version(layout, database) == SCHEMA_VERSION
+    ):
+        return False
+    schema.migrate(layout, database)
+    return True
 
 
 @contextmanager

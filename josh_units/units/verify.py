@@ -11,6 +11,7 @@ from josh_units.errors import BadInput, Mistakes
 from josh_units.layout import REVISION_VARIABLE, source_of_unit
 
 _UNIT_NAME = re.compile(r"josh-[\w.@-]+\.(?:service|timer|socket|target)")
+_AROUND_A_NAME = (("-", ".lock "), ("/", "@"), ("/", "\n"), ("-", "\n"), (" ", " "), (" ", "\n"))
 _NOT_SETTINGS = re.compile(rf"^(#|Environment={REVISION_VARIABLE}=).*\n", re.MULTILINE)
 
 
@@ -53,6 +54,6 @@ def _shape(name: str, text: str) -> tuple[str, str]:
     """Units that differ only in the name of their source need checking once."""
     source = source_of_unit(name)
     settings, _, own = text.partition("# From the source's service table.")
-    if source:
-        settings = re.sub(rf"(?<=[ /-]){re.escape(source)}(?=\.lock|@|\s)", "", settings)
+    for before, after in _AROUND_A_NAME if source else ():
+        settings = settings.replace(f"{before}{source}{after}", before + after)
     return name.rpartition(".")[2], _NOT_SETTINGS.sub("", settings) + own
