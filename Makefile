@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q
+# Most live tests wait for a minute to turn, so many workers share two cores well. Those marked
+# `alone` load the machine, and would upset the others' timing.
+SHARED := -m 'not alone' -n 10 --dist loadgroup --no-loadscope-reorder
 
 .PHONY: demo test lint unit live deb deb-proofs sweep bench clean
 
 demo: .venv/runtime
 	@examples/demo $(BIN)
 
-test: lint unit live
+test: lint
+	$(PYTEST) $(SHARED)
+	$(PYTEST) tests/live -m alone
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -17,10 +22,8 @@ lint: .venv/dev
 unit: .venv/dev
 	$(PYTEST) -n 2 --ignore tests/live
 
-# Most live tests wait for a minute to turn, so many hosts share two cores well. A few load the
-# machine, and would upset the others' timing.
 live: .venv/dev
-	$(PYTEST) tests/live -m 'not alone' -n 10 --dist loadgroup
+	$(PYTEST) tests/live $(SHARED)
 	$(PYTEST) tests/live -m alone
 
 deb:

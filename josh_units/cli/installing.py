@@ -83,7 +83,9 @@ def uninstall(
         if not sys.stdin.isatty():
             raise BadInput("there is no terminal to ask on", f"{question} with --yes.")
         typer.confirm(f"{question}?", abort=True, err=True)
-    changed, removed = uninstaller.uninstall(layout, keep_settings=keep_settings)
+    with terminal.progress() as progress:
+        progress("Removing units")
+        changed, removed = uninstaller.uninstall(layout, keep_settings=keep_settings)
     text = f"Removed {counted(len(removed), 'source')}. The history stays."
     _report(as_json, text if changed else "Nothing is installed.", changed=changed, removed=removed)
 

@@ -93,7 +93,9 @@ def schedule(
     from josh_units.settings import unknown_source
 
     layout, now = options.layout_of(root), time.time()
-    loaded = current_sources(layout, config)
+    with terminal.progress() as progress:
+        progress("Reading the sources")
+        loaded = current_sources(layout, config)
     if name is not None and name not in loaded.sources:
         raise unknown_source(name, list(loaded.sources))
     for warning in loaded.warnings:

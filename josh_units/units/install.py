@@ -14,8 +14,8 @@ from josh_units.config.loader import Config, as_installed, config_file, load
 from josh_units.errors import BadInput, JoshUnitsError, Mistakes
 from josh_units.layout import Layout
 from josh_units.processes import has_ended
-from josh_units.store import runs, schema
-from josh_units.store.connection import SCHEMA_VERSION, Database, DatabaseUnusable
+from josh_units.store import connection, runs, schema
+from josh_units.store.connection import Database, DatabaseUnusable
 from josh_units.units import preflight, removal, systemctl, web_host
 from josh_units.units.apply import Progress, apply
 from josh_units.units.on_disk import is_masked
@@ -66,7 +66,7 @@ def migrate_history(layout: Layout) -> bool:
     database = settings.read_host(layout).database
     if (
         not os.path.exists(layout.at(database))
-        or schema.version(layout, database) == SCHEMA_VERSION
+        or schema.version(layout, database) == connection.SCHEMA_VERSION
     ):
         return False
     schema.migrate(layout, database)

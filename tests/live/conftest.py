@@ -8,10 +8,22 @@ from tests.live.images import SUITES
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: (_rank(item), _group(item)))
     for item in items:
-        if "tests/live/" in item.nodeid:
-            suite = getattr(getattr(item, "callspec", None), "params", {}).get("bare_host", "any")
-            item.add_marker(pytest.mark.xdist_group(f"{item.path.stem}-{suite}"))
+        if group := _group(item):
+            item.add_marker(pytest.mark.xdist_group(group))
+
+
+def _group(item):
+    suite = getattr(getattr(item, "callspec", None), "params", {}).get("bare_host", "any")
+    return f"{item.path.stem}-{suite}" if "tests/live/" in item.nodeid else ""
+
+
+def _rank(item):
+    """Those that wait longest for the clock start first, and all else fills their waits."""
+    if not _group(item):
+        return 2
+    return 0 if item.path.stem in ("test_ticks", "test_clock_changes", "test_boots") else 1
 
 
 @pytest.fixture(scope="module", params=SUITES)

@@ -35,7 +35,7 @@ def build_image(host):
 
 
 def test_it_installs_upgrades_and_purges_in_a_chroot(bare_host):
-    bare_host.shut_down()
+    bare_host.cut_power()
     build_image(bare_host)
     assert "not refreshed" not in in_chroot(bare_host, "dpkg --install /root/package.deb")
     assert bare_host.path("/etc/systemd/system/josh-hello.timer").exists()

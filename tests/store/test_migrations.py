@@ -10,6 +10,7 @@ from josh_units.errors import JoshUnitsError
 from josh_units.layout import DATABASE, INSTALLED_DIR
 from josh_units.store import connection, schema
 from josh_units.store.connection import SCHEMA_VERSION
+from josh_units.units.install import migrate_history
 from tests.site import Site
 from tests.store.keep_release import RELEASES
 
@@ -101,3 +102,10 @@ def test_a_newer_database_is_refused_and_left_alone(old, add_migration, command)
     done = old.cli(*command.split(), code=1)  # another process, which lacks the migration
     assert "from a newer josh-units" in done.stderr
     assert dump(old) == before
+
+
+def test_the_history_that_uninstall_kept_is_migrated_too(old, add_migration):
+    old.cli("uninstall", "--yes")
+    add_migration(FURTHER)
+    assert [migrate_history(old.layout), migrate_history(old.layout)] == [True, False]
+    assert old.sql("SELECT DISTINCT novelty FROM ingestion_runs") == [{"novelty": "migrated"}]
