@@ -50,7 +50,9 @@ class Source(Record):
     def unpaused_mode(self) -> str:
         if self.mode != "paused":
             return self.mode
-        return "scheduled" if self.schedule else "manual"
+        if self.schedule:
+            return "scheduled"
+        return "on-demand" if self.expect_every else "manual"
 
     @property
     def program(self) -> str:

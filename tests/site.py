@@ -9,6 +9,9 @@ import textwrap
 from contextlib import closing
 from pathlib import Path
 
+from typer.testing import CliRunner
+
+from josh_units.cli.main import app
 from josh_units.layout import DATABASE, UNIT_DIR, Layout
 from tests.needs import wait_for
 
@@ -36,7 +39,10 @@ class Site:
     def install(self, text=None):
         if text is not None:
             self.write("config.toml", text)
-        return self.json("install", "--config", self.config)
+        # In this process: nearly every test begins so, and most of the cost would be imports.
+        done = CliRunner().invoke(app, self.argv("install", "--json", "--config", self.config)[1:])
+        assert done.exit_code == 0, done.exception
+        return json.loads(done.stdout)
 
     def refusal(self, text, code=2):
         """What `install` says against this configuration."""

@@ -1,15 +1,20 @@
 """check, metrics, alert-test and doctor."""
 
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Optional
+from typing import TYPE_CHECKING, Optional
 
 import typer
 
+from josh_units.accounts import is_root
 from josh_units.cli import options, terminal
 from josh_units.errors import BadInput, JoshUnitsError
 from josh_units.wording import counted
+
+if TYPE_CHECKING:
+    from josh_units.health.nagios import Verdict
 
 
 class _Checked(Exception):
@@ -35,10 +40,7 @@ def check(
     layout = options.layout_of(root)
     snapshot = observe(layout, *names or ())
     verdict = nagios.verdict(snapshot.rows, drift(layout, snapshot.sources.values(), snapshot.now))
-    if as_json:
-        terminal.print_json({"status": verdict.label, **vars(verdict)})
-    else:
-        print(verdict.line)
+    _print_verdict(verdict, as_json)
     raise _Checked(verdict.code)
 
 
@@ -56,8 +58,15 @@ def as_plugin(run_check: Callable[[], None]) -> int:
         problem = "bad usage; see `josh-units check --help`"
     except Exception as error:
         problem = str(error) if isinstance(error, JoshUnitsError) else repr(error)
-    print(nagios.Verdict(nagios.UNKNOWN, problem, {}).line)
+    _print_verdict(nagios.Verdict(nagios.UNKNOWN, problem, {}), "--json" in sys.argv)
     return nagios.UNKNOWN
+
+
+def _print_verdict(verdict: "Verdict", as_json: bool) -> None:
+    if as_json:
+        terminal.print_json({"status": verdict.label, **vars(verdict)})
+    else:
+        print(verdict.line)
 
 
 def metrics(
@@ -154,6 +163,8 @@ def doctor(
     from josh_units.health.doctor import examine
 
     layout = options.layout_of(root)
+    if layout.is_live and not is_root():
+        terminal.warn("without sudo, what only root can read or try is not checked")
     with terminal.progress() as progress:
         progress("Examining")
         findings = examine(layout, config_file(layout, config, prefer_installed=True))

@@ -136,10 +136,10 @@ def why(
 
 
 def _moment(text: str) -> float:
-    from josh_units.config.values import duration
+    from josh_units.config.values import LONGEST_DURATION, duration
 
     try:
-        return max(datetime.fromisoformat(text).timestamp(), 0)
+        return min(max(datetime.fromisoformat(text).timestamp(), 0), time.time() + LONGEST_DURATION)
     except (ValueError, OverflowError):
         pass
     try:

@@ -1,10 +1,11 @@
 """`doctor`: the configuration, the database, the unit files and systemd, set against each other."""
 
+import errno
 import os
 import shutil
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from josh_units import layout as paths
 from josh_units import settings
@@ -12,15 +13,17 @@ from josh_units.accounts import is_root
 from josh_units.config.loader import Config, as_installed, load
 from josh_units.errors import BadInput, JoshUnitsError, Mistakes
 from josh_units.health import drift
+from josh_units.health.advice import naming_config
 from josh_units.health.delivery import Undelivered, read_url
 from josh_units.health.observe import observe
+from josh_units.health.outbox import Outbox
 from josh_units.layout import Layout
 from josh_units.settings import Installed
 from josh_units.store import schema
 from josh_units.store.health import Health
 from josh_units.units import folders, preflight, render, systemctl
 from josh_units.units.on_disk import is_masked, read_units
-from josh_units.wording import some_of
+from josh_units.wording import counted, some_of
 
 _INSTALL = "Run `josh-units install`."
 _FLOCK_CANNOT_OPEN = 66
@@ -43,7 +46,8 @@ def examine(layout: Layout, config_file: str) -> list[Finding]:
     found += on_this_host(layout, installed, sources)
     found += _in_own_units(layout, installed, sources)
     found += _in_alerts(layout, installed)
-    return found
+    host = installed.host._replace(config=os.path.abspath(config_file))
+    return [replace(one, fix=naming_config(layout, host, one.fix)) for one in found]
 
 
 def on_this_host(
@@ -83,7 +87,9 @@ def _loaded(layout: Layout, file: str) -> tuple[Config | None, list[Finding]]:
         return load(layout, file, import_classes=is_root() or not layout.is_live), []
     except BadInput as error:
         mistakes = error.mistakes if isinstance(error, Mistakes) else [error]
-        return None, [Finding(mistake.message, mistake.hint) for mistake in mistakes]
+        # What only root may read is no mistake, and nobody should be told to open it up.
+        seen = [m for m in mistakes if is_root() or os.strerror(errno.EACCES) not in m.message]
+        return None, [Finding(mistake.message, mistake.hint) for mistake in seen]
 
 
 def _not_installed_yet(layout: Layout, installed: Config, file: str) -> list[Finding]:
@@ -127,14 +133,18 @@ def _in_unit_files(layout: Layout, wanted: dict[str, str]) -> Iterator[Finding]:
         source = paths.source_of_unit(name)
         if is_masked(layout, name):
             yield Finding(
-                f"{name} is masked", f"Run `systemctl unmask {name}`, then install.", source
+                f"{name} is masked",
+                f"Run `systemctl unmask {name}`, then `josh-units install`.",
+                source,
             )
         elif name in present.foreign:
-            yield Finding(f"{name} is not ours", "Move it away, then install.", source)
+            yield Finding(f"{name} is not ours", "Move it away, then `josh-units install`.", source)
         elif name not in present.ours:
             yield Finding(f"{name} is missing", _INSTALL, source)
         elif present.ours[name] != text:
-            fix = f"Move any edit to a drop-in (`systemctl edit {name}`), then install."
+            fix = (
+                f"Move any edit to a drop-in (`systemctl edit {name}`), then `josh-units install`."
+            )
             yield Finding(f"{name} was edited, or written by another version", fix, source)
     for link in sorted(render.links(wanted) - present.links):
         if (name := os.path.basename(link)) in present.ours:
@@ -171,7 +181,13 @@ def _failed_starts(sources: dict[str, Installed]) -> Iterator[Finding]:
 
 def _in_alerts(layout: Layout, config: Config) -> Iterator[Finding]:
     alerts = config.alerts
-    if not (layout.is_live and is_root()):
+    if layout.is_live and not is_root():
+        return
+    if pending := Outbox.read(layout.at(paths.OUTBOX_FILE)).pending:
+        channel, oldest = pending[0]
+        problem = f"{counted(len(pending), 'alert')} not delivered, by {channel} since {oldest.at}"
+        yield Finding(problem, "`josh-units alert-test` shows why; the next pass tries again.")
+    if not layout.is_live:
         return
     sends_mail = alerts.mail_to or any(source.mail_to for source in config.sources.values())
     for program in (*alerts.command[:1], *([alerts.sendmail] if sends_mail else [])):

@@ -10,13 +10,14 @@ from josh_units import doorbell, files
 from josh_units import layout as paths
 from josh_units.errors import JoshUnitsError
 from josh_units.health import drift, nagios
+from josh_units.health.advice import naming_config
 from josh_units.health.alerting import Alerting
 from josh_units.health.delivery import Undelivered, ping_heartbeat
 from josh_units.health.metrics import exposition
 from josh_units.health.observe import Snapshot, observe
 from josh_units.layout import Layout
-from josh_units.runner.admission import unrun_ticks
-from josh_units.store import retention, runs, ticks, triggers
+from josh_units.runner.accounting import account_up_to
+from josh_units.store import retention, ticks, triggers
 from josh_units.store.connection import Database, transaction
 from josh_units.times import MINUTE
 from josh_units.units import removal, systemctl
@@ -62,7 +63,8 @@ class HealthPass:
         causes = drift.drift(self._layout, snapshot.sources.values(), snapshot.now)
         if causes:
             named = "; ".join(f"{cause} ({some_of(names)})" for cause, names in causes.items())
-            alerting.note_itself("misconfigured", f"{named}. {drift.FIX}", snapshot.now)
+            fix = naming_config(self._layout, snapshot.host, drift.FIX)
+            alerting.note_itself("misconfigured", f"{named}. {fix}", snapshot.now)
         else:
             alerting.note_itself("ok", "The database and the timers' lines are sound", snapshot.now)
         if (verdict := nagios.verdict(snapshot.rows, causes)).code != nagios.OK:
@@ -111,7 +113,4 @@ def _record_ticks_that_woke_nobody(db: Connection, snapshot: Snapshot, name: str
     if source.catch_up:
         until = min(until, schedule.latest(snapshot.now) - 1)
     with transaction(db):
-        if not runs.running(db, name):
-            standing = ticks.standing(db, name)
-            skips = unrun_ticks(schedule, standing, max(standing.last_tick, installed.since), until)
-            ticks.record_skips(db, name, skips, standing.last_tick)
+        account_up_to(db, installed, until)

@@ -39,12 +39,17 @@ def _condition(row: Health, now: float) -> str:
         case "failed":
             ending = _ENDINGS.get(row.last_outcome or "", "failed")
             ending += f" ({row.failures} in a row)" if row.failures > 1 else ""
+            ending += ", now overdue" if row.overdue else ""
+            if row.last_status == "success":
+                return f"last incremental run {ending}"
             is_again = row.last_status == "running"
             return f"{ending}, now running again" if is_again else f"{last_run}, {ending}"
         case "running":
             return _running(row, now)
         case "blocked":
             return f"{last_run}, blocked by a dependency"
+        case "late" if row.trigger_at:
+            return f"triggered {ago(row.trigger_at, now)}, but no run has begun"
         case "late" if row.schedule_mode == "on-demand":
             return f"{last_run}, trigger expected {ago(row.deadline_at, now)}"
         case "late":

@@ -7,6 +7,7 @@ from sqlite3 import Row
 from josh_units import layout as paths
 from josh_units.config.loader import as_installed
 from josh_units.health import doctor
+from josh_units.health.advice import naming_config
 from josh_units.health.observe import observe
 from josh_units.health.reasons import full_reason
 from josh_units.layout import Layout
@@ -41,8 +42,10 @@ def explain(layout: Layout, name: str) -> Explanation:
         recent = runs.recent(db, name, 50)
         skip = ticks.skip_of(db, name, tick) if tick else None
     ended = next((run for run in recent if run["status"] != "running"), None)
+    if row.state == "failed":
+        ended = next((run for run in recent if run["status"] == row.last_outcome), ended)
     steps = _next_steps(row, installed, ended)
-    if row.state in ("late", "misconfigured", "failed", "new"):
+    if row.trigger_at or row.state in ("late", "misconfigured", "failed", "new"):
         config = as_installed(layout, snapshot.sources)
         findings = doctor.on_this_host(layout, config, snapshot.sources)
         steps = [f"{finding.problem}. {finding.fix}" for finding in findings] + steps
@@ -55,7 +58,7 @@ def explain(layout: Layout, name: str) -> Explanation:
         last_run=_run_in_words(recent[0]) if recent else None,
         output=ended["output"] if ended else None,
         next_fire_time=snapshot.next_fire_time(row),
-        next_steps=steps,
+        next_steps=[naming_config(layout, snapshot.host, step) for step in steps],
     )
 
 
@@ -72,7 +75,7 @@ def _fate(
     if tick <= installed.since or (row.state == "new" and tick < ticks.moment(row.next_due_at)):
         return "it came before this schedule was installed"
     if row.waiting_for:
-        return f"it is waiting for {row.waiting_for}"
+        return f"the runner is waiting for {row.waiting_for}, with this tick or an earlier one"
     if row.last_status == "running":
         return f"it fell within run {row.last_run_id}, and will be recorded as a skip"
     if now < tick + source.randomized_delay + 5:
@@ -100,6 +103,9 @@ def _next_steps(row: Health, installed: Installed, ended: Row | None) -> list[st
             return [f"`josh-units logs {name} -f` follows it; `josh-units stop {name}` ends it."]
         case "blocked":
             return [f"Ask `josh-units why {other}`." for other in source.depends_on]
+        case _ if row.trigger_at:
+            unit = paths.instance_unit(name, paths.TRIGGER_INSTANCE)
+            return [f"A trigger is waiting for its run. See `journalctl -u {unit}`."]
         case "late" if row.schedule_mode == "on-demand":
             return [f"Check whatever should call `josh-units trigger {name}`."]
         case "late" if row.last_skip_reason == "lock_held":

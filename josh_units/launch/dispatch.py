@@ -12,12 +12,15 @@ from josh_units.store.connection import Database
 from josh_units.units import systemctl
 
 _POLL = 0.5
-_LONGEST_PAUSE = 60
+_LAST_PAUSE = 32
 
 
 @dataclass
 class _Attempt:
-    """A start can come to nothing: another program holds the lock, or the unit cannot start."""
+    """A start can come to nothing: another program holds the lock, or the unit cannot start.
+
+    After half a minute of that, the next try is left to the health pass.
+    """
 
     next_at: float = 0
     pause: float = 1
@@ -28,12 +31,15 @@ def dispatch(layout: Layout) -> None:
     doorbell.answer(paths.TRIGGER_BELL)
     while waiting := _waiting(layout):
         attempts = {key: attempts.get(key) or _Attempt() for key, free in waiting.items() if free}
-        due = {name: a for (name, _), a in attempts.items() if a.next_at <= time.monotonic()}
+        hopeful = {key[0]: a for key, a in attempts.items() if a.pause <= _LAST_PAUSE}
+        if all(waiting.values()) and not hopeful:
+            return
+        due = {name: a for name, a in hopeful.items() if a.next_at <= time.monotonic()}
         for name, attempt in due.items():
             unit = paths.instance_unit(name, paths.TRIGGER_INSTANCE)
             systemctl.attempt("start", "--no-block", unit)
             attempt.next_at = time.monotonic() + attempt.pause
-            attempt.pause = min(attempt.pause * 2, _LONGEST_PAUSE)
+            attempt.pause *= 2
         doorbell.answer(paths.TRIGGER_BELL, wait=_POLL)
 
 

@@ -2,11 +2,12 @@
 
 from josh_units import doorbell
 from josh_units import layout as paths
-from josh_units.health.observe import observe
+from josh_units.health.observe import Snapshot, observe
 from josh_units.layout import Layout
 from josh_units.source import Source
 from josh_units.store import modes, triggers
 from josh_units.store.connection import Database, transaction
+from josh_units.store.health import Health
 
 
 def pause(
@@ -28,7 +29,7 @@ def resume(layout: Layout, names: list[str] | None) -> list[str]:
     chosen = sorted(
         row.source
         for row in snapshot.rows
-        if row.schedule_mode == "paused" or (names and row.schedule_mode != declared[row.source])
+        if row.schedule_mode == "paused" or (names and _is_off_its_mode(row, snapshot))
     )
     with Database(layout, snapshot.host.database) as db:
         with transaction(db):
@@ -38,3 +39,9 @@ def resume(layout: Layout, names: list[str] | None) -> list[str]:
             doorbell.ring(layout.at(paths.TRIGGER_BELL))
     observe(layout, *names or ())  # which sets each one's next deadline
     return chosen
+
+
+def _is_off_its_mode(row: Health, snapshot: Snapshot) -> bool:
+    declared = snapshot.sources[row.source].source
+    is_free = declared.mode == "paused" and row.state != "misconfigured"
+    return not is_free and row.schedule_mode != declared.unpaused_mode

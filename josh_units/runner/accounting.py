@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from sqlite3 import Connection
 
-from josh_units.runner.admission import Admission, WakeUp, admit
+from josh_units.runner.admission import Admission, WakeUp, admit, unrun_ticks
 from josh_units.runner.journal import NOTICE, WARNING, Journal
 from josh_units.settings import Installed
-from josh_units.store import modes, ticks
+from josh_units.store import modes, runs, ticks
 from josh_units.store.ticks import Skip
 from josh_units.times import stamp
 
@@ -27,6 +27,17 @@ def account(db: Connection, installed: Installed, wake: WakeUp) -> Admission:
     admission = admit(installed, standing, wake)
     ticks.record_skips(db, name, admission.skips, standing.last_tick)
     return admission
+
+
+def account_up_to(db: Connection, installed: Installed, until: float) -> None:
+    """Within a transaction: give up on the ticks so far that have neither a run nor a skip."""
+    name, schedule = installed.source.name, installed.source.timer_schedule
+    if schedule:
+        standing = ticks.standing(db, name)
+        if runs.running(db, name) or name in ticks.waiting_processes(db):
+            standing = standing._replace(busy_until=until + 1)
+        skips = unrun_ticks(schedule, standing, max(standing.last_tick, installed.since), until)
+        ticks.record_skips(db, name, skips, standing.last_tick)
 
 
 def announce(journal: Journal, skips: list[Skip]) -> None:

@@ -5,22 +5,41 @@ from __future__ import annotations
 from sqlite3 import Connection
 
 from josh_units.processes import has_ended
+from josh_units.runner.admission import WakeUp, admit
+from josh_units.settings import Installed
 from josh_units.source import Source
-from josh_units.store import runs, ticks
+from josh_units.store import modes, runs, ticks
 from josh_units.times import duration_text
 
+# Beyond its delays, how long a dependency gets to pick up its tick.
+_PATIENCE = 30
 
-def busy(db: Connection, source: Source, now: float) -> str:
-    """The dependencies to wait for, as text."""
+
+def busy(db: Connection, source: Source, expected: list[Installed], wake: WakeUp) -> str:
+    """The dependencies to wait for, as text. Those `expected` count before they have begun."""
+    waiting = ticks.waiting_processes(db) if source.depends_on else {}
+    due = {other.source.name for other in expected if _is_about_to_run(db, other, wake)}
     return ", ".join(
         name
         for name in source.depends_on
-        if ticks.is_about_to_run(db, name, now)
+        if name in due
+        or (name in waiting and not has_ended(waiting[name]))
         or any(
             run["mode"] == "incremental" and not has_ended(run["process"])
             for run in runs.running(db, name)
         )
     )
+
+
+def _is_about_to_run(db: Connection, other: Installed, wake: WakeUp) -> bool:
+    """It has a tick to run, and only its random delay or the boot pass holds it back."""
+    source = other.source
+    if wake.now - wake.at > source.randomized_delay + source.startup_delay + _PATIENCE:
+        return False
+    if modes.mode_of(db, source.name) != "scheduled" or runs.running(db, source.name):
+        return False
+    its_wake = WakeUp(wake.now, wake.now, waited=source.startup_delay)
+    return admit(other, ticks.standing(db, source.name), its_wake).tick is not None
 
 
 def unmet(db: Connection, source: Source, now: float) -> str | None:

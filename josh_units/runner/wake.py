@@ -17,7 +17,7 @@ from josh_units.runner.outcome import judge, summary
 from josh_units.runner.request import is_tick, read_request
 from josh_units.runner.signals import Signals
 from josh_units.runner.supervise import Supervisor
-from josh_units.settings import Installed
+from josh_units.settings import Installed, find_source
 from josh_units.store import runs, ticks, triggers
 from josh_units.store.connection import transaction
 from josh_units.store.runs import Outcome
@@ -51,12 +51,17 @@ class Wake:
         self.follows_trouble = False
 
     def handle(self) -> bool:
-        """False if a run began and did not succeed."""
+        """False if a run did not succeed, or one that was asked for was stopped."""
         self._enter()
         deadline = time.monotonic() + (self.timeout or float("inf"))
         if self.awaited:
             self._await_dependencies(deadline)
-        return self._execute(self.run, deadline) if self.run else True
+        if self.run:
+            return self._execute(self.run, deadline)
+        if self.signals.asked_to_end and not is_tick(self.instance):
+            self.journal.say("Stopped before the run began", WARNING)
+            return False
+        return True
 
     def _enter(self) -> None:
         """Either open a run, or begin to wait for dependencies, or decide that nothing is due."""
@@ -99,18 +104,25 @@ class Wake:
         if self.tick:
             ticks.claim(self.db, self.name, self.tick)
         if self.request.mode == "incremental":
-            self.awaited = dependencies.busy(self.db, self.source, time.time())
+            self.awaited = self._busy_dependencies()
         if not self.awaited:
             return self._open_run()
         ticks.begin_wait(self.db, self.name, self.awaited, self.tick, self.process.identity)
         return []
+
+    def _busy_dependencies(self) -> str:
+        """Only a tick waits for other ticks: whoever starts a run by hand means now."""
+        found = (find_source(self.layout, name) for name in self.source.depends_on if self.tick)
+        now = time.time()
+        wake = WakeUp(now - self.process.age, now)
+        return dependencies.busy(self.db, self.source, [other for other in found if other], wake)
 
     def _await_dependencies(self, deadline: float) -> None:
         self.journal.say(f"Waiting for {self.awaited}")
         self.journal.status(f"Waiting for {self.awaited}", at_once=True)
         busy = self.awaited
         while busy and time.monotonic() < deadline and self.signals.sleep(_DEPENDENCY_POLL):
-            busy = dependencies.busy(self.db, self.source, time.time())
+            busy = self._busy_dependencies()
         with transaction(self.db):
             ticks.end_wait(self.db, self.name)
             skips = self._after_waiting(busy)
@@ -121,8 +133,11 @@ class Wake:
             return self._skip(self.tick, "blocked", f"gave up waiting for {busy}")
         if self.tick and ticks.standing(self.db, self.name).mode != "scheduled":
             return self._skip(self.tick, "paused", None)
-        # Any other start has no skip to stand for it, so a wait past its timeout is a run's.
-        return [] if busy and self.signals.asked_to_end else self._open_run()
+        if not self.signals.asked_to_end or self.tick:
+            return self._open_run()  # no skip could stand for a wait past its timeout
+        if self.instance == TRIGGER_INSTANCE and self.signals.stop_at:
+            triggers.clear(self.db, self.name)  # but it outlasts a shutdown
+        return []
 
     def _skip(self, tick: int, reason: str, detail: str | None) -> list[Skip]:
         skip = Skip(tick, tick, 1, reason, detail)

@@ -31,6 +31,8 @@ class Health(Record):
     alert_after_failures: int = 1
     next_due_at: str | None = None
     deadline_at: str | None = None
+    overdue: int = 0
+    trigger_at: str | None = None
     last_skip_reason: str | None = None
     last_skip_at: str | None = None
     mode_changed_at: str | None = None
@@ -42,8 +44,9 @@ class Health(Record):
 
     @property
     def is_tolerated(self) -> bool:
-        """Failing, but not yet as often as `alert_after_failures` allows."""
-        return self.state == "failed" and self.failures < self.alert_after_failures
+        """Failing, but not yet as often as `alert_after_failures` allows, and not silent."""
+        is_rare = self.failures < self.alert_after_failures
+        return self.state == "failed" and is_rare and not self.overdue
 
     @property
     def needs_attention(self) -> bool:

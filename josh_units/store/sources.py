@@ -19,10 +19,12 @@ def is_in_step(row: Row | None, source: Source) -> bool:
 
 
 def add_missing(db: Connection, sources: Iterable[Source]) -> None:
+    """Their ticks count from now: a new database must not run again what the old one knew of."""
     db.executemany(
         """INSERT OR IGNORE INTO ingestion_sources
-           (name, schedule_mode, declared_mode, previous_mode, timer_armed)
-           VALUES (?1, ?2, ?2, CASE WHEN ?2 = 'paused' THEN ?3 END, ?4)""",
+           (name, schedule_mode, declared_mode, previous_mode, timer_armed, last_tick_at)
+           VALUES (?1, ?2, ?2, CASE WHEN ?2 = 'paused' THEN ?3 END, ?4,
+                   strftime('%Y-%m-%dT%H:%M:%fZ', 'now'))""",
         [(s.name, s.mode, s.unpaused_mode, s.timer_schedule is not None) for s in sources],
     )
 
@@ -35,9 +37,11 @@ def update(db: Connection, source: Source) -> None:
         [source.mode, source.name],
     )
     if source.mode == "paused":
+        # The mode to resume to must agree with whether it now has a timer.
         db.execute(
-            """UPDATE ingestion_sources SET previous_mode = ?
-               WHERE name = ? AND schedule_mode = 'paused'""",
+            """UPDATE ingestion_sources SET previous_mode = ?1
+               WHERE name = ?2 AND schedule_mode = 'paused'
+                 AND (previous_mode = 'scheduled') IS NOT (?1 = 'scheduled')""",
             [source.unpaused_mode, source.name],
         )
     rules = _rules(source)

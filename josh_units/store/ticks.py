@@ -130,14 +130,3 @@ def waiting_processes(db: Connection) -> dict[str, str]:
             "SELECT name, waiting_process FROM ingestion_sources WHERE waiting_for IS NOT NULL"
         ).fetchall()
     )
-
-
-def is_about_to_run(db: Connection, name: str, now: float) -> bool:
-    """Its tick has come, and only its random delay or its own dependencies hold it back."""
-    row = db.execute("SELECT * FROM ingestion_sources WHERE name = ?", [name]).fetchone()
-    if row is None:
-        return False
-    due = moment(row["next_due_at"])
-    is_armed = row["schedule_mode"] == "scheduled" and row["timer_armed"]
-    is_delayed = moment(row["last_tick_at"]) < due <= now < due + row["delay_seconds"] + 10
-    return bool(row["waiting_for"] or (is_armed and is_delayed))

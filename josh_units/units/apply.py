@@ -15,9 +15,8 @@ from josh_units import layout as paths
 from josh_units.accounts import service_account
 from josh_units.errors import JoshUnitsError
 from josh_units.layout import Layout
-from josh_units.runner.admission import unrun_ticks
-from josh_units.settings import Installed
-from josh_units.store import schema, ticks, triggers
+from josh_units.runner.accounting import account_up_to
+from josh_units.store import schema, triggers
 from josh_units.store import sources as source_rows
 from josh_units.store.connection import Database, transaction
 from josh_units.units import folders, removal, render, systemctl, web_host
@@ -80,6 +79,11 @@ def _prepare(layout: Layout, plan: Plan) -> list[folders.Fault]:
     schema.migrate(layout, host.database)
     with Database(layout, host.database) as db, transaction(db):
         source_rows.add_missing(db, plan.config.sources.values())
+        # A stopped timer fires the moment it is armed, and an install starts no run.
+        stopped = plan.unarmed & before.units.ours.keys()
+        for name in before.sources.keys() & plan.sources.keys():
+            if paths.timer_unit(name) in stopped:
+                account_up_to(db, before.sources[name], time.time())
     return later
 
 
@@ -129,7 +133,7 @@ def _update_rows(db: Connection, plan: Plan) -> None:
         is_rearmed = bool(new.calendar) and paths.timer_unit(name) not in present.units.ours
         if old is None or is_rearmed or not ticks_alike(old.source, new.source):
             if old and not is_rearmed:
-                _account_for_old_schedule(db, old, now)
+                account_up_to(db, old, now)
             source_rows.start_schedule(db, new.source, now)
         elif old.calendar != new.calendar:
             source_rows.follow_new_zone_rules(db, new.source, now)
@@ -138,13 +142,6 @@ def _update_rows(db: Connection, plan: Plan) -> None:
     source_rows.remove(db, source_rows.rows(db).keys() - plan.sources.keys())
     armed = {name: plan.arms and bool(new.calendar) for name, new in plan.sources.items()}
     source_rows.set_timers_armed(db, armed)
-
-
-def _account_for_old_schedule(db: Connection, old: Installed, now: float) -> None:
-    if schedule := old.source.timer_schedule:
-        standing = ticks.standing(db, old.source.name)
-        skips = unrun_ticks(schedule, standing, max(standing.last_tick, old.since), now)
-        ticks.record_skips(db, old.source.name, skips, standing.last_tick)
 
 
 def _commit_settings(layout: Layout, plan: Plan, staged: dict[str, str], group: int) -> None:

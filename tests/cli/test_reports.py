@@ -91,6 +91,7 @@ def test_history_mixes_runs_and_skips_and_filters_them(site):
     assert seen() == ["success", "missed", "failed"]
     assert seen("legislators", "--limit", "1") == ["missed"]
     assert seen("--since", "2d") == seen("--since", ago(2 * DAY)) == ["success", "missed"]
+    assert seen("--since", "9999-12-31T23:59:59-12:00") == []
     assert seen("--status", "failed,skipped") == ["missed", "failed"]
     assert "skipped" in site.cli("history").stdout
     assert '"failed"' in site.cli("history", "--status", "faild", code=2).stderr

@@ -89,6 +89,15 @@ def test_silence_is_alerted_on_and_a_mere_attempt_is_no_recovery(site, told):
     assert told() == []
 
 
+def test_a_tolerated_failure_does_not_hide_the_silence_after_it(site, told):
+    site.install(SOURCE + "alert_after_failures = 3")
+    add_run(site, "a", "failed", age=2 * HOUR)
+    assert told() == []
+    change(site, "a", next_due_at=ago(HOUR))
+    assert told() == [("new", "failed")]
+    assert told.events[0]["reason"].endswith("now overdue")
+
+
 def test_a_damaged_database_is_alerted_on(site, told):
     site.install(SOURCE)
     content = site.database.read_bytes()
@@ -130,6 +139,7 @@ def test_a_command_that_hangs_is_ended_and_tried_again(site):
     site.install(f'{SOURCE}[alerts]\ncommand = "{script}"\ntimeout = "2s"')
     add_run(site, "a", "failed")
     assert "did not end within 2s" in site.cli("health-pass", code=1).stdout
+    assert "1 alert not delivered, by command" in site.cli("doctor", code=1).stdout
     site.write("well", "")
     site.cli("health-pass")
     assert json.loads((site.folder / "got").read_text())["state"] == "failed"

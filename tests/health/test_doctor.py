@@ -43,7 +43,7 @@ def test_each_mismatch_is_named_and_its_fix_works(site, words):
     assert site.json("doctor") == []
     MISHAPS[words](site)
     [finding] = [row for row in site.json("doctor", code=1) if words in row["problem"]]
-    assert "install" in finding["fix"]
+    assert f"`josh-units install --config {site.config}`" in finding["fix"]
     assert site.install()["changed"] is True
     assert site.json("doctor") == []
 
@@ -68,7 +68,8 @@ def test_changed_tzdata_is_noticed_by_doctor_check_and_install(site, monkeypatch
     monkeypatch.setenv("PYTHONTZPATH", str(site.folder / "zones"))
     monkeypatch.setenv("PATH", "/nowhere")  # systemd-analyze would not know the zone
     shutil.copy("/usr/share/zoneinfo/America/New_York", zone)
-    site.install('[defaults]\ntimezone = "Test/Zone"\n' + CONFIG)
+    site.write("config.toml", '[defaults]\ntimezone = "Test/Zone"\n' + CONFIG)
+    site.cli("install", "--config", site.config)
     shutil.copy("/usr/share/zoneinfo/America/Phoenix", zone)
     assert "tzdata has changed for Test/Zone (a)" in site.cli("doctor", code=1).stdout
     assert "tzdata has changed" in site.cli("check", code=1).stdout

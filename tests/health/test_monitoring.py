@@ -50,6 +50,7 @@ def test_check_speaks_nagios(site):
 def test_checks_own_errors_are_unknown(site, arguments):
     site.install(CONFIG)
     assert site.cli("check", *arguments, code=3).stdout.startswith("JOSH-UNITS UNKNOWN - ")
+    assert site.json("check", *arguments, code=3)["status"] == "UNKNOWN"
 
 
 def test_metrics_hold_unix_times_and_pass_promtool(site, promtool):

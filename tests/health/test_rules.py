@@ -164,3 +164,35 @@ def test_pruning_keeps_each_sources_last_run_and_last_success(site):
     site.cli("health-pass")
     assert [row["id"] for row in site.sql("SELECT id FROM ingestion_runs")] == [2, 4, 6, 7]
     assert len(site.sql("SELECT * FROM ingestion_skips")) == 2
+
+
+@pytest.mark.parametrize(("source", "expected"), [("timed", "failed"), ("by-hand", "ok")])
+def test_a_good_backfill_clears_a_failure_only_of_a_manual_source(site, source, expected):
+    add_run(site, source, "failed")
+    add_run(site, source, "timeout")
+    add_run(site, source, mode="backfill")
+    [row] = site.json("status", source)
+    assert (row["state"], row["failures"]) == (expected, 2 if expected == "failed" else 0)
+
+
+def test_a_good_backfill_clears_a_failed_one(site):
+    add_run(site, "timed")
+    add_run(site, "timed", "failed", mode="backfill")
+    assert state(site, "timed") == "failed"
+    add_run(site, "timed", mode="backfill")
+    assert [(row["state"], row["failures"]) for row in site.json("status", "timed")] == [("ok", 0)]
+
+
+def test_a_trigger_that_never_becomes_a_run_is_late(site):
+    change(site, "by-hand", trigger_at=ago(HOUR), mode_changed_at=ago(DAY))
+    assert reason(site, "by-hand") == "Manual, triggered 1h ago, but no run has begun"
+    assert "A trigger is waiting" in site.cli("why", "by-hand").stdout
+    add_run(site, "by-hand", age=5)  # it has only just had its turn
+    assert state(site, "by-hand") == "ok"
+
+
+def test_a_declared_pause_remembers_the_mode_from_before(site):
+    site.install(CONFIG.replace('"on-demand"', '"paused"').replace('expect_every = "1d"', ""))
+    for _ in range(2):
+        site.cli("resume", "hook")
+        assert site.json("status", "hook")[0]["schedule_mode"] == "on-demand"

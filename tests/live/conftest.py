@@ -1,9 +1,11 @@
 """Each module gets a host of its own for each Debian, and its tests run there in order."""
 
+import shutil
+
 import pytest
 
 from tests.live.host import Host
-from tests.live.images import SUITES
+from tests.live.images import SUITES, package
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -34,6 +36,7 @@ def bare_host(request):
 
 @pytest.fixture(scope="module")
 def host(bare_host):
-    """With the package installed."""
-    bare_host.install_package()
+    """With the package installed. apt would spend seconds to find that nothing else is needed."""
+    shutil.copy(package(), bare_host.path("/root/package.deb"))
+    bare_host.run("dpkg --install /root/package.deb")
     return bare_host

@@ -17,6 +17,12 @@ startup_delay = "5s"
 [source.within]
 schedule = "ONCE"
 command = "true"
+[source.dependant]
+schedule = "ONCE"
+startup_delay = "1s"
+depends_on = ["within"]
+needs_success_within = "1h"
+command = "true"
 [source.too-old]
 schedule = "ONCE"
 grace = "1s"
@@ -49,7 +55,7 @@ def outage(host):
     return tick, back_at
 
 
-@pytest.mark.parametrize("source", ["within", "caught-up"])
+@pytest.mark.parametrize("source", ["within", "caught-up", "dependant"])
 def test_a_missed_tick_becomes_one_run_after_the_startup_delay(host, outage, source):
     tick, back_at = outage
     run = run_of_tick(host, source, tick)

@@ -1,28 +1,42 @@
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
-from tests.live.clock import next_minute, once_at, wait_until
+from tests.live.clock import wait_until
 from tests.live.host import Host
 from tests.live.images import SUITES
-from tests.needs import wait_for
+from tests.needs import need_program, wait_for
+
+COUNT = "SELECT count(*) AS runs, count(DISTINCT source) AS sources FROM ingestion_runs"
+
+
+def arm(host, tick):
+    """In a zone whose minute turns at the tick, to spare the wait for ours."""
+    offset = 60 - tick % 60
+    zic = [need_program("zic", "libc-bin"), "-d", host.path("/usr/share/zoneinfo"), "-"]
+    rule = f"Zone Test/Soon 0:{offset // 60:02}:{offset % 60:02} - SOON\n"
+    subprocess.run(zic, input=rule, text=True, check=True)
+    schedule = time.strftime("TZ=Test/Soon %M %H * * *", time.gmtime(tick + offset))
+    tables = (f'[source.s{n}]\nschedule = "{schedule}"\ncommand = "true"\n' for n in range(200))
+    host.configure('[defaults]\nrandomized_delay = "0s"\nstartup_delay = "0s"\n' + "".join(tables))
+    assert time.time() < tick
+
+
+def rows_after_the_burst(host):
+    wait_for(lambda: host.sql(f"{COUNT} WHERE status = 'success'")[0]["runs"] >= 200, 180, 2)
+    return host.sql(COUNT), host.sql("SELECT * FROM ingestion_skips")
 
 
 @pytest.mark.alone
 def test_200_sources_firing_in_the_same_second_lose_no_row():
     """Both Debians in one test, to share the wait."""
-    with Host(SUITES[0]) as older, Host(SUITES[1]) as newer:
-        for host in (older, newer):
-            host.install_package()
-        tick = next_minute(20)
-        source = f'schedule = "{once_at(tick)}"\ncommand = "true"\nrandomized_delay = "0s"\n'
-        for host in (older, newer):
-            host.configure(
-                "".join(f'[source.s{n}]\n{source}startup_delay = "0s"\n' for n in range(200))
-            )
+    with Host(SUITES[0]) as older, Host(SUITES[1]) as newer, ThreadPoolExecutor() as pool:
+        hosts = (older, newer)
+        list(pool.map(Host.install_package, hosts))
+        tick = int(time.time()) + 15
+        list(pool.map(arm, hosts, (tick, tick)))
         wait_until(tick)
-        count = "SELECT count(*) AS runs, count(DISTINCT source) AS sources FROM ingestion_runs"
-        for host in (older, newer):
-            wait_for(
-                lambda h=host: h.sql(f"{count} WHERE status = 'success'")[0]["runs"] >= 200, 180, 2
-            )
-            assert host.sql(count) == [{"runs": 200, "sources": 200}]
-            assert host.sql("SELECT * FROM ingestion_skips") == []
+        for host in hosts:
+            assert rows_after_the_burst(host) == ([{"runs": 200, "sources": 200}], [])

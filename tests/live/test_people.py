@@ -31,6 +31,7 @@ command = "touch /srv/out"
 target = "app:sources"
 python = "python3"
 user = "two"
+env_file = "/etc/two.env"
 working_directory = "/srv"
 command = ["true"]
 """
@@ -51,6 +52,7 @@ def installed(host):
         echo 'member ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/member
     """)
     host.write("/etc/one.env", "SECRET=hush\n", 0o600)
+    host.write("/etc/two.env", "OTHER=1\n", 0o600)
     host.write("/srv/app.py", APPLICATION)
     return host.configure(CONFIG)
 
@@ -126,6 +128,7 @@ def test_read_verbs_work_for_members_and_tell_others_how_to_join(host):
         "resume hook",
     ]
     host.run(" && ".join(f"josh-units {verb}" for verb in verbs), user="member")
+    assert host.out("josh-units doctor", user="member") == "No problems found."
     for verb in ("status", "trigger hook", "check"):
         done = host.run(f"josh-units {verb}", user="outsider", check=False)
         assert done.returncode in (1, 3)

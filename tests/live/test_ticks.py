@@ -4,6 +4,7 @@ from datetime import datetime
 
 import pytest
 
+from josh_units.times import stamp
 from tests.live.clock import next_minute, run_of_tick, ticks_of, wait_until
 from tests.needs import wait_for
 
@@ -129,3 +130,13 @@ def test_one_sources_failure_or_hang_touches_only_what_depends_on_it(host, first
             datetime.fromisoformat(run[key]) for key in ("started_at", "scheduled_for")
         )
         assert tick <= started
+
+
+def test_an_install_that_arms_a_stopped_timer_starts_no_run(host, first):
+    host.run("systemctl stop josh-steady.timer")
+    tick = ticks_of(host.runs("steady"))[-1]
+    # As if the timer had been stopped before its last tick.
+    host.sql(f"""UPDATE ingestion_sources SET last_tick_at = '{stamp(tick - 60)}', busy_until = NULL
+                 WHERE name = 'steady'""")
+    assert host.json("josh-units install --json")["changed"] is True
+    assert ticks_of(host.skips("steady")) == [tick]

@@ -138,3 +138,38 @@ def test_the_health_pass_records_ticks_that_woke_nobody(site, midnight):
     site.cli("health-pass")
     assert skips(site) == [("missed", 3)]  # the latest is left for catch_up
     assert site.states() == {"a": "late"}
+
+
+def test_a_new_database_repeats_no_tick(site, midnight):
+    site.install(f'[source.a]\ncommand = "true"\n{DAILY}')
+    backdate(site, "a", midnight - 3.5 * DAY)
+    fire(site, "a").communicate()
+    site.database.unlink()
+    site.install()
+    fire(site, "a").communicate()
+    assert (site.runs("a"), skips(site)) == ([], [])
+
+
+def test_a_tick_waits_for_a_dependencys_tick_that_has_yet_to_begin(site, midnight):
+    site.install(PAIR.replace("[source.first]", f"[source.first]\n{DAILY}"))
+    (site.work("first") / "go").touch()
+    backdate(site, "first", midnight - 2.5 * DAY)
+    backdate(site, "second", midnight - 1)
+    second = fire(site, "second")
+    wait_for(lambda: site.states()["second"] == "running")
+    fire(site, "first").communicate()
+    second.communicate()
+    assert site.runs("second")[0]["started_at"] >= site.runs("first")[0]["finished_at"]
+
+
+@pytest.mark.parametrize("verb", ["run", "trigger"])
+def test_a_start_that_is_stopped_while_it_waits_stays_stopped(site, verb):
+    site.install(PAIR)
+    first = site.start("run", "first")
+    second = subprocess.Popen(site.argv(verb, "second"), stderr=subprocess.PIPE, text=True)
+    wait_for(lambda: site.states()["second"] == "running")
+    site.cli("stop", "second")
+    assert "Stopped before the run began" in second.communicate()[1]
+    assert (second.returncode, site.json("status", "second")[0]["trigger_at"]) == (1, None)
+    site.cli("stop", "first")
+    first.communicate()

@@ -199,6 +199,7 @@ def test_an_install_that_is_cut_off_leaves_each_unit_its_settings(site, monkeypa
     monkeypatch.setattr(apply, step, lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         install.install(site.layout, site.config, print, dry_run=False)
+    monkeypatch.undo()
     is_old = (site.units / "josh-a.service").read_text() == unit
     assert command_of_unit() == ("echo", "one" if is_old else "two")
     assert site.install()["updated"] == ["a"]

@@ -103,12 +103,12 @@ SELECT
          AND (julianday('now') - julianday(s.mode_changed_at)) * 86400 > s.max_pause_seconds
             THEN 'paused-too-long'
         WHEN s.mode = 'paused' THEN 'paused'
-        WHEN ended.status != 'success' THEN 'failed'
+        WHEN decisive.status != 'success' THEN 'failed'
         WHEN last.status = 'running' OR s.waiting_for IS NOT NULL THEN 'running'
         WHEN s.mode = 'scheduled' AND skip.reason = 'blocked'
          AND coalesce(skip.last_scheduled_for, skip.scheduled_for) > coalesce(last.started_at, '')
          AND s.next_due_at <= coalesce(skip.last_scheduled_for, skip.scheduled_for) THEN 'blocked'
-        WHEN julianday('now') > julianday(s.deadline_at) THEN 'late'
+        WHEN julianday('now') > julianday(s.deadline_at) OR s.trigger_is_stuck THEN 'late'
         WHEN last.id IS NULL THEN 'new'
         ELSE 'ok'
     END AS state,
@@ -119,16 +119,24 @@ SELECT
     last.mode AS last_mode,
     last.triggered_by AS last_triggered_by,
     last.actor AS last_actor,
-    ended.status AS last_outcome,
+    decisive.status AS last_outcome,
     round((julianday(ended.finished_at) - julianday(ended.started_at)) * 86400, 3)
         AS last_duration_seconds,
     (SELECT count(*) FROM (
         SELECT 1 FROM ingestion_runs
-        WHERE source = s.name AND id > coalesce(good.id, 0) AND id <= ended.id LIMIT 1000
+        WHERE source = s.name AND status NOT IN ('success', 'running') AND id > coalesce((
+            SELECT id FROM ingestion_runs WHERE source = s.name AND status = 'success'
+               AND (mode = 'incremental' OR decisive.mode = 'backfill' OR s.mode = 'manual'
+                    OR decisive.status = 'success')
+            ORDER BY id DESC LIMIT 1
+        ), 0) LIMIT 1000
     )) AS failures,
     s.alert_after_failures,
     s.next_due_at,
     s.deadline_at,
+    coalesce(last.status IS NOT 'running' AND s.waiting_for IS NULL
+        AND (julianday('now') > julianday(s.deadline_at) OR s.trigger_is_stuck), 0) AS overdue,
+    s.trigger_at,
     skip.reason AS last_skip_reason,
     coalesce(skip.last_scheduled_for, skip.scheduled_for) AS last_skip_at,
     s.mode_changed_at,
@@ -154,7 +162,12 @@ FROM (
                     WHERE source = name AND triggered_by = 'external' ORDER BY id DESC LIMIT 1
                 ), '')),
                 expect_every_seconds || ' seconds')
-        END AS deadline_at
+        END AS deadline_at,
+        CASE WHEN trigger_at IS NOT NULL AND schedule_mode != 'paused' THEN
+            (julianday('now') - julianday(max(trigger_at, mode_changed_at, coalesce((
+                SELECT finished_at FROM ingestion_runs WHERE source = name ORDER BY id DESC LIMIT 1
+            ), '')))) * 86400 > grace_seconds + 60
+        END AS trigger_is_stuck
     FROM ingestion_sources
 ) AS s
 LEFT JOIN ingestion_runs AS last ON last.id =
@@ -162,6 +175,12 @@ LEFT JOIN ingestion_runs AS last ON last.id =
 LEFT JOIN ingestion_runs AS ended ON ended.id =
     (SELECT id FROM ingestion_runs WHERE source = s.name AND status != 'running'
      ORDER BY id DESC LIMIT 1)
+-- A good backfill says nothing about the incremental runs of a source that is meant to have them.
+LEFT JOIN ingestion_runs AS decisive ON decisive.id = coalesce(
+    CASE WHEN ended.status = 'success' AND ended.mode = 'backfill' AND s.mode != 'manual' THEN
+        (SELECT id FROM ingestion_runs WHERE source = s.name AND mode = 'incremental' AND id < ended.id
+         ORDER BY id DESC LIMIT 1)
+    END, ended.id)
 LEFT JOIN ingestion_runs AS good ON good.id =
     (SELECT max(id) FROM ingestion_runs WHERE source = s.name AND status = 'success')
 LEFT JOIN ingestion_skips AS skip ON skip.id =

@@ -21,14 +21,14 @@ CREATE TABLE ingestion_runs (
     process TEXT,
     output TEXT
 );
-INSERT INTO "ingestion_runs" VALUES(1,'nightly','incremental','manual','root',NULL,'2026-12-25T10:44:11.235Z','2026-12-25T10:44:11.259Z','success',0,NULL,NULL,NULL,NULL,NULL,'run-ac7282d3','2634:417748','fetched
+INSERT INTO "ingestion_runs" VALUES(1,'nightly','incremental','manual','root',NULL,'2026-12-25T11:34:44.514Z','2026-12-25T11:34:44.519Z','success',0,NULL,NULL,NULL,NULL,NULL,'run-43a9930a','21688:721083','fetched
 ');
-INSERT INTO "ingestion_runs" VALUES(2,'broken','incremental','manual','root',NULL,'2026-12-25T10:44:12.724Z','2026-12-25T10:44:12.758Z','failed',3,'exited with status 3',NULL,NULL,NULL,NULL,'run-d419581a','2676:417905',NULL);
+INSERT INTO "ingestion_runs" VALUES(2,'broken','incremental','manual','root',NULL,'2026-12-25T11:34:44.948Z','2026-12-25T11:34:44.953Z','failed',3,'exited with status 3',NULL,NULL,NULL,NULL,'run-14c48cba','21691:721128',NULL);
 CREATE TABLE "ingestion_schema" (
    "version" INTEGER PRIMARY KEY,
    "applied_at" TEXT
 );
-INSERT INTO "ingestion_schema" VALUES(1,'2026-12-25T10:44:09.050Z');
+INSERT INTO "ingestion_schema" VALUES(1,'2026-12-25T11:34:44.124Z');
 CREATE TABLE ingestion_skips (
     id INTEGER PRIMARY KEY,
     source TEXT NOT NULL,
@@ -38,7 +38,7 @@ CREATE TABLE ingestion_skips (
     reason TEXT NOT NULL CHECK (reason IN ('lock_held', 'missed', 'paused', 'blocked')),
     detail TEXT
 );
-INSERT INTO "ingestion_skips" VALUES(1,'resting','2026-12-25T10:44:13.534Z','2026-12-25T10:44:13.534Z',1,'paused',NULL);
+INSERT INTO "ingestion_skips" VALUES(1,'resting','2026-12-25T11:34:45.339Z','2026-12-25T11:34:45.339Z',1,'paused',NULL);
 CREATE TABLE ingestion_sources (
     name TEXT PRIMARY KEY NOT NULL,
     schedule_mode TEXT NOT NULL DEFAULT 'manual'
@@ -65,9 +65,9 @@ CREATE TABLE ingestion_sources (
     max_pause_seconds INTEGER DEFAULT 604800,
     alert_after_failures INTEGER NOT NULL DEFAULT 1
 );
-INSERT INTO "ingestion_sources" VALUES('nightly','scheduled','2026-12-25T10:44:09.091Z','scheduled',NULL,NULL,NULL,NULL,NULL,1,'2026-12-26T07:30:00.000Z','2026-12-25T10:44:09.216Z',NULL,NULL,NULL,NULL,NULL,NULL,30,300,NULL,604800,1);
-INSERT INTO "ingestion_sources" VALUES('resting','paused','2026-12-25T10:44:13.534Z','scheduled','scheduled','2026-12-25T10:44:09.091Z','root','upstream is down',NULL,1,'2026-12-25T10:45:00.000Z','2026-12-25T10:44:09.216Z',NULL,NULL,NULL,NULL,NULL,NULL,30,300,NULL,604800,1);
-INSERT INTO "ingestion_sources" VALUES('broken','on-demand','2026-12-25T10:44:09.091Z','on-demand',NULL,NULL,NULL,NULL,NULL,0,NULL,'2026-12-25T10:44:09.216Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1);
+INSERT INTO "ingestion_sources" VALUES('nightly','scheduled','2026-12-25T11:34:44.129Z','scheduled',NULL,NULL,NULL,NULL,NULL,1,'2026-12-26T07:30:00.000Z','2026-12-25T11:34:44.148Z',NULL,NULL,NULL,NULL,NULL,NULL,30,300,NULL,604800,1);
+INSERT INTO "ingestion_sources" VALUES('resting','paused','2026-12-25T11:34:45.339Z','scheduled','scheduled','2026-12-25T11:34:44.129Z','root','upstream is down',NULL,1,'2026-12-25T11:45:00.000Z','2026-12-25T11:34:44.148Z',NULL,NULL,NULL,NULL,NULL,NULL,30,300,NULL,604800,1);
+INSERT INTO "ingestion_sources" VALUES('broken','on-demand','2026-12-25T11:34:44.129Z','on-demand',NULL,NULL,NULL,NULL,NULL,0,NULL,'2026-12-25T11:34:44.148Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1);
 CREATE TABLE ingestion_state (
     source TEXT PRIMARY KEY NOT NULL,
     state TEXT NOT NULL
@@ -109,12 +109,12 @@ SELECT
          AND (julianday('now') - julianday(s.mode_changed_at)) * 86400 > s.max_pause_seconds
             THEN 'paused-too-long'
         WHEN s.mode = 'paused' THEN 'paused'
-        WHEN ended.status != 'success' THEN 'failed'
+        WHEN decisive.status != 'success' THEN 'failed'
         WHEN last.status = 'running' OR s.waiting_for IS NOT NULL THEN 'running'
         WHEN s.mode = 'scheduled' AND skip.reason = 'blocked'
          AND coalesce(skip.last_scheduled_for, skip.scheduled_for) > coalesce(last.started_at, '')
          AND s.next_due_at <= coalesce(skip.last_scheduled_for, skip.scheduled_for) THEN 'blocked'
-        WHEN julianday('now') > julianday(s.deadline_at) THEN 'late'
+        WHEN julianday('now') > julianday(s.deadline_at) OR s.trigger_is_stuck THEN 'late'
         WHEN last.id IS NULL THEN 'new'
         ELSE 'ok'
     END AS state,
@@ -125,16 +125,24 @@ SELECT
     last.mode AS last_mode,
     last.triggered_by AS last_triggered_by,
     last.actor AS last_actor,
-    ended.status AS last_outcome,
+    decisive.status AS last_outcome,
     round((julianday(ended.finished_at) - julianday(ended.started_at)) * 86400, 3)
         AS last_duration_seconds,
     (SELECT count(*) FROM (
         SELECT 1 FROM ingestion_runs
-        WHERE source = s.name AND id > coalesce(good.id, 0) AND id <= ended.id LIMIT 1000
+        WHERE source = s.name AND status NOT IN ('success', 'running') AND id > coalesce((
+            SELECT id FROM ingestion_runs WHERE source = s.name AND status = 'success'
+               AND (mode = 'incremental' OR decisive.mode = 'backfill' OR s.mode = 'manual'
+                    OR decisive.status = 'success')
+            ORDER BY id DESC LIMIT 1
+        ), 0) LIMIT 1000
     )) AS failures,
     s.alert_after_failures,
     s.next_due_at,
     s.deadline_at,
+    coalesce(last.status IS NOT 'running' AND s.waiting_for IS NULL
+        AND (julianday('now') > julianday(s.deadline_at) OR s.trigger_is_stuck), 0) AS overdue,
+    s.trigger_at,
     skip.reason AS last_skip_reason,
     coalesce(skip.last_scheduled_for, skip.scheduled_for) AS last_skip_at,
     s.mode_changed_at,
@@ -160,7 +168,12 @@ FROM (
                     WHERE source = name AND triggered_by = 'external' ORDER BY id DESC LIMIT 1
                 ), '')),
                 expect_every_seconds || ' seconds')
-        END AS deadline_at
+        END AS deadline_at,
+        CASE WHEN trigger_at IS NOT NULL AND schedule_mode != 'paused' THEN
+            (julianday('now') - julianday(max(trigger_at, mode_changed_at, coalesce((
+                SELECT finished_at FROM ingestion_runs WHERE source = name ORDER BY id DESC LIMIT 1
+            ), '')))) * 86400 > grace_seconds + 60
+        END AS trigger_is_stuck
     FROM ingestion_sources
 ) AS s
 LEFT JOIN ingestion_runs AS last ON last.id =
@@ -168,6 +181,12 @@ LEFT JOIN ingestion_runs AS last ON last.id =
 LEFT JOIN ingestion_runs AS ended ON ended.id =
     (SELECT id FROM ingestion_runs WHERE source = s.name AND status != 'running'
      ORDER BY id DESC LIMIT 1)
+-- A good backfill says nothing about the incremental runs of a source that is meant to have them.
+LEFT JOIN ingestion_runs AS decisive ON decisive.id = coalesce(
+    CASE WHEN ended.status = 'success' AND ended.mode = 'backfill' AND s.mode != 'manual' THEN
+        (SELECT id FROM ingestion_runs WHERE source = s.name AND mode = 'incremental' AND id < ended.id
+         ORDER BY id DESC LIMIT 1)
+    END, ended.id)
 LEFT JOIN ingestion_runs AS good ON good.id =
     (SELECT max(id) FROM ingestion_runs WHERE source = s.name AND status = 'success')
 LEFT JOIN ingestion_skips AS skip ON skip.id =

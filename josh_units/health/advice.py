@@ -1,0 +1,14 @@
+"""Advice that is safe to follow on this host."""
+
+import shlex
+
+from josh_units.layout import CONFIG_FILE, Layout
+from josh_units.settings import Host
+
+
+def naming_config(layout: Layout, host: Host, advice: str) -> str:
+    """A bare `install` reads the usual file, and would remove the sources of any other."""
+    if host.config == layout.at(CONFIG_FILE):
+        return advice
+    command = f"`josh-units install --config {shlex.quote(host.config)}`"
+    return advice.replace("`josh-units install`", command)
