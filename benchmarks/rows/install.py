@@ -26,6 +26,7 @@ def theirs():
     CRONTAB.write_text(f"CRON_TZ={m.ZONE}\n{''.join(jobs)}")
     first, again = m.seconds(UPDATE), m.seconds(UPDATE)
     assert armed("cron-bench-*.timer") == len(SCHEDULES)
+    assert m.ZONE in m.sh("cat /run/systemd/generator/cron-bench-*.timer")
     CRONTAB.unlink()
     m.sh("systemctl stop cron.target; systemctl daemon-reload")
     return first, again

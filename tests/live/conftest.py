@@ -37,6 +37,6 @@ def bare_host(request):
 @pytest.fixture(scope="module")
 def host(bare_host):
     """With the package installed. apt would spend seconds to find that nothing else is needed."""
-    shutil.copy(package(), bare_host.path("/root/package.deb"))
-    bare_host.run("dpkg --install /root/package.deb")
+    shutil.copy(package(), bare_host.path("/root"))
+    bare_host.run("dpkg --install /root/josh-units_*.deb")
     return bare_host
