@@ -22,7 +22,7 @@ def verify(
     if not changed or not shutil.which("systemd-analyze"):
         return []
     chosen = list({_shape(name, text): name for name, text in changed.items()}.values())
-    partners = [f"{name.rpartition('.')[0]}.service" for name in chosen]
+    partners = [name.replace(".socket", ".service") for name in chosen]
     with TemporaryDirectory() as folder:
         for name in {*chosen, *partners} & every_unit.keys():
             Path(folder, name).write_text(every_unit[name], encoding="utf-8")
