@@ -5,12 +5,12 @@ PYTEST := $(BIN)/pytest -q
 # `alone` load the machine, and would upset the others' timing.
 SHARED := -m 'not alone' -n 10 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: demo test lint unit live deb deb-proofs sweep bench clean
+.PHONY: demo test lint unit live prepare deb deb-proofs sweep bench clean
 
 demo: .venv/runtime
 	@examples/demo $(BIN)
 
-test: lint
+test: lint prepare
 	$(PYTEST) $(SHARED)
 	$(PYTEST) tests/live -m alone
 
@@ -22,15 +22,18 @@ lint: .venv/dev
 unit: .venv/dev
 	$(PYTEST) -n 2 --ignore tests/live
 
-live: .venv/dev
+live: prepare
 	$(PYTEST) tests/live $(SHARED)
 	$(PYTEST) tests/live -m alone
+
+prepare: .venv/dev
+	$(BIN)/python -m tests.prepare
 
 deb:
 	@packaging/build-deb
 
 # Too slow for every change: autopkgtest, each Debian's own build and lintian, and Ansible.
-deb-proofs: .venv/dev
+deb-proofs: prepare
 	$(PYTEST) -n 2 tests/packaging/proofs.py
 
 sweep: .venv/dev

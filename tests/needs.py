@@ -13,6 +13,17 @@ import pytest
 
 PROJECT = Path(__file__).parent.parent
 
+PACKAGE_OF = {
+    **{name: name for name in ("bash", "chromium", "debootstrap", "fish", "git", "lintian", "zsh")},
+    "dh_bash-completion": "bash-completion",
+    "dpkg-buildpackage": "dpkg-dev",
+    "man": "man-db",
+    "pgrep": "procps",
+    "systemd-analyze": "systemd",
+    "systemd-nspawn": "systemd-container",
+    "zic": "libc-bin",
+}
+
 
 def lacking(reason):
     if os.environ.get("CI") == "true":
@@ -25,17 +36,23 @@ def need_root():
         lacking("it needs root")
 
 
-def need_program(program, package):
+def need_program(program):
     """Gives its path, installing Debian's package if we are root."""
+    package = PACKAGE_OF[program]
+    install_missing(program)
+    return _find(program) or lacking(f"it needs {program}, from the package {package}")
 
-    def find():
-        return shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
 
-    if not find() and os.geteuid() == 0 and shutil.which("apt-get"):
-        with one_at_a_time("apt"):
-            if not find():
-                subprocess.run([PROJECT / "packaging/apt-get", "install", package], check=True)
-    return find() or lacking(f"it needs {program}, from the package {package}")
+def install_missing(*programs):
+    if all(map(_find, programs)) or os.geteuid() != 0 or not shutil.which("apt-get"):
+        return
+    with one_at_a_time("apt"):
+        if packages := [PACKAGE_OF[program] for program in programs if not _find(program)]:
+            subprocess.run([PROJECT / "packaging/apt-get", "install", *packages], check=True)
+
+
+def _find(program):
+    return shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
 
 
 @contextmanager

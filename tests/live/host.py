@@ -31,7 +31,8 @@ class Host:
         self._nspawn = None
 
     def __enter__(self):
-        need_program("systemd-nspawn", "systemd-container")
+        need_program("systemd-nspawn")
+        need_program("pgrep")
         layers = {"lowerdir": images.image(self.suite)}
         layers |= {name: self._folder / name for name in ("upperdir", "workdir")}
         for folder in (self.root, layers["upperdir"], layers["workdir"]):
@@ -75,7 +76,7 @@ class Host:
         found = subprocess.run(
             ["pgrep", "-xP", str(self._nspawn.pid), "systemd"], capture_output=True
         )
-        return int(found.stdout or 0)
+        return int(found.stdout) if found.stdout else None  # never 0, which kill(2) takes for "us"
 
     def argv(self, command, user=None):
         """The command line that runs a shell command, or an argv, inside."""
@@ -100,6 +101,7 @@ class Host:
             text=True,
             errors="replace",
             timeout=timeout,
+            start_new_session=True,  # a unit that has ended has MainPID=0, and `kill 0` means us
         )
         assert not (check and done.returncode), (
             f"{command}: {done.returncode}\n{done.stdout}{done.stderr}"

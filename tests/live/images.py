@@ -12,6 +12,9 @@ from tests.needs import PROJECT, need_program, one_at_a_time
 CACHE = Path(os.environ.get("JOSH_UNITS_TEST_CACHE", "/var/cache/josh-units-tests"))
 SUITES = ("bookworm", "trixie")  # systemd 252 and 257
 
+# What a package's scripts mount or start ends with them, and they see no process of this machine.
+APART = ("unshare", "--mount", "--pid", "--fork", "--kill-child")
+
 _PACKAGES = (
     *("systemd", "systemd-sysv", "dbus", "tzdata", "procps", "sudo", "sqlite3", "curl"),
     *("ca-certificates", "python3", "python3-venv", "python3-croniter", "python3-flask"),
@@ -30,7 +33,7 @@ def image(suite):
 
 def apt_get(root, *arguments):
     """In that root, but on this machine's network: a booted host has none."""
-    _run("chroot", root, "apt-get", "-qq", "-y", "--no-install-recommends", *arguments)
+    _run(*APART, "chroot", root, "apt-get", "-qq", "-y", "--no-install-recommends", *arguments)
 
 
 def package():
@@ -48,7 +51,7 @@ def _bootstrap(suite, folder):
     draft = folder.with_suffix(".draft")
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
-    _run(need_program("debootstrap", "debootstrap"), "--variant=minbase", suite, draft, *_mirror())
+    _run(*APART, need_program("debootstrap"), "--variant=minbase", suite, draft, *_mirror())
     (draft / "etc/hosts").write_text("127.0.0.1 localhost\n")
     (draft / "etc/dpkg/dpkg.cfg.d/throwaway").write_text("force-unsafe-io\n")
     apt_get(draft, "update")

@@ -15,7 +15,7 @@ COUNT = "SELECT count(*) AS runs, count(DISTINCT source) AS sources FROM ingesti
 def arm(host, tick):
     """In a zone whose minute turns at the tick, to spare the wait for ours."""
     offset = 60 - tick % 60
-    zic = [need_program("zic", "libc-bin"), "-d", host.path("/usr/share/zoneinfo"), "-"]
+    zic = [need_program("zic"), "-d", host.path("/usr/share/zoneinfo"), "-"]
     rule = f"Zone Test/Soon 0:{offset // 60:02}:{offset % 60:02} - SOON\n"
     subprocess.run(zic, input=rule, text=True, check=True)
     schedule = time.strftime("TZ=Test/Soon %M %H * * *", time.gmtime(tick + offset))

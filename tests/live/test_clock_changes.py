@@ -29,7 +29,7 @@ def change(host):
         Zone Test/Brief  0:01 - OLD {until}
                          0    - NEW
     """
-    zic = [need_program("zic", "libc-bin"), "-d", host.path("/usr/share/zoneinfo"), "-"]
+    zic = [need_program("zic"), "-d", host.path("/usr/share/zoneinfo"), "-"]
     subprocess.run(zic, input=rules.rstrip(" "), text=True, check=True)
     schedules = {
         "fixed-in-gap": f"TZ=Test/Gap {cron(at + 600)}",

@@ -16,7 +16,7 @@ CONFIG = """
 
 def in_chroot(host, command):
     """Gives what it says on stderr."""
-    argv = [shutil.which("chroot", path="/usr/sbin:/usr/bin"), host.root, "sh", "-ec", command]
+    argv = [*images.APART, "chroot", host.root, "sh", "-ec", command]
     done = subprocess.run(argv, env={"PATH": "/usr/sbin:/usr/bin"}, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stderr

@@ -4,7 +4,6 @@ import os
 import pty
 import select
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -59,9 +58,9 @@ CASES = {
 
 
 def argv(shell, startup):
-    program = need_program(shell, shell)
-    if shell == "bash" and not Path("/usr/share/bash-completion/bash_completion").exists():
-        need_program("dh_bash-completion", "bash-completion")
+    program = need_program(shell)
+    if shell == "bash":
+        need_program("dh_bash-completion")
     return {
         "bash": [program, "--rcfile", startup],
         "zsh": [program, "--no-globalrcs"],

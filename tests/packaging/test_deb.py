@@ -14,7 +14,7 @@ from tests.packaging.wheels import METADATA
 @pytest.fixture(scope="module")
 def deb():
     need_root()
-    need_program("dpkg-buildpackage", "dpkg-dev")
+    need_program("dpkg-buildpackage")
     return images.package()
 
 
@@ -26,7 +26,7 @@ def test_there_is_one_version():
 def test_lintian_finds_no_error_or_warning_in_source_or_binary(deb):
     [changes] = deb.parent.glob("*.changes")
     assert ".dsc" in changes.read_text()
-    command = [need_program("lintian", "lintian"), "--fail-on", "error,warning", changes]
+    command = [need_program("lintian"), "--fail-on", "error,warning", changes]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 

@@ -12,7 +12,7 @@ from tests.needs import need_program
 
 def shown(page):
     done = subprocess.run(
-        [need_program("man", "man-db"), "--warnings", "--local-file", page],
+        [need_program("man"), "--warnings", "--local-file", page],
         env={"PATH": os.environ["PATH"], "MANWIDTH": "200", "LC_ALL": "C.UTF-8"},
         capture_output=True,
         text=True,

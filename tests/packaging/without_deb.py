@@ -34,7 +34,7 @@ def wheel(host):
 
 def git_url(host):
     tree = copy_project(host.path("/srv/repository"))
-    git = [need_program("git", "git"), "-C", tree, "-c", "user.name=t", "-c", "user.email=t@t"]
+    git = [need_program("git"), "-C", tree, "-c", "user.name=t", "-c", "user.email=t@t"]
     for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message=All"]):
         subprocess.run([*git, *step], check=True, capture_output=True)
     host.apt_get("install", "git")

@@ -24,7 +24,7 @@ HARD_ZONES = [
 
 @pytest.fixture(autouse=True)
 def _systemd_analyze():
-    need_program("systemd-analyze", "systemd")
+    need_program("systemd-analyze")
 
 
 @pytest.mark.parametrize("zone", HARD_ZONES)

@@ -125,7 +125,7 @@ def test_removing_every_source_takes_uninstall(site):
 
 
 def test_systemd_checks_the_service_table(site):
-    need_program("systemd-analyze", "systemd")
+    need_program("systemd-analyze")
     said = site.refusal(TWO + 'service = { MemoryMaks = "1G" }')
     assert "source b: systemd refuses its unit" in said
     assert "MemoryMaks" in said

@@ -19,7 +19,7 @@ _FLAGS = (
 class Browser:
     def __enter__(self):
         self._profile = TemporaryDirectory(ignore_cleanup_errors=True)
-        command = [need_program("chromium", "chromium"), *_FLAGS]
+        command = [need_program("chromium"), *_FLAGS]
         command += [f"--user-data-dir={self._profile.name}"]
         command += ["--no-sandbox"] if os.geteuid() == 0 else []
         # It reads commands on descriptor 3 and answers on 4.

@@ -1,0 +1,26 @@
+"""Set up a fresh machine, one step at a time, before the tests start side by side.
+
+A test sets up what it lacks by itself. But among many, apt would replace systemd-analyze and perl
+under the other tests, and two bootstraps would starve those that wait for a timer.
+"""
+
+import os
+import shutil
+
+from tests.live import images
+from tests.needs import PACKAGE_OF, install_missing
+
+
+def main():
+    if os.geteuid() != 0 or not shutil.which("apt-get"):
+        return  # each test says what it lacks
+    install_missing(*PACKAGE_OF)
+    for suite in images.SUITES:
+        print(f"Debian {suite}: ", end="", flush=True)
+        print(images.image(suite))
+    print("The package: ", end="", flush=True)
+    print(images.package())
+
+
+if __name__ == "__main__":
+    main()
