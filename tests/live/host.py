@@ -169,8 +169,11 @@ class Host:
                     os.rmdir(folder)
 
     def _own_cgroups(self):
-        """Two hosts must not share their units' cgroups. Where systemd runs, it sees to that."""
+        """Two hosts must not share their units' cgroups. Where systemd runs, it sees to that.
+
+        With a share of the CPU as a whole, a host that starts 200 jobs leaves the machine usable.
+        """
         if Path("/run/systemd/system").is_dir():
             return []
-        trees = (_CGROUPS, _CGROUPS / "systemd", _CGROUPS / "unified")
+        trees = (_CGROUPS / name for name in ("", "systemd", "unified", "cpu"))
         return [tree / self.name for tree in trees if (tree / "cgroup.procs").exists()]
