@@ -84,7 +84,8 @@ def test_what_goes_into_a_unit_reads_back_the_same(site, key, text):
     elif key == "env_file":
         assert as_systemd_reads_text(found["EnvironmentFile"]) == value
     else:
-        assert as_systemd_reads_word(found["ReadWritePaths"]) == value
+        writable = re.findall(r"^ReadWritePaths=([^\n]*)", unit, re.M)
+        assert value in map(as_systemd_reads_word, writable)
 
 
 def test_a_command_line_stops_dollars_too():
