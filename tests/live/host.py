@@ -176,4 +176,4 @@ class Host:
         if Path("/run/systemd/system").is_dir():
             return []
         trees = (_CGROUPS / name for name in ("", "systemd", "unified", "cpu"))
-        return [tree / self.name for tree in trees if (tree / "cgroup.procs").exists()]
+        return [tree / self.name for tree in trees if os.access(tree / "cgroup.procs", os.W_OK)]

@@ -1,6 +1,7 @@
 """However a run ends, its processes are gone, its row is closed and its lock is free."""
 
 import json
+import os
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
@@ -118,8 +119,8 @@ def memory_limit(host, unit):
         yield
         return
     cgroup = Path("/sys/fs/cgroup/memory") / host.name
-    if not cgroup.parent.is_dir():
-        lacking("it needs the memory controller")
+    if not os.access(cgroup.parent, os.W_OK):
+        lacking("it needs a memory controller that it may write to")
     cgroup.mkdir()
     (cgroup / "memory.limit_in_bytes").write_text("60M")
     (cgroup / "memory.swappiness").write_text("0")
