@@ -112,15 +112,17 @@ def test_a_child_in_the_background_keeps_no_lock(host):
 
 
 @contextmanager
-def memory_limit(host, unit):
+def begun_with_little_memory(host, name):
     """A container gets no memory controller of its own on cgroup v1, so set one from outside."""
     if "memory" in host.out("cat /sys/fs/cgroup/cgroup.controllers", check=False):
+        unit = begin(host, name)
         host.run(f"systemctl set-property --runtime {unit} MemoryMax=60M MemorySwapMax=0")
         yield
         return
     cgroup = Path("/sys/fs/cgroup/memory") / host.name
     if not os.access(cgroup.parent, os.W_OK):
         lacking("it needs a memory controller that it may write to")
+    unit = begin(host, name)
     cgroup.mkdir()
     (cgroup / "memory.limit_in_bytes").write_text("60M")
     (cgroup / "memory.swappiness").write_text("0")
@@ -135,7 +137,7 @@ def memory_limit(host, unit):
 
 
 def test_an_oom_kill_leaves_no_row_running(host):
-    with memory_limit(host, begin(host, "hungry")):
+    with begun_with_little_memory(host, "hungry"):
         release(host, "hungry")
         run = ended_run(host, "hungry")
     assert run["status"] in ("failed", "interrupted")
