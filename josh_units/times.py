@@ -41,3 +41,9 @@ def rough_duration(seconds: float) -> str:
         if seconds >= size:
             return f"{int(seconds // size)}{unit}"
     return "0s"
+
+
+def rough_wait(seconds: float) -> str:
+    """In one unit, to the nearest, or a pause of two hours would have `1h` to go at once."""
+    size = next((size for _, size in _UNITS if seconds >= size), 1)
+    return rough_duration(round(seconds / size) * size)

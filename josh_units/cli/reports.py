@@ -9,7 +9,7 @@ import typer
 
 from josh_units.cli import options, terminal
 from josh_units.errors import BadInput
-from josh_units.times import duration_text, rough_duration
+from josh_units.times import duration_text, rough_wait
 from josh_units.wording import counted, printable
 
 _MOST_OUTPUT_LINES = 20
@@ -46,7 +46,7 @@ def status(
             row.state,
             ago(row.last_success_at, now),
             printable(str(row.last_actor or row.last_triggered_by or "-")[:16]),
-            f"in {rough_duration(fire - now)}" if (fire := snapshot.next_fire(row)) else "-",
+            f"in {rough_wait(fire - now)}" if (fire := snapshot.next_fire(row)) else "-",
             full_reason(row, now),
         ]
         for row in snapshot.rows

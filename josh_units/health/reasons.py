@@ -2,7 +2,7 @@
 
 from josh_units.store.health import Health
 from josh_units.store.ticks import moment
-from josh_units.times import rough_duration
+from josh_units.times import rough_duration, rough_wait
 from josh_units.wording import printable
 
 _ENDINGS = {"failed": "failed", "timeout": "timed out", "interrupted": "interrupted"}
@@ -13,7 +13,7 @@ def reason(row: Health, now: float) -> str:
     if row.schedule_mode == "paused":
         text = f"Paused {ago(row.mode_changed_at, now)}"
         if row.paused_until:
-            text += f", {rough_duration(moment(row.paused_until) - now)} to go"
+            text += f", {rough_wait(moment(row.paused_until) - now)} to go"
         return text + (", longer than max_pause" if row.state == "paused-too-long" else "")
     return f"{row.schedule_mode.capitalize()}, {_condition(row, now)}"
 

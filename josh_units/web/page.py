@@ -14,7 +14,7 @@ from josh_units.layout import Layout
 from josh_units.schedule.words import in_words
 from josh_units.schedule.zones import local_time
 from josh_units.store.health import STATES
-from josh_units.times import WEEK, rough_duration, stamp
+from josh_units.times import WEEK, rough_wait, stamp
 from josh_units.web import figures
 from josh_units.web.report import Report, make_report
 from josh_units.web.timeline import make_timeline
@@ -70,7 +70,7 @@ def _environment() -> Environment:
     environment.filters.update(
         counted=counted,
         printable=printable,
-        roughly=rough_duration,
+        roughly=rough_wait,
         schedule_in_words=in_words,
         some_of=some_of,
         stamp=stamp,
