@@ -85,7 +85,9 @@ def test_what_goes_into_a_unit_reads_back_the_same(site, key, text):
         assert as_systemd_reads_text(found["EnvironmentFile"]) == value
     else:
         writable = re.findall(r"^ReadWritePaths=([^\n]*)", unit, re.M)
-        assert value in map(as_systemd_reads_word, writable)
+        # In a checkout under /tmp, these two follow.
+        *_, last = (path for path in writable if path not in ("/tmp", "/var/tmp"))
+        assert as_systemd_reads_word(last) == value
 
 
 def test_a_command_line_stops_dollars_too():
