@@ -43,8 +43,12 @@ def need_program(program):
     return _find(program) or lacking(f"it needs {program}, from the package {package}")
 
 
+def can_install():
+    return os.geteuid() == 0 and shutil.which("apt-get") is not None
+
+
 def install_missing(*programs):
-    if all(map(_find, programs)) or os.geteuid() != 0 or not shutil.which("apt-get"):
+    if all(map(_find, programs)) or not can_install():
         return
     with one_at_a_time("apt"):
         if packages := [PACKAGE_OF[program] for program in programs if not _find(program)]:

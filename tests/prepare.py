@@ -4,15 +4,12 @@ A test sets up what it lacks by itself. But among many, apt would replace system
 under the other tests, and two bootstraps would starve those that wait for a timer.
 """
 
-import os
-import shutil
-
 from tests.live import images
-from tests.needs import PACKAGE_OF, install_missing
+from tests.needs import PACKAGE_OF, can_install, install_missing
 
 
 def main():
-    if os.geteuid() != 0 or not shutil.which("apt-get"):
+    if not can_install():
         return  # each test says what it lacks
     install_missing(*PACKAGE_OF)
     for suite in images.SUITES:

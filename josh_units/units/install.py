@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from josh_units import files, settings
@@ -111,12 +111,10 @@ def _checked(layout: Layout, config: Config, progress: Progress) -> Result:
     _refuse_foreign_units(layout, plan)
     _refuse_move_during_run(layout, plan)
     progress("Verifying units")
-    before = plan.present.host
+    warnings, before = list(config.warnings), plan.present.host
     if before and before.config != config.host.config and plan.removed:
-        config = replace(
-            config, warnings=(*config.warnings, f"the last install read {before.config}")
-        )
-    return Result(plan, (*config.warnings, *verify(plan.units_to_write, plan.units, config.places)))
+        warnings.append(f"the last install read {before.config}")
+    return Result(plan, (*warnings, *verify(plan.units_to_write, plan.units, config.places)))
 
 
 def _refuse_foreign_units(layout: Layout, plan: Plan) -> None:

@@ -123,6 +123,10 @@ class Host:
         self.path(inner).write_text(textwrap.dedent(text).lstrip("\n"))
         self.path(inner).chmod(mode)
 
+    def add_zones(self, rules):
+        zic = [need_program("zic"), "-d", self.path("/usr/share/zoneinfo"), "-"]
+        subprocess.run(zic, input=textwrap.dedent(rules), text=True, check=True)
+
     def apt_get(self, *arguments):
         images.apt_get(self.root, *arguments)
 

@@ -1,4 +1,3 @@
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,7 +6,7 @@ import pytest
 from tests.live.clock import wait_until
 from tests.live.host import Host
 from tests.live.images import SUITES
-from tests.needs import need_program, wait_for
+from tests.needs import wait_for
 
 COUNT = "SELECT count(*) AS runs, count(DISTINCT source) AS sources FROM ingestion_runs"
 
@@ -15,9 +14,7 @@ COUNT = "SELECT count(*) AS runs, count(DISTINCT source) AS sources FROM ingesti
 def arm(host, tick):
     """In a zone whose minute turns at the tick, to spare the wait for ours."""
     offset = 60 - tick % 60
-    zic = [need_program("zic"), "-d", host.path("/usr/share/zoneinfo"), "-"]
-    rule = f"Zone Test/Soon 0:{offset // 60:02}:{offset % 60:02} - SOON\n"
-    subprocess.run(zic, input=rule, text=True, check=True)
+    host.add_zones(f"Zone Test/Soon 0:{offset // 60:02}:{offset % 60:02} - SOON\n")
     schedule = time.strftime("TZ=Test/Soon %M %H * * *", time.gmtime(tick + offset))
     tables = (f'[source.s{n}]\nschedule = "{schedule}"\ncommand = "true"\n' for n in range(200))
     host.configure('[defaults]\nrandomized_delay = "0s"\nstartup_delay = "0s"\n' + "".join(tables))

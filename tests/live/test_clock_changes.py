@@ -2,14 +2,12 @@
 
 import os
 import signal
-import subprocess
 import time
 
 import pytest
 
 from josh_units.times import unstamp
 from tests.live.clock import next_minute, once_at, run_of_tick, ticks_of, wait_until
-from tests.needs import need_program
 
 
 def cron(wall, minute="%M"):
@@ -29,8 +27,7 @@ def change(host):
         Zone Test/Brief  0:01 - OLD {until}
                          0    - NEW
     """
-    zic = [need_program("zic"), "-d", host.path("/usr/share/zoneinfo"), "-"]
-    subprocess.run(zic, input=rules.rstrip(" "), text=True, check=True)
+    host.add_zones(rules)
     schedules = {
         "fixed-in-gap": f"TZ=Test/Gap {cron(at + 600)}",
         "wild-in-gap": f"TZ=Test/Gap {cron(at, '*')}",
