@@ -1,7 +1,6 @@
 """From health to events, and from the outbox to the channels."""
 
 from collections.abc import Callable
-from copy import deepcopy
 from dataclasses import replace
 
 from josh_units import layout as paths
@@ -24,7 +23,7 @@ class Alerting:
         self.alerts = settings.read_alerts(layout)
         self._path = layout.at(paths.OUTBOX_FILE)
         self._outbox = Outbox.read(self._path)
-        self._saved = deepcopy(self._outbox)
+        self._saved = self._outbox.copy()
 
     def note_sources(self, snapshot: Snapshot) -> None:
         states = self._outbox.states
@@ -49,17 +48,19 @@ class Alerting:
     def flush(self) -> None:
         """A channel stops at its first failure, so that a recovery never overtakes its alert."""
         self._save()
-        stuck = set()
+        failed = set()
         for channel, event in list(self._outbox.pending):
-            if channel in stuck:
+            if channel in failed:
                 continue
             try:
                 self._send(channel, event)
             except Undelivered as error:
-                stuck.add(channel)
+                failed.add(channel)
+                self._outbox.stuck.add(channel)
                 self._fail(f"Alert by {channel} failed, and is kept for the next pass: {error}")
-                continue
-            self._outbox.pending.remove((channel, event))
+            else:
+                self._outbox.stuck.discard(channel)
+                self._outbox.pending.remove((channel, event))
             self._save()
 
     def _send(self, channel: str, event: Event) -> None:
@@ -86,4 +87,4 @@ class Alerting:
                 self._outbox.write(self._path)
             except OSError as error:
                 self._fail(f"Cannot write {self._path}: {error.strerror}")
-            self._saved = Outbox(dict(self._outbox.states), list(self._outbox.pending))
+            self._saved = self._outbox.copy()

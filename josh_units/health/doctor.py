@@ -183,7 +183,7 @@ def _in_alerts(layout: Layout, config: Config) -> Iterator[Finding]:
     alerts = config.alerts
     if layout.is_live and not is_root():
         return
-    if pending := Outbox.read(layout.at(paths.OUTBOX_FILE)).pending:
+    if pending := Outbox.read(layout.at(paths.OUTBOX_FILE)).undelivered:
         channel, oldest = pending[0]
         problem = f"{counted(len(pending), 'alert')} not delivered, by {channel} since {oldest.at}"
         yield Finding(problem, "`josh-units alert-test` shows why; the next pass tries again.")

@@ -15,16 +15,23 @@ from josh_units.health.events import Event
 @dataclass
 class Outbox:
     states: dict[str, str] = field(default_factory=dict)
-    pending: list[tuple[str, Event]] = field(
-        default_factory=list
-    )  # channel and event, oldest first
+    pending: list[tuple[str, Event]] = field(default_factory=list)  # by channel, oldest first
+    stuck: set[str] = field(default_factory=set)  # the channels whose last delivery failed
+
+    @property
+    def undelivered(self) -> list[tuple[str, Event]]:
+        """Not those that a pass is sending for the first time just now."""
+        return [(channel, event) for channel, event in self.pending if channel in self.stuck]
+
+    def copy(self) -> "Outbox":
+        return Outbox(dict(self.states), list(self.pending), set(self.stuck))
 
     @classmethod
     def read(cls, path: str) -> "Outbox":
         try:
             values = json.loads(Path(path).read_bytes())
             pending = [(channel, Event(**event)) for channel, event in values["pending"]]
-            return cls(values["states"], pending)
+            return cls(values["states"], pending, set(values["stuck"]))
         except FileNotFoundError:
             return cls()
         except (ValueError, KeyError, TypeError):
@@ -33,5 +40,6 @@ class Outbox:
 
     def write(self, path: str) -> None:
         pending = [(channel, asdict(event)) for channel, event in self.pending]
-        values = {"format": 1, "states": self.states, "pending": pending}
+        stuck = sorted(self.stuck)
+        values = {"format": 1, "states": self.states, "pending": pending, "stuck": stuck}
         files.write_atomically(path, json.dumps(values), 0o600)

@@ -1,4 +1,5 @@
 import json
+import shlex
 import threading
 from email import message_from_string
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -143,6 +144,14 @@ def test_a_command_that_hangs_is_ended_and_tried_again(site):
     site.write("well", "")
     site.cli("health-pass")
     assert json.loads((site.folder / "got").read_text())["state"] == "failed"
+
+
+def test_doctor_does_not_take_an_alert_on_its_way_for_a_lost_one(site):
+    doctor = shlex.join(site.argv("doctor"))
+    site.install(f'{SOURCE}[alerts]\ncommand = "{doctor} > {site.folder}/seen"')
+    add_run(site, "a", "failed")
+    site.cli("health-pass", code=None)
+    assert (site.folder / "seen").read_text() == "No problems found.\n"
 
 
 def test_mail_goes_to_the_hosts_and_the_sources_addresses(site):
