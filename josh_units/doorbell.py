@@ -24,8 +24,8 @@ def ring(path: str) -> bool:
     return True
 
 
-def answer(path: str, wait: float = 0) -> None:
-    """Take every ring so far, after waiting that long for one."""
+def answer(path: str, wait: float = 0) -> bool:
+    """Take every ring so far, after waiting that long for one. Gives whether there was any."""
     import select
     import time
 
@@ -33,9 +33,8 @@ def answer(path: str, wait: float = 0) -> None:
         bell = os.open(path, os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW)
     except FileNotFoundError:
         time.sleep(wait)
-        return
+        return False
     try:
-        if select.select([bell], [], [], wait)[0]:
-            os.read(bell, 1 << 20)
+        return bool(select.select([bell], [], [], wait)[0] and os.read(bell, 1 << 20))
     finally:
         os.close(bell)

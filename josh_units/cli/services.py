@@ -27,7 +27,7 @@ def health_pass(
     if layout.is_live:
         require_root("health-pass")
     settings.read_host(layout)
-    this_pass = HealthPass(layout, lambda line: print(line, flush=True))
+    this_pass = HealthPass(layout, _log)
     this_pass.run(lambda snapshot: publish(layout, snapshot))
     if this_pass.failures:
         raise typer.Exit(1)
@@ -46,4 +46,8 @@ def dispatch() -> None:
     from josh_units.launch import dispatch as dispatcher
 
     require_root("dispatch")
-    dispatcher.dispatch(Layout())
+    dispatcher.dispatch(Layout(), _log)
+
+
+def _log(line: str) -> None:
+    print(line, flush=True)

@@ -1,6 +1,7 @@
 """Root's side of a trigger: start `josh-NAME@trigger` once the source is free, and then exit."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from josh_units import doorbell, settings
@@ -12,35 +13,43 @@ from josh_units.store.connection import Database
 from josh_units.units import systemctl
 
 _POLL = 0.5
-_LAST_PAUSE = 32
+_PATIENCE = 30
 
 
 @dataclass
 class _Attempt:
     """A start can come to nothing: another program holds the lock, or the unit cannot start.
 
-    After half a minute of that, the next try is left to the health pass.
+    After half a minute of that, the next try waits for a ring. Each health pass gives one.
     """
 
     next_at: float = 0
     pause: float = 1
+    is_given_up: bool = False
+
+    def go_on(self, name: str, say: Callable[[str], None]) -> None:
+        if self.is_given_up or time.monotonic() < self.next_at:
+            return
+        if self.pause > _PATIENCE:
+            self.is_given_up = True
+            say(f"{name} has not started; each health pass tries again. See: josh-units why {name}")
+            return
+        systemctl.attempt("start", "--no-block", paths.instance_unit(name, paths.TRIGGER_INSTANCE))
+        self.next_at = time.monotonic() + self.pause
+        self.pause *= 2
 
 
-def dispatch(layout: Layout) -> None:
+def dispatch(layout: Layout, say: Callable[[str], None]) -> None:
     attempts: dict[tuple[str, str], _Attempt] = {}
     doorbell.answer(paths.TRIGGER_BELL)
     while waiting := _waiting(layout):
         attempts = {key: attempts.get(key) or _Attempt() for key, free in waiting.items() if free}
-        hopeful = {key[0]: a for key, a in attempts.items() if a.pause <= _LAST_PAUSE}
-        if all(waiting.values()) and not hopeful:
+        for (name, _), attempt in attempts.items():
+            attempt.go_on(name, say)
+        if all(waiting.values()) and all(attempt.is_given_up for attempt in attempts.values()):
             return
-        due = {name: a for name, a in hopeful.items() if a.next_at <= time.monotonic()}
-        for name, attempt in due.items():
-            unit = paths.instance_unit(name, paths.TRIGGER_INSTANCE)
-            systemctl.attempt("start", "--no-block", unit)
-            attempt.next_at = time.monotonic() + attempt.pause
-            attempt.pause *= 2
-        doorbell.answer(paths.TRIGGER_BELL, wait=_POLL)
+        if doorbell.answer(paths.TRIGGER_BELL, wait=_POLL):
+            attempts = {key: one for key, one in attempts.items() if not one.is_given_up}
 
 
 def _waiting(layout: Layout) -> dict[tuple[str, str], bool]:

@@ -140,6 +140,12 @@ class Host:
         self.write("/etc/josh-units/config.toml", text)
         return self.json("josh-units install --json")
 
+    def stop_health_timer(self):
+        """Or its pass, every five minutes, would now and then fall within a test."""
+        self.run("systemctl stop josh-units-health.timer")
+        idle = ("inactive", "failed")
+        wait_for(lambda: self.show("josh-units-health.service", "ActiveState") in idle)
+
     def sql(self, query):
         command = ["sqlite3", "-json", "-cmd", ".timeout 60000", DATABASE, query]
         return json.loads(self.out(command, user="_josh-units") or "[]")

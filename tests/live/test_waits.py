@@ -11,6 +11,8 @@ CONFIG = """
     [source.hook]
     mode = "on-demand"
     command = "true"
+    [source.busy]
+    command = "sleep 1000"
     [source.online]
     command = "true"
 """
@@ -29,22 +31,41 @@ SLOW_NETWORK = """
 @pytest.fixture(scope="module", autouse=True)
 def _installed(host):
     host.configure(CONFIG)
+    host.stop_health_timer()
 
 
 def dispatcher(host):
     return host.show("josh-units-trigger.service", "ActiveState")
 
 
-def test_a_trigger_outlasts_a_lock_that_another_program_holds(host):
+def trigger_behind_a_foreign_lock(host):
+    """Returns once the dispatcher has given up."""
+
+    def times_given_up():
+        return host.journal("-u", "josh-units-trigger").count("hook has not started")
+
+    before = times_given_up()
     host.run(f"systemd-run --unit=holder flock {LOCK} sleep infinity")
     wait_for(lambda: host.run(f"flock --nonblock {LOCK} true", check=False).returncode)
     host.run("josh-units trigger hook")
-    wait_for(lambda: dispatcher(host) != "inactive")
-    wait_for(lambda: dispatcher(host) == "inactive", 150, every=1)
+    wait_for(lambda: times_given_up() > before, 150, every=1)
+
+
+def test_a_trigger_outlasts_a_lock_that_another_program_holds(host):
+    trigger_behind_a_foreign_lock(host)
+    wait_for(lambda: dispatcher(host) == "inactive")
     assert host.runs("hook") == []
-    host.run("systemctl stop holder && systemctl start josh-units-health")
+    host.run("systemctl stop holder && josh-units health-pass")
     assert ended_run(host, "hook")["status"] == "success"
     assert [run["triggered_by"] for run in host.runs("hook")] == ["external"]
+
+
+def test_it_is_tried_again_while_the_dispatcher_still_waits_for_another_source(host):
+    host.run("josh-units run busy --detach && josh-units trigger busy")
+    trigger_behind_a_foreign_lock(host)
+    assert (dispatcher(host), len(host.runs("hook"))) == ("active", 1)
+    host.run("systemctl stop holder && josh-units health-pass")
+    wait_for(lambda: len(host.runs("hook", "status = 'success'")) == 2)
 
 
 def test_ctrl_c_calls_off_a_run_that_waits_for_the_network(host):
