@@ -175,7 +175,7 @@ def test_stopping_the_target_and_installing_leave_runs_alone(host):
 def test_a_full_disk_is_named_and_nothing_runs_unrecorded(host):
     host.run("mkdir /data && mount -t tmpfs -o size=1M,mode=755 tmpfs /data")
     host.configure('[paths]\ndatabase = "/data/state.db"\n[source.a]\ncommand = "touch ran"')
-    wait_for(lambda: host.show("josh-units-health.service", "ActiveState") != "activating")
+    host.stop_health_timer()  # a pass would hold the log open, and in that there is still room
     host.run("cat /dev/zero > /data/ballast; systemctl start --wait josh-a@manual", check=False)
     wait_for(lambda: "the disk that holds /data/state.db is full" in host.journal("-t", "josh-a"))
     assert not host.path("/var/lib/josh-units/work/a/ran").exists()

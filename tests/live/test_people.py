@@ -8,7 +8,8 @@ from tests.needs import wait_for
 
 CONFIG = """
 [alerts]
-command = "tee -a /root/alerts"
+# Slow, so that what follows an alert meets a pass that is still under way.
+command = "tee -a /root/alerts; sleep 2"
 [metrics]
 textfile = "/var/lib/node/josh.prom"
 [source.of-one]
@@ -109,11 +110,20 @@ def test_a_member_triggers_and_those_during_a_run_become_one_more(host):
 
 def test_logs_give_one_run_from_the_journal(host):
     first, second = (run["id"] for run in host.runs("hook"))
+    wait_for(lambda: f"output of {second}" in host.journal("-t", "josh-hook"))
     assert f"output of {first}" in host.out("josh-units logs hook")
     shown = host.out(f"josh-units logs hook --run {second}")
     assert (f"output of {second}" in shown, f"output of {first}" in shown) == (True, False)
-    assert f"output of {second}" in host.out("timeout 5 josh-units logs hook -f", check=False)
     assert f"output of {second}" in host.out("josh-units logs hook", user="member")
+
+
+def test_logs_follow_a_later_run(host):
+    followed = host.path("/root/followed")
+    host.run("systemd-run -u follow -p StandardOutput=file:/root/followed josh-units logs hook -f")
+    wait_for(lambda: followed.exists() and "output of" in followed.read_text())
+    later = host.json("josh-units run hook --json")["id"]
+    wait_for(lambda: f"output of {later}" in followed.read_text())
+    host.run("systemctl stop follow")
 
 
 def test_read_verbs_work_for_members_and_tell_others_how_to_join(host):
@@ -137,20 +147,23 @@ def test_read_verbs_work_for_members_and_tell_others_how_to_join(host):
 
 
 def test_a_failure_alerts_at_once_from_outside_the_sandbox_and_so_does_recovery(host):
-    host.run("systemctl stop josh-units-health.timer; josh-units run nightly", check=False)
+    host.stop_health_timer()
+    host.run("josh-units run nightly", check=False)
     assert wait_for(lambda: alerts(host, "nightly")) == ["failed"]
     wait_for(lambda: '"source": "nightly"' in host.journal("-u", "josh-units-health"))
     assert 'source="nightly",state="failed"} 1' in host.path("/var/lib/node/josh.prom").read_text()
     assert "writable = " in host.out("josh-units why nightly")
     host.run("chmod 777 /srv")
     host.configure(CONFIG.replace('"touch /srv/out"', '"touch /srv/out"\nwritable = ["/srv"]'))
-    host.run("systemctl stop josh-units-health.timer; josh-units run nightly")
+    host.stop_health_timer()
+    host.run("josh-units run nightly")
     wait_for(lambda: alerts(host, "nightly") == ["failed", "ok"])
 
 
 def test_a_stopped_timer_is_misconfigured_and_install_arms_it(host):
-    host.run("systemctl stop josh-nightly.timer; systemctl start josh-units-health")
-    wait_for(lambda: alerts(host, "nightly")[-1] == "misconfigured")
+    # `systemctl start` would merge with a pass under way, which may have looked already.
+    host.run("systemctl stop josh-nightly.timer; josh-units health-pass")
+    assert alerts(host, "nightly")[-1] == "misconfigured"
     host.run(f"chown one {STATE}/locks/ingest-hook.lock; mv /etc/one.env /etc/one.gone")
     said = host.out("josh-units doctor", check=False)
     for words in ("no timer is armed", "hook.lock is not owned by _josh-units", "/etc/one.env"):

@@ -104,12 +104,6 @@ def test_a_70_second_job_next_starts_at_minute_two(host, first):
     assert host.runs("seventy")[0]["status"] == "success"
 
 
-def test_a_40_second_job_with_a_30_second_delay_loses_nothing(host, first):
-    run_of_tick(host, "forty", first + 120)
-    assert ticks_of(host.runs("forty")) == [first, first + 60, first + 120]
-    assert skips(host, "forty") == []
-
-
 def test_a_dependant_of_the_same_minute_goes_second(host, first):
     run_of_tick(host, "follower", first + 120)
     pairs = list(zip(host.runs("steady"), host.runs("follower"), strict=True))
@@ -140,3 +134,10 @@ def test_an_install_that_arms_a_stopped_timer_starts_no_run(host, first):
                  WHERE name = 'steady'""")
     assert host.json("josh-units install --json")["changed"] is True
     assert ticks_of(host.skips("steady")) == [tick]
+
+
+def test_a_40_second_job_with_a_30_second_delay_loses_nothing(host, first):
+    """Last, because its wait would take half of the minute that those above have to end in."""
+    run_of_tick(host, "forty", first + 120)
+    assert ticks_of(host.runs("forty"))[:3] == [first, first + 60, first + 120]
+    assert skips(host, "forty") == []
