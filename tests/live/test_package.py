@@ -169,7 +169,10 @@ def test_an_older_version_refuses_the_newer_database(host):
 
 def test_a_purge_during_runs_leaves_only_what_is_not_ours(host):
     host.write("/etc/systemd/system/josh-mine.service", "[Service]\nExecStart=/bin/true\n")
-    host.run(f"touch {STATE}/tokens.json {STATE}/outbox.json; dpkg --remove josh-units")
+    host.run("dpkg --remove josh-units")
+    host.run(f"cd {STATE} && touch tokens.json outbox.json outbox.json.damaged")
+    for folder in (STATE, f"{STATE}/installed", f"{STATE}/installed/staged", "/etc/systemd/system"):
+        host.write(f"{folder}/.of-a-killed-writer.7.josh-units-tmp", "")
     assert "josh-by-hand@.service" in host.out("ls /run/systemd/system")
 
     host.run("dpkg --purge josh-units")
