@@ -121,7 +121,8 @@ def _stop_outdated(plan: Plan) -> None:
             pair & plan.units_to_write.keys() or plan.present.is_unfinished
         ):
             # The health pass may be waiting for our lock, so do not wait for it to end by itself.
-            systemctl.stop(pair)
+            # Its timer may cancel this by starting the next pass, which is as good.
+            systemctl.attempt("stop", *sorted(pair))
             if not plan.arms:
                 systemctl.attempt("start", socket)
 

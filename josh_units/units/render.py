@@ -72,7 +72,7 @@ def own_units(host: Host) -> dict[str, str]:
             "doorbell.service",
             verb=verb,
             purpose=purpose,
-            log_name=name,
+            name=name,
             is_brief=verb != "dispatch",
         )
     return units | (_web_units(host) if host.listen else {})

@@ -1,9 +1,11 @@
 """Starts that cannot go ahead at once."""
 
 import subprocess
+from contextlib import contextmanager
 
 import pytest
 
+from josh_units.layout import HEALTH_LOCK
 from tests.live.clock import ended_run
 from tests.needs import wait_for
 
@@ -38,34 +40,51 @@ def dispatcher(host):
     return host.show("josh-units-trigger.service", "ActiveState")
 
 
-def trigger_behind_a_foreign_lock(host):
-    """Returns once the dispatcher has given up."""
+@contextmanager
+def held(host, lock):
+    host.run(f"systemd-run --unit=holder flock {lock} sleep infinity")
+    wait_for(lambda: host.run(f"flock --nonblock {lock} true", check=False).returncode)
+    try:
+        yield
+    finally:
+        host.run("systemctl stop holder")
 
+
+def trigger_until_given_up(host):
     def times_given_up():
         return host.journal("-u", "josh-units-trigger").count("hook has not started")
 
     before = times_given_up()
-    host.run(f"systemd-run --unit=holder flock {LOCK} sleep infinity")
-    wait_for(lambda: host.run(f"flock --nonblock {LOCK} true", check=False).returncode)
     host.run("josh-units trigger hook")
     wait_for(lambda: times_given_up() > before, 150, every=1)
 
 
 def test_a_trigger_outlasts_a_lock_that_another_program_holds(host):
-    trigger_behind_a_foreign_lock(host)
-    wait_for(lambda: dispatcher(host) == "inactive")
-    assert host.runs("hook") == []
-    host.run("systemctl stop holder && josh-units health-pass")
+    with held(host, LOCK):
+        trigger_until_given_up(host)
+        wait_for(lambda: dispatcher(host) == "inactive")
+        assert host.runs("hook") == []
+    host.run("josh-units health-pass")
     assert ended_run(host, "hook")["status"] == "success"
     assert [run["triggered_by"] for run in host.runs("hook")] == ["external"]
 
 
 def test_it_is_tried_again_while_the_dispatcher_still_waits_for_another_source(host):
     host.run("josh-units run busy --detach && josh-units trigger busy")
-    trigger_behind_a_foreign_lock(host)
+    with held(host, LOCK):
+        trigger_until_given_up(host)
     assert (dispatcher(host), len(host.runs("hook"))) == ("active", 1)
-    host.run("systemctl stop holder && josh-units health-pass")
+    host.run("josh-units health-pass")
     wait_for(lambda: len(host.runs("hook", "status = 'success'")) == 2)
+
+
+def test_install_arms_the_health_socket_though_a_pass_began_without_it(host):
+    with held(host, HEALTH_LOCK):
+        host.run("systemctl stop josh-units-health.socket")
+        host.run("systemctl start --no-block josh-units-health")
+        wait_for(lambda: host.show("josh-units-health.service", "ActiveState") == "activating")
+        host.run("josh-units install")
+        assert host.show("josh-units-health.socket", "ActiveState") == "active"
 
 
 def test_ctrl_c_calls_off_a_run_that_waits_for_the_network(host):
