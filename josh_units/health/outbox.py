@@ -15,7 +15,7 @@ from josh_units.health.events import Event
 @dataclass
 class Outbox:
     states: dict[str, str] = field(default_factory=dict)
-    pending: list[tuple[str, Event]] = field(default_factory=list)  # by channel, oldest first
+    pending: list[tuple[str, Event]] = field(default_factory=list)  # channel, event; oldest first
     stuck: set[str] = field(default_factory=set)  # the channels whose last delivery failed
 
     @property
@@ -31,7 +31,7 @@ class Outbox:
         try:
             values = json.loads(Path(path).read_bytes())
             pending = [(channel, Event(**event)) for channel, event in values["pending"]]
-            return cls(values["states"], pending, set(values["stuck"]))
+            return cls(values["states"], pending, set(values.get("stuck", ())))
         except FileNotFoundError:
             return cls()
         except (ValueError, KeyError, TypeError):
