@@ -150,7 +150,7 @@ def test_doctor_does_not_take_an_alert_on_its_way_for_a_lost_one(site):
     doctor = shlex.join(site.argv("doctor"))
     site.install(f'{SOURCE}[alerts]\ncommand = "{doctor} > {site.folder}/seen"')
     add_run(site, "a", "failed")
-    site.cli("health-pass", code=None)
+    site.cli("health-pass")
     assert (site.folder / "seen").read_text() == "No problems found.\n"
 
 

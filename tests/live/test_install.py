@@ -86,7 +86,7 @@ def test_users_text_arrives_byte_for_byte(host):
 
 
 def test_run_streams_all_the_output_and_is_manual(host):
-    done = host.run("while josh-units run legislators; [ $? = 75 ]; do sleep .5; done")
+    done = host.run("until josh-units run legislators; do [ $? = 75 ] || exit 1; sleep .5; done")
     assert done.stdout.split() == [str(n) for n in range(1, 3001)]
     [run] = host.runs("legislators", "triggered_by = 'manual'")
     assert (run["actor"], run["status"], len(run["invocation_id"])) == ("root", "success", 32)

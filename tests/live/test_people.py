@@ -118,9 +118,9 @@ def test_logs_give_one_run_from_the_journal(host):
 
 
 def test_logs_follow_a_later_run(host):
-    followed = host.path("/root/followed")
+    followed, earlier = host.path("/root/followed"), host.runs("hook")[-1]["id"]
     host.run("systemd-run -u follow -p StandardOutput=file:/root/followed josh-units logs hook -f")
-    wait_for(lambda: followed.exists() and "output of" in followed.read_text())
+    wait_for(lambda: followed.exists() and f"output of {earlier}" in followed.read_text())
     later = host.json("josh-units run hook --json")["id"]
     wait_for(lambda: f"output of {later}" in followed.read_text())
     host.run("systemctl stop follow")

@@ -139,5 +139,6 @@ def test_an_install_that_arms_a_stopped_timer_starts_no_run(host, first):
 def test_a_40_second_job_with_a_30_second_delay_loses_nothing(host, first):
     """Last, because its wait would take half of the minute that those above have to end in."""
     run_of_tick(host, "forty", first + 120)
-    assert ticks_of(host.runs("forty"))[:3] == [first, first + 60, first + 120]
+    ticks = ticks_of(host.runs("forty"))
+    assert ticks == [first, first + 60, first + 120, *range(first + 180, ticks[-1] + 1, 60)]
     assert skips(host, "forty") == []
