@@ -4,10 +4,11 @@ The library face is `discover_sources` and `run_source`. They load on first use,
 imports this package at every fire.
 """
 
-__version__ = "0.1.0"
+from typing import TYPE_CHECKING
+
+__version__ = "0.2.0"
 __all__ = ["JoshUnitsError", "RunResult", "Source", "discover_sources", "run_source"]
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from josh_units.library import JoshUnitsError, RunResult, Source, discover_sources, run_source
 else:

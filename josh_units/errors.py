@@ -1,7 +1,5 @@
 """Errors that are expected: each is a cause, a fix and an exit code."""
 
-from __future__ import annotations
-
 
 class JoshUnitsError(Exception):
     """Something could not be done. `hint` says what to do about it."""
@@ -16,7 +14,7 @@ class JoshUnitsError(Exception):
     def __str__(self) -> str:
         return f"{self.message}. {self.hint}" if self.hint else self.message
 
-    def within(self, place: str) -> BadInput:
+    def within(self, place: str) -> "BadInput":
         """The same mistake, with the file, source or key where it was found in front."""
         return BadInput(f"{place}: {self.message}", self.hint)
 

@@ -4,16 +4,16 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from josh_units.accounts import caller
 from josh_units.config import values
 from josh_units.config.loader import current_sources
 from josh_units.errors import BadInput, JoshUnitsError
 from josh_units.launch import by_hand
 from josh_units.launch.by_hand import RunResult
 from josh_units.launch.output import Output
-from josh_units.layout import CONFIG_VARIABLE, ROOT_VARIABLE, Layout, layout_under
-from josh_units.runner.request import Request
 from josh_units.source import Source
+from josh_units.starts.request import Request
+from josh_units.system.accounts import caller
+from josh_units.system.layout import CONFIG_VARIABLE, ROOT_VARIABLE, Layout, layout_under
 
 __all__ = ["JoshUnitsError", "RunResult", "Source", "discover_sources", "run_source"]
 

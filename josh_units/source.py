@@ -1,16 +1,15 @@
 """`Source`: one job with every setting decided. Durations are seconds, and None is no limit."""
 
-from __future__ import annotations
+from typing import NamedTuple
 
-from josh_units.layout import ACCOUNT, Layout, work_dir
-from josh_units.record import Record
 from josh_units.schedule.ticks import Schedule
-from josh_units.times import HOUR, MINUTE, WEEK
+from josh_units.system.layout import ACCOUNT, Layout, work_dir
+from josh_units.text.times import HOUR, MINUTE, WEEK
 
 MODES = ("scheduled", "manual", "paused", "on-demand")
 
 
-class Source(Record):
+class Source(NamedTuple):
     name: str
     mode: str = "manual"
     schedule: Schedule | None = None

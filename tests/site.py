@@ -12,7 +12,7 @@ from pathlib import Path
 from typer.testing import CliRunner
 
 from josh_units.cli.main import app
-from josh_units.layout import DATABASE, UNIT_DIR, Layout
+from josh_units.system.layout import DATABASE, UNIT_DIR, Layout
 from tests.needs import wait_for
 
 COMMAND = str(Path(sys.executable).with_name("josh-units"))

@@ -67,6 +67,6 @@ def test_the_runner_imports_only_sdnotify_and_the_cheap_part_of_the_standard_lib
 
 
 def test_the_command_line_starts_without_the_heavy_libraries():
-    loaded = modules_after("import josh_units.cli.main, josh_units.health.observe")
+    loaded = modules_after("import josh_units.cli.main, josh_units.health.snapshot")
     assert "typer" in loaded
     assert loaded & {"jinja2", "croniter", "sqlite_utils", "flask", "waitress"} == set()

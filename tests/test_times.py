@@ -1,6 +1,6 @@
 import pytest
 
-from josh_units.times import DAY, HOUR, rough_duration, rough_wait
+from josh_units.text.times import DAY, HOUR, rough_duration, rough_wait
 
 
 @pytest.mark.parametrize(

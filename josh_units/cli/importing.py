@@ -1,7 +1,6 @@
 """import-crontab."""
 
 import sys
-import time
 from pathlib import Path
 from typing import Optional
 
@@ -9,6 +8,7 @@ import typer
 
 from josh_units.cli import options, terminal
 from josh_units.errors import BadInput
+from josh_units.system import clock
 
 
 def import_crontab(
@@ -35,16 +35,16 @@ def import_crontab(
     from dataclasses import asdict
 
     from josh_units.config import values
-    from josh_units.config.crontab.files import read_files
-    from josh_units.config.crontab.importer import Importer
-    from josh_units.config.crontab.machine import this_machine
-    from josh_units.wording import counted
+    from josh_units.crontab.files import read_files
+    from josh_units.crontab.importer import Importer
+    from josh_units.crontab.machine import this_machine
+    from josh_units.text.wording import counted
 
     if user is not None:
         if system:
             raise BadInput("--system and --user contradict each other", "Keep one.")
         options.read_option("--user", lambda name: values.USER.read(name, Path()), user)
-    importer = Importer(this_machine(options.layout_of(root).root), time.time(), system, user)
+    importer = Importer(this_machine(options.layout_of(root).root), clock.now(), system, user)
     text = importer.configuration(read_files(files))
     if as_json:
         return terminal.print_json(

@@ -8,10 +8,10 @@ import typer
 
 from josh_units.cli import options, terminal
 from josh_units.errors import BadInput
-from josh_units.wording import counted, some_of
+from josh_units.text.wording import counted, some_of
 
 if TYPE_CHECKING:
-    from josh_units.units.plan import Plan
+    from josh_units.install.plan import Plan
 
 
 def install(
@@ -29,8 +29,8 @@ def install(
     Example:
       josh-units install --dry-run
     """
-    from josh_units import settings
-    from josh_units.units import install as installer
+    from josh_units.install import install as installer
+    from josh_units.store import settings
 
     layout = options.layout_of(root)
     if refresh and dry_run:
@@ -75,7 +75,7 @@ def uninstall(
     Example:
       josh-units uninstall --yes
     """
-    from josh_units.units import uninstall as uninstaller
+    from josh_units.install import uninstall as uninstaller
 
     layout = options.layout_of(root)
     if (names := uninstaller.installed_names(layout)) and not yes:

@@ -1,7 +1,6 @@
 """logs."""
 
 import os
-import time
 from pathlib import Path
 from sqlite3 import Row
 from typing import Optional
@@ -10,8 +9,9 @@ import typer
 
 from josh_units.cli import options, terminal
 from josh_units.errors import BadInput
-from josh_units.layout import Layout
-from josh_units.wording import printable
+from josh_units.system import clock
+from josh_units.system.layout import Layout
+from josh_units.text.wording import printable
 
 _KEPT_RUNS = 20
 
@@ -33,17 +33,16 @@ def logs(
     Example:
       josh-units logs crs-reports --run 42
     """
-    from josh_units import settings
     from josh_units.health import logs as journal
-    from josh_units.store import runs
-    from josh_units.store.connection import Database
-    from josh_units.units import journalctl
+    from josh_units.store import runs, settings
+    from josh_units.store.connection import open_database
+    from josh_units.system import journalctl
 
     layout = options.layout_of(root)
     if follow and as_json:
         raise BadInput("--follow has no --json", f"Use `journalctl -t josh-{name} -f -o json`.")
     database = settings.read_host(layout).database
-    with Database(layout, database) as db:
+    with open_database(layout, database) as db:
         if not runs.recent(db, name, 1):
             settings.read_source(layout, name)  # a removed source keeps its history
         run = None if run_id is None else runs.by_id(db, name, run_id)
@@ -69,7 +68,7 @@ def _show_kept_output(
     as_json: bool,
 ) -> None:
     from josh_units.store import runs
-    from josh_units.store.connection import Database
+    from josh_units.store.connection import open_database
 
     if layout.is_live:
         terminal.warn(
@@ -78,7 +77,7 @@ def _show_kept_output(
         )
     shown: set[int] = set()
     while True:
-        with Database(layout, database) as db:
+        with open_database(layout, database) as db:
             chosen = (
                 [runs.by_id(db, name, only["id"])] if only else runs.recent(db, name, _KEPT_RUNS)
             )
@@ -98,7 +97,7 @@ def _show_kept_output(
         shown.update(run["id"] for run in ended)
         if not follow or (only and shown):
             return None
-        time.sleep(0.5)
+        clock.sleep(0.5)
 
 
 def _last_word(run: Row) -> str:

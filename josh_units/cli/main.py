@@ -23,7 +23,7 @@ from josh_units.cli import (
 from josh_units.cli.terminal import tell
 from josh_units.errors import JoshUnitsError, Mistakes
 
-_MOST_MISTAKES = 1000
+_MAX_MISTAKES = 1000
 
 VERBS: tuple[Callable[..., None], ...] = (
     *(installing.install, installing.uninstall, schedules.convert, schedules.schedule),
@@ -83,7 +83,7 @@ def _exit_code() -> int:
         _run()
     except JoshUnitsError as error:
         mistakes = error.mistakes if isinstance(error, Mistakes) else [error]
-        for mistake in mistakes[:_MOST_MISTAKES]:
+        for mistake in mistakes[:_MAX_MISTAKES]:
             tell(f"error: {mistake}")
         if len(mistakes) > 1:
             tell(f"{len(mistakes):,} mistakes; nothing was changed.")

@@ -1,17 +1,17 @@
 """check, metrics, alert-test and doctor."""
 
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Optional
 
 import typer
 
-from josh_units.accounts import is_root
 from josh_units.cli import options, terminal
 from josh_units.errors import BadInput, JoshUnitsError
-from josh_units.wording import counted
+from josh_units.system import clock
+from josh_units.system.accounts import is_root
+from josh_units.text.wording import counted
 
 if TYPE_CHECKING:
     from josh_units.health.nagios import Verdict
@@ -35,10 +35,10 @@ def check(
     """
     from josh_units.health import nagios
     from josh_units.health.drift import drift
-    from josh_units.health.observe import observe
+    from josh_units.health.snapshot import read_health
 
     layout = options.layout_of(root)
-    snapshot = observe(layout, *names or ())
+    snapshot = read_health(layout, *names or ())
     verdict = nagios.verdict(snapshot.rows, drift(layout, snapshot.sources.values(), snapshot.now))
     _print_verdict(verdict, as_json)
     raise _Checked(verdict.code)
@@ -83,11 +83,11 @@ def metrics(
     """
     import json
 
-    from josh_units import files
     from josh_units.health import metrics as gauges
-    from josh_units.health.observe import observe
+    from josh_units.health.snapshot import read_health
+    from josh_units.system import files
 
-    snapshot = observe(options.layout_of(root))
+    snapshot = read_health(options.layout_of(root))
     if as_json:
         samples = [
             {"name": metric.name, "labels": labels, "value": float(value)}
@@ -114,17 +114,17 @@ def alert_test(
     Example:
       josh-units alert-test
     """
-    from josh_units.accounts import require_root
+    from josh_units.alerts.delivery import Undelivered, channels, deliver
+    from josh_units.alerts.events import ITSELF, Event
     from josh_units.config.loader import as_installed
-    from josh_units.health.delivery import Undelivered, channels, deliver
-    from josh_units.health.events import ITSELF, Event
+    from josh_units.system.accounts import require_root
 
     layout = options.layout_of(root)
     if layout.is_live:
         require_root("alert-test")
     installed = as_installed(layout)
     addresses = [address for source in installed.sources.values() for address in source.mail_to]
-    event = Event.now(ITSELF, ("ok", "test"), "This is a test alert", time.time())
+    event = Event.now(ITSELF, ("ok", "test"), "This is a test alert", clock.now())
     errors: dict[str, str | None] = dict.fromkeys(channels(installed.alerts, addresses))
     if not errors:
         hint = "Set command, webhook_url or mail_to under [alerts], and install."

@@ -7,7 +7,7 @@ from typing import TypeVar
 import typer
 
 from josh_units.errors import BadInput
-from josh_units.layout import CONFIG_VARIABLE, ROOT_VARIABLE, Layout, layout_under
+from josh_units.system.layout import CONFIG_VARIABLE, ROOT_VARIABLE, Layout, layout_under
 
 T = TypeVar("T")
 

@@ -1,6 +1,5 @@
 """pause and resume."""
 
-import time
 from pathlib import Path
 from typing import Optional
 
@@ -8,8 +7,9 @@ import typer
 
 from josh_units.cli import options, terminal
 from josh_units.errors import BadInput
-from josh_units.times import duration_text, stamp
-from josh_units.wording import some_of
+from josh_units.system import clock
+from josh_units.text.times import duration_text, to_utc_text
+from josh_units.text.wording import some_of
 
 
 def pause(
@@ -31,14 +31,14 @@ def pause(
     Example:
       josh-units pause crs-reports --for 2h --reason 'upstream maintenance'
     """
-    from josh_units.accounts import caller
     from josh_units.config.values import limit, text
-    from josh_units.launch import pauses
+    from josh_units.starts import pauses
+    from josh_units.system.accounts import caller
 
     layout = options.layout_of(root)
     seconds = None if length is None else options.read_option("--for", limit, length)
     reason = reason and options.read_option("--reason", text, reason)
-    until = time.time() + seconds if seconds else None
+    until = clock.now() + seconds if seconds else None
     paused = pauses.pause(layout, _chosen(names, every_source), caller(), reason, until)
     for source in paused:
         if seconds and source.max_pause and seconds > source.max_pause:
@@ -46,7 +46,7 @@ def pause(
             terminal.warn(f"{source.name} turns unhealthy after its max_pause of {most}")
     done = [source.name for source in paused]
     if as_json:
-        terminal.print_json({"paused": done, "until": until and stamp(until)})
+        terminal.print_json({"paused": done, "until": until and to_utc_text(until)})
     elif done:
         print(f"Paused {some_of(done)}{f' for {duration_text(seconds)}' if seconds else ''}.")
     else:
@@ -66,7 +66,7 @@ def resume(
     Example:
       josh-units resume crs-reports
     """
-    from josh_units.launch import pauses
+    from josh_units.starts import pauses
 
     layout = options.layout_of(root)
     resumed = pauses.resume(layout, _chosen(names, every_source))

@@ -1,6 +1,5 @@
 """status, history and why."""
 
-import time
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Optional
@@ -9,10 +8,11 @@ import typer
 
 from josh_units.cli import options, terminal
 from josh_units.errors import BadInput
-from josh_units.times import duration_text, rough_wait
-from josh_units.wording import counted, printable
+from josh_units.system import clock
+from josh_units.text.times import duration_text, rough_wait
+from josh_units.text.wording import counted, printable
 
-_MOST_OUTPUT_LINES = 20
+_MAX_OUTPUT_LINES = 20
 
 
 def status(
@@ -27,10 +27,10 @@ def status(
     Example:
       josh-units status
     """
-    from josh_units.health.observe import observe
     from josh_units.health.reasons import ago, full_reason
+    from josh_units.health.snapshot import read_health
 
-    snapshot = observe(options.layout_of(root), *([] if name is None else [name]))
+    snapshot = read_health(options.layout_of(root), *([] if name is None else [name]))
     now = snapshot.now
     if as_json:
         return terminal.print_json(
@@ -74,10 +74,10 @@ def history(
     Example:
       josh-units history crs-reports --since 7d --status failed
     """
-    from josh_units import settings
     from josh_units.config.values import choice
-    from josh_units.health.observe import close_dead_runs
-    from josh_units.store.connection import Database
+    from josh_units.health.snapshot import close_dead_runs
+    from josh_units.store import settings
+    from josh_units.store.connection import open_database
     from josh_units.store.history import STATUSES, entries
 
     spelled = {status.replace("_", "-"): status for status in STATUSES}
@@ -88,10 +88,10 @@ def history(
     ]
     start = None if since is None else options.read_option("--since", _moment, since)
     layout = options.layout_of(root)
-    with Database(layout, settings.read_host(layout).database) as db:
+    with open_database(layout, settings.read_host(layout).database) as db:
         if name is not None and not entries(db, name, limit=1):
             settings.read_source(layout, name)  # a removed source keeps its history
-        close_dead_runs(db, time.time())
+        close_dead_runs(db, clock.now())
         found = entries(db, name, since=start, statuses=wanted, limit=limit or None)
     if as_json:
         terminal.print_json(found)
@@ -128,7 +128,7 @@ def why(
     fields = [
         ("Last tick", [tick or "none: it has no timer"]),
         ("Last run", [found.last_run or "never"]),
-        ("Output", str(found.output or "").expandtabs().splitlines()[-_MOST_OUTPUT_LINES:]),
+        ("Output", str(found.output or "").expandtabs().splitlines()[-_MAX_OUTPUT_LINES:]),
         ("Next fire", [terminal.clock(found.next_fire_time)] if found.next_fire_time else []),
         ("Next step", found.next_steps),
     ]
@@ -139,11 +139,11 @@ def _moment(text: str) -> float:
     from josh_units.config.values import LONGEST_DURATION, duration
 
     try:
-        return min(max(datetime.fromisoformat(text).timestamp(), 0), time.time() + LONGEST_DURATION)
+        return min(max(datetime.fromisoformat(text).timestamp(), 0), clock.now() + LONGEST_DURATION)
     except (ValueError, OverflowError):
         pass
     try:
-        return time.time() - duration(text.removesuffix(" ago"))
+        return clock.now() - duration(text.removesuffix(" ago"))
     except BadInput as error:
         raise BadInput(
             error.message, 'Give one like "2d", or a time like 2027-03-14T02:00.'
@@ -151,9 +151,9 @@ def _moment(text: str) -> float:
 
 
 def _history_row(entry: dict[str, Any]) -> list[str]:
-    from josh_units.store.ticks import moment
+    from josh_units.text.times import stored_time
 
-    when = datetime.fromtimestamp(moment(entry["at"])).strftime("%Y-%m-%d %H:%M:%S")
+    when = datetime.fromtimestamp(stored_time(entry["at"])).strftime("%Y-%m-%d %H:%M:%S")
     if entry["kind"] == "skip":
         facts = [entry["reason"], entry["count"] != 1 and counted(entry["count"], "tick")]
         run, took, note = "-", "-", entry["detail"]

@@ -63,11 +63,11 @@ def trigger(
     Example:
       josh-units trigger crs-reports
     """
-    from josh_units import settings
-    from josh_units.accounts import caller
     from josh_units.launch import foreground
     from josh_units.launch.output import Output
     from josh_units.launch.trigger import request_run
+    from josh_units.store import settings
+    from josh_units.system.accounts import caller
 
     layout = options.layout_of(root)
     is_heard = request_run(layout, name, caller())
@@ -117,11 +117,11 @@ def _run_by_hand(
 ) -> None:
     from dataclasses import asdict
 
-    from josh_units.accounts import caller, require_root
     from josh_units.config.values import limit
     from josh_units.launch import by_hand
     from josh_units.launch.output import Output
-    from josh_units.runner.request import Request
+    from josh_units.starts.request import Request
+    from josh_units.system.accounts import caller, require_root
 
     layout = options.layout_of(root)
     seconds = None if timeout is None else options.read_option("--timeout", limit, timeout) or 0

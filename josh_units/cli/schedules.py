@@ -1,6 +1,5 @@
 """convert and schedule."""
 
-import time
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Optional
@@ -8,10 +7,11 @@ from typing import TYPE_CHECKING, Optional
 import typer
 
 from josh_units.cli import options, terminal
+from josh_units.system import clock
 
 if TYPE_CHECKING:
-    from josh_units.layout import Layout
     from josh_units.schedule.ticks import Schedule
+    from josh_units.system.layout import Layout
 
 
 def convert(
@@ -39,7 +39,7 @@ def convert(
     dialect = options.read_option("--dialect", lambda text: values.choice(text, DIALECTS), dialect)
     stated = options.read_option("--timezone", find_zone, timezone) if timezone else None
     zone = zone_of(expression, stated) or host_zone(options.layout_of(root).root)
-    reading, now = parse(expression, zone, dialect), time.time()
+    reading, now = parse(expression, zone, dialect), clock.now()
     calendar = calendar_for(reading.schedule, now)
     fires = _next_fires(reading.schedule, now, count)
     changes = words.clock_changes_in_words(reading.schedule, now)
@@ -90,9 +90,9 @@ def schedule(
       josh-units schedule crs-reports --count 5
     """
     from josh_units.config.loader import current_sources
-    from josh_units.settings import unknown_source
+    from josh_units.store.settings import unknown_source
 
-    layout, now = options.layout_of(root), time.time()
+    layout, now = options.layout_of(root), clock.now()
     with terminal.progress() as progress:
         progress("Reading the sources")
         loaded = current_sources(layout, config)
@@ -129,19 +129,19 @@ def schedule(
 
 def _next_fires(schedule: "Schedule", now: float, count: int) -> list[str]:
     """A rare schedule may reach the end of the calendar first."""
-    from josh_units.times import YEAR
+    from josh_units.text.times import YEAR
 
     return [schedule.iso(tick) for tick in islice(schedule.between(now, now + 1000 * YEAR), count)]
 
 
 def _modes_in_force(layout: "Layout") -> dict[str, str]:
-    from josh_units import settings
-    from josh_units.store.connection import Database, DatabaseUnusable
-    from josh_units.store.health import read_health
+    from josh_units.store import settings
+    from josh_units.store.connection import DatabaseUnusable, open_database
+    from josh_units.store.health import health_rows
 
     try:
-        with Database(layout, settings.read_host(layout).database) as db:
-            return {row.source: row.schedule_mode for row in read_health(db)}
+        with open_database(layout, settings.read_host(layout).database) as db:
+            return {row.source: row.schedule_mode for row in health_rows(db)}
     except settings.NotInstalled:
         return {}
     except DatabaseUnusable as error:

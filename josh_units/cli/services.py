@@ -5,9 +5,9 @@ from typing import Optional
 
 import typer
 
-from josh_units.accounts import require_root
 from josh_units.cli import options
-from josh_units.layout import Layout
+from josh_units.system.accounts import require_root
+from josh_units.system.layout import Layout
 
 
 def health_pass(
@@ -19,8 +19,8 @@ def health_pass(
     Example:
       josh-units health-pass
     """
-    from josh_units import settings
     from josh_units.health.health_pass import HealthPass
+    from josh_units.store import settings
     from josh_units.web.page import publish
 
     layout = options.layout_of(root)

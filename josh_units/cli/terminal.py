@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 
-from josh_units.status_line import StatusLine
+from josh_units.system.status_line import StatusLine
 
 _RED, _GREEN, _YELLOW, _CYAN, _DIM, _BOLD = "1;31", "32", "33", "36", "2", "1"
 _COLOURS = {

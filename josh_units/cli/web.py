@@ -6,10 +6,10 @@ from typing import Optional
 
 import typer
 
-from josh_units.accounts import is_root, require_root
 from josh_units.cli import options, terminal
 from josh_units.errors import BadInput, JoshUnitsError
-from josh_units.layout import Layout
+from josh_units.system.accounts import is_root, require_root
+from josh_units.system.layout import Layout
 
 _IDLE_UNDER_SYSTEMD = 30
 _LABEL = typer.Argument(..., metavar="LABEL", show_default=False)
@@ -39,8 +39,8 @@ def dashboard(
     """
     import json
 
-    from josh_units import files
-    from josh_units.health.observe import observe
+    from josh_units.health.snapshot import read_health
+    from josh_units.system import files
     from josh_units.web import page, report
 
     if output and output.exists() and not output.is_file():
@@ -48,7 +48,7 @@ def dashboard(
     if output and not output.parent.is_dir():
         raise BadInput(f"--output: there is no folder {output.parent}", "Create it first.")
     layout = options.layout_of(root)
-    made = report.make_report(layout, observe(layout), details=details)
+    made = report.make_report(layout, read_health(layout), details=details)
     text = json.dumps(report.as_json(made), indent=2) + "\n" if as_json else page.render_page(made)
     if output:
         files.write_atomically(output, text)
@@ -75,10 +75,10 @@ def serve(
     import logging
     from functools import partial
 
-    from josh_units import settings
     from josh_units.config.address import Address, read_address
     from josh_units.config.values import limit
-    from josh_units.units import web_host
+    from josh_units.install import web_host
+    from josh_units.store import settings
 
     layout = options.layout_of(root)
     seconds = None if idle is None else options.read_option("--idle", limit, idle)
@@ -145,7 +145,7 @@ def list_tokens(
     Example:
       josh-units token list
     """
-    from josh_units import settings
+    from josh_units.store import settings
     from josh_units.web import tokens
 
     layout = _token_layout(root)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from josh_units.config import values
 from josh_units.errors import BadInput
-from josh_units.wording import quoted
+from josh_units.text.wording import quoted
 
 _HINT = 'Write an IP address and a port, like "127.0.0.1:8787" or "[::1]:8787".'
 

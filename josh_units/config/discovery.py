@@ -11,9 +11,9 @@ from josh_units.config.documents import Table, too_many_sources
 from josh_units.config.inspection import USUAL_TIMEOUT, inspect
 from josh_units.config.resolve import layered
 from josh_units.errors import BadInput
-from josh_units.layout import Layout
 from josh_units.source import Source
-from josh_units.wording import listed, printable
+from josh_units.system.layout import Layout
+from josh_units.text.wording import listed, printable
 
 _HOW_IT_RUNS = ("python", "user", "working_directory", "environment", "env_file")
 _KEY_OF_ATTRIBUTE = {
@@ -40,7 +40,7 @@ def discover(
         raise _failed_import(target, answer["error"])
     if not answer["sources"]:
         raise BadInput(f"{target} gave no sources", "Mend it, or remove this table.")
-    if len(answer["sources"]) > keys.MOST_SOURCES:
+    if len(answer["sources"]) > keys.MAX_SOURCES:
         raise too_many_sources(target)
     for found in answer["sources"]:
         try:

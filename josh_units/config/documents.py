@@ -10,7 +10,7 @@ from josh_units.config import keys, values
 from josh_units.config.text import read_text
 from josh_units.config.toml_file import parse_toml
 from josh_units.errors import BadInput
-from josh_units.wording import did_you_mean, printable, quoted
+from josh_units.text.wording import did_you_mean, printable, quoted
 
 _SOURCE_HEADING = re.compile(r'^\[source\.(?:[\w-]++|"[\w.-]++")\]', re.M)
 
@@ -54,7 +54,7 @@ class Documents:
             hint = "Head each one [source.NAME], in single brackets."
             self.mistakes.append(BadInput(f"{file}: sources need names", hint))
             return
-        if len(self.sources) + len(tables) > keys.MOST_SOURCES:
+        if len(self.sources) + len(tables) > keys.MAX_SOURCES:
             raise too_many_sources(str(file))
         for name, table in tables.items():
             place = f"{file}: source {printable(name[:70])}"
@@ -95,14 +95,14 @@ def read_documents(main: Path) -> Documents:
 
 
 def too_many_sources(place: str) -> BadInput:
-    message = f"{place}: there are more than {keys.MOST_SOURCES:,} sources"
+    message = f"{place}: there are more than {keys.MAX_SOURCES:,} sources"
     return BadInput(message, "That is the limit for one host.")
 
 
 def _read_toml(file: Path) -> dict[str, Any]:
     text = read_text(file)
     # Parsing the largest file takes many seconds, and counting takes none.
-    if len(_SOURCE_HEADING.findall(text)) > keys.MOST_SOURCES:
+    if len(_SOURCE_HEADING.findall(text)) > keys.MAX_SOURCES:
         raise too_many_sources(str(file))
     return parse_toml(file, text)
 

@@ -3,7 +3,7 @@
 import re
 
 from josh_units.errors import BadInput, JoshUnitsError
-from josh_units.files import read_bytes
+from josh_units.system.files import read_bytes
 
 _ASSIGNMENT = re.compile(
     r"""

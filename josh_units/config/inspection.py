@@ -9,14 +9,14 @@ from contextlib import suppress
 from tempfile import TemporaryFile
 from typing import Any
 
-from josh_units.accounts import find_user, groups_of_job, is_root
 from josh_units.config.env_file import read_env_file
 from josh_units.errors import BadInput
-from josh_units.layout import ACCOUNT, Layout
 from josh_units.runner.job import DEFAULT_PATH, DRIVER, fixed_environment
 from josh_units.source import Source
-from josh_units.times import duration_text
-from josh_units.wording import printable
+from josh_units.system.accounts import find_user, groups_of_job, is_root
+from josh_units.system.layout import ACCOUNT, Layout
+from josh_units.text.times import duration_text
+from josh_units.text.wording import printable
 
 USUAL_TIMEOUT = 30
 

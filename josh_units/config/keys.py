@@ -10,9 +10,9 @@ from josh_units.config.address import LISTEN
 from josh_units.errors import BadInput
 from josh_units.schedule.parse import DIALECTS
 from josh_units.source import MODES
-from josh_units.wording import did_you_mean, quoted
+from josh_units.text.wording import did_you_mean, quoted
 
-MOST_SOURCES = 10_000
+MAX_SOURCES = 10_000
 
 
 @dataclass(frozen=True)

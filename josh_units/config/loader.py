@@ -1,27 +1,27 @@
 """The whole configuration, or every mistake in it."""
 
 import os
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from josh_units import settings
 from josh_units.config import discovery, keys
 from josh_units.config.documents import Documents, Table, read_documents, too_many_sources
 from josh_units.config.resolve import Resolution, dependency_cycle, layered, unknown_dependencies
 from josh_units.errors import BadInput, Mistakes
-from josh_units.layout import CONFIG_FILE, HOST_FILE, Layout
 from josh_units.schedule.zone_names import host_zone
-from josh_units.settings import Alerts, Host, Installed, NoAccess
 from josh_units.source import Source
+from josh_units.store import settings
+from josh_units.store.settings import Alerts, HostSettings, Installed, NoAccess
+from josh_units.system import clock
+from josh_units.system.layout import CONFIG_FILE, HOST_FILE, Layout
 
 
 @dataclass(frozen=True)
 class Config:
-    host: Host
+    host: HostSettings
     alerts: Alerts
     sources: dict[str, Source]
     places: dict[str, str]  # where each source is declared
@@ -33,7 +33,7 @@ def load(layout: Layout, file: str | Path, *, import_classes: bool = False) -> C
     documents = read_documents(path)
     mistakes = documents.mistakes
     discovered = _discovered(layout, documents)
-    zone_of_host, now = cache(partial(host_zone, layout.root)), time.time()
+    zone_of_host, now = cache(partial(host_zone, layout.root)), clock.now()
     sources, places, warnings, is_sound = {}, {}, [], {}
     for name in discovered | documents.sources:
         own = documents.sources.get(name) or Table(discovered[name].place, {})
@@ -93,9 +93,9 @@ def current_sources(layout: Layout, named: str | Path | None) -> Config:
     return load(layout, config_file(layout, named, prefer_installed=False))
 
 
-def _host(path: Path, tables: dict[str, dict[str, Any]]) -> Host:
+def _host(path: Path, tables: dict[str, dict[str, Any]]) -> HostSettings:
     given = tables["paths"] | tables["metrics"] | tables["history"] | tables["web"]
-    return Host(str(path), **given)
+    return HostSettings(str(path), **given)
 
 
 def _discovered(layout: Layout, documents: Documents) -> dict[str, Table]:
@@ -112,7 +112,7 @@ def _discovered(layout: Layout, documents: Documents) -> dict[str, Table]:
         except BadInput as error:
             mistakes.append(error.within(table.place))
             documents.is_whole = False
-    if len(found.keys() | documents.sources.keys()) > keys.MOST_SOURCES:
+    if len(found.keys() | documents.sources.keys()) > keys.MAX_SOURCES:
         raise too_many_sources("[[discover]]")
     return found
 

@@ -12,8 +12,8 @@ from josh_units.schedule.parse import Reading, every, parse, zone_of
 from josh_units.schedule.ticks import Schedule
 from josh_units.schedule.words import days_in_words
 from josh_units.source import Source
-from josh_units.times import duration_text
-from josh_units.wording import did_you_mean
+from josh_units.text.times import duration_text
+from josh_units.text.wording import did_you_mean
 
 USUAL_DELAY = 30
 

@@ -10,10 +10,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from josh_units.errors import BadInput
-from josh_units.layout import is_reserved
 from josh_units.schedule.zone_names import find_zone
-from josh_units.times import DAY, HOUR, MINUTE, WEEK, YEAR
-from josh_units.wording import did_you_mean, listed, quoted
+from josh_units.system.layout import is_reserved
+from josh_units.text.times import DAY, HOUR, MINUTE, WEEK, YEAR
+from josh_units.text.wording import did_you_mean, listed, quoted
 
 LONGEST_DURATION = 100 * YEAR
 

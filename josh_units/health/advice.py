@@ -2,11 +2,11 @@
 
 import shlex
 
-from josh_units.layout import CONFIG_FILE, Layout
-from josh_units.settings import Host
+from josh_units.store.settings import HostSettings
+from josh_units.system.layout import CONFIG_FILE, Layout
 
 
-def naming_config(layout: Layout, host: Host, advice: str) -> str:
+def naming_config(layout: Layout, host: HostSettings, advice: str) -> str:
     """A bare `install` reads the usual file, and would remove the sources of any other."""
     if host.config == layout.at(CONFIG_FILE):
         return advice

@@ -3,16 +3,15 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from josh_units import layout as paths
-from josh_units import settings
-from josh_units.health.delivery import Undelivered, channels, deliver
-from josh_units.health.events import ITSELF, Event, is_news, settled_state
-from josh_units.health.observe import Snapshot
-from josh_units.health.outbox import Outbox
+from josh_units.alerts.delivery import Undelivered, channels, deliver
+from josh_units.alerts.events import ITSELF, Event, is_news, settled_state
+from josh_units.alerts.outbox import Outbox
 from josh_units.health.reasons import full_reason
-from josh_units.layout import Layout
-from josh_units.store import runs
-from josh_units.store.connection import Database
+from josh_units.health.snapshot import Snapshot
+from josh_units.store import runs, settings
+from josh_units.store.connection import open_database
+from josh_units.system import layout as paths
+from josh_units.system.layout import Layout
 
 
 class Alerting:
@@ -76,7 +75,7 @@ class Alerting:
     def _error(self, snapshot: Snapshot, event: Event) -> str | None:
         if event.state != "failed":
             return None
-        with Database(self._layout, snapshot.host.database) as db:
+        with open_database(self._layout, snapshot.host.database) as db:
             errors = [run["error"] for run in runs.recent(db, event.source, 2) if run["error"]]
         return str(errors[0])[:500] if errors else None
 

@@ -3,27 +3,27 @@
 import errno
 import os
 import shutil
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from josh_units import layout as paths
-from josh_units import settings
-from josh_units.accounts import is_root
+from josh_units.alerts.delivery import Undelivered, read_url
+from josh_units.alerts.outbox import Outbox
 from josh_units.config.loader import Config, as_installed, load
 from josh_units.errors import BadInput, JoshUnitsError, Mistakes
 from josh_units.health import drift
 from josh_units.health.advice import naming_config
-from josh_units.health.delivery import Undelivered, read_url
-from josh_units.health.observe import observe
-from josh_units.health.outbox import Outbox
-from josh_units.layout import Layout
-from josh_units.settings import Installed
-from josh_units.store import schema
+from josh_units.health.snapshot import read_health
+from josh_units.install import folders, preflight
+from josh_units.install.on_disk import is_masked, read_units
+from josh_units.store import schema, settings
 from josh_units.store.health import Health
-from josh_units.units import folders, preflight, render, systemctl
-from josh_units.units.on_disk import is_masked, read_units
-from josh_units.wording import counted, some_of
+from josh_units.store.settings import Installed
+from josh_units.system import clock, systemctl
+from josh_units.system import layout as paths
+from josh_units.system.accounts import is_root
+from josh_units.system.layout import Layout
+from josh_units.text.wording import counted, some_of
+from josh_units.units import render
 
 _INSTALL = "Run `josh-units install`."
 _FLOCK_CANNOT_OPEN = 66
@@ -62,7 +62,7 @@ def on_this_host(
         yield Finding(f"{layout.at(fault.entry.path)} {fault.problem}", _INSTALL)
     for error in preflight.obstacles(config) if layout.is_live else ():
         yield Finding(error.message, error.hint)
-    for cause, names in drift.drift(layout, sources.values(), time.time()).items():
+    for cause, names in drift.drift(layout, sources.values(), clock.now()).items():
         yield Finding(f"{cause} ({some_of(names)})", drift.FIX)
     if systemctl.is_running(layout):
         yield from _failed_starts(sources)
@@ -112,7 +112,7 @@ def _not_installed_yet(layout: Layout, installed: Config, file: str) -> list[Fin
 def _in_database(layout: Layout, config: Config) -> list[Finding]:
     try:
         schema.check_integrity(layout, config.host.database)
-        snapshot = observe(layout)
+        snapshot = read_health(layout)
     except JoshUnitsError as error:
         return [Finding(error.message, error.hint)]
     return [

@@ -5,12 +5,12 @@ from functools import cache
 from zoneinfo import ZoneInfoNotFoundError
 
 from josh_units.errors import BadInput
-from josh_units.layout import Layout
 from josh_units.schedule.calendar import zone_rules
 from josh_units.schedule.ticks import date_of
 from josh_units.schedule.zone_names import host_zone
-from josh_units.settings import Installed
-from josh_units.times import YEAR
+from josh_units.store.settings import Installed
+from josh_units.system.layout import Layout
+from josh_units.text.times import YEAR
 
 FIX = "Run `josh-units install`."
 

@@ -1,27 +1,26 @@
 """The health pass. No step that fails keeps another from being done."""
 
 import os
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from sqlite3 import Connection
 
-from josh_units import doorbell, files
-from josh_units import layout as paths
+from josh_units.alerts.delivery import Undelivered, ping_heartbeat
 from josh_units.errors import JoshUnitsError
 from josh_units.health import drift, nagios
 from josh_units.health.advice import naming_config
 from josh_units.health.alerting import Alerting
-from josh_units.health.delivery import Undelivered, ping_heartbeat
 from josh_units.health.metrics import exposition
-from josh_units.health.observe import Snapshot, observe
-from josh_units.layout import Layout
-from josh_units.runner.accounting import account_up_to
-from josh_units.store import retention, ticks, triggers
-from josh_units.store.connection import Database, transaction
-from josh_units.times import MINUTE
-from josh_units.units import removal, systemctl
-from josh_units.wording import some_of
+from josh_units.health.snapshot import Snapshot, read_health
+from josh_units.install import removal
+from josh_units.starts.skips import account_up_to
+from josh_units.store import retention, triggers
+from josh_units.store.connection import open_database, transaction
+from josh_units.system import clock, doorbell, files, systemctl
+from josh_units.system import layout as paths
+from josh_units.system.layout import Layout
+from josh_units.text.times import MINUTE, stored_time
+from josh_units.text.wording import some_of
 
 
 class HealthPass:
@@ -52,13 +51,13 @@ class HealthPass:
         try:
             # Half-way through an install, timers and modes disagree.
             with files.exclusive(self._layout.at(paths.INSTALL_LOCK)):
-                snapshot = observe(self._layout)
+                snapshot = read_health(self._layout)
                 if systemctl.is_running(self._layout):
                     removal.forget_retired(self._layout)
             alerting.note_sources(snapshot)
         except JoshUnitsError as error:
             self._fail(f"Cannot read health: {error}")
-            alerting.note_itself("failed", str(error), time.time())
+            alerting.note_itself("failed", str(error), clock.now())
             return None
         causes = drift.drift(self._layout, snapshot.sources.values(), snapshot.now)
         if causes:
@@ -76,11 +75,11 @@ class HealthPass:
             publish_file(self._layout, textfile, exposition(snapshot))
 
     def _keep_house(self, snapshot: Snapshot) -> None:
-        with Database(self._layout, snapshot.host.database) as db:
+        with open_database(self._layout, snapshot.host.database) as db:
             if triggers.pending(db):
                 doorbell.ring(self._layout.at(paths.TRIGGER_BELL))
             for row in snapshot.rows:
-                if row.mode_changed_at and ticks.moment(row.next_due_at) < snapshot.now:
+                if row.mode_changed_at and stored_time(row.next_due_at) < snapshot.now:
                     _record_ticks_that_woke_nobody(db, snapshot, row.source)
             if snapshot.host.retention:
                 retention.prune(db, snapshot.now - snapshot.host.retention)

@@ -4,13 +4,12 @@ import grp
 import os
 from sqlite3 import Row
 
-from josh_units import layout as paths
-from josh_units.accounts import is_root
-from josh_units.layout import Layout
-from josh_units.processes import pid_of
-from josh_units.store.ticks import moment
-from josh_units.times import MINUTE
-from josh_units.units import systemctl
+from josh_units.system import layout as paths
+from josh_units.system import systemctl
+from josh_units.system.accounts import is_root
+from josh_units.system.layout import Layout
+from josh_units.system.processes import pid_of
+from josh_units.text.times import MINUTE, stored_time
 
 JOURNAL_GROUPS = ("systemd-journal", "adm")
 
@@ -26,7 +25,7 @@ def journal_matches(name: str, run: Row | None) -> list[str]:
     matches = [f"--identifier={paths.log_name(name)}"]
     if run is None:
         return matches
-    matches.append(f"--since=@{max(int(moment(run['started_at'])) - 1, 0)}")
+    matches.append(f"--since=@{max(int(stored_time(run['started_at'])) - 1, 0)}")
     if run["finished_at"]:
-        matches.append(f"--until=@{int(moment(run['finished_at'])) + MINUTE}")
+        matches.append(f"--until=@{int(stored_time(run['finished_at'])) + MINUTE}")
     return [*matches, f"_PID={pid_of(run['process']) or 0}"]

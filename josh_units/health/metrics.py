@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from josh_units.health.observe import Snapshot
+from josh_units.health.snapshot import Snapshot
 from josh_units.source import MODES
 from josh_units.store.health import STATES, Health
-from josh_units.store.ticks import moment
+from josh_units.text.times import stored_time
 
 Sample = tuple[dict[str, str], float]
 
@@ -79,4 +79,4 @@ def _lines(metric: Metric) -> Iterator[str]:
 
 
 def _time(stored: str | None) -> float | None:
-    return moment(stored) or None
+    return stored_time(stored) or None

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from josh_units.store.health import STATES, UNHEALTHY, Health
-from josh_units.wording import counted, some_of
+from josh_units.text.wording import counted, some_of
 
 OK, WARNING, CRITICAL, UNKNOWN = range(4)
 

@@ -1,9 +1,8 @@
 """A source's health in a few words. Pure."""
 
 from josh_units.store.health import Health
-from josh_units.store.ticks import moment
-from josh_units.times import rough_duration, rough_wait
-from josh_units.wording import printable
+from josh_units.text.times import rough_duration, rough_wait, stored_time
+from josh_units.text.wording import printable
 
 _ENDINGS = {"failed": "failed", "timeout": "timed out", "interrupted": "interrupted"}
 
@@ -13,7 +12,7 @@ def reason(row: Health, now: float) -> str:
     if row.schedule_mode == "paused":
         text = f"Paused {ago(row.mode_changed_at, now)}"
         if row.paused_until:
-            text += f", {rough_wait(moment(row.paused_until) - now)} to go"
+            text += f", {rough_wait(stored_time(row.paused_until) - now)} to go"
         return text + (", longer than max_pause" if row.state == "paused-too-long" else "")
     return f"{row.schedule_mode.capitalize()}, {_condition(row, now)}"
 
@@ -26,7 +25,7 @@ def full_reason(row: Health, now: float) -> str:
 
 
 def ago(stored: str | None, now: float) -> str:
-    return f"{rough_duration(now - moment(stored))} ago" if stored else "never"
+    return f"{rough_duration(now - stored_time(stored))} ago" if stored else "never"
 
 
 def _condition(row: Health, now: float) -> str:
@@ -62,10 +61,10 @@ def _condition(row: Health, now: float) -> str:
 def _running(row: Health, now: float) -> str:
     if row.last_status != "running":
         return "waiting for a dependency"
-    since = rough_duration(now - moment(row.last_run_at))
+    since = rough_duration(now - stored_time(row.last_run_at))
     if row.last_mode != "backfill":
         return f"running for {since}"
-    is_held_up = row.schedule_mode == "scheduled" and 0 < moment(row.next_due_at) <= now
+    is_held_up = row.schedule_mode == "scheduled" and 0 < stored_time(row.next_due_at) <= now
     return (
         f"held up by its backfill, running for {since}"
         if is_held_up

@@ -4,20 +4,20 @@ import re
 from dataclasses import dataclass
 from sqlite3 import Row
 
-from josh_units import layout as paths
 from josh_units.config.loader import as_installed
 from josh_units.health import doctor
 from josh_units.health.advice import naming_config
-from josh_units.health.observe import observe
 from josh_units.health.reasons import full_reason
-from josh_units.layout import Layout
-from josh_units.runner.accounting import SKIP_CAUSES
-from josh_units.settings import Installed
+from josh_units.health.snapshot import read_health
 from josh_units.source import Source
+from josh_units.starts.skips import SKIP_CAUSES
 from josh_units.store import runs, ticks
-from josh_units.store.connection import Database
+from josh_units.store.connection import open_database
 from josh_units.store.health import Health
-from josh_units.times import stamp
+from josh_units.store.settings import Installed
+from josh_units.system import layout as paths
+from josh_units.system.layout import Layout
+from josh_units.text.times import stored_time, to_utc_text
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,11 @@ class Explanation:
 
 
 def explain(layout: Layout, name: str) -> Explanation:
-    snapshot = observe(layout, name)
+    snapshot = read_health(layout, name)
     [row], installed = snapshot.rows, snapshot.sources[name]
     schedule = installed.source.timer_schedule
     tick = schedule.latest(snapshot.now) if schedule else None
-    with Database(layout, snapshot.host.database) as db:
+    with open_database(layout, snapshot.host.database) as db:
         recent = runs.recent(db, name, 50)
         skip = ticks.skip_of(db, name, tick) if tick else None
     ended = next((run for run in recent if run["status"] != "running"), None)
@@ -67,12 +67,12 @@ def _fate(
 ) -> str:
     source = installed.source
     for run in recent:
-        if run["scheduled_for"] == stamp(tick):
+        if run["scheduled_for"] == to_utc_text(tick):
             return f"it became run {run['id']} ({run['status']})"
     if skip:
         text = f"skipped as {skip['reason']}: {SKIP_CAUSES[skip['reason']]}"
         return f"{text}: {skip['detail']}" if skip["detail"] else text
-    if tick <= installed.since or (row.state == "new" and tick < ticks.moment(row.next_due_at)):
+    if tick <= installed.since or (row.state == "new" and tick < stored_time(row.next_due_at)):
         return "it came before this schedule was installed"
     if row.waiting_for:
         return f"the runner is waiting for {row.waiting_for}, with this tick or an earlier one"

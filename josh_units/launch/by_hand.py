@@ -4,19 +4,18 @@ import os
 from dataclasses import dataclass, fields
 from sqlite3 import Row
 
-from josh_units import layout as paths
-from josh_units import settings
-from josh_units.accounts import find_user, is_root, require_root
 from josh_units.errors import JoshUnitsError, LockHeld
 from josh_units.launch import foreground, through_systemd
 from josh_units.launch.output import Output
-from josh_units.layout import Layout
 from josh_units.runner.aftermath import holder
-from josh_units.runner.request import Request
-from josh_units.settings import Installed
-from josh_units.store import runs
-from josh_units.store.connection import Database
-from josh_units.units import systemctl
+from josh_units.starts.request import Request
+from josh_units.store import runs, settings
+from josh_units.store.connection import open_database
+from josh_units.store.settings import Installed
+from josh_units.system import layout as paths
+from josh_units.system import systemctl
+from josh_units.system.accounts import find_user, is_root, require_root
+from josh_units.system.layout import Layout
 
 
 @dataclass(frozen=True)
@@ -48,11 +47,11 @@ def run(
     """Detached, it returns as soon as the run is on record or is waiting for a dependency."""
     installed = settings.read_source(layout, name)
     instance = f"{'backfill' if request.mode == 'backfill' else 'run'}-{os.urandom(4).hex()}"
-    with Database(layout, installed.database) as db:
+    with open_database(layout, installed.database) as db:
         last_id = runs.last_id(db)
 
     def find_row() -> Row | None:
-        with Database(layout, installed.database) as db:
+        with open_database(layout, installed.database) as db:
             return runs.of_instance(db, name, instance, last_id)
 
     start = _launcher(layout, installed)
@@ -63,7 +62,7 @@ def run(
     if exit_code is None:
         return RunResult(name, "running")
     if exit_code == LockHeld.exit_code:
-        with Database(layout, installed.database) as db:
+        with open_database(layout, installed.database) as db:
             return RunResult(name, "skipped", error=f"LockHeld: {holder(db, name)}")
     raise JoshUnitsError(
         f"{name} did not start",

@@ -1,16 +1,14 @@
 """Root's side of a trigger: start `josh-NAME@trigger` once the source is free, and then exit."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from josh_units import doorbell, settings
-from josh_units import layout as paths
-from josh_units.layout import Layout
-from josh_units.processes import has_ended
-from josh_units.store import runs, triggers
-from josh_units.store.connection import Database
-from josh_units.units import systemctl
+from josh_units.store import runs, settings, triggers
+from josh_units.store.connection import open_database
+from josh_units.system import clock, doorbell, systemctl
+from josh_units.system import layout as paths
+from josh_units.system.layout import Layout
+from josh_units.system.processes import has_ended
 
 _POLL = 0.5
 _PATIENCE = 30
@@ -28,14 +26,14 @@ class _Attempt:
     is_given_up: bool = False
 
     def go_on(self, name: str, say: Callable[[str], None]) -> None:
-        if self.is_given_up or time.monotonic() < self.next_at:
+        if self.is_given_up or clock.monotonic() < self.next_at:
             return
         if self.pause > _PATIENCE:
             self.is_given_up = True
             say(f"{name} has not started; each health pass tries again. See: josh-units why {name}")
             return
         systemctl.attempt("start", "--no-block", paths.instance_unit(name, paths.TRIGGER_INSTANCE))
-        self.next_at = time.monotonic() + self.pause
+        self.next_at = clock.monotonic() + self.pause
         self.pause *= 2
 
 
@@ -55,7 +53,7 @@ def dispatch(layout: Layout, say: Callable[[str], None]) -> None:
 def _waiting(layout: Layout) -> dict[tuple[str, str], bool]:
     """For each trigger, by its source and time, whether the source is free."""
     installed = set(settings.source_names(layout))  # a name from the database is not trusted
-    with Database(layout, settings.read_host(layout).database) as db:
+    with open_database(layout, settings.read_host(layout).database) as db:
         busy = {run["source"] for run in runs.all_running(db) if not has_ended(run["process"])}
         return {
             (row["name"], row["trigger_at"]): row["name"] not in busy and not row["waiting_for"]

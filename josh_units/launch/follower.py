@@ -1,13 +1,12 @@
 """Showing a unit's output, and on a terminal its progress, while it runs."""
 
 import os
-import time
 from contextlib import suppress
 
 from josh_units.launch.output import Output
-from josh_units.status_line import StatusLine
-from josh_units.times import duration_text
-from josh_units.units import journalctl, systemctl
+from josh_units.system import clock, journalctl, systemctl
+from josh_units.system.status_line import StatusLine
+from josh_units.text.times import duration_text
 
 
 class Follower:
@@ -15,7 +14,7 @@ class Follower:
 
     def __init__(self, unit: str, output: Output) -> None:
         self._unit, self._output = unit, output
-        self._began = time.time()
+        self._began = clock.now()
         self._position = f"--since=@{int(self._began) - 1}"
         self._line = StatusLine()
         self._has_shown = False
@@ -26,7 +25,7 @@ class Follower:
         self._show_entries(f"_SYSTEMD_UNIT={self._unit}")
         if self._line.is_visible:
             status = systemctl.show(self._unit, "StatusText").get("StatusText") or "Starting"
-            self._line.show(f"[{duration_text(time.time() - self._began)}] {status}")
+            self._line.show(f"[{duration_text(clock.now() - self._began)}] {status}")
 
     def finish(self, complaint: bytes | None) -> None:
         """`complaint` is what systemctl said, if the unit failed."""

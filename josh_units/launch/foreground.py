@@ -2,22 +2,21 @@
 
 import os
 import subprocess
-import time
 from collections.abc import Callable
 
-from josh_units import layout as paths
-from josh_units import settings
 from josh_units.config.env_file import read_env_file
 from josh_units.errors import LockHeld
 from josh_units.launch.forwarding import forwarded_signals
 from josh_units.launch.output import SILENT, Output
-from josh_units.layout import Layout
-from josh_units.processes import has_ended
-from josh_units.runner.command import runner_command, under_lock
-from josh_units.runner.request import Request
-from josh_units.settings import Installed
-from josh_units.store import runs, triggers
-from josh_units.store.connection import Database
+from josh_units.starts.request import Request
+from josh_units.store import runs, settings, triggers
+from josh_units.store.connection import open_database
+from josh_units.store.settings import Installed
+from josh_units.system import clock
+from josh_units.system import layout as paths
+from josh_units.system.layout import Layout
+from josh_units.system.processes import has_ended
+from josh_units.system.programs import runner_command, under_lock
 
 # Gives the runner's or flock's exit code, or None if it was detached and has not ended.
 Launcher = Callable[
@@ -37,9 +36,9 @@ def launch(
 ) -> int | None:
     if is_under_way:
         process = _spawn(layout, installed, instance, request, SILENT)
-        limit = time.monotonic() + DETACH_PATIENCE
-        while process.poll() is None and time.monotonic() < limit and not is_under_way():
-            time.sleep(0.05)
+        limit = clock.monotonic() + DETACH_PATIENCE
+        while process.poll() is None and clock.monotonic() < limit and not is_under_way():
+            clock.sleep(0.05)
         return process.poll()
     exit_code = _wait(layout, installed, _spawn(layout, installed, instance, request, output))
     if exit_code != LockHeld.exit_code and not layout.is_live:
@@ -51,7 +50,7 @@ def run_triggered(layout: Layout, installed: Installed, output: Output) -> bool:
     """Under `--root` nothing else would. False if one of the runs failed."""
     is_well, handled = True, None
     while True:
-        with Database(layout, installed.database) as db:
+        with open_database(layout, installed.database) as db:
             pending = [row["trigger_at"] for row in triggers.pending(db, installed.source.name)]
         if not pending or pending == handled:
             return is_well
@@ -85,8 +84,8 @@ def _wait(layout: Layout, installed: Installed, process: subprocess.Popen[bytes]
     with forwarded_signals(process.send_signal):
         exit_code = process.wait()
     if exit_code < 0:  # what ExecStopPost does for a unit
-        with Database(layout, installed.database) as db:
+        with open_database(layout, installed.database) as db:
             for run in runs.running(db, installed.source.name):
                 if has_ended(run["process"]):
-                    runs.interrupt(db, run["id"], runs.RUNNER_VANISHED, time.time())
+                    runs.interrupt(db, run["id"], runs.RUNNER_VANISHED, clock.now())
     return exit_code

@@ -2,19 +2,17 @@
 
 import os
 import signal
-import time
 from contextlib import suppress
 
-from josh_units import layout as paths
-from josh_units import settings
-from josh_units.accounts import require_root
 from josh_units.errors import JoshUnitsError
 from josh_units.launch.through_systemd import end_unit
-from josh_units.layout import Layout
-from josh_units.processes import has_ended, pid_of
-from josh_units.store import runs, ticks
-from josh_units.store.connection import Database
-from josh_units.units import systemctl
+from josh_units.store import runs, settings, ticks
+from josh_units.store.connection import open_database
+from josh_units.system import clock, systemctl
+from josh_units.system import layout as paths
+from josh_units.system.accounts import require_root
+from josh_units.system.layout import Layout
+from josh_units.system.processes import has_ended, pid_of
 
 _PATIENCE = 35
 
@@ -36,7 +34,7 @@ def stop(layout: Layout, name: str) -> bool:
 
 
 def _stop_foreground_runner(layout: Layout, name: str) -> bool:
-    with Database(layout, settings.read_source(layout, name).database) as db:
+    with open_database(layout, settings.read_source(layout, name).database) as db:
         identities = [run["process"] for run in runs.running(db, name)]
         identities.append(ticks.waiting_processes(db).get(name))
     lock = layout.at(paths.lock_file(settings.read_host(layout).lock_dir, name))
@@ -44,11 +42,11 @@ def _stop_foreground_runner(layout: Layout, name: str) -> bool:
         # Jobs can write the database, so only a process that has the lock open is believed.
         if (pid := pid_of(identity)) and not has_ended(identity) and _has_open(pid, lock):
             os.kill(pid, signal.SIGINT)
-            limit = time.monotonic() + _PATIENCE
+            limit = clock.monotonic() + _PATIENCE
             while not has_ended(identity):
-                if time.monotonic() > limit:
+                if clock.monotonic() > limit:
                     raise JoshUnitsError(f"the runner of {name} does not end", f"Its pid is {pid}.")
-                time.sleep(0.05)
+                clock.sleep(0.05)
             return True
     return False
 

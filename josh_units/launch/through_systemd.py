@@ -2,21 +2,19 @@
 
 import signal
 import subprocess
-import time
 from collections.abc import Callable
 from pathlib import Path
 
-from josh_units import files
-from josh_units import layout as paths
 from josh_units.errors import LockHeld
 from josh_units.launch.follower import Follower
 from josh_units.launch.foreground import DETACH_PATIENCE
 from josh_units.launch.forwarding import forwarded_signals
 from josh_units.launch.output import SILENT, Output
-from josh_units.layout import Layout
-from josh_units.runner.request import Request
-from josh_units.settings import Installed
-from josh_units.units import systemctl
+from josh_units.starts.request import Request
+from josh_units.store.settings import Installed
+from josh_units.system import clock, files, systemctl
+from josh_units.system import layout as paths
+from josh_units.system.layout import Layout
 
 _POLL = 0.25
 
@@ -41,9 +39,9 @@ def launch(
         start_new_session=True,
     )
     with forwarded_signals(lambda number: end_unit(unit, at_once=number == signal.SIGINT)):
-        limit = time.monotonic() + DETACH_PATIENCE
+        limit = clock.monotonic() + DETACH_PATIENCE
         while not _has_exited(waiter):
-            if is_under_way and (is_under_way() or (time.monotonic() > limit and _is_up(unit))):
+            if is_under_way and (is_under_way() or (clock.monotonic() > limit and _is_up(unit))):
                 waiter.kill()
                 break
             follower.catch_up()

@@ -1,13 +1,11 @@
 """Asking for a run without root. The request waits in the database, so a reboot cannot lose it."""
 
-import time
-
-from josh_units import doorbell, settings
-from josh_units import layout as paths
 from josh_units.errors import JoshUnitsError
-from josh_units.layout import Layout
-from josh_units.store import modes, triggers
-from josh_units.store.connection import Database, transaction
+from josh_units.store import modes, settings, triggers
+from josh_units.store.connection import open_database, transaction
+from josh_units.system import clock, doorbell
+from josh_units.system import layout as paths
+from josh_units.system.layout import Layout
 
 
 class Paused(JoshUnitsError):
@@ -20,9 +18,9 @@ class Paused(JoshUnitsError):
 
 def request_run(layout: Layout, name: str, actor: str) -> bool:
     """Whether the dispatcher has been told. If not, the trigger keeps until it next starts."""
-    with Database(layout, settings.read_source(layout, name).database) as db, transaction(db):
+    with open_database(layout, settings.read_source(layout, name).database) as db, transaction(db):
         modes.end_timed_pauses(db, name)
         if modes.mode_of(db, name) == "paused":
             raise Paused(name)
-        triggers.request(db, name, actor, time.time())
+        triggers.request(db, name, actor, clock.now())
     return doorbell.ring(layout.at(paths.TRIGGER_BELL))

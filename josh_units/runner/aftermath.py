@@ -1,21 +1,18 @@
 """`ExecStopPost=`: what only systemd saw. flock found the lock held, or the runner was killed."""
 
-from __future__ import annotations
-
 import os
-import time
 from sqlite3 import Connection
 
-from josh_units import doorbell
-from josh_units.layout import HEALTH_BELL, Layout
-from josh_units.processes import has_ended
-from josh_units.runner.accounting import account, announce
-from josh_units.runner.admission import WakeUp
 from josh_units.runner.journal import ERROR, WARNING, Journal
-from josh_units.runner.request import is_tick
-from josh_units.settings import Installed
+from josh_units.starts.admission import Fire
+from josh_units.starts.request import is_tick
+from josh_units.starts.skips import account, announce
 from josh_units.store import runs, ticks
 from josh_units.store.connection import transaction
+from josh_units.store.settings import Installed
+from josh_units.system import clock, doorbell
+from josh_units.system.layout import HEALTH_BELL, Layout
+from josh_units.system.processes import has_ended
 
 _OUT_OF_MEMORY = "killed for want of memory (oom-kill)"
 
@@ -23,10 +20,10 @@ _OUT_OF_MEMORY = "killed for want of memory (oom-kill)"
 def record_held_lock(
     db: Connection, installed: Installed, instance: str | None, journal: Journal
 ) -> None:
-    now, skips = time.time(), []
+    now, skips = clock.now(), []
     if is_tick(instance):
         with transaction(db):
-            skips = account(db, installed, WakeUp(now, now, lock_held=True)).skips
+            skips = account(db, installed, Fire(now, now, lock_held=True)).skips
     announce(journal, skips)
     journal.say(f"LockHeld: {holder(db, installed.source.name)}", WARNING)
 
@@ -55,10 +52,10 @@ def close_dead_run(
             if run["invocation_id"] != os.environ.get("INVOCATION_ID", ""):
                 continue
             if run["status"] == "running" or run["error"] == runs.RUNNER_VANISHED:
-                runs.interrupt(db, run["id"], cause, time.time())
+                runs.interrupt(db, run["id"], cause, clock.now())
                 journal.say(f"Run {run['id']} was interrupted: {cause}", ERROR)
                 if instance is None:
-                    ticks.set_busy_until(db, name, time.time())
+                    ticks.set_busy_until(db, name, clock.now())
             if result == "oom-kill" and run["status"] != "success":
                 runs.set_error(db, run["id"], _OUT_OF_MEMORY)
     doorbell.ring(layout.at(HEALTH_BELL))

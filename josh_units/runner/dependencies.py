@@ -1,21 +1,19 @@
 """What `depends_on` makes of the other sources' rows. Their locks are never probed."""
 
-from __future__ import annotations
-
 from sqlite3 import Connection
 
-from josh_units.processes import has_ended
-from josh_units.runner.admission import WakeUp, admit
-from josh_units.settings import Installed
 from josh_units.source import Source
+from josh_units.starts.admission import Fire, admit
 from josh_units.store import modes, runs, ticks
-from josh_units.times import duration_text
+from josh_units.store.settings import Installed
+from josh_units.system.processes import has_ended
+from josh_units.text.times import duration_text, stored_time
 
 # Beyond its delays, how long a dependency gets to pick up its tick.
 _PATIENCE = 30
 
 
-def busy(db: Connection, source: Source, expected: list[Installed], wake: WakeUp) -> str:
+def busy(db: Connection, source: Source, expected: list[Installed], wake: Fire) -> str:
     """The dependencies to wait for, as text. Those `expected` count before they have begun."""
     waiting = ticks.waiting_processes(db) if source.depends_on else {}
     due = {other.source.name for other in expected if _is_about_to_run(db, other, wake)}
@@ -31,14 +29,14 @@ def busy(db: Connection, source: Source, expected: list[Installed], wake: WakeUp
     )
 
 
-def _is_about_to_run(db: Connection, other: Installed, wake: WakeUp) -> bool:
+def _is_about_to_run(db: Connection, other: Installed, wake: Fire) -> bool:
     """It has a tick to run, and only its random delay or the boot pass holds it back."""
     source = other.source
     if wake.now - wake.at > source.randomized_delay + source.startup_delay + _PATIENCE:
         return False
     if modes.mode_of(db, source.name) != "scheduled" or runs.running(db, source.name):
         return False
-    its_wake = WakeUp(wake.now, wake.now, waited=source.startup_delay)
+    its_wake = Fire(wake.now, wake.now, waited=source.startup_delay)
     return admit(other, ticks.standing(db, source.name), its_wake).tick is not None
 
 
@@ -49,7 +47,7 @@ def unmet(db: Connection, source: Source, now: float) -> str | None:
     stale = []
     for name in source.depends_on:
         good = runs.last_good_incremental(db, name)
-        at = ticks.moment(good["finished_at"] or good["started_at"]) if good else 0
+        at = stored_time(good["finished_at"] or good["started_at"]) if good else 0
         if now - at > source.needs_success_within:
             stale.append(name)
     within = duration_text(source.needs_success_within)

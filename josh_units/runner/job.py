@@ -1,17 +1,15 @@
 """Starting a source's command or class: in its own session, and without the lock."""
 
-from __future__ import annotations
-
 import fcntl
 import os
+import signal
+from typing import NamedTuple
 
-from josh_units import layout as paths
-from josh_units.layout import Layout
-from josh_units.record import Record
-from josh_units.runner.request import Request
-from josh_units.runner.signals import signal
 from josh_units.runner.tree import MARK_VARIABLE
 from josh_units.source import Source
+from josh_units.starts.request import Request
+from josh_units.system import layout as paths
+from josh_units.system.layout import Layout
 
 DRIVER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "guest", "driver.py")
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -21,7 +19,7 @@ _ORDERS, _REPORTS = 3, 4
 _NOT_FOR_THE_JOB = ("NOTIFY_SOCKET", paths.REVISION_VARIABLE, paths.REQUEST_VARIABLE)
 
 
-class Run(Record):
+class Run(NamedTuple):
     id: int
     request: Request
     scheduled_for: str | None
@@ -30,7 +28,7 @@ class Run(Record):
     mark: str
 
 
-class Job(Record):
+class Job(NamedTuple):
     pid: int
     output: int
     reports: int | None  # from the driver of a class

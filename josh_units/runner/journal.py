@@ -1,16 +1,11 @@
 """What the runner tells the journal and `systemctl status`, or a terminal when run from one."""
 
-from __future__ import annotations
-
 import os
-import time
+from collections.abc import Callable
 from functools import cache
 
-from josh_units.status_line import StatusLine
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
+from josh_units.system import clock
+from josh_units.system.status_line import StatusLine
 
 ERROR, WARNING, NOTICE = 3, 4, 5
 
@@ -25,7 +20,7 @@ class Journal:
         self._line = StatusLine()
         self._is_mid_line = False
         self._held_status: str | None = None
-        self._status_due = time.monotonic() + _STATUS_INTERVAL
+        self._status_due = clock.monotonic() + _STATUS_INTERVAL
 
     def say(self, text: str, level: int = NOTICE) -> None:
         prefix = f"<{level}>" if self.is_journald else ""
@@ -45,7 +40,7 @@ class Journal:
 
     def flush_status(self) -> float | None:
         """Send the newest status, a few times a second at most. Gives when to call again."""
-        now = time.monotonic()
+        now = clock.monotonic()
         if self._held_status is None:
             return None
         if now < self._status_due:

@@ -4,17 +4,16 @@ start NAME [INSTANCE]      under flock; exits 0 or 1, so that 75 is only ever fl
 stopped NAME [INSTANCE]    after any other exit than 0
 """
 
-from __future__ import annotations
-
 import os
 
-from josh_units import doorbell, settings
 from josh_units.errors import JoshUnitsError, LockHeld
-from josh_units.layout import HEALTH_BELL, REVISION_VARIABLE, ROOT_VARIABLE, Layout
 from josh_units.runner.journal import ERROR, Journal
 from josh_units.runner.signals import Signals
 from josh_units.runner.wake import Wake
-from josh_units.store.connection import Database
+from josh_units.store import settings
+from josh_units.store.connection import open_database
+from josh_units.system import doorbell
+from josh_units.system.layout import HEALTH_BELL, REVISION_VARIABLE, ROOT_VARIABLE, Layout
 
 
 def main(arguments: list[str]) -> int:
@@ -29,7 +28,7 @@ def main(arguments: list[str]) -> int:
             return 0
         if installed is None:
             raise JoshUnitsError(f"{name} has no installed settings", "Run `josh-units install`.")
-        with Database(layout, installed.database) as db:
+        with open_database(layout, installed.database) as db:
             return 0 if Wake(layout, installed, instance, db, journal, signals).handle() else 1
     except JoshUnitsError as error:
         journal.say(f"Cannot keep the record: {error}", ERROR)
@@ -47,7 +46,7 @@ def _after_stop(
     from josh_units.runner import aftermath
 
     # A source that was removed in mid-run has no settings left.
-    with Database(layout, (installed or settings.read_host(layout)).database) as db:
+    with open_database(layout, (installed or settings.read_host(layout)).database) as db:
         if os.environ.get("EXIT_STATUS") != str(LockHeld.exit_code):
             aftermath.close_dead_run(db, layout, name, instance, journal)
         elif installed:

@@ -1,11 +1,10 @@
 """From what was seen of a job to what is recorded and said. Pure."""
 
-from __future__ import annotations
+import signal
 
-from josh_units.runner.signals import signal
 from josh_units.runner.supervise import TAIL_BYTES, Ending
 from josh_units.store.runs import Outcome
-from josh_units.times import duration_text
+from josh_units.text.times import duration_text
 
 _LONGEST_ERROR = 500
 _VERBS = {

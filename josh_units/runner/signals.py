@@ -1,18 +1,10 @@
 """Signals as something to wait on. TERM asks for a gentle end; INT and HUP for one at once."""
 
-from __future__ import annotations
-
 import os
 import select
-import time
+import signal
 
-__all__ = ["Signals", "signal"]
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    import signal
-else:
-    import _signal as signal  # the same without its enums, which are dear to build
+from josh_units.system import clock
 
 _LONGEST_WAIT = 3600
 
@@ -34,7 +26,7 @@ class Signals:
 
     def wait(self, until: float, descriptors: list[int]) -> list[int]:
         """Until that monotonic time, a signal, or input. Gives the descriptors that have some."""
-        seconds = min(max(until - time.monotonic(), 0), _LONGEST_WAIT)
+        seconds = min(max(until - clock.monotonic(), 0), _LONGEST_WAIT)
         ready = select.select([self._wakeups, *descriptors], [], [], seconds)[0]
         if self._wakeups in ready:
             os.read(self._wakeups, 4096)
@@ -42,13 +34,13 @@ class Signals:
 
     def sleep(self, seconds: float) -> bool:
         """False if it was cut short."""
-        until = time.monotonic() + seconds
-        while not self.asked_to_end and time.monotonic() < until:
+        until = clock.monotonic() + seconds
+        while not self.asked_to_end and clock.monotonic() < until:
             self.wait(until, [])
         return not self.asked_to_end
 
     def _note(self, number: int, _frame: object) -> None:
         if number == signal.SIGTERM:
-            self.shutdown_at = self.shutdown_at or time.monotonic()
+            self.shutdown_at = self.shutdown_at or clock.monotonic()
         elif number != signal.SIGCHLD:
-            self.stop_at = self.stop_at or time.monotonic()
+            self.stop_at = self.stop_at or clock.monotonic()

@@ -1,20 +1,15 @@
 """Watching a job to its end: relaying its output, and ending it when it has to end."""
 
-from __future__ import annotations
-
+import json
 import os
-import time
+import signal
+from typing import Any, NamedTuple
 
-from josh_units import quick_json
-from josh_units.record import Record
 from josh_units.runner.job import Job, Run
 from josh_units.runner.journal import Journal
-from josh_units.runner.signals import Signals, signal
+from josh_units.runner.signals import Signals
 from josh_units.runner.tree import ProcessTree, signal_quietly
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from josh_units.system import clock
 
 TAIL_BYTES = 4096
 
@@ -28,7 +23,7 @@ _LONGEST_REPORT = 4 << 20
 _NEVER = float("inf")
 
 
-class Ending(Record):
+class Ending(NamedTuple):
     """What was seen."""
 
     exit_code: int | None  # negative for a signal
@@ -70,7 +65,7 @@ class Supervisor:
                 (signals.stop_at or _NEVER, "stop"),
                 ((signals.shutdown_at or _NEVER) + _TIME_TO_FINISH, "shutdown"),
             )
-            if time.monotonic() >= limit:
+            if clock.monotonic() >= limit:
                 return cause
             self._pump(limit)
         return None
@@ -79,19 +74,19 @@ class Supervisor:
         tree = ProcessTree(self._job.pid, self._run.mark)
         self._journal.status(f"Run {self._run.id}: stopping")
         tree.send(signal.SIGTERM)
-        kill_at = time.monotonic() + _TIME_TO_OBEY_TERM
-        while time.monotonic() < kill_at + _TIME_TO_DIE and tree.members():
-            if time.monotonic() >= kill_at:
+        kill_at = clock.monotonic() + _TIME_TO_OBEY_TERM
+        while clock.monotonic() < kill_at + _TIME_TO_DIE and tree.members():
+            if clock.monotonic() >= kill_at:
                 tree.send(signal.SIGKILL)
-            look_again = time.monotonic() + 0.1
-            while time.monotonic() < look_again:
+            look_again = clock.monotonic() + 0.1
+            while clock.monotonic() < look_again:
                 self._pump(look_again)
         self._has_exited()
 
     def _collect_last_output(self) -> None:
         # A `tee` gets a moment to finish; a child in the background may hold the pipe for ever.
-        limit = time.monotonic() + _LAST_OUTPUT_WAIT
-        while self._open and time.monotonic() < limit:
+        limit = clock.monotonic() + _LAST_OUTPUT_WAIT
+        while self._open and clock.monotonic() < limit:
             self._pump(limit)
         if self._open:
             ProcessTree(self._job.pid, self._run.mark).send(signal.SIGKILL)
@@ -122,7 +117,7 @@ class Supervisor:
         *lines, rest = (self._unread_report + data).split(b"\n")
         self._unread_report = rest[-_LONGEST_REPORT:]
         try:
-            report = quick_json.loads(lines[-1].decode())
+            report = json.loads(lines[-1].decode())
             counts = "{discovered} discovered, {failed} failed, {loaded} loaded".format(**report)
             self._journal.status(f"Run {self._run.id}: {report['stage']}; {counts}")
         except (IndexError, KeyError, TypeError, ValueError):

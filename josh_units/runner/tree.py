@@ -1,10 +1,8 @@
 """Every process that a job started, even one that left its session and lost its parent."""
 
-from __future__ import annotations
-
 import os
 
-from josh_units.processes import Process, find_process
+from josh_units.system.processes import Process, find_process
 
 MARK_VARIABLE = "JOSH_UNITS_RUNNER"
 

@@ -1,28 +1,25 @@
 """One wake-up, with the source's lock in hand: from admission to the closed row."""
 
-from __future__ import annotations
-
 import os
-import time
 from sqlite3 import Connection
 
-from josh_units import doorbell
-from josh_units.layout import BOOT_INSTANCE, HEALTH_BELL, TRIGGER_INSTANCE, Layout
-from josh_units.processes import this_process
 from josh_units.runner import dependencies, job
-from josh_units.runner.accounting import account, announce
-from josh_units.runner.admission import WakeUp, is_behind
 from josh_units.runner.journal import ERROR, NOTICE, WARNING, Journal
 from josh_units.runner.outcome import judge, summary
-from josh_units.runner.request import is_tick, read_request
 from josh_units.runner.signals import Signals
 from josh_units.runner.supervise import Supervisor
-from josh_units.settings import Installed, find_source
+from josh_units.starts.admission import Fire, is_behind
+from josh_units.starts.request import is_tick, read_request
+from josh_units.starts.skips import account, announce
 from josh_units.store import runs, ticks, triggers
 from josh_units.store.connection import transaction
 from josh_units.store.runs import Outcome
+from josh_units.store.settings import Installed, find_source
 from josh_units.store.ticks import Skip
-from josh_units.times import duration_text, stamp
+from josh_units.system import clock, doorbell
+from josh_units.system.layout import BOOT_INSTANCE, HEALTH_BELL, TRIGGER_INSTANCE, Layout
+from josh_units.system.processes import this_process
+from josh_units.text.times import duration_text, to_utc_text
 
 _DEPENDENCY_POLL = 0.5
 
@@ -53,7 +50,7 @@ class Wake:
     def handle(self) -> bool:
         """False if a run did not succeed, or one that was asked for was stopped."""
         self._enter()
-        deadline = time.monotonic() + (self.timeout or float("inf"))
+        deadline = clock.monotonic() + (self.timeout or float("inf"))
         if self.awaited:
             self._await_dependencies(deadline)
         if self.run:
@@ -65,17 +62,17 @@ class Wake:
 
     def _enter(self) -> None:
         """Either open a run, or begin to wait for dependencies, or decide that nothing is due."""
-        now, delay = time.time(), self.source.startup_delay
+        now, delay = clock.now(), self.source.startup_delay
         waited = delay if self.instance == BOOT_INSTANCE else 0
-        wake = WakeUp(now - self.process.age, now, waited=waited)
+        wake = Fire(now - self.process.age, now, waited=waited)
         if not self._try_to_enter(wake, may_defer=self.instance is None and delay > 0):
             self.journal.say(f"The timer is behind; waiting {duration_text(delay)} first")
             self.journal.status("Waiting for startup_delay", at_once=True)
             if self.signals.sleep(delay):
-                later = time.time()
-                self._try_to_enter(WakeUp(later, later, waited=later - wake.at), may_defer=False)
+                later = clock.now()
+                self._try_to_enter(Fire(later, later, waited=later - wake.at), may_defer=False)
 
-    def _try_to_enter(self, wake: WakeUp, may_defer: bool) -> bool:
+    def _try_to_enter(self, wake: Fire, may_defer: bool) -> bool:
         skips: list[Skip] = []
         is_deferred = False
         with transaction(self.db):
@@ -97,7 +94,7 @@ class Wake:
     def _close_what_the_dead_left(self) -> None:
         # We hold the lock, so whatever else claims to be under way is not.
         for run in runs.running(self.db, self.name):
-            runs.interrupt(self.db, run["id"], runs.RUNNER_VANISHED, time.time())
+            runs.interrupt(self.db, run["id"], runs.RUNNER_VANISHED, clock.now())
         ticks.abandon_wait(self.db, self.name)
 
     def _claim(self) -> list[Skip]:
@@ -113,15 +110,15 @@ class Wake:
     def _busy_dependencies(self) -> str:
         """Only a tick waits for other ticks: whoever starts a run by hand means now."""
         found = (find_source(self.layout, name) for name in self.source.depends_on if self.tick)
-        now = time.time()
-        wake = WakeUp(now - self.process.age, now)
+        now = clock.now()
+        wake = Fire(now - self.process.age, now)
         return dependencies.busy(self.db, self.source, [other for other in found if other], wake)
 
     def _await_dependencies(self, deadline: float) -> None:
         self.journal.say(f"Waiting for {self.awaited}")
         self.journal.status(f"Waiting for {self.awaited}", at_once=True)
         busy = self.awaited
-        while busy and time.monotonic() < deadline and self.signals.sleep(_DEPENDENCY_POLL):
+        while busy and clock.monotonic() < deadline and self.signals.sleep(_DEPENDENCY_POLL):
             busy = self._busy_dependencies()
         with transaction(self.db):
             ticks.end_wait(self.db, self.name)
@@ -144,12 +141,12 @@ class Wake:
         previous = self.source.schedule.latest(tick - 1) if self.source.schedule else 0
         ticks.add_skip(self.db, self.name, skip, follows=previous)
         if self.instance is None:
-            ticks.set_busy_until(self.db, self.name, time.time())
+            ticks.set_busy_until(self.db, self.name, clock.now())
         return [skip]
 
     def _open_run(self) -> list[Skip]:
         """Gives a skip in its place if a dependency blocks the tick."""
-        db, now, request = self.db, time.time(), self.request
+        db, now, request = self.db, clock.now(), self.request
         if request.mode == "incremental" and (unmet := dependencies.unmet(db, self.source, now)):
             if self.tick:
                 return self._skip(self.tick, "blocked", unmet)
@@ -166,8 +163,8 @@ class Wake:
             request.mode,
             request.triggered_by,
             request.actor,
-            scheduled_for=stamp(self.tick) if self.tick else None,
-            started_at=stamp(now),
+            scheduled_for=to_utc_text(self.tick) if self.tick else None,
+            started_at=to_utc_text(now),
             invocation_id=os.environ.get("INVOCATION_ID") if self.journal.is_journald else None,
             instance=self.instance,
             process=self.process.identity,
@@ -183,7 +180,7 @@ class Wake:
         return []
 
     def _execute(self, run: job.Run, deadline: float) -> bool:
-        began, state = time.monotonic(), None
+        began, state = clock.monotonic(), None
         cause = f"for {run.scheduled_for}" if run.scheduled_for else f"by {run.request.actor}"
         about = f"{run.request.mode}, {run.request.triggered_by}, {cause}"
         self.journal.say(f"Run {run.id} started ({about})")
@@ -200,7 +197,7 @@ class Wake:
             state = ending.report.get("state")
         succeeded = outcome.status == "success"
         level = NOTICE if succeeded else ERROR
-        self.journal.say(summary(run.id, outcome, time.monotonic() - began), level)
+        self.journal.say(summary(run.id, outcome, clock.monotonic() - began), level)
         self._close_run(run, outcome, state)
         if self.follows_trouble or not succeeded:
             doorbell.ring(self.layout.at(HEALTH_BELL))
@@ -210,7 +207,7 @@ class Wake:
         db, schedule = self.db, self.source.timer_schedule
         is_incremental = run.request.mode == "incremental"
         with transaction(db):
-            now = time.time()
+            now = clock.now()
             if outcome.status == "success" and self.journal.is_journald:
                 runs.forget_output_of_last_success(db, self.name)
             runs.finish(db, run.id, outcome, now)

@@ -12,7 +12,7 @@ from josh_units.schedule.lines import Calendar, Line
 from josh_units.schedule.notation import dates_text, time_text
 from josh_units.schedule.ticks import Days, Schedule, date_of, is_leap
 from josh_units.schedule.zones import offset_at
-from josh_units.times import DAY, HOUR, MINUTE, YEAR
+from josh_units.text.times import DAY, HOUR, MINUTE, YEAR
 
 YEARS_AHEAD = 10
 

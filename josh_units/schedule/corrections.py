@@ -9,7 +9,7 @@ from josh_units.schedule.lines import Line
 from josh_units.schedule.notation import dates_text, times_of_day
 from josh_units.schedule.ticks import Days, Schedule, date_of
 from josh_units.schedule.zones import Change, changes_between
-from josh_units.times import DAY, HOUR
+from josh_units.text.times import DAY, HOUR
 
 _GAP = "The clock jumps forward here, and systemd alone would lose a fire that cron makes."
 _REPEAT = "The clock goes back here: cron runs through the repeated time, and systemd would not."

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from josh_units.errors import BadInput
-from josh_units.wording import did_you_mean, quoted
+from josh_units.text.wording import did_you_mean, quoted
 
 MONTH_NAMES = (
     *("January", "February", "March", "April", "May", "June"),

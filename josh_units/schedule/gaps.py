@@ -6,7 +6,7 @@ from itertools import pairwise
 from josh_units.schedule.grid import wake_interval
 from josh_units.schedule.ticks import Schedule
 from josh_units.schedule.zones import Change, changes_between
-from josh_units.times import DAY, HOUR, MINUTE, YEAR
+from josh_units.text.times import DAY, HOUR, MINUTE, YEAR
 
 
 def shortest_gap(schedule: Schedule, now: float, *, up_to: int) -> int:

@@ -6,7 +6,7 @@ from math import gcd
 from josh_units.schedule.lines import Line
 from josh_units.schedule.notation import dates_text, times_of_day
 from josh_units.schedule.ticks import Days, date_of
-from josh_units.times import DAY, WEEK, duration_text
+from josh_units.text.times import DAY, WEEK, duration_text
 
 
 def wake_interval(interval: int) -> int:

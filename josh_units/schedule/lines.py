@@ -1,18 +1,16 @@
 """`OnCalendar=` lines as values, which are installed with their source."""
 
-from __future__ import annotations
-
-from josh_units.record import Record
+from typing import NamedTuple
 
 
-class Line(Record):
+class Line(NamedTuple):
     """The value of one `OnCalendar=`, and why it is there if that is not plain."""
 
     text: str
     comment: str = ""
 
 
-class Calendar(Record):
+class Calendar(NamedTuple):
     """A timer's lines and what they rest on."""
 
     lines: tuple[Line, ...]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from josh_units.schedule.fields import DAY_NAMES
 from josh_units.schedule.ticks import MONTHS, WEEKDAYS, Days
-from josh_units.times import DAY, HOUR, MINUTE
+from josh_units.text.times import DAY, HOUR, MINUTE
 
 
 def runs_of(values: Iterable[int]) -> list[tuple[int, int]]:

@@ -11,8 +11,8 @@ from josh_units.schedule import fields
 from josh_units.schedule.fields import Field
 from josh_units.schedule.ticks import Days, Schedule
 from josh_units.schedule.zone_names import find_zone
-from josh_units.times import MINUTE, duration_text
-from josh_units.wording import counted, did_you_mean, quoted
+from josh_units.text.times import MINUTE, duration_text
+from josh_units.text.wording import counted, did_you_mean, quoted
 
 DIALECTS = tuple(fields.WEEKDAY_FIELDS)
 LONGEST_SCHEDULE = 1024

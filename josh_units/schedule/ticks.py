@@ -1,16 +1,11 @@
 """`Schedule`: the one value from which both ticks and `OnCalendar=` lines come."""
 
-from __future__ import annotations
-
+from collections.abc import Iterator
 from datetime import date
+from typing import NamedTuple
 
-from josh_units.record import Record
 from josh_units.schedule.zones import changes_between, local_time, offset_at
-from josh_units.times import DAY, HOUR, MINUTE, WEEK
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
+from josh_units.text.times import DAY, HOUR, MINUTE, WEEK
 
 MONTHS = tuple(range(1, 13))
 WEEKDAYS = tuple(range(7))  # Monday is 0, as in `date.weekday()`
@@ -32,7 +27,7 @@ def date_of(wall: int) -> date:
     return date.fromordinal(_EPOCH + wall // DAY)
 
 
-class Days(Record):
+class Days(NamedTuple):
     """The dates that match in every field, which is what one systemd line can say."""
 
     months: tuple[int, ...] = MONTHS
@@ -49,7 +44,7 @@ class Days(Record):
         return in_days and self.leap in (None, leap)
 
 
-class Schedule(Record):
+class Schedule(NamedTuple):
     """When a source ticks: at these times of these days, or every `interval` seconds."""
 
     text: str

@@ -9,7 +9,7 @@ from functools import cache
 
 from josh_units.schedule.ticks import date_of
 from josh_units.schedule.zones import Change, changes_between, local_time
-from josh_units.times import DAY, HOUR, YEAR
+from josh_units.text.times import DAY, HOUR, YEAR
 
 # Within 28 years every date falls on every weekday, so a rule that holds so long holds for good.
 CALENDAR_CYCLE = 28 * YEAR

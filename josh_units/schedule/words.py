@@ -6,8 +6,8 @@ from josh_units.schedule.fields import DAY_NAMES, MONTH_NAMES
 from josh_units.schedule.notation import runs_of
 from josh_units.schedule.ticks import MONTHS, WEEKDAYS, Days, Schedule, date_of
 from josh_units.schedule.zones import Change, changes_between
-from josh_units.times import DAY, HOUR, MINUTE, YEAR
-from josh_units.wording import listed
+from josh_units.text.times import DAY, HOUR, MINUTE, YEAR
+from josh_units.text.wording import listed
 
 _WEEKS = {
     **{

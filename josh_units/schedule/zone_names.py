@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from josh_units.errors import BadInput
-from josh_units.wording import did_you_mean, quoted
+from josh_units.text.wording import did_you_mean, quoted
 
 _NAMES_OF_UTC = {"utc", "etc/utc", "uct", "etc/uct", "zulu", "etc/zulu", "universal"}
 _NOT_ZONES = {"localtime", "posixrules", "Factory"}

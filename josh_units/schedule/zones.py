@@ -1,17 +1,15 @@
 """A zone's offsets from UTC, and the moments at which they change."""
 
-from __future__ import annotations
-
 from datetime import UTC, datetime, tzinfo
 from functools import cache
+from typing import NamedTuple
 
-from josh_units.record import Record
-from josh_units.times import DAY
+from josh_units.text.times import DAY
 
 _BLOCK = 16 * DAY
 
 
-class Change(Record):
+class Change(NamedTuple):
     """At the moment `at` the offset goes from `before` to `after` seconds east of UTC."""
 
     at: int

@@ -1,20 +1,18 @@
 """Opening the database: never creating it, never as root, and with failures in plain words."""
 
-from __future__ import annotations
-
-import _thread
 import os
 import sqlite3
+import threading
 
-from josh_units.accounts import ActingAs, is_root, service_account
 from josh_units.errors import JoshUnitsError
-from josh_units.layout import Layout
-from josh_units.settings import NoAccess
+from josh_units.store.settings import NoAccess
+from josh_units.system.accounts import ActingAs, is_root, service_account
+from josh_units.system.layout import Layout
 
 SCHEMA_VERSION = 1
 
 _BUSY_SECONDS = 60
-_UMASK_LOCK = _thread.RLock()  # `threading` would cost every fire its import
+_UMASK_LOCK = threading.RLock()
 
 
 class DatabaseUnusable(JoshUnitsError):
@@ -89,6 +87,9 @@ class Database:
             return DatabaseUnusable(f"the database {path} stayed locked", hint)
         hint = "`josh-units doctor` checks its owner and mode."
         return DatabaseUnusable(f"the database {path} cannot be used ({error})", hint)
+
+
+open_database = Database
 
 
 def owner_of_database(layout: Layout) -> ActingAs:

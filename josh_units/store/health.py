@@ -1,10 +1,7 @@
 """Reading `ingestion_health`, the view that holds every health rule."""
 
-from __future__ import annotations
-
 from sqlite3 import Connection
-
-from josh_units.record import Record
+from typing import NamedTuple
 
 # Worst first, which is not the order in which the view decides them.
 STATES = (
@@ -14,7 +11,7 @@ STATES = (
 UNHEALTHY = STATES[:5]
 
 
-class Health(Record):
+class Health(NamedTuple):
     source: str
     schedule_mode: str
     state: str
@@ -53,7 +50,7 @@ class Health(Record):
         return self.state in UNHEALTHY and not self.is_tolerated
 
 
-def read_health(db: Connection) -> list[Health]:
+def health_rows(db: Connection) -> list[Health]:
     """Worst first."""
     rows = db.execute(f"SELECT {', '.join(Health._fields)} FROM ingestion_health")
     return sorted(map(Health._make, rows), key=lambda row: (STATES.index(row.state), row.source))

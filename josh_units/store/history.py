@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlite_utils
 
-from josh_units.times import stamp
+from josh_units.text.times import to_utc_text
 
 RUN_STATUSES = ("running", "success", "failed", "timeout", "interrupted")
 SKIP_REASONS = ("lock_held", "missed", "paused", "blocked")
@@ -41,7 +41,7 @@ def entries(
         if name:
             conditions["source = ?"] = [name]
         if since is not None:
-            conditions["at >= ?"] = [stamp(since)]
+            conditions["at >= ?"] = [to_utc_text(since)]
         if wanted:
             conditions[f"{kind} IN ({', '.join('?' * len(wanted))})"] = wanted
         found += tables[table].rows_where(

@@ -1,10 +1,8 @@
 """Pausing and resuming. The schema's trigger keeps the times and the mode from before."""
 
-from __future__ import annotations
-
 from sqlite3 import Connection
 
-from josh_units.times import stamp
+from josh_units.text.times import to_utc_text
 
 
 def mode_of(db: Connection, name: str) -> str | None:
@@ -16,7 +14,7 @@ def pause(db: Connection, name: str, actor: str, reason: str | None, until: floa
     db.execute(
         """UPDATE ingestion_sources SET schedule_mode = 'paused', paused_by = ?,
            pause_reason = coalesce(?, pause_reason), paused_until = ? WHERE name = ?""",
-        [actor, reason, until and stamp(until), name],
+        [actor, reason, until and to_utc_text(until), name],
     )
 
 

@@ -2,7 +2,7 @@
 
 from sqlite3 import Connection
 
-from josh_units.times import stamp
+from josh_units.text.times import to_utc_text
 
 # Small transactions, so that a runner never waits long for the write lock.
 _BATCH = 5000
@@ -32,6 +32,6 @@ def prune(db: Connection, before: float) -> int:
     )
     total = 0
     for statement in statements:
-        while deleted := db.execute(statement, [stamp(before)]).rowcount:
+        while deleted := db.execute(statement, [to_utc_text(before)]).rowcount:
             total += deleted
     return total

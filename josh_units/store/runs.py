@@ -1,16 +1,14 @@
 """The rows of `ingestion_runs`, and the state that a class carries from run to run."""
 
-from __future__ import annotations
-
 from sqlite3 import Connection, Row
+from typing import NamedTuple
 
-from josh_units.record import Record
-from josh_units.times import stamp
+from josh_units.text.times import to_utc_text
 
 RUNNER_VANISHED = "the runner ended without a word (killed, or the power failed)"
 
 
-class Start(Record):
+class Start(NamedTuple):
     source: str
     mode: str
     triggered_by: str
@@ -22,7 +20,7 @@ class Start(Record):
     process: str
 
 
-class Outcome(Record):
+class Outcome(NamedTuple):
     status: str
     exit_code: int | None = None
     error: str | None = None
@@ -43,7 +41,7 @@ def finish(db: Connection, run_id: int, outcome: Outcome, now: float) -> None:
     assignments = ", ".join(f"{column} = ?" for column in outcome._fields)
     db.execute(
         f"UPDATE ingestion_runs SET {assignments}, finished_at = ? WHERE id = ?",
-        [*outcome, stamp(now), run_id],
+        [*outcome, to_utc_text(now), run_id],
     )
 
 
@@ -59,7 +57,7 @@ def interrupt(db: Connection, run_id: int, error: str, now: float) -> None:
     db.execute(
         """UPDATE ingestion_runs SET status = 'interrupted', error = ?, finished_at = ?
            WHERE id = ? AND (status = 'running' OR error = ?)""",
-        [error, stamp(now), run_id, RUNNER_VANISHED],
+        [error, to_utc_text(now), run_id, RUNNER_VANISHED],
     )
 
 

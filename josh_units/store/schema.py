@@ -7,23 +7,23 @@ from pathlib import Path
 
 import sqlite_utils
 
-from josh_units.layout import Layout
 from josh_units.store import connection
 from josh_units.store.connection import (
-    Database,
     DatabaseUnusable,
+    open_database,
     owner_of_database,
     stored_version,
     too_new,
     transaction,
 )
+from josh_units.system.layout import Layout
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 
 
 def version(layout: Layout, path: str) -> int:
     """0 for a file without our tables. One that `migrate` could only harm is refused."""
-    with Database(layout, path, any_version=True) as db, owner_of_database(layout):
+    with open_database(layout, path, any_version=True) as db, owner_of_database(layout):
         return _our_version(db, layout.at(path))
 
 
@@ -31,7 +31,7 @@ def migrate(layout: Layout, path: str) -> None:
     """Bring the file, which may be empty, to this release's schema, in one transaction."""
     versions = range(1, connection.SCHEMA_VERSION + 1)
     scripts = {number: (MIGRATIONS / f"{number}.sql").read_text() for number in versions}
-    with Database(layout, path, any_version=True) as db, owner_of_database(layout):
+    with open_database(layout, path, any_version=True) as db, owner_of_database(layout):
         found = _our_version(db, layout.at(path))
         db.execute("PRAGMA journal_mode = WAL")
         tables = sqlite_utils.Database(db)
@@ -52,15 +52,15 @@ def copy(layout: Layout, old_path: str, new_path: str) -> None:
     """Carry history and modes over to an empty file."""
     if os.path.exists(layout.at(old_path)) and not os.path.getsize(layout.at(new_path)):
         with (
-            Database(layout, old_path, any_version=True) as old,
-            Database(layout, new_path, any_version=True) as new,
+            open_database(layout, old_path, any_version=True) as old,
+            open_database(layout, new_path, any_version=True) as new,
             owner_of_database(layout),
         ):
             old.backup(new)
 
 
 def check_integrity(layout: Layout, path: str) -> None:
-    with Database(layout, path) as db:
+    with open_database(layout, path) as db:
         if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
             raise connection.damaged(layout.at(path), " ".join(verdict.split()))
 

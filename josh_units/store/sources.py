@@ -5,7 +5,7 @@ from sqlite3 import Connection, Row
 
 from josh_units.source import Source
 from josh_units.store import ticks
-from josh_units.times import stamp
+from josh_units.text.times import to_utc_text
 
 Rows = dict[str, Row]
 
@@ -63,7 +63,7 @@ def follow_new_zone_rules(db: Connection, source: Source, now: float) -> None:
     if schedule := source.timer_schedule:
         db.execute(
             "UPDATE ingestion_sources SET next_due_at = ? WHERE name = ? AND next_due_at > ?",
-            [stamp(schedule.next_after(now)), source.name, stamp(now)],
+            [to_utc_text(schedule.next_after(now)), source.name, to_utc_text(now)],
         )
 
 

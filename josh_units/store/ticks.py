@@ -1,15 +1,13 @@
 """Accounting for ticks: how far it has come for a source, and the skips."""
 
-from __future__ import annotations
-
 from sqlite3 import Connection, Row
+from typing import NamedTuple
 
-from josh_units.record import Record
 from josh_units.store.connection import DatabaseUnusable
-from josh_units.times import stamp, unstamp
+from josh_units.text.times import stored_time, to_utc_text
 
 
-class Standing(Record):
+class TickHistory(NamedTuple):
     """What the database knows that bears on a source's next tick."""
 
     mode: str = "scheduled"
@@ -20,7 +18,7 @@ class Standing(Record):
     busy_until: float = 0  # when the timer's own service last ended a run
 
 
-class Skip(Record):
+class Skip(NamedTuple):
     first: int
     last: int
     ticks: int
@@ -28,30 +26,24 @@ class Skip(Record):
     detail: str | None = None
 
 
-def standing(db: Connection, name: str) -> Standing:
+def standing(db: Connection, name: str) -> TickHistory:
     row = db.execute("SELECT * FROM ingestion_sources WHERE name = ?", [name]).fetchone()
     if row is None:
         raise DatabaseUnusable(f"the database has no row for {name}", "Run `josh-units install`.")
-    return Standing(
+    return TickHistory(
         row["schedule_mode"],
-        moment(row["mode_changed_at"]),
+        stored_time(row["mode_changed_at"]),
         row["previous_mode"],
-        moment(row["previous_mode_since"]),
-        moment(row["last_tick_at"]),
-        moment(row["busy_until"]),
+        stored_time(row["previous_mode_since"]),
+        stored_time(row["last_tick_at"]),
+        stored_time(row["busy_until"]),
     )
 
 
-def moment(stored: object) -> float:
-    """0 for a time that is missing, or that an edit by hand has spoiled."""
-    try:
-        return unstamp(str(stored))
-    except (ValueError, OverflowError):
-        return 0
-
-
 def claim(db: Connection, name: str, tick: float) -> None:
-    db.execute("UPDATE ingestion_sources SET last_tick_at = ? WHERE name = ?", [stamp(tick), name])
+    db.execute(
+        "UPDATE ingestion_sources SET last_tick_at = ? WHERE name = ?", [to_utc_text(tick), name]
+    )
 
 
 def record_skips(db: Connection, name: str, skips: list[Skip], last_tick: float) -> None:
@@ -68,14 +60,21 @@ def add_skip(db: Connection, name: str, skip: Skip, follows: float) -> None:
         """UPDATE ingestion_skips SET last_scheduled_for = ?, count = count + ?
            WHERE id = (SELECT max(id) FROM ingestion_skips WHERE source = ?)
              AND reason = ? AND detail IS ? AND last_scheduled_for = ?""",
-        [stamp(skip.last), skip.ticks, name, skip.reason, skip.detail, stamp(follows)],
+        [to_utc_text(skip.last), skip.ticks, name, skip.reason, skip.detail, to_utc_text(follows)],
     )
     if not lengthened.rowcount:
         db.execute(
             """INSERT INTO ingestion_skips
                (source, scheduled_for, last_scheduled_for, count, reason, detail)
                VALUES (?, ?, ?, ?, ?, ?)""",
-            [name, stamp(skip.first), stamp(skip.last), skip.ticks, skip.reason, skip.detail],
+            [
+                name,
+                to_utc_text(skip.first),
+                to_utc_text(skip.last),
+                skip.ticks,
+                skip.reason,
+                skip.detail,
+            ],
         )
 
 
@@ -83,25 +82,28 @@ def skip_of(db: Connection, name: str, tick: int) -> Row | None:
     query = """SELECT * FROM ingestion_skips
                WHERE source = ? AND ? BETWEEN scheduled_for AND last_scheduled_for
                ORDER BY id DESC LIMIT 1"""
-    rows: list[Row] = db.execute(query, [name, stamp(tick)]).fetchall()
+    rows: list[Row] = db.execute(query, [name, to_utc_text(tick)]).fetchall()
     return rows[0] if rows else None
 
 
 def set_next_due(db: Connection, name: str, tick: int | None) -> None:
     db.execute(
-        "UPDATE ingestion_sources SET next_due_at = ? WHERE name = ?", [tick and stamp(tick), name]
+        "UPDATE ingestion_sources SET next_due_at = ? WHERE name = ?",
+        [tick and to_utc_text(tick), name],
     )
 
 
 def set_busy_until(db: Connection, name: str, now: float) -> None:
-    db.execute("UPDATE ingestion_sources SET busy_until = ? WHERE name = ?", [stamp(now), name])
+    db.execute(
+        "UPDATE ingestion_sources SET busy_until = ? WHERE name = ?", [to_utc_text(now), name]
+    )
 
 
 def begin_wait(db: Connection, name: str, others: str, tick: int | None, process: str) -> None:
     db.execute(
         """UPDATE ingestion_sources SET waiting_for = ?, waiting_tick = ?, waiting_process = ?
            WHERE name = ?""",
-        [others, tick and stamp(tick), process, name],
+        [others, tick and to_utc_text(tick), process, name],
     )
 
 
@@ -118,7 +120,7 @@ def abandon_wait(db: Connection, name: str, process: str | None = None) -> None:
     """A waiting runner has claimed its tick, so the tick of one that died needs a skip."""
     row = db.execute("SELECT * FROM ingestion_sources WHERE name = ?", [name]).fetchone()
     if row and row["waiting_for"] and process in (None, row["waiting_process"]):
-        if tick := int(moment(row["waiting_tick"])):
+        if tick := int(stored_time(row["waiting_tick"])):
             detail = f"cut short while waiting for {row['waiting_for']}"
             add_skip(db, name, Skip(tick, tick, 1, "blocked", detail), follows=0)
         end_wait(db, name)

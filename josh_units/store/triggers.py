@@ -1,17 +1,15 @@
 """Triggers that wait for their run. A source holds one, so any number become one run."""
 
-from __future__ import annotations
-
 from sqlite3 import Connection, Row
 
-from josh_units.times import stamp
+from josh_units.text.times import to_utc_text
 
 
 def request(db: Connection, name: str, actor: str, now: float) -> None:
     db.execute(
         """UPDATE ingestion_sources SET trigger_at = ?, trigger_actor = ?
            WHERE name = ? AND trigger_at IS NULL""",
-        [stamp(now), actor, name],
+        [to_utc_text(now), actor, name],
     )
 
 

@@ -1,1 +1,1 @@
-"""`Source` values to unit text, to a plan, to systemd."""
+"""`Source` values to unit text. Pure."""

@@ -7,17 +7,21 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from josh_units import __version__, settings
-from josh_units import layout as paths
-from josh_units.runner.command import module_command, runner_command, under_lock
-from josh_units.runner.request import CREDENTIAL
-from josh_units.settings import Host, Installed
+from josh_units import __version__
 from josh_units.source import Source
+from josh_units.starts.request import CREDENTIAL
+from josh_units.store import settings
+from josh_units.store.settings import HostSettings, Installed
+from josh_units.system import layout as paths
+from josh_units.system.programs import module_command, runner_command, under_lock
 from josh_units.units import quoting
-from josh_units.units.on_disk import MARK
 
-_TEMPLATES = Path(__file__).parent.parent / "unit_templates"
-_HEADER = f"{MARK}; edits are overwritten. Change the configuration, or add a drop-in.\n\n"
+_PACKAGE = Path(__file__).parent.parent
+# Inside the package once it is installed, and beside it in a checkout.
+_TEMPLATES = [_PACKAGE / "unit_templates", _PACKAGE.parent / "unit_templates"]
+_HEADER = (
+    f"{paths.UNIT_MARK}; edits are overwritten. Change the configuration, or add a drop-in.\n\n"
+)
 _TEMPORARY_FOLDERS = ("/tmp", "/var/tmp")
 
 
@@ -26,7 +30,7 @@ def revision(installed: Installed) -> str:
     return sha256(repr(installed._replace(since=0)).encode()).hexdigest()[:12]
 
 
-def source_units(installed: Installed, host: Host) -> dict[str, str]:
+def source_units(installed: Installed, host: HostSettings) -> dict[str, str]:
     source, name = installed.source, installed.source.name
     shares_tmp = _uses_tmp(source, host)
     writable = [os.path.dirname(host.database), paths.work_dir(name), *source.writable]
@@ -57,7 +61,7 @@ def source_units(installed: Installed, host: Host) -> dict[str, str]:
     return units
 
 
-def own_units(host: Host) -> dict[str, str]:
+def own_units(host: HostSettings) -> dict[str, str]:
     """The tool's own."""
     units = {
         name: _unit(name)
@@ -94,7 +98,7 @@ def to_arm(units: dict[str, str]) -> set[str]:
     return {name for name in units if not name.endswith(".service")}
 
 
-def _web_units(host: Host) -> dict[str, str]:
+def _web_units(host: HostSettings) -> dict[str, str]:
     service = _unit(
         paths.WEB_SERVICE,
         version=__version__,
@@ -107,7 +111,7 @@ def _web_units(host: Host) -> dict[str, str]:
     return {paths.WEB_SOCKET: socket, paths.WEB_SERVICE: service}
 
 
-def _uses_tmp(source: Source, host: Host) -> bool:
+def _uses_tmp(source: Source, host: HostSettings) -> bool:
     """A private /tmp would hide those paths."""
     used = [host.database, host.lock_dir, source.working_directory or "", *source.writable]
     used += [*source.command, source.program, *runner_command("start", source.name), __file__]

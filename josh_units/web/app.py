@@ -7,12 +7,12 @@ import threading
 from flask import Flask, Response, request
 from werkzeug.exceptions import HTTPException
 
-from josh_units import settings
 from josh_units.errors import JoshUnitsError
 from josh_units.health.metrics import exposition
-from josh_units.health.observe import observe
+from josh_units.health.snapshot import read_health
 from josh_units.launch.trigger import Paused, request_run
-from josh_units.layout import Layout
+from josh_units.store import settings
+from josh_units.system.layout import Layout
 from josh_units.web import tokens
 from josh_units.web.background import BackgroundRuns
 from josh_units.web.page import render_page
@@ -34,7 +34,7 @@ def create_app(layout: Layout) -> Flask:
     app.url_map.merge_slashes = False  # or a redirect would answer before the token check
     page = Shared(lambda: render_page(_report(layout)).encode(errors="replace"))
     sources = Shared(lambda: as_json(_report(layout)))
-    metrics = Shared(lambda: exposition(observe(layout)))
+    metrics = Shared(lambda: exposition(read_health(layout)))
     app.add_url_rule("/", "page", lambda: Response(page.get(), mimetype="text/html"))
     app.add_url_rule("/api/sources", "sources", lambda: _json(200, sources.get()))
     app.add_url_rule(
@@ -82,7 +82,7 @@ class _Trigger:
 
 
 def _report(layout: Layout) -> Report:
-    snapshot = observe(layout)
+    snapshot = read_health(layout)
     return make_report(layout, snapshot, details=snapshot.host.dashboard_details)
 
 

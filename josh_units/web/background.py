@@ -3,11 +3,11 @@
 import logging
 import threading
 
-from josh_units import settings
 from josh_units.errors import JoshUnitsError
 from josh_units.launch.foreground import run_triggered
 from josh_units.launch.output import Output
-from josh_units.layout import Layout
+from josh_units.store import settings
+from josh_units.system.layout import Layout
 
 _log = logging.getLogger(__name__)
 

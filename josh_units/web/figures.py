@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from josh_units.store.recent import Event
-from josh_units.times import HOUR, duration_text, rough_duration
+from josh_units.text.times import HOUR, duration_text, rough_duration
+from josh_units.text.wording import counted
 from josh_units.web.report import RECENT, Entry
-from josh_units.wording import counted
 
 SPARK_WIDTH, SPARK_HEIGHT = 96, 26
 

@@ -9,16 +9,16 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from josh_units.health.health_pass import publish_file
-from josh_units.health.observe import Snapshot
-from josh_units.layout import Layout
+from josh_units.health.snapshot import Snapshot
 from josh_units.schedule.words import in_words
 from josh_units.schedule.zones import local_time
 from josh_units.store.health import STATES
-from josh_units.times import WEEK, rough_wait, stamp
+from josh_units.system.layout import Layout
+from josh_units.text.times import WEEK, rough_wait, to_utc_text
+from josh_units.text.wording import counted, printable, some_of
 from josh_units.web import figures
 from josh_units.web.report import Report, make_report
 from josh_units.web.timeline import make_timeline
-from josh_units.wording import counted, printable, some_of
 
 _TEMPLATES = Path(__file__).parent / "templates"
 
@@ -73,7 +73,7 @@ def _environment() -> Environment:
         roughly=rough_wait,
         schedule_in_words=in_words,
         some_of=some_of,
-        stamp=stamp,
+        to_utc_text=to_utc_text,
     )
     environment.globals.update(
         figures=figures,

@@ -4,16 +4,15 @@ import shlex
 from dataclasses import asdict, dataclass
 from sqlite3 import Connection
 
-from josh_units.health.observe import Snapshot
 from josh_units.health.reasons import full_reason, reason
-from josh_units.layout import Layout
+from josh_units.health.snapshot import Snapshot
 from josh_units.schedule.ticks import Schedule
 from josh_units.source import Source
-from josh_units.store.connection import Database
+from josh_units.store.connection import open_database
 from josh_units.store.health import Health
 from josh_units.store.recent import Event, last_error, recent_events
-from josh_units.store.ticks import moment
-from josh_units.times import stamp
+from josh_units.system.layout import Layout
+from josh_units.text.times import stored_time, to_utc_text
 
 RECENT = 24
 
@@ -59,7 +58,7 @@ class Report:
 
 
 def make_report(layout: Layout, snapshot: Snapshot, *, details: bool) -> Report:
-    with Database(layout, snapshot.host.database) as db:
+    with open_database(layout, snapshot.host.database) as db:
         return Report(snapshot.now, [_entry(db, snapshot, row, details) for row in snapshot.rows])
 
 
@@ -74,8 +73,8 @@ def as_json(report: Report) -> list[dict[str, object]]:
             "needs_attention": entry.needs_attention,
             "failures": entry.failures,
             "last_status": entry.last_status,
-            "last_run_at": entry.last_run_at and stamp(entry.last_run_at),
-            "last_success_at": entry.last_success_at and stamp(entry.last_success_at),
+            "last_run_at": entry.last_run_at and to_utc_text(entry.last_run_at),
+            "last_success_at": entry.last_success_at and to_utc_text(entry.last_success_at),
             "last_duration_seconds": entry.last_duration,
             "schedule": entry.schedule.text if entry.schedule else None,
             "timezone": entry.timezone,
@@ -139,7 +138,7 @@ def _shortened(stored: object) -> str | None:
 
 def _moment(stored: str | None) -> float | None:
     """A job can put any text in a column, so a time is never passed on as it was stored."""
-    return found if 0 < (found := moment(stored)) < _LATEST_MOMENT else None
+    return found if 0 < (found := stored_time(stored)) < _LATEST_MOMENT else None
 
 
 def _next_fire_time(entry: Entry) -> str | None:

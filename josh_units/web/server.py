@@ -4,7 +4,6 @@ import logging
 import os
 import signal
 import socket
-import time
 from contextlib import suppress
 from typing import Any, cast
 from wsgiref.types import WSGIApplication
@@ -13,9 +12,11 @@ from waitress import wasyncore
 from waitress.channel import HTTPChannel
 from waitress.server import BaseWSGIServer, create_server
 
-MOST_HEADER_BYTES = 16 * 1024
-MOST_BODY_BYTES = 64 * 1024
-MOST_CONNECTIONS = 400
+from josh_units.system import clock
+
+MAX_HEADER_BYTES = 16 * 1024
+MAX_BODY_BYTES = 64 * 1024
+MAX_CONNECTIONS = 400
 SECONDS_TO_ASK = 10
 SECONDS_TO_READ = 60
 
@@ -26,10 +27,10 @@ _SETTINGS: dict[str, Any] = {
     "ident": "josh-units",
     "threads": 8,
     "backlog": 4096,
-    "connection_limit": MOST_CONNECTIONS,
+    "connection_limit": MAX_CONNECTIONS,
     # waitress refuses a size that reaches its limit.
-    "max_request_header_size": MOST_HEADER_BYTES + 1,
-    "max_request_body_size": MOST_BODY_BYTES + 1,
+    "max_request_header_size": MAX_HEADER_BYTES + 1,
+    "max_request_body_size": MAX_BODY_BYTES + 1,
     "clear_untrusted_proxy_headers": True,
     "log_socket_errors": False,
 }
@@ -39,7 +40,7 @@ class _Connection(HTTPChannel):
     """waitress's own timeout starts anew with every byte, so a trickle would never meet it."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        self._waiting_since = self._answered_at = time.monotonic()
+        self._waiting_since = self._answered_at = clock.monotonic()
         super().__init__(*arguments, **options)
 
     @property
@@ -47,7 +48,7 @@ class _Connection(HTTPChannel):
         return bool(self.requests or self.total_outbufs_len)
 
     def write_soon(self, data: bytes) -> int:
-        self._waiting_since = time.monotonic()
+        self._waiting_since = clock.monotonic()
         if not self.total_outbufs_len:
             self._answered_at = self._waiting_since
         return super().write_soon(data)
@@ -78,22 +79,22 @@ class Server:
 
     def run(self, idle_seconds: float | None) -> None:
         """Until a signal, or until nobody has been connected for that long."""
-        last_used = time.monotonic()
+        last_used = clock.monotonic()
         while not self._is_told_to_stop:
             if self._turn():
-                last_used = time.monotonic()
-            elif idle_seconds and time.monotonic() - last_used > idle_seconds:
+                last_used = clock.monotonic()
+            elif idle_seconds and clock.monotonic() - last_used > idle_seconds:
                 break
         # Whoever connects from now on waits in systemd's socket for the next server.
         self._waitress.accepting = False
-        limit = time.monotonic() + _SECONDS_TO_FINISH
-        while time.monotonic() < limit and any(one.is_busy for one in self._connections()):
+        limit = clock.monotonic() + _SECONDS_TO_FINISH
+        while clock.monotonic() < limit and any(one.is_busy for one in self._connections()):
             self._turn()
 
     def _turn(self) -> bool:
         """Whether anyone is connected."""
         wasyncore.loop(timeout=0.5, use_poll=True, map=self._map, count=1)
-        connections, now = self._connections(), time.monotonic()
+        connections, now = self._connections(), clock.monotonic()
         for connection in connections:
             connection.close_if_slow(now)
         return bool(connections)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from josh_units.schedule.ticks import Schedule
 from josh_units.schedule.zones import local_time
-from josh_units.times import DAY, MINUTE
+from josh_units.text.times import DAY, MINUTE
 from josh_units.web.report import Report
 
 SLOT = 15 * MINUTE

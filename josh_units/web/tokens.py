@@ -7,19 +7,19 @@ import hmac
 import json
 import re
 import secrets
-import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from hashlib import sha256
 
-from josh_units import files, settings
-from josh_units import layout as paths
-from josh_units.accounts import find_user
 from josh_units.errors import BadInput, JoshUnitsError
-from josh_units.layout import Layout
-from josh_units.times import stamp
-from josh_units.units import web_host
-from josh_units.wording import did_you_mean, quoted
+from josh_units.install import web_host
+from josh_units.store import settings
+from josh_units.system import clock, files
+from josh_units.system import layout as paths
+from josh_units.system.accounts import find_user
+from josh_units.system.layout import Layout
+from josh_units.text.times import to_utc_text
+from josh_units.text.wording import did_you_mean, quoted
 
 _PREFIX = "josh_"  # lets a secret scanner know one
 _LABEL = r"[A-Za-z0-9][A-Za-z0-9_.@-]{0,63}"
@@ -47,7 +47,7 @@ def create(layout: Layout, label: str, sources: Sequence[str]) -> str:
     for name in sources:
         settings.read_source(layout, name)
     secret = _PREFIX + secrets.token_urlsafe(32)
-    token = Token(label, sorted(set(sources)) or None, stamp(time.time()), _hash(secret))
+    token = Token(label, sorted(set(sources)) or None, to_utc_text(clock.now()), _hash(secret))
     with files.exclusive(layout.at(paths.TOKENS_LOCK)):
         others = read_tokens(layout)
         if any(other.label == label for other in others):

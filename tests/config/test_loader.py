@@ -6,8 +6,8 @@ import pytest
 from josh_units.config.json_schema import json_schema
 from josh_units.config.loader import load
 from josh_units.errors import Mistakes
-from josh_units.layout import Layout
 from josh_units.schedule.zone_names import host_zone
+from josh_units.system.layout import Layout
 from tests.needs import PROJECT
 
 

@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from josh_units.config import keys
-from josh_units.config.crontab.files import read_files
-from josh_units.config.crontab.importer import Importer
 from josh_units.config.loader import load
 from josh_units.config.text import LARGEST_FILE
+from josh_units.crontab.files import read_files
+from josh_units.crontab.importer import Importer
 from josh_units.errors import BadInput
-from josh_units.layout import Layout
+from josh_units.system.layout import Layout
 from tests.crontab.importing import MACHINE
 
 TOML = """\
@@ -173,7 +173,7 @@ BEYOND_A_LIMIT = {
     "toml size": (from_toml, lambda: b"#" * (LARGEST_FILE + 1), "larger than 16 MB"),
     "toml sources": (
         from_toml,
-        lambda: "".join(f"[source.s{number}]\n" for number in range(keys.MOST_SOURCES + 1)),
+        lambda: "".join(f"[source.s{number}]\n" for number in range(keys.MAX_SOURCES + 1)),
         "more than 10,000 sources",
     ),
     "toml schedule": (from_toml, lambda: TOML.replace("0 2", "0," * 600 + "0 2"), "is 1,024"),

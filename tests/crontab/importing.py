@@ -5,11 +5,11 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from josh_units.config.crontab.files import File
-from josh_units.config.crontab.importer import Importer
-from josh_units.config.crontab.machine import Machine
 from josh_units.config.loader import load
-from josh_units.layout import Layout
+from josh_units.crontab.files import File
+from josh_units.crontab.importer import Importer
+from josh_units.crontab.machine import Machine
+from josh_units.system.layout import Layout
 
 HOMES = {"root": "/root", "ann": "/home/ann", "mail": "/var/mail", "nobody": "/nonexistent"}
 MACHINE = Machine(

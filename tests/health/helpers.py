@@ -1,12 +1,12 @@
 import time
 
-from josh_units.times import stamp
+from josh_units.text.times import to_utc_text
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 
 
 def ago(seconds):
-    return stamp(time.time() - seconds)
+    return to_utc_text(time.time() - seconds)
 
 
 def add_run(site, source, status="success", age=HOUR, **columns):

@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from josh_units import settings
 from josh_units.health.drift import drift
+from josh_units.store import settings
 from tests.health.helpers import DAY, change
 
 CONFIG = '[source.a]\nschedule = "0 2 * * *"\ncommand = "true"\n[source.b]\ncommand = "true"\n'

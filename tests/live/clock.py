@@ -2,7 +2,7 @@
 
 import time
 
-from josh_units.times import stamp, unstamp
+from josh_units.text.times import from_utc_text, to_utc_text
 from tests.needs import wait_for
 
 
@@ -21,11 +21,13 @@ def once_at(moment):
 
 
 def ticks_of(rows):
-    return [int(unstamp(row["scheduled_for"])) for row in rows]
+    return [int(from_utc_text(row["scheduled_for"])) for row in rows]
 
 
 def run_of_tick(host, source, tick, seconds=150):
-    return wait_for(lambda: host.runs(source, f"scheduled_for = '{stamp(tick)}'"), seconds, 1)[0]
+    return wait_for(
+        lambda: host.runs(source, f"scheduled_for = '{to_utc_text(tick)}'"), seconds, 1
+    )[0]
 
 
 def ended_run(host, source, seconds=60):

@@ -21,7 +21,10 @@ _PACKAGES = (
     *("python3-jinja2", "python3-sdnotify", "python3-tomli-w", "python3-typer"),
     *("python3-waitress", "sqlite-utils"),
 )
-_PACKAGED = ("josh_units", "debian", "packaging", "docs", "examples", "pyproject.toml", "README.md")
+_PACKAGED = (
+    *("josh_units", "unit_templates", "debian", "packaging", "docs", "examples"),
+    *("pyproject.toml", "README.md"),
+)
 
 
 def image(suite):

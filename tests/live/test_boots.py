@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from josh_units.times import unstamp
+from josh_units.text.times import from_utc_text
 from tests.live.clock import ended_run, next_minute, once_at, run_of_tick, wait_until
 from tests.needs import wait_for
 
@@ -59,7 +59,10 @@ def outage(host):
 def test_a_missed_tick_becomes_one_run_after_the_startup_delay(host, outage, source):
     tick, back_at = outage
     run = run_of_tick(host, source, tick)
-    assert (run["triggered_by"], unstamp(run["started_at"]) >= back_at + 5) == ("scheduler", True)
+    assert (run["triggered_by"], from_utc_text(run["started_at"]) >= back_at + 5) == (
+        "scheduler",
+        True,
+    )
     assert (len(host.runs(source)), host.skips(source)) == (1, [])
 
 
@@ -87,5 +90,8 @@ def test_at_shutdown_a_run_that_can_finish_does_and_the_other_is_closed(host, ou
     host.boot()
     assert ended_run(host, "quick")["status"] == "success"
     stubborn = ended_run(host, "stubborn")
-    assert (stubborn["status"], unstamp(stubborn["finished_at"]) < off_at) == ("interrupted", True)
+    assert (stubborn["status"], from_utc_text(stubborn["finished_at"]) < off_at) == (
+        "interrupted",
+        True,
+    )
     assert len(host.runs("within")) == 1

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from josh_units.times import unstamp
+from josh_units.text.times import from_utc_text
 from tests.live.clock import next_minute, once_at, run_of_tick, ticks_of, wait_until
 
 
@@ -69,7 +69,7 @@ def test_a_tick_slept_through_runs_once_after_the_startup_delay(host, change):
     finally:
         woken_at = time.time()
         os.kill(init, signal.SIGCONT)
-    assert unstamp(run_of_tick(host, "asleep", change + 60)["started_at"]) >= woken_at + 4
+    assert from_utc_text(run_of_tick(host, "asleep", change + 60)["started_at"]) >= woken_at + 4
     assert len(host.runs("asleep")) == 1
 
 

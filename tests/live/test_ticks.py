@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from josh_units.times import stamp
+from josh_units.text.times import to_utc_text
 from tests.live.clock import next_minute, run_of_tick, ticks_of, wait_until
 from tests.needs import wait_for
 
@@ -130,8 +130,8 @@ def test_an_install_that_arms_a_stopped_timer_starts_no_run(host, first):
     host.run("systemctl stop josh-steady.timer")
     tick = ticks_of(host.runs("steady"))[-1]
     # As if the timer had been stopped before its last tick.
-    host.sql(f"""UPDATE ingestion_sources SET last_tick_at = '{stamp(tick - 60)}', busy_until = NULL
-                 WHERE name = 'steady'""")
+    host.sql(f"""UPDATE ingestion_sources SET last_tick_at = '{to_utc_text(tick - 60)}',
+                 busy_until = NULL WHERE name = 'steady'""")
     assert host.json("josh-units install --json")["changed"] is True
     assert ticks_of(host.skips("steady")) == [tick]
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from josh_units.layout import HEALTH_LOCK
+from josh_units.system.layout import HEALTH_LOCK
 from tests.live.clock import ended_run
 from tests.needs import wait_for
 

@@ -3,7 +3,7 @@
 import json
 import time
 
-from josh_units.times import stamp
+from josh_units.text.times import to_utc_text
 from tests.needs import wait_for
 
 SERVICE, SOCKET = "josh-units-web.service", "josh-units-web.socket"
@@ -121,7 +121,7 @@ def test_a_thousand_triggers_are_all_accepted_and_leave_no_backlog(host):
     """The job is instant, so the server and the runners, two users, keep opening the database."""
     token = host.out("josh-units token create burst")
     assert host.out(["python3", "-c", BURST, token]) == "{202: 1000}"
-    ended = stamp(time.time())
+    ended = to_utc_text(time.time())
     wait_for(lambda: host.show("josh-units-trigger.service", "ActiveState") == "inactive")
     wait_for(lambda: not host.runs("quick", "status = 'running'"))
     assert {run["status"] for run in host.runs("quick")} == {"success"}

@@ -9,7 +9,8 @@ from tests.needs import PROJECT
 _GROWN = """
 import runpy, sys, typer
 from josh_units.cli.main import app
-from josh_units.config import keys, values
+from josh_units.config import keys
+from josh_units.config import values
 
 badge = typer.Typer(help="Manage badges.")
 app.add_typer(badge, name="badge")

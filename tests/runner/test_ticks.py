@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from josh_units.times import stamp
+from josh_units.text.times import to_utc_text
 from tests.needs import wait_for
 
 DAY = 86400
@@ -26,7 +26,7 @@ def backdate(site, name, moment):
     file.write_text(json.dumps(json.loads(file.read_text()) | {"since": moment}))
     site.sql(
         "UPDATE ingestion_sources SET last_tick_at = ?1, mode_changed_at = ?1 WHERE name = ?2",
-        stamp(moment),
+        to_utc_text(moment),
         name,
     )
 
@@ -51,9 +51,9 @@ def test_a_tick_runs_once_and_those_before_it_are_recorded(site, midnight):
         fire(site, "a").communicate()
     [run] = site.runs("a")
     assert (run["triggered_by"], run["mode"], run["actor"]) == ("scheduler", "incremental", None)
-    assert run["scheduled_for"] == stamp(midnight)
+    assert run["scheduled_for"] == to_utc_text(midnight)
     assert skips(site) == [("missed", 3)]
-    assert site.json("status")[0]["next_due_at"] == stamp(midnight + DAY)
+    assert site.json("status")[0]["next_due_at"] == to_utc_text(midnight + DAY)
 
 
 def test_skips_for_one_reason_share_a_row(site, midnight):
@@ -85,7 +85,9 @@ needs_success_within = "1h"
 def test_a_tick_is_blocked_without_a_recent_success(site, midnight):
     site.install(PAIR)
     backdate(site, "second", midnight - 1)
-    site.sql("UPDATE ingestion_sources SET next_due_at = ? WHERE name = 'second'", stamp(midnight))
+    site.sql(
+        "UPDATE ingestion_sources SET next_due_at = ? WHERE name = 'second'", to_utc_text(midnight)
+    )
     assert "no success of first within 1h" in fire(site, "second").communicate()[1]
     assert (skips(site), site.states()["second"]) == ([("blocked", 1)], "blocked")
     assert "Running as asked" in site.cli("run", "second").stderr
@@ -134,7 +136,7 @@ def test_a_dependencys_backfill_is_not_waited_for(site):
 def test_the_health_pass_records_ticks_that_woke_nobody(site, midnight):
     site.install(f'[source.a]\ncommand = "true"\n{DAILY}')
     backdate(site, "a", midnight - 3.5 * DAY)
-    site.sql("UPDATE ingestion_sources SET next_due_at = ?", stamp(midnight - 3 * DAY))
+    site.sql("UPDATE ingestion_sources SET next_due_at = ?", to_utc_text(midnight - 3 * DAY))
     site.cli("health-pass")
     assert skips(site) == [("missed", 3)]  # the latest is left for catch_up
     assert site.states() == {"a": "late"}

@@ -6,7 +6,7 @@ from josh_units.schedule.calendar import calendar_for, is_current
 from josh_units.schedule.gaps import shortest_gap
 from josh_units.schedule.parse import every, parse
 from josh_units.schedule.words import clock_changes_in_words, in_words
-from josh_units.times import DAY, HOUR, YEAR
+from josh_units.text.times import DAY, HOUR, YEAR
 
 NOW = datetime.fromisoformat("2027-01-15T12:00Z").timestamp()
 NEW_YORK = "America/New_York"

@@ -9,8 +9,8 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from josh_units.layout import CONFIG_FILE, INSTALLED_DIR
 from josh_units.store.connection import SCHEMA_VERSION
+from josh_units.system.layout import CONFIG_FILE, INSTALLED_DIR
 from tests.site import Site
 
 RELEASES = Path(__file__).with_name("releases")

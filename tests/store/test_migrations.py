@@ -7,10 +7,10 @@ from contextlib import closing
 import pytest
 
 from josh_units.errors import JoshUnitsError
-from josh_units.layout import DATABASE, INSTALLED_DIR
+from josh_units.install.install import migrate_history
 from josh_units.store import connection, schema
 from josh_units.store.connection import SCHEMA_VERSION
-from josh_units.units.install import migrate_history
+from josh_units.system.layout import DATABASE, INSTALLED_DIR
 from tests.site import Site
 from tests.store.keep_release import RELEASES
 

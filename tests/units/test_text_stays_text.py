@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from josh_units.config.loader import load
 from josh_units.errors import Mistakes
-from josh_units.settings import Host, Installed
+from josh_units.store.settings import HostSettings, Installed
 from josh_units.units import quoting, render
 
 PIECES = [
@@ -75,7 +75,7 @@ def test_what_goes_into_a_unit_reads_back_the_same(site, key, text):
     except Mistakes as refusal:
         assert f"source a: {key}: " in str(refusal)
         return
-    [unit] = render.source_units(Installed(source, "/db"), Host()).values()
+    [unit] = render.source_units(Installed(source, "/db"), HostSettings()).values()
     assert not re.search(r"[\r\0]|\\\n| \n", unit)
     found = dict(line.split("=", 1) for line in unit.split("\n") if re.match(r"\w+=", line))
     if key == "description":

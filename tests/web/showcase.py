@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from josh_units.times import DAY, HOUR, MINUTE, stamp
+from josh_units.text.times import DAY, HOUR, MINUTE, to_utc_text
 from tests.needs import PROJECT
 from tests.site import Site
 from tests.web.browser import Browser
@@ -47,11 +47,11 @@ def every_state(site, zone="America/New_York"):
             last = now - (age or (gap * 0.4 if schedule else gap + HOUR))
             _add_history(db, name, history, last, gap, seconds, dice)
         # However long a test takes, none turns late by itself.
-        db.execute("UPDATE ingestion_sources SET next_due_at = ?", [stamp(now + DAY)])
-        _set(db, "federal-register", next_due_at=stamp(now - 3 * HOUR))
-        _set(db, "bill-summaries", next_due_at=stamp(now - 3 * HOUR))
-        _set(db, "lobbying", schedule_mode="paused", mode_changed_at=stamp(now - 12 * DAY))
-        _set(db, "hearings", schedule_mode="paused", mode_changed_at=stamp(now - DAY))
+        db.execute("UPDATE ingestion_sources SET next_due_at = ?", [to_utc_text(now + DAY)])
+        _set(db, "federal-register", next_due_at=to_utc_text(now - 3 * HOUR))
+        _set(db, "bill-summaries", next_due_at=to_utc_text(now - 3 * HOUR))
+        _set(db, "lobbying", schedule_mode="paused", mode_changed_at=to_utc_text(now - 12 * DAY))
+        _set(db, "hearings", schedule_mode="paused", mode_changed_at=to_utc_text(now - DAY))
     (site.units / "josh-committees.timer").unlink()
     return site
 
@@ -79,14 +79,14 @@ def _add_history(db, name, history, last, gap, seconds, dice):
         if sign in _SKIPS:
             db.execute(
                 "INSERT INTO ingestion_skips (source, scheduled_for, reason) VALUES (?, ?, ?)",
-                [name, stamp(at), _SKIPS[sign]],
+                [name, to_utc_text(at), _SKIPS[sign]],
             )
             continue
         took = seconds * {"x": 0.3, "t": 3}.get(sign, 1) * dice.uniform(0.7, 1.2)
         db.execute(
             """INSERT INTO ingestion_runs (source, started_at, finished_at, status)
                VALUES (?, ?, ?, ?)""",
-            [name, stamp(at), None if sign == "r" else stamp(at + took), _RUNS[sign]],
+            [name, to_utc_text(at), None if sign == "r" else to_utc_text(at + took), _RUNS[sign]],
         )
 
 

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from josh_units.layout import TOKENS_FILE
+from josh_units.system.layout import TOKENS_FILE
 from josh_units.web import tokens
 from josh_units.web.app import create_app
 from josh_units.web.sharing import Shared

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from josh_units.store.health import STATES
-from josh_units.times import DAY, stamp
+from josh_units.text.times import DAY, to_utc_text
 from tests.site import Site
 from tests.web import showcase
 
@@ -111,7 +111,7 @@ def test_an_old_copy_says_that_it_is_stale(browser, page, tmp_path):
     browser.open(page.as_uri(), scripts=False)
     assert re.fullmatch(r"\w+ \d+ \w+ \d{4}, [\d:]{8} JST", browser.each("time")[0])
     for age, warnings in ((0, []), (3.5 * DAY, ["3 days"])):
-        made = f'datetime="{stamp(time.time() - age)}"'
+        made = f'datetime="{to_utc_text(time.time() - age)}"'
         (copy := tmp_path / f"{age}.html").write_text(
             re.sub('datetime="[^"]+"', made, page.read_text())
         )
@@ -125,7 +125,7 @@ def test_long_text_fits_any_width(browser, site, width):
     site.install(f'[source.{name}]\nschedule = "* * * * *"\ncommand = "echo {"x" * 300}"')
     site.sql(
         "INSERT INTO ingestion_runs (source, status, finished_at) VALUES (?, 'failed', ?)",
-        *(name, stamp(time.time() + 3000)),
+        *(name, to_utc_text(time.time() + 3000)),
     )
     browser.open(written(site, "--details").as_uri(), width=width)
     assert not browser.value(IS_TOO_WIDE)

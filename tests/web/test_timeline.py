@@ -1,11 +1,13 @@
 from types import SimpleNamespace
 
 from josh_units.schedule.ticks import Days, Schedule
-from josh_units.times import HOUR, unstamp
+from josh_units.text.times import HOUR, from_utc_text
 from josh_units.web.report import Report
 from josh_units.web.timeline import make_timeline
 
-NOW = unstamp("2027-03-13T17:07:00Z")  # New York's clocks skip 02:00 in the night that follows
+NOW = from_utc_text(
+    "2027-03-13T17:07:00Z"
+)  # New York's clocks skip 02:00 in the night that follows
 
 
 def source(name, minutes, hours, zone="UTC", paused_for=0):
@@ -36,13 +38,13 @@ def test_a_pile_up_is_found_across_zones_and_a_clock_change():
         source("elsewhere", [0], [9]),
     )
     assert [(pile.at, pile.names) for pile in made.worst] == [
-        (unstamp("2027-03-14T07:00:00Z"), ["skipped-hour", "three", "utc"])
+        (from_utc_text("2027-03-14T07:00:00Z"), ["skipped-hour", "three", "utc"])
     ]
 
 
 def test_a_pile_up_that_recurs_is_named_once():
     made = timeline(*(source(name, [0], range(24)) for name in "abc"))
-    assert [pile.at for pile in made.worst] == [unstamp("2027-03-13T18:00:00Z")]
+    assert [pile.at for pile in made.worst] == [from_utc_text("2027-03-13T18:00:00Z")]
 
 
 def test_a_pause_counts_from_its_end():
@@ -52,4 +54,4 @@ def test_a_pause_counts_from_its_end():
 
 def test_the_axis_follows_the_zones_own_hours():
     hours = timeline(source("a", [0], [0])).hours("Asia/Kathmandu")
-    assert hours[0] == (5, unstamp("2027-03-14T00:00:00+05:45"))
+    assert hours[0] == (5, from_utc_text("2027-03-14T00:00:00+05:45"))

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from josh_units.errors import JoshUnitsError
-from josh_units.layout import TOKENS_FILE
+from josh_units.system.layout import TOKENS_FILE
 from josh_units.web import tokens
 from tests.site import COMMAND
 

@@ -1,0 +1,45 @@
+"""What has been told, and what is still to be delivered.
+
+It is root's own file, not a table: no job can forge or drop an alert, and a damaged database can
+itself be alerted on.
+"""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from josh_units.alerts.events import Event
+from josh_units.system import files
+
+
+@dataclass
+class Outbox:
+    states: dict[str, str] = field(default_factory=dict)
+    pending: list[tuple[str, Event]] = field(default_factory=list)  # channel, event; oldest first
+    stuck: set[str] = field(default_factory=set)  # the channels whose last delivery failed
+
+    @property
+    def undelivered(self) -> list[tuple[str, Event]]:
+        """Not those that a pass is sending for the first time just now."""
+        return [(channel, event) for channel, event in self.pending if channel in self.stuck]
+
+    def copy(self) -> "Outbox":
+        return Outbox(dict(self.states), list(self.pending), set(self.stuck))
+
+    @classmethod
+    def read(cls, path: str) -> "Outbox":
+        try:
+            values = json.loads(Path(path).read_bytes())
+            pending = [(channel, Event(**event)) for channel, event in values["pending"]]
+            return cls(values["states"], pending, set(values.get("stuck", ())))
+        except FileNotFoundError:
+            return cls()
+        except (ValueError, KeyError, TypeError):
+            Path(path).rename(f"{path}.damaged")  # so whatever is still unhealthy is told again
+            return cls()
+
+    def write(self, path: str) -> None:
+        pending = [(channel, asdict(event)) for channel, event in self.pending]
+        stuck = sorted(self.stuck)
+        values = {"format": 1, "states": self.states, "pending": pending, "stuck": stuck}
+        files.write_atomically(path, json.dumps(values), 0o600)

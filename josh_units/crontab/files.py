@@ -1,0 +1,77 @@
+"""Reading the files that were named, with what cron would make of their names and modes."""
+
+import os
+import re
+import stat
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from josh_units.config.text import LARGEST_FILE, decode, read_bytes
+from josh_units.errors import BadInput
+from josh_units.text.wording import printable
+
+_SPOOL = Path("/var/spool/cron/crontabs")
+
+
+@dataclass(frozen=True)
+class File:
+    label: str  # for the report
+    text: str
+    path: Path | None = None  # absolute; None for standard input
+    is_plain: bool = True  # saved as cron wants it: LF, and no byte-order mark
+    is_in_place: bool = False  # where this host's cron reads it, so the host's facts apply to it
+    flaw: str | None = None  # why cron ignores it, whatever it holds
+
+
+def read_files(names: Sequence[str]) -> Iterator[File]:
+    """A folder stands for the files in it, and a file that is named twice is read once."""
+    by_path = {os.path.abspath(name): name for given in names for name in _members(given)}
+    for path, name in by_path.items():
+        if name == "-":
+            yield _file("standard input", sys.stdin.buffer.read(LARGEST_FILE + 1), None)
+        else:
+            yield _file(printable(name), read_bytes(Path(name)), Path(path))
+
+
+def _members(name: str) -> list[str]:
+    if name == "-" or not os.path.isdir(name):
+        return [name]
+    paths = [os.path.join(name, one) for one in sorted(os.listdir(name)) if one[0] not in ".#"]
+    return list(filter(os.path.isfile, paths))
+
+
+def _file(label: str, data: bytes, path: Path | None) -> File:
+    try:
+        text = decode(data)
+    except BadInput as error:
+        raise error.within(label) from None
+    is_plain = text.encode() == data
+    if path is None:
+        return File(label, text, is_plain=is_plain)
+    is_in_place = path == Path("/etc/crontab") or path.parent in (Path("/etc/cron.d"), _SPOOL)
+    # A copy has an owner and a mode of its own, which say nothing of the original's.
+    flaw = _flaw_in_name(path) or (_flaw_in_mode(path) if is_in_place else None)
+    return File(label, text, path, is_plain, is_in_place, flaw)
+
+
+def _flaw_in_name(path: Path) -> str | None:
+    if path.parent.name != "cron.d" or re.fullmatch("[A-Za-z0-9_-]+", path.name):
+        return None
+    what = "a dot" if "." in path.name else "more than letters, digits, _ and -"
+    return f"it ignores a file in cron.d with {what} in its name"
+
+
+def _flaw_in_mode(path: Path) -> str | None:
+    status = path.stat()
+    if status.st_nlink != 1:
+        return "it ignores a file with a second hard link"
+    if path.parent == _SPOOL:
+        is_private = stat.S_IMODE(status.st_mode) == 0o600
+        return None if is_private else "it ignores a user's crontab whose mode is not 0600"
+    if status.st_uid != 0:
+        return "it ignores a file that root does not own"
+    if status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+        return "it ignores a file that its group or others may write"
+    return None

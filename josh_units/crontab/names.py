@@ -1,0 +1,50 @@
+"""A job's name: what it runs, and a digest of its line, so that no other line can change it."""
+
+import re
+import unicodedata
+from hashlib import sha256
+
+from josh_units.crontab import shell
+from josh_units.system.layout import is_reserved
+
+_LONGEST_STEM = 48
+
+# Commands that only prepare for the real one.
+_PRELUDES = re.compile(
+    r"\[\[?|test|cd|command|which|type|sleep|source|\.|export|set|umask|exit|true|:|fi|done|for|\}"
+)
+# Words that stand before the real program, such as wrappers with their options, and interpreters.
+_LEAD_INS = re.compile(
+    r"if|then|else|do|!|\{|exec|env|nice|ionice|nohup|time|timeout|chronic|cronic|flock|sudo|run"
+    r"|run-parts|bundle|(ba|da|z)?sh|(python|php|perl|ruby|node)[0-9.]*|[0-9.]+[smhd]?|.*\.lo?ck"
+)
+_EXTENSION = re.compile(r"\.(sh|bash|py|php|pl|rb|js)$")
+
+
+def name_for(package: str, user: str, schedule: str, command: str) -> str:
+    """`package` is the name of the job's file, if that is in cron.d."""
+    prefix, program = _slug(package), _slug(_program(command)) or "job"
+    stem = program if program.startswith(prefix) else f"{prefix}-{program}"
+    if is_reserved(stem):
+        stem = f"cron-{stem}"
+    line = "\n".join((package, user, schedule, command)).encode(errors="backslashreplace")
+    return f"{stem[:_LONGEST_STEM].rstrip('-')}-{sha256(line).hexdigest()[:6]}"
+
+
+def _program(command: str) -> str:
+    for words in shell.simple_commands(command):
+        for index, word in enumerate(words):
+            name = word.rstrip("/").rpartition("/")[2]
+            if _PRELUDES.fullmatch(name) or words[index : index + 2] == ["perl", "-e"]:
+                break
+            is_lock = "/lock" in word and any(one.endswith("flock") for one in words[:index])
+            if not (word.startswith("-") or "=" in word or is_lock or _LEAD_INS.fullmatch(name)):
+                # What follows -c is a command of its own.
+                is_script = index > 0 and words[index - 1] in ("-c", "-lc") and " " in word
+                return _program(word) if is_script else _EXTENSION.sub("", name)
+    return ""
+
+
+def _slug(text: str) -> str:
+    letters = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    return "-".join(re.findall("[a-z0-9]+", letters.lower()))

@@ -1,0 +1,102 @@
+"""An entry's time fields as cron read them, which is not always as we would."""
+
+import re
+from dataclasses import dataclass
+
+from josh_units.crontab.notes import Remark, never_ran
+from josh_units.errors import BadInput
+from josh_units.schedule import fields
+from josh_units.schedule.fields import Field
+from josh_units.schedule.parse import parse, without_pasted_characters
+from josh_units.text.wording import quoted
+
+_FIELDS = (
+    *(fields.MINUTE_FIELD, fields.HOUR_FIELD, fields.DAY_FIELD),
+    *(fields.MONTH_FIELD, fields.WEEKDAY_FIELDS["cron"]),
+)
+_DAY, _WEEKDAY = 2, 4
+# No group is possessive, since Debian 12's Python matches those wrongly.
+_TERM = r"(?:\*|[a-z0-9]++-[a-z0-9]++)(?:/[a-z0-9]++|(?!/))|[a-z0-9]++(?![-/])"
+_LIST = re.compile(f"(?:{_TERM})(?:,(?:{_TERM}))*")
+
+
+@dataclass(frozen=True)
+class Timing:
+    schedule: str | None  # None if no date matches it
+    remarks: tuple[Remark, ...] = ()
+    refusal: str | None = None  # why cron gives up the whole file at this line
+
+
+def read_timing(written: str) -> Timing:
+    """Raises if neither cron nor we can read it."""
+    text = without_pasted_characters(written)
+    words = text.lower().split()
+    if text.startswith("@") or len(words) != len(_FIELDS):
+        refusal = None if text.islower() else f"cron knows {quoted(text)} only in lower case"
+        return Timing(_checked(text.lower()), refusal=refusal)
+    lists = [_terms(field, word) for field, word in zip(_FIELDS, words, strict=True)]
+    for field, word, terms in zip(_FIELDS, words, lists, strict=True):
+        if not terms:
+            refusal = f"cron cannot read {quoted(word)} in the {field.label} field"
+            return Timing(_checked(" ".join(words)), refusal=refusal)
+    schedule, remarks = _as_it_ran(words, lists)
+    try:
+        return Timing(_checked(schedule), remarks)
+    except BadInput as error:
+        return Timing(None, (never_ran(f"{error.message}; it has no schedule here"),))
+
+
+def _checked(schedule: str) -> str:
+    if re.match("(cron_)?tz=", schedule):
+        raise BadInput("a variable needs a line of its own")
+    parse(schedule, "UTC")
+    return schedule
+
+
+def _terms(field: Field, word: str) -> list[str]:
+    """Empty if cron refuses the field. It skips whatever follows a list that it can read."""
+    match = _LIST.match(word)
+    if not match or word.startswith(",", match.end()):
+        return []
+    terms = match[0].split(",")
+    for term in terms:
+        span, _, step = term.partition("/")
+        is_step_known = not step or (step.isdecimal() and int(step) > 0)
+        if not is_step_known or (span != "*" and None in _ends(field, term)):
+            return []
+    return terms
+
+
+def _ends(field: Field, term: str) -> list[int | None]:
+    names = {name[:3].lower(): number for number, name in enumerate(field.names, field.low)}
+    words = term.partition("/")[0].split("-")
+    numbers = [int(word) if word.isdecimal() else names.get(word, -1) for word in words]
+    return [number if field.low <= number <= field.high else None for number in numbers]
+
+
+def _is_reversed(field: Field, term: str) -> bool:
+    ends = _ends(field, term)
+    return (ends[0] or 0) > (ends[-1] or 0)
+
+
+def _as_it_ran(words: list[str], lists: list[list[str]]) -> tuple[str, tuple[Remark, ...]]:
+    """To cron a reversed range matches nothing, while the rest of its list still counts."""
+    kept = [
+        ",".join(term for term in terms if not _is_reversed(field, term))
+        for field, terms in zip(_FIELDS, lists, strict=True)
+    ]
+    is_either_day_enough = not (words[_DAY].startswith("*") or words[_WEEKDAY].startswith("*"))
+    if is_either_day_enough and (kept[_DAY] or kept[_WEEKDAY]):
+        kept[_DAY], kept[_WEEKDAY] = kept[_DAY] or "*", kept[_WEEKDAY] or "*"
+    if "" in kept:
+        cause = f"the reversed range {quoted(words[kept.index('')])} matches nothing there"
+        schedule = " ".join(",".join(terms) for terms in lists)
+        return schedule, (never_ran(f"{cause}. Here it would wrap around"),)
+    schedule = " ".join(kept)
+    if kept == words:
+        return schedule, ()
+    message = (
+        f"cron ran {quoted(' '.join(words))} as {quoted(schedule)}, and so it is imported: "
+        "cron skips a reversed range, and what it does not know at a field's end"
+    )
+    return schedule, (Remark("schedule", message),)

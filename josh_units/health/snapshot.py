@@ -1,0 +1,99 @@
+"""Reading health, after telling the database what SQL cannot find out for itself."""
+
+from dataclasses import dataclass
+from sqlite3 import Connection
+
+from josh_units.errors import JoshUnitsError
+from josh_units.install.on_disk import unit_exists
+from josh_units.store import modes, runs, settings, ticks
+from josh_units.store import sources as source_rows
+from josh_units.store.connection import open_database, transaction
+from josh_units.store.health import Health, health_rows
+from josh_units.store.settings import HostSettings, Installed, NotInstalled
+from josh_units.system import clock, systemctl
+from josh_units.system import layout as paths
+from josh_units.system.layout import Layout
+from josh_units.system.processes import has_ended
+from josh_units.text.times import stored_time
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    now: float
+    host: HostSettings
+    sources: dict[str, Installed]
+    rows: list[Health]  # worst first
+
+    def next_fire(self, row: Health) -> int | None:
+        """The next tick that will run: none during a pause without an end."""
+        schedule = self.sources[row.source].source.timer_schedule
+        if schedule is None or not row.timer_armed:
+            return None
+        if row.schedule_mode == "scheduled":
+            return schedule.next_after(self.now)
+        return schedule.next_after(stored_time(row.paused_until)) if row.paused_until else None
+
+    def next_fire_time(self, row: Health) -> str | None:
+        schedule, fire = self.sources[row.source].source.schedule, self.next_fire(row)
+        return schedule.iso(fire) if schedule and fire else None
+
+
+def read_health(layout: Layout, *names: str) -> Snapshot:
+    """Of the named sources, or of all."""
+    host = settings.read_host(layout)
+    sources = {name: settings.read_source(layout, name) for name in names}
+    sources = sources or settings.read_sources(layout)
+    if not sources:
+        raise NotInstalled(layout)
+    armed = _armed_timers(layout, list(sources))
+    with open_database(layout, host.database) as db:
+        now = clock.now()
+        close_dead_runs(db, now)
+        if modes.pauses_that_are_over(db):
+            with transaction(db):
+                modes.end_timed_pauses(db)
+        _refresh_rows(db, sources, armed)
+        found = {row.source: row for row in health_rows(db) if row.source in sources}
+    # A source whose row was deleted can never run, and must not just vanish from sight.
+    lost = [Health(n, e.source.mode, "misconfigured") for n, e in sources.items() if n not in found]
+    return Snapshot(now, host, sources, [*lost, *found.values()])
+
+
+def close_dead_runs(db: Connection, now: float) -> None:
+    """After a power cut nothing else has had the chance."""
+    for run in runs.all_running(db):
+        if has_ended(run["process"]):
+            runs.interrupt(db, run["id"], runs.RUNNER_VANISHED, now)
+    for name, process in ticks.waiting_processes(db).items():
+        if has_ended(process):
+            with transaction(db):
+                ticks.abandon_wait(db, name, process)
+
+
+def _armed_timers(layout: Layout, names: list[str]) -> dict[str, bool]:
+    if not systemctl.is_running(layout):
+        return {name: unit_exists(layout, paths.timer_unit(name)) for name in names}
+    try:
+        armed = systemctl.armed_units()
+    except JoshUnitsError:
+        return {}  # without D-Bus only root can ask; the last health pass has
+    return {name: paths.timer_unit(name) in armed for name in names}
+
+
+def _refresh_rows(db: Connection, sources: dict[str, Installed], armed: dict[str, bool]) -> None:
+    """It writes only what differs, so that reading seldom waits for a runner."""
+    rows = {name: row for name, row in source_rows.rows(db).items() if name in sources}
+    wrong = {
+        n: armed[n] for n, row in rows.items() if n in armed and armed[n] != row["timer_armed"]
+    }
+    resumed = [
+        (name, schedule.next_after(stored_time(row["mode_changed_at"])))
+        for name, row in rows.items()
+        if row["schedule_mode"] == "scheduled" and row["next_due_at"] is None
+        if (schedule := sources[name].source.timer_schedule)
+    ]
+    if wrong or resumed:
+        with transaction(db):
+            source_rows.set_timers_armed(db, wrong)
+            for name, tick in resumed:
+                ticks.set_next_due(db, name, tick)

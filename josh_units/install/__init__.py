@@ -1,0 +1,1 @@
+"""Planning an install, applying it, and removing it again."""

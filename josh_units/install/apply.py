@@ -1,0 +1,174 @@
+"""Carrying a plan out, in an order that leaves working timers wherever it is cut off.
+
+Settings are staged under their revision, then the units that name that revision are written and
+loaded, and only then do the staged settings replace the old ones.
+"""
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from sqlite3 import Connection
+
+from josh_units.errors import JoshUnitsError
+from josh_units.install import folders, removal, web_host
+from josh_units.install.plan import Plan, ticks_alike
+from josh_units.starts.skips import account_up_to
+from josh_units.store import schema, settings, triggers
+from josh_units.store import sources as source_rows
+from josh_units.store.connection import open_database, transaction
+from josh_units.system import clock, doorbell, files, systemctl
+from josh_units.system import layout as paths
+from josh_units.system.accounts import service_account
+from josh_units.system.layout import Layout
+from josh_units.text.wording import some_of
+from josh_units.units import render
+
+Progress = Callable[[str], None]
+
+
+def apply(layout: Layout, plan: Plan, progress: Progress) -> None:
+    has_systemd = plan.present.armed is not None
+    progress("Preparing folders and the database")
+    later = _prepare(layout, plan)
+    group = service_account().pw_gid if layout.is_live else -1
+    progress("Writing units")
+    staged = _stage_settings(layout, plan, group)
+    if plan.needs_reload:
+        files.write_atomically(layout.at(paths.UNFINISHED_FILE), "")
+        _write_units(layout, plan)
+        removal.remove_units(layout, plan.units_to_remove, plan.present.units.links - plan.links)
+    if has_systemd and plan.needs_reload:
+        progress("Reloading systemd")
+        systemctl.call("daemon-reload")
+        _stop_outdated(plan)
+    folders.mend(layout, later)
+    # The units are loaded, so their settings must follow even if one of them cannot be armed.
+    progress("Arming timers")
+    refusal = systemctl.attempt("start", paths.TARGET).stderr if has_systemd and plan.arms else ""
+    with open_database(layout, plan.config.host.database) as db:
+        with transaction(db):
+            _update_rows(db, plan)
+        has_triggers = bool(triggers.pending(db))
+    _commit_settings(layout, plan, staged, group)
+    if has_systemd and plan.arms:
+        _confirm_armed(plan, refusal)
+    Path(layout.at(paths.UNFINISHED_FILE)).unlink(missing_ok=True)
+    if has_triggers:
+        doorbell.ring(layout.at(paths.TRIGGER_BELL))
+    if plan.config.host.textfile or plan.config.host.dashboard_file:
+        doorbell.ring(layout.at(paths.HEALTH_BELL))  # or they would lag by up to five minutes
+
+
+def _prepare(layout: Layout, plan: Plan) -> list[folders.Fault]:
+    """Gives the faults that must wait: the old unit still needs the old user's lock."""
+    host, before = plan.config.host, plan.present
+    if layout.is_live:
+        folders.create_account(paths.ACCOUNT, "josh-units jobs")
+        if host.listen:
+            web_host.create_account()
+    moved = {
+        path
+        for name, old in before.sources.items()
+        if name in plan.sources and plan.sources[name].source.user != old.source.user
+        for path in (paths.lock_file(host.lock_dir, name), paths.work_dir(name))
+    }
+    later = [fault for fault in before.faults if fault.entry.path in moved and not fault.is_missing]
+    folders.mend(layout, [fault for fault in before.faults if fault not in later])
+    if before.host and before.host.database != host.database:
+        schema.copy(layout, before.host.database, host.database)
+    schema.migrate(layout, host.database)
+    with open_database(layout, host.database) as db, transaction(db):
+        source_rows.add_missing(db, plan.config.sources.values())
+        # A stopped timer fires the moment it is armed, and an install starts no run.
+        stopped = plan.unarmed & before.units.ours.keys()
+        for name in before.sources.keys() & plan.sources.keys():
+            if paths.timer_unit(name) in stopped:
+                account_up_to(db, before.sources[name], clock.now())
+    return later
+
+
+def _stage_settings(layout: Layout, plan: Plan, group: int) -> dict[str, str]:
+    """The staged path of each source that changes."""
+    staged = {
+        name: layout.at(settings.staged_file(name, render.revision(plan.sources[name])))
+        for name in plan.sources_to_write
+    }
+    texts = {Path(path).name: settings.to_json(plan.sources[name]) for name, path in staged.items()}
+    files.write_all_atomically(layout.at(paths.STAGED_DIR), texts, 0o640, group)
+    if plan.present.host is None:
+        _write_host_settings(layout, plan, group)  # the tool's own units need them from the start
+    return staged
+
+
+def _write_units(layout: Layout, plan: Plan) -> None:
+    folder = Path(layout.at(paths.UNIT_DIR))
+    files.ensure_folder(folder)
+    files.remove_leftovers(folder)
+    files.write_all_atomically(folder, plan.units_to_write)
+    for name in sorted(plan.links - plan.present.units.links):
+        link = folder / name
+        files.ensure_folder(link.parent)
+        link.unlink(missing_ok=True)
+        link.symlink_to(f"../{link.name}")
+
+
+def _stop_outdated(plan: Plan) -> None:
+    """A reload is enough for a timer. A socket listens anew only when it is started again."""
+    sockets = [name for name in plan.present.units.ours if name.endswith(".socket")]
+    for socket in sockets:
+        pair = {socket, socket.replace(".socket", ".service")}
+        if socket in plan.units and (
+            pair & plan.units_to_write.keys() or plan.present.is_unfinished
+        ):
+            # The health pass may be waiting for our lock, so do not wait for it to end by itself.
+            # Its timer may cancel this by starting the next pass, which is as good.
+            systemctl.attempt("stop", *sorted(pair))
+            if not plan.arms:
+                systemctl.attempt("start", socket)
+
+
+def _update_rows(db: Connection, plan: Plan) -> None:
+    now, present = clock.now(), plan.present
+    for name, new in plan.sources.items():
+        old = present.sources.get(name)
+        is_rearmed = bool(new.calendar) and paths.timer_unit(name) not in present.units.ours
+        if old is None or is_rearmed or not ticks_alike(old.source, new.source):
+            if old and not is_rearmed:
+                account_up_to(db, old, now)
+            source_rows.start_schedule(db, new.source, now)
+        elif old.calendar != new.calendar:
+            source_rows.follow_new_zone_rules(db, new.source, now)
+        if name not in present.rows_in_step:
+            source_rows.update(db, new.source)
+    source_rows.remove(db, source_rows.rows(db).keys() - plan.sources.keys())
+    armed = {name: plan.arms and bool(new.calendar) for name, new in plan.sources.items()}
+    source_rows.set_timers_armed(db, armed)
+
+
+def _commit_settings(layout: Layout, plan: Plan, staged: dict[str, str], group: int) -> None:
+    for name, path in staged.items():
+        os.rename(path, layout.at(settings.source_file(name)))
+    _write_host_settings(layout, plan, group)
+    _unlink(Path(layout.at(settings.source_file(name))) for name in plan.removed)
+    _unlink(Path(layout.at(paths.STAGED_DIR)).iterdir())
+    files.remove_leftovers(layout.at(paths.INSTALLED_DIR))
+
+
+def _write_host_settings(layout: Layout, plan: Plan, group: int) -> None:
+    config = plan.config
+    files.write_atomically(layout.at(paths.ALERTS_FILE), settings.to_json(config.alerts), 0o600)
+    files.write_atomically(layout.at(paths.HOST_FILE), settings.to_json(config.host), 0o640, group)
+
+
+def _confirm_armed(plan: Plan, refusal: str) -> None:
+    # Starting the target succeeds even when a member does not.
+    if unarmed := sorted(plan.units_to_arm - systemctl.armed_units()):
+        raise JoshUnitsError(
+            f"systemd did not arm {some_of(unarmed)} {' '.join(refusal.split())}".rstrip(". "),
+            f"See `systemctl status {unarmed[0]}`, mend that, and install again.",
+        )
+
+
+def _unlink(doomed: Iterable[Path]) -> None:
+    for path in doomed:
+        path.unlink(missing_ok=True)

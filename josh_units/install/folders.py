@@ -1,0 +1,156 @@
+"""The folders and files that runs need, with their owners and modes: checked and mended alike."""
+
+import os
+import stat
+import subprocess
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from josh_units.errors import JoshUnitsError
+from josh_units.source import Source
+from josh_units.store.settings import HostSettings, source_file
+from josh_units.system import files
+from josh_units.system import layout as paths
+from josh_units.system.accounts import find_user
+from josh_units.system.layout import ACCOUNT, Layout
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: str
+    mode: int
+    owner: str | None  # None for anyone
+    group: str | None  # the user whose own group it is
+    is_folder: bool = True
+    is_optional: bool = False
+    is_adoptable: bool = True  # False for what the operator made and may use otherwise
+
+
+@dataclass(frozen=True)
+class Fault:
+    entry: Entry
+    problem: str
+
+    @property
+    def is_missing(self) -> bool:
+        return self.problem == "is missing"
+
+
+def faults(layout: Layout, host: HostSettings, sources: Iterable[Source]) -> list[Fault]:
+    accounts = _Accounts(layout)
+    found = (
+        (entry, _problem(layout, entry, accounts)) for entry in _entries(layout, host, sources)
+    )
+    return [Fault(entry, problem) for entry, problem in found if problem]
+
+
+def mend(layout: Layout, found: Iterable[Fault]) -> None:
+    accounts = _Accounts(layout)
+    for fault in found:
+        entry, path = fault.entry, layout.at(fault.entry.path)
+        owner, group = accounts[entry.owner][0], accounts[entry.group][1]
+        if entry.is_folder:
+            if entry.path.startswith(f"{paths.WORK_DIR}/") and not fault.is_missing:
+                _hand_over(path, owner, group)
+            files.make_folder(path, entry.mode, owner, group)
+            continue
+        # Never replaced: a new file at a lock's path would admit a second run.
+        file = files.open_plain_file(path, os.O_RDONLY | os.O_CREAT)
+        try:
+            os.fchown(file, owner, group)
+            os.fchmod(file, entry.mode)
+        finally:
+            os.close(file)
+
+
+def is_ours_to_take(folder: str) -> bool:
+    """Missing, or root's and empty."""
+    try:
+        found = os.stat(folder)
+        return found.st_uid == 0 and not found.st_mode & 0o002 and not os.listdir(folder)
+    except OSError:
+        return True
+
+
+def create_account(name: str, purpose: str) -> None:
+    """The package has made it already; after pip, `install` does."""
+    if find_user(name):
+        return
+    line = f'u {name} - "{purpose}" {paths.STATE_DIR}\n'
+    done = subprocess.run(
+        ["systemd-sysusers", "-"], input=line, capture_output=True, text=True, check=False
+    )
+    if not find_user(name):
+        raise JoshUnitsError(
+            f"cannot create the account {name}: {done.stderr.strip()}",
+            f"Create it with `useradd --system --user-group {name}`.",
+        )
+
+
+def _entries(layout: Layout, host: HostSettings, sources: Iterable[Source]) -> Iterator[Entry]:
+    yield Entry(paths.STATE_DIR, 0o755, "root", None)
+    yield Entry(paths.WORK_DIR, 0o755, "root", None)
+    for folder in (paths.INSTALLED_DIR, paths.SOURCES_DIR, paths.STAGED_DIR):
+        yield Entry(folder, 0o750, "root", ACCOUNT)
+    yield _settings(paths.HOST_FILE)
+    yield Entry(host.lock_dir, 0o755, "root", None, is_adoptable=host.lock_dir == paths.LOCK_DIR)
+    folder = os.path.dirname(host.database)
+    is_usual = folder == os.path.dirname(paths.DATABASE)
+    is_free = is_usual or is_ours_to_take(layout.at(folder))
+    yield Entry(folder, 0o2770, "root", ACCOUNT, is_adoptable=is_free)
+    yield Entry(host.database, 0o660, ACCOUNT, ACCOUNT, is_folder=False, is_adoptable=is_usual)
+    for suffix in ("-wal", "-shm"):
+        yield Entry(host.database + suffix, 0o660, None, ACCOUNT, False, True, is_usual)
+    for source in sources:
+        yield Entry(paths.lock_file(host.lock_dir, source.name), 0o600, source.user, None, False)
+        yield Entry(paths.work_dir(source.name), 0o700, source.user, None)
+        yield _settings(source_file(source.name))
+
+
+def _settings(path: str) -> Entry:
+    """In an image made with --root, no job could read it."""
+    return Entry(path, 0o640, "root", ACCOUNT, is_folder=False, is_optional=True)
+
+
+class _Accounts(dict[str | None, tuple[int, int]]):
+    """A user's uid and gid, or -1 where ownership does not apply."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._is_live = layout.is_live
+
+    def __missing__(self, name: str | None) -> tuple[int, int]:
+        user = find_user(name) if name and self._is_live else None
+        self[name] = (user.pw_uid, user.pw_gid) if user else (-1, -1)
+        return self[name]
+
+
+def _problem(layout: Layout, entry: Entry, accounts: _Accounts) -> str | None:
+    try:
+        # A folder may be an admin's link to another disk; `files` decides whether to follow it.
+        found = os.stat(layout.at(entry.path), follow_symlinks=entry.is_folder)
+    except FileNotFoundError:
+        return None if entry.is_optional else "is missing"
+    except PermissionError:
+        return None
+    if not (stat.S_ISDIR if entry.is_folder else stat.S_ISREG)(found.st_mode):
+        return f"is not a plain {'folder' if entry.is_folder else 'file'}"
+    if not entry.is_adoptable:
+        return None
+    if accounts[entry.owner][0] not in (-1, found.st_uid):
+        return f"is not owned by {entry.owner}"
+    if accounts[entry.group][1] not in (-1, found.st_gid):
+        return f"is not in the group {entry.group}"
+    # A job may open up its own folder, and SQLite sets the mode of its own files.
+    is_mode_free = entry.is_optional or entry.path.startswith(f"{paths.WORK_DIR}/")
+    mode = stat.S_IMODE(found.st_mode)
+    return None if is_mode_free or mode == entry.mode else f"has mode {mode:o}, not {entry.mode:o}"
+
+
+def _hand_over(folder: str, owner: int, group: int) -> None:
+    """When a source's user changes, its files go to the new one. Links are not followed."""
+    before = Path(folder).stat().st_uid
+    for _, folders, names, descriptor in os.fwalk(folder):
+        for name in (*folders, *names):
+            if os.stat(name, dir_fd=descriptor, follow_symlinks=False).st_uid == before:
+                os.chown(name, owner, group, dir_fd=descriptor, follow_symlinks=False)

@@ -1,0 +1,141 @@
+"""`install`: check everything, and only then change anything."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from josh_units.config.loader import Config, as_installed, config_file, load
+from josh_units.errors import BadInput, JoshUnitsError, Mistakes
+from josh_units.install import preflight, removal, web_host
+from josh_units.install.apply import Progress, apply
+from josh_units.install.on_disk import is_masked
+from josh_units.install.plan import Plan, make_plan
+from josh_units.install.verify import verify
+from josh_units.store import connection, runs, schema, settings
+from josh_units.store.connection import DatabaseUnusable, open_database
+from josh_units.system import clock, files, systemctl
+from josh_units.system import layout as paths
+from josh_units.system.accounts import require_root
+from josh_units.system.layout import Layout
+from josh_units.system.processes import has_ended
+
+
+@dataclass(frozen=True)
+class Result:
+    plan: Plan
+    warnings: tuple[str, ...]
+
+
+def install(layout: Layout, named: Path | None, progress: Progress, *, dry_run: bool) -> Result:
+    progress("Reading the configuration")
+    config = _read(layout, named)
+    if dry_run:
+        return _checked(layout, config, progress)
+    if layout.is_live:
+        require_root("install")
+    systemctl.require_running(layout)
+    with install_lock(layout, progress) as waited:
+        # The install that we waited for may have read a newer configuration than we did.
+        config = _read(layout, named) if waited else config
+        return _carry_out(layout, _checked(layout, config, progress), progress)
+
+
+def refresh(layout: Layout, progress: Progress) -> Result:
+    """For upgrades: write the units anew from the installed settings.
+
+    It works without systemd, does not stop at a source that has lost its program, and leaves a
+    target stopped that the operator has stopped.
+    """
+    if layout.is_live:
+        require_root("install")
+    with install_lock(layout, progress):
+        plan = make_plan(layout, as_installed(layout), clock.now())
+        armed, units = plan.present.armed, plan.present.units
+        plan.arms = armed is None or paths.TARGET in armed or paths.TARGET not in units.ours
+        plan.leave_alone(units.foreign)
+        return _carry_out(layout, Result(plan, ()), progress)
+
+
+def migrate_history(layout: Layout) -> bool:
+    """What `uninstall` kept must stay readable after an upgrade. False if there was no need."""
+    if not os.path.exists(layout.at(paths.HOST_FILE)):
+        return False
+    database = settings.read_host(layout).database
+    if (
+        not os.path.exists(layout.at(database))
+        or schema.version(layout, database) == connection.SCHEMA_VERSION
+    ):
+        return False
+    schema.migrate(layout, database)
+    return True
+
+
+@contextmanager
+def install_lock(layout: Layout, progress: Progress = lambda _: None) -> Iterator[bool]:
+    lock = layout.at(paths.INSTALL_LOCK)
+    with files.exclusive(lock, lambda: progress("Waiting for another install")) as waited:
+        yield waited
+
+
+def _carry_out(layout: Layout, result: Result, progress: Progress) -> Result:
+    if result.plan.present.armed is not None:
+        removal.forget_retired(layout)
+    if result.plan.changed:
+        apply(layout, result.plan, progress)
+    return result
+
+
+def _read(layout: Layout, named: Path | None) -> Config:
+    config = load(layout, config_file(layout, named, prefer_installed=False), import_classes=True)
+    if not config.sources:
+        raise BadInput(
+            f"{config.host.config} declares no sources",
+            "Add a [source.NAME] or name another file with --config; "
+            "to remove every source, run `josh-units uninstall`.",
+        )
+    if config.host.listen:
+        web_host.require_libraries(f"{config.host.config}: [web] listen")
+    return config
+
+
+def _checked(layout: Layout, config: Config, progress: Progress) -> Result:
+    progress("Checking users and programs")
+    if layout.is_live and (obstacles := preflight.obstacles(config)):
+        raise Mistakes(obstacles)
+    web_host.require_free_address(layout, config.host)
+    progress("Rendering units")
+    plan = make_plan(layout, config, clock.now())
+    _refuse_foreign_units(layout, plan)
+    _refuse_move_during_run(layout, plan)
+    progress("Verifying units")
+    warnings, before = list(config.warnings), plan.present.host
+    if before and before.config != config.host.config and plan.removed:
+        warnings.append(f"the last install read {before.config}")
+    return Result(plan, (*warnings, *verify(plan.units_to_write, plan.units, config.places)))
+
+
+def _refuse_foreign_units(layout: Layout, plan: Plan) -> None:
+    for name in sorted(plan.present.units.foreign & plan.units.keys()):
+        if is_masked(layout, name):
+            hint = f"Run `systemctl unmask {name}`; `josh-units pause` is the way to hold a source."
+            raise JoshUnitsError(f"{name} is masked", hint)
+        raise JoshUnitsError(
+            f"{layout.at(paths.UNIT_DIR)}/{name} was not written by josh-units",
+            "Move it away, or give the source another name.",
+        )
+
+
+def _refuse_move_during_run(layout: Layout, plan: Plan) -> None:
+    old, new = plan.present.host, plan.config.host
+    if not old or (old.database, old.lock_dir) == (new.database, new.lock_dir):
+        return
+    try:
+        with open_database(layout, old.database) as db:
+            busy = [run["source"] for run in runs.all_running(db) if not has_ended(run["process"])]
+    except DatabaseUnusable:
+        return  # which may be the very reason for the move
+    if busy:
+        message = f"[paths] cannot change while {busy[0]} is running"
+        raise JoshUnitsError(message, "Install again when it has ended.")

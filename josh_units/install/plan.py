@@ -1,0 +1,206 @@
+"""What an install would change: the wanted files set against those that are there."""
+
+import difflib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from josh_units.config.loader import Config
+from josh_units.install import folders
+from josh_units.install.on_disk import OnDisk, read_units
+from josh_units.schedule.calendar import calendar_for, is_current
+from josh_units.source import Source
+from josh_units.store import schema, settings
+from josh_units.store import sources as source_rows
+from josh_units.store.connection import SCHEMA_VERSION, open_database
+from josh_units.store.settings import Alerts, HostSettings, Installed, NoAccess
+from josh_units.system import layout as paths
+from josh_units.system import systemctl
+from josh_units.system.layout import Layout
+from josh_units.units import render
+
+
+@dataclass(frozen=True)
+class ExistingInstall:
+    """What is there now."""
+
+    units: OnDisk
+    sources: dict[str, Installed]
+    host: HostSettings | None
+    alerts: Alerts | None
+    rows_in_step: set[str]
+    has_stray_rows: bool
+    faults: list[folders.Fault]
+    armed: set[str] | None  # None without a systemd to ask
+    is_unfinished: bool
+
+
+@dataclass
+class Plan:
+    config: Config
+    present: ExistingInstall
+    sources: dict[str, Installed]
+    units: dict[str, str]
+    arms: bool = True
+    links: set[str] = field(init=False)
+    units_to_write: dict[str, str] = field(init=False)
+    units_to_remove: list[str] = field(init=False)
+    sources_to_write: list[str] = field(init=False)
+
+    def __post_init__(self) -> None:
+        ours, before = self.present.units.ours, self.present.sources
+        self.links = render.links(self.units)
+        self.units_to_write = {n: text for n, text in self.units.items() if ours.get(n) != text}
+        self.units_to_remove = sorted(ours.keys() - self.units.keys())
+        self.sources_to_write = [n for n, new in self.sources.items() if before.get(n) != new]
+
+    def leave_alone(self, units: set[str]) -> None:
+        self.units = {name: text for name, text in self.units.items() if name not in units}
+        self.__post_init__()
+
+    @property
+    def added(self) -> list[str]:
+        return sorted(self.sources.keys() - self.present.sources.keys())
+
+    @property
+    def removed(self) -> list[str]:
+        named = {paths.source_of_unit(unit) or "" for unit in self.units_to_remove}
+        return sorted((named - {""} | self.present.sources.keys()) - self.sources.keys())
+
+    @property
+    def updated(self) -> list[str]:
+        units = [*self.units_to_write, *self.units_to_remove]
+        touched = {*self.sources_to_write, *filter(None, map(paths.source_of_unit, units))}
+        return sorted(touched.intersection(self.sources, self.present.sources))
+
+    @property
+    def mended(self) -> list[str]:
+        """What changes beside the sources."""
+        present, config = self.present, self.config
+        touched = {*self.added, *self.updated}
+        theirs = {paths.lock_file(config.host.lock_dir, n) for n in touched} | set(
+            map(paths.work_dir, touched)
+        )
+        units = {*self.units_to_write, *self.units_to_remove, *self.unarmed}
+        units.update(os.path.basename(link) for link in self.links ^ present.units.links)
+        gone_or_touched = {*touched, *self.removed}
+        return [
+            *(["the host's settings"] if present.host != config.host else []),
+            *(["[alerts]"] if present.alerts != config.alerts else []),
+            *(["an install that had not finished"] if present.is_unfinished else []),
+            *sorted(u for u in units if paths.source_of_unit(u) not in gone_or_touched),
+            *(fault.entry.path for fault in present.faults if fault.entry.path not in theirs),
+        ]
+
+    @property
+    def units_to_arm(self) -> set[str]:
+        return render.to_arm(self.units)
+
+    @property
+    def unarmed(self) -> set[str]:
+        armed = self.present.armed
+        return self.units_to_arm - armed if self.arms and armed is not None else set()
+
+    @property
+    def needs_reload(self) -> bool:
+        is_relinked = self.links != self.present.units.links
+        is_rewritten = bool(self.units_to_write or self.units_to_remove)
+        return is_rewritten or is_relinked or self.present.is_unfinished
+
+    @property
+    def changed(self) -> bool:
+        present, config = self.present, self.config
+        return any(
+            (
+                self.needs_reload,
+                self.sources_to_write or self.removed or self.unarmed or present.faults,
+                (present.host, present.alerts) != (config.host, config.alerts),
+                present.rows_in_step != self.sources.keys() or present.has_stray_rows,
+            )
+        )
+
+    def diff(self) -> Iterator[str]:
+        for name in sorted([*self.units_to_write, *self.units_to_remove]):
+            old, new = self.present.units.ours.get(name), self.units.get(name)
+            yield from _diff(f"{paths.UNIT_DIR}/{name}", old, new)
+        for name in sorted(set(self.sources_to_write) & self.present.sources.keys()):
+            before, after = self.present.sources[name], self.sources[name]
+            texts = (
+                settings.to_json(one._replace(calendar=None, since=0)) for one in (before, after)
+            )
+            yield from _diff(settings.source_file(name), *texts)
+
+
+def make_plan(layout: Layout, config: Config, now: float) -> Plan:
+    present = _look(layout, config)
+    sources = {
+        name: _as_installed(source, config.host, present.sources.get(name), now)
+        for name, source in config.sources.items()
+    }
+    units = render.own_units(config.host)
+    for installed in sources.values():
+        units |= render.source_units(installed, config.host)
+    return Plan(config, present, sources, units)
+
+
+def _as_installed(
+    source: Source, host: HostSettings, before: Installed | None, now: float
+) -> Installed:
+    schedule = source.timer_schedule
+    if schedule is None:
+        return Installed(source, host.database)
+    if not (before and before.calendar and ticks_alike(before.source, source)):
+        return Installed(source, host.database, calendar_for(schedule, now), now)
+    is_kept = is_current(schedule, before.calendar, now)
+    calendar = before.calendar if is_kept else calendar_for(schedule, now)
+    return Installed(source, host.database, calendar, before.since)
+
+
+def ticks_alike(one: Source, other: Source) -> bool:
+    """Spelling a schedule another way does not make it a new one."""
+    first, second = (s.timer_schedule and s.timer_schedule._replace(text="") for s in (one, other))
+    return first == second
+
+
+def _look(layout: Layout, config: Config) -> ExistingInstall:
+    has_host = os.path.exists(layout.at(paths.HOST_FILE))
+    sources = settings.read_sources(layout)
+    try:
+        alerts = settings.read_alerts(layout)
+    except NoAccess:
+        alerts = config.alerts
+    faults = folders.faults(layout, config.host, config.sources.values())
+    rows = _rows(layout, config.host, faults)
+    return ExistingInstall(
+        units=read_units(layout),
+        sources=sources,
+        host=settings.read_host(layout) if has_host else None,
+        alerts=alerts,
+        rows_in_step={
+            n for n, s in config.sources.items() if source_rows.is_in_step(rows.get(n), s)
+        },
+        has_stray_rows=bool(rows.keys() - config.sources.keys()),
+        faults=faults,
+        armed=systemctl.armed_units() if systemctl.is_running(layout) else None,
+        is_unfinished=os.path.exists(layout.at(paths.UNFINISHED_FILE)),
+    )
+
+
+def _rows(layout: Layout, host: HostSettings, faults: list[folders.Fault]) -> source_rows.Rows:
+    """None until the database can be opened and has this release's schema."""
+    if any(fault.entry.path in (host.database, os.path.dirname(host.database)) for fault in faults):
+        return {}
+    if schema.version(layout, host.database) != SCHEMA_VERSION:
+        return {}
+    with open_database(layout, host.database) as db:
+        return source_rows.rows(db)
+
+
+def _diff(path: str, old: str | None, new: str | None) -> Iterator[str]:
+    return difflib.unified_diff(
+        (old or "").splitlines(),
+        (new or "").splitlines(),
+        path if old else os.devnull,
+        path if new else os.devnull,
+        lineterm="",
+    )

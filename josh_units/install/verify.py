@@ -1,0 +1,59 @@
+"""systemd's own check of the units, before any is put in place."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from josh_units.errors import BadInput, Mistakes
+from josh_units.system.layout import REVISION_VARIABLE, source_of_unit
+
+_UNIT_NAME = re.compile(r"josh-[\w.@-]+\.(?:service|timer|socket|target)")
+_AROUND_A_NAME = (("-", ".lock "), ("/", "@"), ("/", "\n"), ("-", "\n"), (" ", " "), (" ", "\n"))
+_NOT_SETTINGS = re.compile(rf"^(#|Environment={REVISION_VARIABLE}=).*\n", re.MULTILINE)
+
+
+def verify(
+    changed: dict[str, str], every_unit: dict[str, str], places: dict[str, str]
+) -> list[str]:
+    """Raises what systemd has against our units. Gives a warning if it could not say."""
+    if not changed or not shutil.which("systemd-analyze"):
+        return []
+    chosen = list({_shape(name, text): name for name, text in changed.items()}.values())
+    partners = [name.replace(".socket", ".service") for name in chosen]
+    with TemporaryDirectory() as folder:
+        for name in {*chosen, *partners} & every_unit.keys():
+            Path(folder, name).write_text(every_unit[name], encoding="utf-8")
+        done = subprocess.run(
+            # Without `--recursive-errors` it exits 0 on lines that it ignores.
+            ["systemd-analyze", "verify", "--man=no", "--recursive-errors=no", *chosen],
+            cwd=folder,
+            env={**os.environ, "SYSTEMD_UNIT_PATH": f"{folder}:/lib/systemd/system"},
+            capture_output=True,
+            text=True,
+            errors="replace",
+            check=False,
+        )
+    if done.returncode == 0:
+        return []
+    complaints = {}
+    for line in done.stderr.replace(f"{folder}/", "").splitlines():
+        if unit := _UNIT_NAME.match(line):
+            place = places.get(source_of_unit(unit[0]) or "", unit[0])
+            said = re.sub(r"^[:\d ]+|,? [iI]gnoring\.?$|\.$", "", line[unit.end() :])
+            hint = "Check its service table against systemd.exec(5)."
+            complaints[place, said] = BadInput(f"{place}: systemd refuses its unit: {said}", hint)
+    if complaints:
+        raise Mistakes(list(complaints.values()))
+    return [f"systemd-analyze could not verify the units: {' '.join(done.stderr.split())[:200]}"]
+
+
+def _shape(name: str, text: str) -> tuple[str, str]:
+    """Units that differ only in the name of their source need checking once."""
+    source = source_of_unit(name)
+    settings, _, own = text.partition("# From the source's service table.")
+    for before, after in _AROUND_A_NAME if source else ():
+        settings = settings.replace(f"{before}{source}{after}", before + after)
+    return name.rpartition(".")[2], _NOT_SETTINGS.sub("", settings) + own

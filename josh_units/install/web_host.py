@@ -1,0 +1,67 @@
+"""What the web server needs of its host: two libraries, an address and an account."""
+
+import errno
+import socket
+import sys
+from importlib.util import find_spec
+
+from josh_units.config.address import Address, read_address
+from josh_units.errors import BadInput
+from josh_units.install import folders
+from josh_units.store.settings import HostSettings
+from josh_units.system import layout as paths
+from josh_units.system import systemctl
+from josh_units.system.layout import Layout
+from josh_units.text.wording import listed
+
+
+def require_libraries(needed_by: str) -> None:
+    if missing := [name for name in ("Flask", "waitress") if not find_spec(name.lower())]:
+        raise BadInput(
+            f"{needed_by} needs {listed(missing)}, which {sys.prefix} lacks",
+            "Install josh-units there with its web extra: `pip install '.[web]'` in its source.",
+        )
+
+
+def create_account() -> None:
+    folders.create_account(paths.WEB_ACCOUNT, "josh-units web server")
+
+
+def listen_on(address: Address) -> socket.socket:
+    family = socket.AF_INET6 if address.is_ipv6 else socket.AF_INET
+    try:
+        # Like systemd's, an IPv6 socket takes IPv4 too.
+        return socket.create_server(
+            (address.ip, address.port), family=family, dualstack_ipv6=address.ip == "::"
+        )
+    except (OSError, ValueError) as error:
+        raise _refusal(address, getattr(error, "errno", None)) from error
+
+
+def require_free_address(layout: Layout, host: HostSettings) -> None:
+    """systemd would say only that the socket failed, and only after everything was written."""
+    if not (host.listen and systemctl.is_running(layout)):
+        return
+    address = read_address(host.listen)
+    try:
+        listen_on(address).close()
+    except BadInput as error:
+        code = getattr(error.__cause__, "errno", None)
+        # systemd may take a low port, though the caller of a dry run may not.
+        if code != errno.EACCES and not (code == errno.EADDRINUSE and _is_ours(address.port)):
+            raise error.within(f"{host.config}: [web] listen") from None
+
+
+def _is_ours(port: int) -> bool:
+    unit = systemctl.show(paths.WEB_SOCKET, "ActiveState", "Listen")
+    return unit["ActiveState"] == "active" and f":{port} " in unit.get("Listen", "")
+
+
+def _refusal(address: Address, code: int | None) -> BadInput:
+    if code == errno.EADDRINUSE:
+        hint = f"Pick another port, or stop what `ss -ltnp 'sport = {address.port}'` shows."
+        return BadInput(f"{address} is in use by another program", hint)
+    if code == errno.EACCES:
+        return BadInput(f"no permission to listen on {address}", "Pick a port above 1023.")
+    hint = "Use 127.0.0.1, or one that `ip address` shows."
+    return BadInput(f"{address.ip} is not an address of this host", hint)

@@ -1,0 +1,178 @@
+"""The installed settings: root's JSON files, from which every run and later verb works.
+
+A key that a file lacks takes its default and an unknown one is passed over, so keys can be added.
+"""
+
+import json
+import os
+from typing import Any, NamedTuple
+
+from josh_units.errors import BadInput, JoshUnitsError
+from josh_units.schedule.lines import Calendar, Line
+from josh_units.schedule.ticks import Days, Schedule
+from josh_units.source import Source
+from josh_units.system import layout as paths
+from josh_units.system.layout import Layout
+from josh_units.text.times import DAY
+
+FORMAT = 1
+
+
+class HostSettings(NamedTuple):
+    """What holds for all sources."""
+
+    config: str = paths.CONFIG_FILE
+    database: str = paths.DATABASE
+    lock_dir: str = paths.LOCK_DIR
+    retention: int | None = 400 * DAY
+    textfile: str | None = None
+    listen: str | None = None
+    dashboard_file: str | None = None
+    dashboard_details: bool = False
+
+
+class Alerts(NamedTuple):
+    """Where alerts go. URLs are secrets, so root alone can read this file."""
+
+    command: tuple[str, ...] = ()
+    webhook_url: str | None = None
+    webhook_url_file: str | None = None
+    heartbeat_url: str | None = None
+    heartbeat_url_file: str | None = None
+    mail_to: tuple[str, ...] = ()
+    mail_from: str | None = None
+    sendmail: str = "/usr/sbin/sendmail"
+    timeout: int = 30
+
+
+class Installed(NamedTuple):
+    """A source as the runner needs it."""
+
+    source: Source
+    database: str
+    calendar: Calendar | None = None
+    since: float = 0  # when this schedule was installed; earlier ticks do not count
+
+
+class NotInstalled(JoshUnitsError):
+    def __init__(self, layout: Layout) -> None:
+        where = f" under {layout.root}" if layout.root else ""
+        super().__init__(f"nothing is installed{where}", "Run `josh-units install` first.")
+
+
+class NoAccess(JoshUnitsError):
+    def __init__(self, path: str) -> None:
+        super().__init__(
+            f"no permission to read {path}",
+            f"Use sudo, or join the group: `sudo adduser $USER {paths.ACCOUNT}`, then log in anew.",
+        )
+
+
+def to_json(settings: HostSettings | Alerts | Installed) -> str:
+    """One setting a line."""
+    import json
+
+    values = _plain(settings)
+    values = {"format": FORMAT, **values.pop("source", {}), **values}
+    lines = (f'  "{key}": {json.dumps(value)}' for key, value in values.items())
+    return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+def source_file(name: str) -> str:
+    return f"{paths.SOURCES_DIR}/{name}.json"
+
+
+def staged_file(name: str, revision: str) -> str:
+    return f"{paths.STAGED_DIR}/{name}.{revision}.json"
+
+
+def read_host(layout: Layout) -> HostSettings:
+    if (values := _read(layout.at(paths.HOST_FILE))) is None:
+        raise NotInstalled(layout)
+    return HostSettings(**_fields(HostSettings._fields, values))
+
+
+def read_alerts(layout: Layout) -> Alerts:
+    return Alerts(**_fields(Alerts._fields, _read(layout.at(paths.ALERTS_FILE)) or {}))
+
+
+def find_source(layout: Layout, name: str, revision: str = "") -> Installed | None:
+    """While an install is under way, a unit finds the revision that it was written for."""
+    values = _read(layout.at(staged_file(name, revision))) if revision else None
+    values = values or _read(layout.at(source_file(name)))
+    return _installed(values) if values else None
+
+
+def source_names(layout: Layout) -> list[str]:
+    folder = layout.at(paths.SOURCES_DIR)
+    try:
+        files = os.listdir(folder)
+    except FileNotFoundError:
+        return []
+    except PermissionError:
+        raise NoAccess(folder) from None
+    return sorted(file[:-5] for file in files if file.endswith(".json") and file[0] != ".")
+
+
+def read_sources(layout: Layout) -> dict[str, Installed]:
+    found = ((name, find_source(layout, name)) for name in source_names(layout))
+    return {name: installed for name, installed in found if installed}
+
+
+def read_source(layout: Layout, name: str) -> Installed:
+    """The source that a user named."""
+    names = source_names(layout)
+    if name in names and (installed := find_source(layout, name)):
+        return installed
+    if not names:
+        raise NotInstalled(layout)
+    raise unknown_source(name, names)
+
+
+def unknown_source(name: str, names: list[str]) -> BadInput:
+    from josh_units.text.wording import did_you_mean, quoted
+
+    hint = did_you_mean(name, names, "`josh-units schedule` lists the sources.")
+    return BadInput(f"there is no source {quoted(name)}", hint)
+
+
+def _read(path: str) -> dict[str, Any] | None:
+    try:
+        with open(path, "rb") as file:
+            values: dict[str, Any] = json.loads(file.read().decode())
+        version = values["format"]
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except PermissionError:
+        raise NoAccess(path) from None
+    except (ValueError, KeyError, TypeError):
+        hint = "Delete it and run `josh-units install`."
+        raise JoshUnitsError(f"{path} is damaged", hint) from None
+    if version > FORMAT:
+        raise JoshUnitsError(f"{path} is from a newer josh-units", "Install that version again.")
+    return values
+
+
+def _installed(values: dict[str, Any]) -> Installed:
+    source, calendar = _fields(Source._fields, values), values.get("calendar")
+    if schedule := source.get("schedule"):
+        days = tuple(Days(**_fields(Days._fields, days)) for days in schedule["days"])
+        source["schedule"] = Schedule(**{**_fields(Schedule._fields, schedule), "days": days})
+    if calendar:
+        lines = tuple(Line(**_fields(Line._fields, line)) for line in calendar["lines"])
+        calendar = Calendar(**{**_fields(Calendar._fields, calendar), "lines": lines})
+    return Installed(Source(**source), values["database"], calendar, values["since"])
+
+
+def _fields(names: tuple[str, ...], values: dict[str, Any]) -> dict[str, Any]:
+    return {name: _frozen(values[name]) for name in names if name in values}
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "_fields"):
+        return dict(zip(value._fields, map(_plain, value), strict=True))
+    return [_plain(item) for item in value] if isinstance(value, tuple) else value

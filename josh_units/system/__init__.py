@@ -1,0 +1,1 @@
+"""This host: paths, safe files, accounts, processes, the clock, systemctl and the journal."""

@@ -1,0 +1,159 @@
+"""Writing files whole or not at all, and never through a link that a job could have planted."""
+
+import errno
+import fcntl
+import os
+import stat
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from josh_units.errors import JoshUnitsError
+
+_TEMPORARY = ".josh-units-tmp"
+_MAX_LINKS = 40
+_MAX_SINGLE_SYNCS = 40
+
+
+@contextmanager
+def open_folder(path: str | Path) -> Iterator[int]:
+    """A descriptor for the folder. Root follows only the links that nobody else could have made."""
+    folder = _walk(os.path.abspath(path), _MAX_LINKS)
+    try:
+        yield folder
+    finally:
+        os.close(folder)
+
+
+def open_plain_file(path: str | Path, flags: int, mode: int = 0o600) -> int:
+    """A regular file with one name, which is therefore the file that its path says."""
+    with open_folder(Path(path).parent) as folder:
+        try:
+            file = os.open(
+                Path(path).name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, mode, dir_fd=folder
+            )
+        except OSError as error:
+            if error.errno == errno.ELOOP:
+                raise _planted(path) from None
+            raise OSError(error.errno, error.strerror, str(path)) from None
+    found = os.fstat(file)
+    if not stat.S_ISREG(found.st_mode) or found.st_nlink != 1:
+        os.close(file)
+        raise _planted(path)
+    return file
+
+
+def read_bytes(path: str | Path) -> bytes:
+    """Follows the last link too, if it lies in a folder that is root's alone."""
+    for _ in range(_MAX_LINKS):
+        with open_folder(Path(path).parent) as folder:
+            if not (os.path.islink(path) and _is_trusted(folder)):
+                break
+            path = Path(path).parent / os.readlink(Path(path).name, dir_fd=folder)
+    with open(open_plain_file(path, os.O_RDONLY), "rb") as file:
+        return file.read()
+
+
+def write_atomically(path: str | Path, text: str, mode: int = 0o644, group: int = -1) -> None:
+    write_all_atomically(Path(path).parent, {Path(path).name: text}, mode, group)
+
+
+def write_all_atomically(
+    folder_path: str | Path, texts: Mapping[str, str], mode: int = 0o644, group: int = -1
+) -> None:
+    """All are on the disk before the first takes its name, so a full disk changes none."""
+    if not texts:
+        return
+    temporary = {name: f".{name}.{os.getpid()}{_TEMPORARY}" for name in texts}
+    sync_each = len(texts) <= _MAX_SINGLE_SYNCS
+    with open_folder(folder_path) as folder:
+        try:
+            for name, text in texts.items():
+                with suppress(FileNotFoundError):
+                    os.unlink(temporary[name], dir_fd=folder)
+                flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+                with open(os.open(temporary[name], flags, 0o600, dir_fd=folder), "wb") as file:
+                    file.write(text.encode(errors="replace"))
+                    file.flush()
+                    os.fchown(file.fileno(), -1, group)
+                    os.fchmod(file.fileno(), mode)
+                    if sync_each:
+                        os.fsync(file.fileno())
+            if not sync_each:
+                os.sync()
+            for name in texts:
+                os.rename(temporary[name], name, src_dir_fd=folder, dst_dir_fd=folder)
+        except OSError as error:
+            for leftover in temporary.values():
+                with suppress(OSError):
+                    os.unlink(leftover, dir_fd=folder)
+            raise OSError(error.errno, error.strerror, f"{folder_path}/{name}") from None
+
+
+def remove_leftovers(folder: str | Path) -> None:
+    """What a writer that was killed left behind."""
+    for file in Path(folder).glob(f".*{_TEMPORARY}"):
+        file.unlink(missing_ok=True)
+
+
+def make_folder(path: str | Path, mode: int = 0o755, owner: int = -1, group: int = -1) -> None:
+    """Make or mend the folder. Missing parents are made too, open to all whatever the umask."""
+    path = Path(path)
+    if not path.parent.is_dir():
+        make_folder(path.parent)
+    with open_folder(path.parent) as parent, suppress(FileExistsError):
+        os.mkdir(path.name, 0o700, dir_fd=parent)
+    with open_folder(path) as folder:
+        os.chown(".", owner, group, dir_fd=folder)
+        os.chmod(".", mode, dir_fd=folder)
+
+
+def ensure_folder(path: str | Path) -> None:
+    """Make the folder if it is missing, and otherwise leave it as it is."""
+    if not os.path.isdir(path):
+        make_folder(path)
+
+
+@contextmanager
+def exclusive(path: str, on_wait: Callable[[], None] = lambda: None) -> Iterator[bool]:
+    """Hold a lock of the tool's own. Gives whether another process had it first."""
+    ensure_folder(Path(path).parent)
+    with open(open_plain_file(path, os.O_RDONLY | os.O_CREAT), "rb") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            waited = False
+        except BlockingIOError:
+            on_wait()
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            waited = True
+        yield waited
+
+
+def _walk(path: str, links_left: int) -> int:
+    folder, reached = os.open("/", os.O_PATH), Path("/")
+    for part in Path(path).parts[1:]:
+        try:
+            if not stat.S_ISLNK(os.lstat(part, dir_fd=folder).st_mode):
+                inner = os.open(part, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+            elif links_left and _is_trusted(folder):
+                inner = _walk(str(reached / os.readlink(part, dir_fd=folder)), links_left - 1)
+            else:
+                raise _planted(reached / part)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, path) from None
+        finally:
+            os.close(folder)
+        folder, reached = inner, reached / part
+    return folder
+
+
+def _is_trusted(folder: int) -> bool:
+    found = os.fstat(folder)
+    return os.geteuid() != 0 or (found.st_uid == 0 and not found.st_mode & 0o022)
+
+
+def _planted(path: str | Path) -> JoshUnitsError:
+    return JoshUnitsError(
+        f"{path} is a link or a special file where a plain one belongs",
+        "Remove it, or name the real path.",
+    )

@@ -1,0 +1,46 @@
+"""Reading the journal."""
+
+import json
+import subprocess
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from josh_units.text.times import to_utc_text
+
+_PLAIN_OUTPUT = "6"
+
+
+@dataclass(frozen=True)
+class Entry:
+    cursor: str
+    at: float
+    message: bytes
+    is_from_job: bool  # the runner and systemd give their own lines another priority
+
+    def as_json(self) -> dict[str, str]:
+        return {"at": to_utc_text(self.at), "message": self.message.decode(errors="replace")}
+
+
+def entries(arguments: Sequence[str]) -> Iterator[Entry]:
+    command = [
+        "journalctl",
+        "--quiet",
+        "--all",
+        "--output=json",
+        "--output-fields=MESSAGE,PRIORITY",
+    ]
+    with subprocess.Popen(
+        [*command, *arguments], stdout=subprocess.PIPE, start_new_session=True
+    ) as reader:
+        for row in map(json.loads, reader.stdout or ()):
+            message = row.get("MESSAGE") or ""
+            yield Entry(
+                row["__CURSOR"],
+                int(row["__REALTIME_TIMESTAMP"]) / 1e6,
+                message.encode() if isinstance(message, str) else bytes(message),
+                row.get("PRIORITY") == _PLAIN_OUTPUT,
+            )
+
+
+def wait_until_written() -> None:
+    subprocess.run(["journalctl", "--sync"], capture_output=True, check=False)

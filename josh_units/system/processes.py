@@ -1,0 +1,57 @@
+"""What /proc says about a process. A pid with its start time names one process for good."""
+
+import os
+import time
+from typing import NamedTuple
+
+
+class Process(NamedTuple):
+    pid: int
+    parent: int
+    session: int
+    started: int  # clock ticks after boot
+
+    @property
+    def identity(self) -> str:
+        return f"{self.pid}:{self.started}"
+
+    @property
+    def age(self) -> float:
+        return time.clock_gettime(time.CLOCK_BOOTTIME) - self.started / os.sysconf("SC_CLK_TCK")
+
+
+def find_process(pid: int) -> Process | None:
+    """None for one that has ended, reaped or not, and for one that /proc hides from us."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            fields = file.read().rpartition(b")")[2].split()
+    except OSError:
+        return None
+    if not fields or fields[0] in b"ZX":
+        return None
+    return Process(pid, int(fields[1]), int(fields[3]), int(fields[19]))
+
+
+def this_process() -> Process:
+    return find_process(os.getpid()) or Process(os.getpid(), 0, 0, 0)
+
+
+def pid_of(identity: object) -> int | None:
+    """Identities come from the database, where a job could write anything."""
+    pid = str(identity).partition(":")[0]
+    return int(pid) if pid.isdecimal() and len(pid) < 9 and int(pid) > 0 else None
+
+
+def has_ended(identity: object) -> bool:
+    """False when in doubt. Asking the lock would be simpler, but could cost a tick its run."""
+    if (pid := pid_of(identity)) is None:
+        return False
+    if process := find_process(pid):
+        return process.identity != identity
+    try:
+        os.kill(pid, 0)
+    except PermissionError:
+        return False
+    except ProcessLookupError:
+        pass
+    return True

@@ -1,0 +1,23 @@
+"""One line of progress at the foot of a terminal, and nothing at all in a pipe."""
+
+import os
+
+_STDERR = 2
+
+
+class StatusLine:
+    def __init__(self) -> None:
+        self.is_visible = os.isatty(_STDERR) and os.environ.get("TERM") != "dumb"
+        self._is_drawn = False
+
+    def show(self, text: str) -> None:
+        if self.is_visible:
+            width = (os.get_terminal_size(_STDERR).columns or 80) - 1
+            shown = "".join(filter(str.isprintable, text))[:width]
+            os.write(_STDERR, f"\r\033[K{shown}".encode())
+            self._is_drawn = True
+
+    def clear(self) -> None:
+        if self._is_drawn:
+            os.write(_STDERR, b"\r\033[K")
+            self._is_drawn = False

@@ -1,0 +1,1 @@
+"""Times, durations and small pieces of English as text. Pure."""

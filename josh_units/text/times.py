@@ -1,0 +1,55 @@
+"""Moments and durations as text. In code a moment is a Unix time and a duration is seconds."""
+
+from datetime import UTC, datetime
+
+MINUTE = 60
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+WEEK = 7 * DAY
+YEAR = 365 * DAY + DAY // 4
+
+_UNITS = (("d", DAY), ("h", HOUR), ("m", MINUTE), ("s", 1))
+
+
+def to_utc_text(moment: float) -> str:
+    """The text that SQLite's `strftime('%Y-%m-%dT%H:%M:%fZ')` writes."""
+    text = datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")
+    return text.replace("+00:00", "Z")
+
+
+def from_utc_text(text: str) -> float:
+    """The moment of a stored time. One written by hand without a zone is UTC, as in SQLite."""
+    moment = datetime.fromisoformat(text)
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def stored_time(stored: object) -> float:
+    """The Unix time of a column's value, or 0 if it is missing or an edit has spoiled it."""
+    try:
+        return from_utc_text(str(stored))
+    except (ValueError, OverflowError):
+        return 0
+
+
+def duration_text(seconds: float) -> str:
+    """To the second, in the form that the configuration and systemd both read: `1h30m`."""
+    rest, parts = round(seconds), []
+    for unit, size in _UNITS:
+        count, rest = divmod(rest, size)
+        if count:
+            parts.append(f"{count}{unit}")
+    return "".join(parts) or "0s"
+
+
+def rough_duration(seconds: float) -> str:
+    """In one unit, rounded down: `27m`, `4d`."""
+    for unit, size in _UNITS:
+        if seconds >= size:
+            return f"{int(seconds // size)}{unit}"
+    return "0s"
+
+
+def rough_wait(seconds: float) -> str:
+    """In one unit, to the nearest, or a pause of two hours would have `1h` to go at once."""
+    size = next((size for _, size in _UNITS if seconds >= size), 1)
+    return rough_duration(round(seconds / size) * size)
