@@ -12,6 +12,7 @@ from josh_units.launch.by_hand import RunResult
 from josh_units.launch.output import Output
 from josh_units.source import Source
 from josh_units.starts.request import Request
+from josh_units.store.kinds import RUN_MODES, TRIGGERED_BY
 from josh_units.system.accounts import caller
 from josh_units.system.layout import CONFIG_VARIABLE, ROOT_VARIABLE, Layout, layout_under
 
@@ -35,14 +36,14 @@ def run_source(
     root: str | Path | None = None,
 ) -> RunResult:
     """Run an installed source once, and wait for it. A held lock gives the status `skipped`."""
-    mode = values.choice(mode, ("incremental", "backfill"))
-    triggered_by = values.choice(triggered_by, ("manual", "external", "scheduler"))
-    if mode == "backfill" and triggered_by == "scheduler":
+    run_mode = values.choice(mode, RUN_MODES)
+    asker = values.choice(triggered_by, TRIGGERED_BY)
+    if run_mode == "backfill" and asker == "scheduler":
         raise BadInput("the scheduler only ever runs incremental", 'Use triggered_by="manual".')
-    if isinstance(args, str) or (args and mode != "backfill"):
+    if isinstance(args, str) or (args and run_mode != "backfill"):
         raise BadInput("args is a list, for a backfill", 'Pass mode="backfill", args=["..."].')
     name = source if isinstance(source, str) else source.name
-    request = Request(mode, triggered_by, caller(), tuple(map(values.argument, args)))
+    request = Request(run_mode, asker, caller(), tuple(map(values.argument, args)))
     return by_hand.run(_layout(root), name, request, Output())
 
 

@@ -1,17 +1,18 @@
 """`Source`: one job with every setting decided. Durations are seconds, and None is no limit."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from josh_units.schedule.ticks import Schedule
 from josh_units.system.layout import ACCOUNT, Layout, work_dir
 from josh_units.text.times import HOUR, MINUTE, WEEK
 
-MODES = ("scheduled", "manual", "paused", "on-demand")
+Mode = Literal["scheduled", "manual", "paused", "on-demand"]
+MODES: tuple[Mode, ...] = get_args(Mode)
 
 
 class Source(NamedTuple):
     name: str
-    mode: str = "manual"
+    mode: Mode = "manual"
     schedule: Schedule | None = None
     timezone: str = "UTC"
     follows_host_zone: bool = False
@@ -46,7 +47,8 @@ class Source(NamedTuple):
         return self.schedule if self.mode in ("scheduled", "paused") else None
 
     @property
-    def unpaused_mode(self) -> str:
+    def unpaused_mode(self) -> Mode:
+        """The mode that it has when it is not paused."""
         if self.mode != "paused":
             return self.mode
         if self.schedule:
@@ -59,3 +61,10 @@ class Source(NamedTuple):
 
     def directory(self, layout: Layout) -> str:
         return self.working_directory or layout.at(work_dir(self.name))
+
+    def fixed_environment(self, layout: Layout) -> dict[str, str]:
+        """What its process gets on top of what it inherits, whether in a run or at install."""
+        variables = {"PYTHONUNBUFFERED": "1"}
+        if layout.is_live and self.user == ACCOUNT:
+            variables["HOME"] = work_dir(self.name)
+        return variables | dict(self.environment)

@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.fakes import FakeClock, FakeSystemd
 from tests.site import Site
 
 # Seeded, and with no limit in time: a busy machine must not fail a test.
@@ -28,3 +29,13 @@ def _plain_environment(monkeypatch):
 @pytest.fixture
 def site(tmp_path):
     return Site(tmp_path)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    return FakeClock(monkeypatch)
+
+
+@pytest.fixture
+def systemd(monkeypatch, site, clock):
+    return FakeSystemd(monkeypatch, site, clock)

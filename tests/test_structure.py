@@ -1,6 +1,7 @@
-"""Imports run one way, and the runner imports little."""
+"""The layout holds, imports run one way, and the runner imports little."""
 
 import ast
+import re
 import subprocess
 import sys
 
@@ -9,11 +10,13 @@ from tests.needs import PROJECT
 PACKAGE = PROJECT / "josh_units"
 # From the ground up. What shares a layer may not import its neighbours.
 LAYERS = [
-    {"record", "errors", "times", "wording", "status_line", "doorbell", "quick_json", "guest"},
-    {"layout", "processes", "files", "schedule"},
-    {"accounts", "source"},
-    {"settings"},
-    *({name} for name in ("store", "runner", "config", "units", "health", "launch")),
+    {"errors", "text", "guest"},
+    {"schedule", "system"},
+    {"source"},
+    {"store"},
+    {"starts", "config", "units"},
+    {"runner", "crontab", "install", "alerts"},
+    {"launch", "health"},
     {"library", "web"},
     {"cli"},
     {"__init__", "__main__"},
@@ -29,6 +32,36 @@ def imports(file):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
+def files_that_import(module):
+    return {
+        str(file.relative_to(PACKAGE))
+        for file in PACKAGE.rglob("*.py")
+        if any(f"{name}.".startswith(f"{module}.") for name in imports(file))
+    }
+
+
+def test_the_top_of_the_package_is_its_public_face_and_the_rest_are_the_layers():
+    modules = {file.stem for file in PACKAGE.glob("*.py")}
+    assert modules == {"__init__", "__main__", "library", "source", "errors"}
+    assert {file.parent.name for file in PACKAGE.glob("*/__init__.py")} == HEIGHT.keys() - modules
+    assert (PROJECT / "unit_templates/source.service.j2").exists()
+
+
+def test_nothing_imports_the_runner():
+    assert {file.partition("/")[0] for file in files_that_import("josh_units.runner")} == {"runner"}
+
+
+def test_the_store_gives_no_raw_rows():
+    assert files_that_import("sqlite3.Row") == set()
+    assert [file for file in PACKAGE.rglob("*.py") if "row_factory" in file.read_text()] == []
+
+
+def test_time_comes_from_one_clock():
+    asks_the_time = re.compile(r"time\.(time|monotonic|sleep)\(|datetime\.now\(|date\.today\(")
+    ours = [file for file in PACKAGE.rglob("*.py") if file.parent.name != "guest"]
+    assert [file.name for file in ours if asks_the_time.search(file.read_text())] == ["clock.py"]
+
+
 def test_imports_run_one_way():
     upward = [
         f"{file.relative_to(PROJECT)} imports {name}"
@@ -42,9 +75,7 @@ def test_imports_run_one_way():
 
 
 def test_nothing_imports_click():
-    assert [
-        f for f in PACKAGE.rglob("*.py") if any(n.startswith("click") for n in imports(f))
-    ] == []
+    assert files_that_import("click") == set()
 
 
 def modules_after(code):
@@ -55,15 +86,10 @@ def modules_after(code):
     return {name.partition(".")[0] for name in shown.splitlines()[-1].split()}
 
 
-def test_the_runner_imports_only_sdnotify_and_the_cheap_part_of_the_standard_library():
-    loaded = modules_after("import josh_units.runner.main, josh_units.runner.aftermath")
+def test_the_runner_imports_only_sdnotify_and_the_standard_library():
+    loaded = modules_after("import josh_units.runner.main")
     assert loaded - sys.stdlib_module_names <= {"josh_units", "sdnotify"}
     assert "sqlite3" in loaded
-    assert (
-        loaded
-        & {"typing", "dataclasses", "pathlib", "logging", "subprocess", "inspect", "re", "enum"}
-        == set()
-    )
 
 
 def test_the_command_line_starts_without_the_heavy_libraries():

@@ -115,7 +115,7 @@ def _plan_in_words(plan: "Plan", root: str, dry_run: bool) -> list[str]:
     counts += f" under {root}" if root else ""
     if not plan.changed:
         return [f"No changes: {counts}, all up to date."]
-    mended = [] if plan.present.host is None else plan.mended
+    mended = [] if plan.existing.host is None else plan.mended
     changes = (
         ("Would add", "Added", plan.added),
         ("Would update", "Updated", plan.updated),
@@ -130,5 +130,5 @@ def _plan_in_words(plan: "Plan", root: str, dry_run: bool) -> list[str]:
     ]
     if dry_run:
         return [*lines, "Dry run: nothing was changed."]
-    is_armed = plan.arms and plan.present.armed is not None
+    is_armed = plan.arms and plan.existing.armed is not None
     return [*lines, f"Installed {counts}{' armed' if is_armed else ''}."]

@@ -2,13 +2,13 @@
 
 import os
 from pathlib import Path
-from sqlite3 import Row
 from typing import Optional
 
 import typer
 
 from josh_units.cli import options, terminal
 from josh_units.errors import BadInput
+from josh_units.store.runs import Run
 from josh_units.system import clock
 from josh_units.system.layout import Layout
 from josh_units.text.wording import printable
@@ -54,7 +54,7 @@ def logs(
     arguments = [*journal.journal_matches(name, run), f"--lines={most}"]
     if as_json:
         return terminal.print_json([entry.as_json() for entry in journalctl.entries(arguments)])
-    following = ["--follow"] if follow and not (run and run["finished_at"]) else []
+    following = ["--follow"] if follow and not (run and run.finished_at) else []
     os.execvp("journalctl", ["journalctl", "--quiet", "--no-pager", *following, *arguments])
 
 
@@ -62,7 +62,7 @@ def _show_kept_output(
     layout: Layout,
     database: str,
     name: str,
-    only: Row | None,
+    only: Run | None,
     follow: bool,
     most: int | None,
     as_json: bool,
@@ -78,27 +78,23 @@ def _show_kept_output(
     shown: set[int] = set()
     while True:
         with open_database(layout, database) as db:
-            chosen = (
-                [runs.by_id(db, name, only["id"])] if only else runs.recent(db, name, _KEPT_RUNS)
-            )
-        ended = [
-            run for run in reversed(chosen) if run and run["finished_at"] and run["id"] not in shown
-        ]
+            chosen = [runs.by_id(db, name, only.id)] if only else runs.recent(db, name, _KEPT_RUNS)
+        ended = [run for run in reversed(chosen) if run and run.finished_at and run.id not in shown]
         entries = [
-            {"at": run["finished_at"], "message": line}
+            {"at": str(run.finished_at), "message": line}
             for run in ended
-            for line in [*str(run["output"] or "").splitlines(), _last_word(run)]
+            for line in [*str(run.output or "").splitlines(), _last_word(run)]
         ]
         entries = entries if most is None or shown else entries[max(len(entries) - most, 0) :]
         if as_json:
             return terminal.print_json(entries)
         for entry in entries:
             print(printable(entry["message"].expandtabs()), flush=True)
-        shown.update(run["id"] for run in ended)
+        shown.update(run.id for run in ended)
         if not follow or (only and shown):
             return None
         clock.sleep(0.5)
 
 
-def _last_word(run: Row) -> str:
-    return f"Run {run['id']}: {run['status']}" + (f", {run['error']}" if run["error"] else "")
+def _last_word(run: Run) -> str:
+    return f"Run {run.id}: {run.status}" + (f", {run.error}" if run.error else "")

@@ -36,7 +36,11 @@ VERBS: tuple[Callable[..., None], ...] = (
     *(services.health_pass, installing.schema),
 )
 # Only the generated units call these.
-HIDDEN_VERBS: tuple[Callable[..., None], ...] = (services.boot_pass, services.dispatch)
+HIDDEN_VERBS: tuple[Callable[..., None], ...] = (
+    services.boot_pass,
+    services.dispatch,
+    services.unit_failed,
+)
 
 app = typer.Typer(
     add_completion=False,

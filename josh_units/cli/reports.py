@@ -75,7 +75,7 @@ def history(
       josh-units history crs-reports --since 7d --status failed
     """
     from josh_units.config.values import choice
-    from josh_units.health.snapshot import close_dead_runs
+    from josh_units.starts.dead_runs import close_dead_runs
     from josh_units.store import settings
     from josh_units.store.connection import open_database
     from josh_units.store.history import STATUSES, entries
@@ -91,7 +91,7 @@ def history(
     with open_database(layout, settings.read_host(layout).database) as db:
         if name is not None and not entries(db, name, limit=1):
             settings.read_source(layout, name)  # a removed source keeps its history
-        close_dead_runs(db, clock.now())
+        close_dead_runs(db, layout)
         found = entries(db, name, since=start, statuses=wanted, limit=limit or None)
     if as_json:
         terminal.print_json(found)

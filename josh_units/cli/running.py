@@ -7,6 +7,8 @@ import typer
 
 from josh_units.cli import options, terminal
 from josh_units.errors import JoshUnitsError, LockHeld
+from josh_units.store.kinds import RunMode
+from josh_units.text.wording import printable
 
 _DETACH = typer.Option(False, "--detach", help="Return once it has begun; it survives a logout.")
 _TIMEOUT = typer.Option(None, metavar="DURATION", help="End it after this long, or `none`.")
@@ -65,7 +67,7 @@ def trigger(
     """
     from josh_units.launch import foreground
     from josh_units.launch.output import Output
-    from josh_units.launch.trigger import request_run
+    from josh_units.starts.triggers import request_run
     from josh_units.store import settings
     from josh_units.system.accounts import caller
 
@@ -107,7 +109,7 @@ def stop(
 
 
 def _run_by_hand(
-    mode: str,
+    mode: RunMode,
     name: str,
     args: list[str],
     detach: bool,
@@ -120,11 +122,13 @@ def _run_by_hand(
     from josh_units.config.values import limit
     from josh_units.launch import by_hand
     from josh_units.launch.output import Output
-    from josh_units.starts.request import Request
+    from josh_units.starts.request import NO_TIMEOUT, Request
     from josh_units.system.accounts import caller, require_root
 
     layout = options.layout_of(root)
-    seconds = None if timeout is None else options.read_option("--timeout", limit, timeout) or 0
+    seconds = None
+    if timeout is not None:
+        seconds = options.read_option("--timeout", limit, timeout) or NO_TIMEOUT
     if layout.is_live:
         require_root("backfill" if mode == "backfill" else "run")
     request = Request(mode, "manual", caller(), tuple(args), seconds)
@@ -135,9 +139,10 @@ def _run_by_hand(
         hint = f"Wait for it, or end it with `josh-units stop {name}`."
         raise LockHeld(f"{name} did not run: {result.error}", hint)
     if result.status != "success" and not (detach and result.status == "running"):
-        raise JoshUnitsError(
-            f"run {result.id} of {name}: {result.status}", f"See `josh-units why {name}`."
-        )
+        # A runner has said why. A unit that could not start has had no chance to.
+        cause = f", {result.error}" if result.exit_code is None and result.error else ""
+        message = f"run {result.id} of {name}: {result.status}{printable(cause)}"
+        raise JoshUnitsError(message, f"See `josh-units why {name}`.")
     if detach and not as_json:
         which = f"run {result.id} of {name}" if result.id else name
         print(f"Started {which}. Follow it with `josh-units logs {name} -f`.")

@@ -136,7 +136,8 @@ def _next_fires(schedule: "Schedule", now: float, count: int) -> list[str]:
 
 def _modes_in_force(layout: "Layout") -> dict[str, str]:
     from josh_units.store import settings
-    from josh_units.store.connection import DatabaseUnusable, open_database
+    from josh_units.store.connection import open_database
+    from josh_units.store.failures import DatabaseUnusable
     from josh_units.store.health import health_rows
 
     try:

@@ -42,11 +42,19 @@ def boot_pass() -> None:
 
 
 def dispatch() -> None:
-    """Start the runs that triggers have asked for."""
+    """Start what the queue has ready."""
     from josh_units.launch import dispatch as dispatcher
 
     require_root("dispatch")
     dispatcher.dispatch(Layout(), _log)
+
+
+def unit_failed(unit: str) -> None:
+    """Record why a source's unit failed."""
+    from josh_units.launch.failed_unit import record_failure
+
+    require_root("unit-failed")
+    record_failure(Layout(), unit, _log)
 
 
 def _log(line: str) -> None:

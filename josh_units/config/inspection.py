@@ -11,10 +11,11 @@ from typing import Any
 
 from josh_units.config.env_file import read_env_file
 from josh_units.errors import BadInput
-from josh_units.runner.job import DEFAULT_PATH, DRIVER, fixed_environment
+from josh_units.guest import DRIVER
 from josh_units.source import Source
 from josh_units.system.accounts import find_user, groups_of_job, is_root
 from josh_units.system.layout import ACCOUNT, Layout
+from josh_units.system.programs import DEFAULT_PATH
 from josh_units.text.times import duration_text
 from josh_units.text.wording import printable
 
@@ -48,7 +49,7 @@ def inspect(
     environment = {
         **(_login_environment(source.user) if switches_user else os.environ),
         **(read_env_file(source.env_file) if source.env_file else {}),
-        **fixed_environment(layout, source),
+        **source.fixed_environment(layout),
         "PYTHONDONTWRITEBYTECODE": "1",
     }
     directory = source.directory(layout)

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from josh_units.errors import BadInput
@@ -14,6 +14,8 @@ from josh_units.schedule.zone_names import find_zone
 from josh_units.system.layout import is_reserved
 from josh_units.text.times import DAY, HOUR, MINUTE, WEEK, YEAR
 from josh_units.text.wording import did_you_mean, listed, quoted
+
+Word = TypeVar("Word", bound=str)
 
 LONGEST_DURATION = 100 * YEAR
 
@@ -123,12 +125,12 @@ def limit(value: object) -> int | None:
     return seconds
 
 
-def choice(value: object, choices: Sequence[str]) -> str:
+def choice(value: object, choices: Sequence[Word]) -> Word:
     word = re.sub(r"[\s_\u2010-\u2015]+", "-", _folded(text(value)))
     if word not in choices:
         hint = did_you_mean(word, choices, f"Use {listed(choices, 'or')}.")
         raise BadInput(f"{quoted(text(value))} is not one of the choices", hint)
-    return word
+    return choices[choices.index(word)]
 
 
 def url(value: object) -> str:

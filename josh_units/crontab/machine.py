@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
-from josh_units.runner.job import DEFAULT_PATH
 from josh_units.schedule.zone_names import host_zone
 from josh_units.system.accounts import caller, find_user
+from josh_units.system.programs import DEFAULT_PATH
 
 
 @dataclass(frozen=True)

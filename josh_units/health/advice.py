@@ -7,7 +7,10 @@ from josh_units.system.layout import CONFIG_FILE, Layout
 
 
 def naming_config(layout: Layout, host: HostSettings, advice: str) -> str:
-    """A bare `install` reads the usual file, and would remove the sources of any other."""
+    """The advice, with `--config` wherever it is needed.
+
+    A bare `install` reads the usual file, and would remove the sources of any other.
+    """
     if host.config == layout.at(CONFIG_FILE):
         return advice
     command = f"`josh-units install --config {shlex.quote(host.config)}`"

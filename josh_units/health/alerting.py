@@ -76,7 +76,7 @@ class Alerting:
         if event.state != "failed":
             return None
         with open_database(self._layout, snapshot.host.database) as db:
-            errors = [run["error"] for run in runs.recent(db, event.source, 2) if run["error"]]
+            errors = [run.error for run in runs.recent(db, event.source, 2) if run.error]
         return str(errors[0])[:500] if errors else None
 
     def _save(self) -> None:

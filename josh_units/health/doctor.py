@@ -15,7 +15,7 @@ from josh_units.health.advice import naming_config
 from josh_units.health.snapshot import read_health
 from josh_units.install import folders, preflight
 from josh_units.install.on_disk import is_masked, read_units
-from josh_units.store import schema, settings
+from josh_units.store import database_file, settings
 from josh_units.store.health import Health
 from josh_units.store.settings import Installed
 from josh_units.system import clock, systemctl
@@ -26,8 +26,6 @@ from josh_units.text.wording import counted, some_of
 from josh_units.units import render
 
 _INSTALL = "Run `josh-units install`."
-_FLOCK_CANNOT_OPEN = 66
-_FIRST_OF_SYSTEMDS_OWN_CODES = 200
 
 
 @dataclass(frozen=True)
@@ -59,13 +57,11 @@ def on_this_host(
         units |= render.source_units(installed, config.host)
     yield from _in_unit_files(layout, units)
     for fault in folders.faults(layout, config.host, config.sources.values()):
-        yield Finding(f"{layout.at(fault.entry.path)} {fault.problem}", _INSTALL)
+        yield Finding(f"{layout.root}{fault}", _INSTALL)
     for error in preflight.obstacles(config) if layout.is_live else ():
         yield Finding(error.message, error.hint)
     for cause, names in drift.drift(layout, sources.values(), clock.now()).items():
         yield Finding(f"{cause} ({some_of(names)})", drift.FIX)
-    if systemctl.is_running(layout):
-        yield from _failed_starts(sources)
 
 
 def mode_mismatch(row: Health, installed: Installed) -> Finding:
@@ -111,7 +107,7 @@ def _not_installed_yet(layout: Layout, installed: Config, file: str) -> list[Fin
 
 def _in_database(layout: Layout, config: Config) -> list[Finding]:
     try:
-        schema.check_integrity(layout, config.host.database)
+        database_file.check_integrity(layout, config.host.database)
         snapshot = read_health(layout)
     except JoshUnitsError as error:
         return [Finding(error.message, error.hint)]
@@ -164,19 +160,6 @@ def _in_own_units(
     if systemctl.is_running(layout):
         for name in sorted(render.to_arm(own) - systemctl.armed_units()):
             yield Finding(f"{name} is not armed", _INSTALL)
-
-
-def _failed_starts(sources: dict[str, Installed]) -> Iterator[Finding]:
-    """A unit that fails before the runner begins leaves no row."""
-    for unit, state in systemctl.states("josh-*.service").items():
-        if state == "failed" and (name := paths.source_of_unit(unit)) in sources:
-            shown = systemctl.show(unit, "ExecMainStatus", "Result")
-            code = int(shown["ExecMainStatus"])
-            is_early = code == _FLOCK_CANNOT_OPEN or code >= _FIRST_OF_SYSTEMDS_OWN_CODES
-            if is_early or shown["Result"] == "resources":
-                problem = f"{unit} could not start last time ({shown['Result']}, status {code})"
-                fix = f"See `journalctl -u {unit}`; once mended, `systemctl reset-failed {unit}`."
-                yield Finding(problem, fix, name)
 
 
 def _in_alerts(layout: Layout, config: Config) -> Iterator[Finding]:

@@ -13,8 +13,8 @@ from josh_units.health.alerting import Alerting
 from josh_units.health.metrics import exposition
 from josh_units.health.snapshot import Snapshot, read_health
 from josh_units.install import removal
-from josh_units.starts.skips import account_up_to
-from josh_units.store import retention, triggers
+from josh_units.starts.skips import record_unrun_ticks
+from josh_units.store import queue, retention
 from josh_units.store.connection import open_database, transaction
 from josh_units.system import clock, doorbell, files, systemctl
 from josh_units.system import layout as paths
@@ -29,7 +29,7 @@ class HealthPass:
         self.failures: list[str] = []
 
     def run(self, publish: Callable[[Snapshot], None] = lambda _: None) -> None:
-        """`publish` is one more step that needs the snapshot."""
+        """Do the pass. `publish` is one more step that needs the snapshot."""
         with files.exclusive(self._layout.at(paths.HEALTH_LOCK)):
             doorbell.answer(self._layout.at(paths.HEALTH_BELL))
             alerting = Alerting(self._layout, self._say, self._fail)
@@ -76,7 +76,7 @@ class HealthPass:
 
     def _keep_house(self, snapshot: Snapshot) -> None:
         with open_database(self._layout, snapshot.host.database) as db:
-            if triggers.pending(db):
+            if not queue.is_empty(db):
                 doorbell.ring(self._layout.at(paths.TRIGGER_BELL))
             for row in snapshot.rows:
                 if row.mode_changed_at and stored_time(row.next_due_at) < snapshot.now:
@@ -103,7 +103,7 @@ def publish_file(layout: Layout, path: str, text: str) -> None:
 
 
 def _record_ticks_that_woke_nobody(db: Connection, snapshot: Snapshot, name: str) -> None:
-    """Only those that no wake-up could still run, the boot pass included."""
+    """Skip the ticks that no fire could still run, the boot pass included."""
     installed = snapshot.sources[name]
     source, schedule = installed.source, installed.source.timer_schedule
     if schedule is None:
@@ -112,4 +112,4 @@ def _record_ticks_that_woke_nobody(db: Connection, snapshot: Snapshot, name: str
     if source.catch_up:
         until = min(until, schedule.latest(snapshot.now) - 1)
     with transaction(db):
-        account_up_to(db, installed, until)
+        record_unrun_ticks(db, installed, until)

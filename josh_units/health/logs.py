@@ -2,8 +2,8 @@
 
 import grp
 import os
-from sqlite3 import Row
 
+from josh_units.store.runs import Run
 from josh_units.system import layout as paths
 from josh_units.system import systemctl
 from josh_units.system.accounts import is_root
@@ -20,12 +20,15 @@ def can_read_journal(layout: Layout) -> bool:
     return systemctl.is_running(layout) and (is_root() or is_member)
 
 
-def journal_matches(name: str, run: Row | None) -> list[str]:
-    """A run is found by its runner's pid: the journal drops the invocation id from last lines."""
+def journal_matches(name: str, run: Run | None) -> list[str]:
+    """The arguments that make journalctl show a source, or one of its runs.
+
+    A run is found by its runner's pid, since the journal drops the invocation id from last lines.
+    """
     matches = [f"--identifier={paths.log_name(name)}"]
     if run is None:
         return matches
-    matches.append(f"--since=@{max(int(stored_time(run['started_at'])) - 1, 0)}")
-    if run["finished_at"]:
-        matches.append(f"--until=@{int(stored_time(run['finished_at'])) + MINUTE}")
-    return [*matches, f"_PID={pid_of(run['process']) or 0}"]
+    matches.append(f"--since=@{max(int(stored_time(run.started_at)) - 1, 0)}")
+    if run.finished_at:
+        matches.append(f"--until=@{int(stored_time(run.finished_at)) + MINUTE}")
+    return [*matches, f"_PID={pid_of(run.process) or 0}"]

@@ -32,7 +32,8 @@ class Verdict:
 def verdict(rows: list[Health], drift: Iterable[str] = ()) -> Verdict:
     troubled = [row for row in rows if row.state in UNHEALTHY]
     states = Counter(row.state for row in rows)
-    counts = {"sources": len(rows), "unhealthy": len(troubled), **{s: states[s] for s in STATES}}
+    counts = {"sources": len(rows), "unhealthy": len(troubled)}
+    counts.update((state, states[state]) for state in STATES)
     summary = f"{counted(len(rows), 'source')} healthy"
     if troubled:
         named = some_of([f"{row.source} {row.state}" for row in troubled], 5)

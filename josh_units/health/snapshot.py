@@ -5,15 +5,15 @@ from sqlite3 import Connection
 
 from josh_units.errors import JoshUnitsError
 from josh_units.install.on_disk import unit_exists
-from josh_units.store import modes, runs, settings, ticks
+from josh_units.starts.dead_runs import close_dead_runs
+from josh_units.store import modes, settings, ticks
 from josh_units.store import sources as source_rows
 from josh_units.store.connection import open_database, transaction
 from josh_units.store.health import Health, health_rows
-from josh_units.store.settings import HostSettings, Installed, NotInstalled
+from josh_units.store.settings import HostSettings, Installed
 from josh_units.system import clock, systemctl
 from josh_units.system import layout as paths
 from josh_units.system.layout import Layout
-from josh_units.system.processes import has_ended
 from josh_units.text.times import stored_time
 
 
@@ -39,16 +39,13 @@ class Snapshot:
 
 
 def read_health(layout: Layout, *names: str) -> Snapshot:
-    """Of the named sources, or of all."""
+    """The health of the named sources, or of all."""
     host = settings.read_host(layout)
-    sources = {name: settings.read_source(layout, name) for name in names}
-    sources = sources or settings.read_sources(layout)
-    if not sources:
-        raise NotInstalled(layout)
+    sources = settings.read_named_sources(layout, names)
     armed = _armed_timers(layout, list(sources))
     with open_database(layout, host.database) as db:
         now = clock.now()
-        close_dead_runs(db, now)
+        close_dead_runs(db, layout)
         if modes.pauses_that_are_over(db):
             with transaction(db):
                 modes.end_timed_pauses(db)
@@ -57,17 +54,6 @@ def read_health(layout: Layout, *names: str) -> Snapshot:
     # A source whose row was deleted can never run, and must not just vanish from sight.
     lost = [Health(n, e.source.mode, "misconfigured") for n, e in sources.items() if n not in found]
     return Snapshot(now, host, sources, [*lost, *found.values()])
-
-
-def close_dead_runs(db: Connection, now: float) -> None:
-    """After a power cut nothing else has had the chance."""
-    for run in runs.all_running(db):
-        if has_ended(run["process"]):
-            runs.interrupt(db, run["id"], runs.RUNNER_VANISHED, now)
-    for name, process in ticks.waiting_processes(db).items():
-        if has_ended(process):
-            with transaction(db):
-                ticks.abandon_wait(db, name, process)
 
 
 def _armed_timers(layout: Layout, names: list[str]) -> dict[str, bool]:
@@ -81,15 +67,13 @@ def _armed_timers(layout: Layout, names: list[str]) -> dict[str, bool]:
 
 
 def _refresh_rows(db: Connection, sources: dict[str, Installed], armed: dict[str, bool]) -> None:
-    """It writes only what differs, so that reading seldom waits for a runner."""
+    """Note armed timers and next ticks. It writes only what differs, so it seldom waits."""
     rows = {name: row for name, row in source_rows.rows(db).items() if name in sources}
-    wrong = {
-        n: armed[n] for n, row in rows.items() if n in armed and armed[n] != row["timer_armed"]
-    }
+    wrong = {n: armed[n] for n, row in rows.items() if n in armed and armed[n] != row.timer_armed}
     resumed = [
-        (name, schedule.next_after(stored_time(row["mode_changed_at"])))
+        (name, schedule.next_after(stored_time(row.mode_changed_at)))
         for name, row in rows.items()
-        if row["schedule_mode"] == "scheduled" and row["next_due_at"] is None
+        if row.schedule_mode == "scheduled" and row.next_due_at is None
         if (schedule := sources[name].source.timer_schedule)
     ]
     if wrong or resumed:

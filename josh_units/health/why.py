@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from sqlite3 import Row
 
 from josh_units.config.loader import as_installed
 from josh_units.health import doctor
@@ -10,11 +9,13 @@ from josh_units.health.advice import naming_config
 from josh_units.health.reasons import full_reason
 from josh_units.health.snapshot import read_health
 from josh_units.source import Source
-from josh_units.starts.skips import SKIP_CAUSES
+from josh_units.starts.skips import skip_in_words
 from josh_units.store import runs, ticks
 from josh_units.store.connection import open_database
 from josh_units.store.health import Health
+from josh_units.store.runs import Run
 from josh_units.store.settings import Installed
+from josh_units.store.ticks import Skip
 from josh_units.system import layout as paths
 from josh_units.system.layout import Layout
 from josh_units.text.times import stored_time, to_utc_text
@@ -41,9 +42,9 @@ def explain(layout: Layout, name: str) -> Explanation:
     with open_database(layout, snapshot.host.database) as db:
         recent = runs.recent(db, name, 50)
         skip = ticks.skip_of(db, name, tick) if tick else None
-    ended = next((run for run in recent if run["status"] != "running"), None)
+    ended = next((run for run in recent if run.status != "running"), None)
     if row.state == "failed":
-        ended = next((run for run in recent if run["status"] == row.last_outcome), ended)
+        ended = next((run for run in recent if run.status == row.last_outcome), ended)
     steps = _next_steps(row, installed, ended)
     if row.trigger_at or row.state in ("late", "misconfigured", "failed", "new"):
         config = as_installed(layout, snapshot.sources)
@@ -56,22 +57,21 @@ def explain(layout: Layout, name: str) -> Explanation:
         last_tick=schedule.iso(tick) if schedule and tick else None,
         what_became_of_it=_fate(tick, installed, row, recent, skip, snapshot.now) if tick else None,
         last_run=_run_in_words(recent[0]) if recent else None,
-        output=ended["output"] if ended else None,
+        output=ended.output if ended else None,
         next_fire_time=snapshot.next_fire_time(row),
         next_steps=[naming_config(layout, snapshot.host, step) for step in steps],
     )
 
 
 def _fate(
-    tick: int, installed: Installed, row: Health, recent: list[Row], skip: Row | None, now: float
+    tick: int, installed: Installed, row: Health, recent: list[Run], skip: Skip | None, now: float
 ) -> str:
     source = installed.source
     for run in recent:
-        if run["scheduled_for"] == to_utc_text(tick):
-            return f"it became run {run['id']} ({run['status']})"
+        if run.scheduled_for == to_utc_text(tick):
+            return f"it became run {run.id} ({run.status})"
     if skip:
-        text = f"skipped as {skip['reason']}: {SKIP_CAUSES[skip['reason']]}"
-        return f"{text}: {skip['detail']}" if skip["detail"] else text
+        return f"skipped as {skip.reason}: {skip_in_words(skip)}"
     if tick <= installed.since or (row.state == "new" and tick < stored_time(row.next_due_at)):
         return "it came before this schedule was installed"
     if row.waiting_for:
@@ -83,13 +83,13 @@ def _fate(
     return "the runner has left no record of it: the timer did not fire, or the unit did not start"
 
 
-def _run_in_words(run: Row) -> str:
-    who = run["triggered_by"] + (f" by {run['actor']}" if run["actor"] else "")
-    text = f"{run['id']}, {run['mode']}, {who}, {run['started_at']}: {run['status']}"
-    return f"{text}, {run['error']}" if run["error"] else text
+def _run_in_words(run: Run) -> str:
+    who = run.triggered_by + (f" by {run.actor}" if run.actor else "")
+    text = f"{run.id}, {run.mode}, {who}, {run.started_at}: {run.status}"
+    return f"{text}, {run.error}" if run.error else text
 
 
-def _next_steps(row: Health, installed: Installed, ended: Row | None) -> list[str]:
+def _next_steps(row: Health, installed: Installed, ended: Run | None) -> list[str]:
     name, source = row.source, installed.source
     run_now = f"`josh-units run {name}` runs it now."
     match row.state:
@@ -104,7 +104,7 @@ def _next_steps(row: Health, installed: Installed, ended: Row | None) -> list[st
         case "blocked":
             return [f"Ask `josh-units why {other}`." for other in source.depends_on]
         case _ if row.trigger_at:
-            unit = paths.instance_unit(name, paths.TRIGGER_INSTANCE)
+            unit = paths.instance_unit(name, "trigger")
             return [f"A trigger is waiting for its run. See `journalctl -u {unit}`."]
         case "late" if row.schedule_mode == "on-demand":
             return [f"Check whatever should call `josh-units trigger {name}`."]
@@ -121,14 +121,14 @@ def _next_steps(row: Health, installed: Installed, ended: Row | None) -> list[st
     return ["Nothing to do."]
 
 
-def _remedy(source: Source, run: Row) -> str:
-    said = f"{run['error']}\n{run['output']}"
+def _remedy(source: Source, run: Run) -> str:
+    said = f"{run.error}\n{run.output}"
     if source.sandbox and re.search(r"Read-only file system|readonly database|EROFS", said):
         return 'The sandbox lets it write only its own folder. Add the path to writable = ["..."].'
     if "Permission denied" in said:
         return f"It runs as {source.user}. Give that user access, or set user."
-    if run["status"] == "timeout":
+    if run.status == "timeout":
         return "Raise timeout, or find out what it was waiting for."
     if "oom-kill" in said:
         return "Give it more memory; see MemoryMax in its service table."
-    return f"Read `josh-units logs {source.name} --run {run['id']}`, and mend the cause."
+    return f"Read `josh-units logs {source.name} --run {run.id}`, and mend the cause."

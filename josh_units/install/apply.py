@@ -12,8 +12,8 @@ from sqlite3 import Connection
 from josh_units.errors import JoshUnitsError
 from josh_units.install import folders, removal, web_host
 from josh_units.install.plan import Plan, ticks_alike
-from josh_units.starts.skips import account_up_to
-from josh_units.store import schema, settings, triggers
+from josh_units.starts.skips import record_unrun_ticks
+from josh_units.store import database_file, queue, settings
 from josh_units.store import sources as source_rows
 from josh_units.store.connection import open_database, transaction
 from josh_units.system import clock, doorbell, files, systemctl
@@ -27,7 +27,7 @@ Progress = Callable[[str], None]
 
 
 def apply(layout: Layout, plan: Plan, progress: Progress) -> None:
-    has_systemd = plan.present.armed is not None
+    has_systemd = plan.existing.armed is not None
     progress("Preparing folders and the database")
     later = _prepare(layout, plan)
     group = service_account().pw_gid if layout.is_live else -1
@@ -36,7 +36,7 @@ def apply(layout: Layout, plan: Plan, progress: Progress) -> None:
     if plan.needs_reload:
         files.write_atomically(layout.at(paths.UNFINISHED_FILE), "")
         _write_units(layout, plan)
-        removal.remove_units(layout, plan.units_to_remove, plan.present.units.links - plan.links)
+        removal.remove_units(layout, plan.units_to_remove, plan.existing.units.links - plan.links)
     if has_systemd and plan.needs_reload:
         progress("Reloading systemd")
         systemctl.call("daemon-reload")
@@ -48,20 +48,23 @@ def apply(layout: Layout, plan: Plan, progress: Progress) -> None:
     with open_database(layout, plan.config.host.database) as db:
         with transaction(db):
             _update_rows(db, plan)
-        has_triggers = bool(triggers.pending(db))
+        is_anything_queued = not queue.is_empty(db)
     _commit_settings(layout, plan, staged, group)
     if has_systemd and plan.arms:
         _confirm_armed(plan, refusal)
     Path(layout.at(paths.UNFINISHED_FILE)).unlink(missing_ok=True)
-    if has_triggers:
+    if is_anything_queued:
         doorbell.ring(layout.at(paths.TRIGGER_BELL))
     if plan.config.host.textfile or plan.config.host.dashboard_file:
         doorbell.ring(layout.at(paths.HEALTH_BELL))  # or they would lag by up to five minutes
 
 
 def _prepare(layout: Layout, plan: Plan) -> list[folders.Fault]:
-    """Gives the faults that must wait: the old unit still needs the old user's lock."""
-    host, before = plan.config.host, plan.present
+    """Make the accounts, folders and database.
+
+    Gives the faults that must wait, because an old unit still needs its old user's lock.
+    """
+    host, before = plan.config.host, plan.existing
     if layout.is_live:
         folders.create_account(paths.ACCOUNT, "josh-units jobs")
         if host.listen:
@@ -75,27 +78,27 @@ def _prepare(layout: Layout, plan: Plan) -> list[folders.Fault]:
     later = [fault for fault in before.faults if fault.entry.path in moved and not fault.is_missing]
     folders.mend(layout, [fault for fault in before.faults if fault not in later])
     if before.host and before.host.database != host.database:
-        schema.copy(layout, before.host.database, host.database)
-    schema.migrate(layout, host.database)
+        database_file.copy(layout, before.host.database, host.database)
+    database_file.create_or_migrate(layout, host.database)
     with open_database(layout, host.database) as db, transaction(db):
-        source_rows.add_missing(db, plan.config.sources.values())
+        source_rows.add_missing(db, plan.config.sources.values(), clock.now())
         # A stopped timer fires the moment it is armed, and an install starts no run.
         stopped = plan.unarmed & before.units.ours.keys()
         for name in before.sources.keys() & plan.sources.keys():
             if paths.timer_unit(name) in stopped:
-                account_up_to(db, before.sources[name], clock.now())
+                record_unrun_ticks(db, before.sources[name], clock.now())
     return later
 
 
 def _stage_settings(layout: Layout, plan: Plan, group: int) -> dict[str, str]:
-    """The staged path of each source that changes."""
+    """Write the settings that change, and give the staged path of each."""
     staged = {
         name: layout.at(settings.staged_file(name, render.revision(plan.sources[name])))
         for name in plan.sources_to_write
     }
     texts = {Path(path).name: settings.to_json(plan.sources[name]) for name, path in staged.items()}
     files.write_all_atomically(layout.at(paths.STAGED_DIR), texts, 0o640, group)
-    if plan.present.host is None:
+    if plan.existing.host is None:
         _write_host_settings(layout, plan, group)  # the tool's own units need them from the start
     return staged
 
@@ -105,7 +108,7 @@ def _write_units(layout: Layout, plan: Plan) -> None:
     files.ensure_folder(folder)
     files.remove_leftovers(folder)
     files.write_all_atomically(folder, plan.units_to_write)
-    for name in sorted(plan.links - plan.present.units.links):
+    for name in sorted(plan.links - plan.existing.units.links):
         link = folder / name
         files.ensure_folder(link.parent)
         link.unlink(missing_ok=True)
@@ -113,12 +116,12 @@ def _write_units(layout: Layout, plan: Plan) -> None:
 
 
 def _stop_outdated(plan: Plan) -> None:
-    """A reload is enough for a timer. A socket listens anew only when it is started again."""
-    sockets = [name for name in plan.present.units.ours if name.endswith(".socket")]
+    """Stop the sockets that changed. Unlike a timer, one needs more than a reload."""
+    sockets = [name for name in plan.existing.units.ours if name.endswith(".socket")]
     for socket in sockets:
         pair = {socket, socket.replace(".socket", ".service")}
         if socket in plan.units and (
-            pair & plan.units_to_write.keys() or plan.present.is_unfinished
+            pair & plan.units_to_write.keys() or plan.existing.is_unfinished
         ):
             # The health pass may be waiting for our lock, so do not wait for it to end by itself.
             # Its timer may cancel this by starting the next pass, which is as good.
@@ -128,17 +131,17 @@ def _stop_outdated(plan: Plan) -> None:
 
 
 def _update_rows(db: Connection, plan: Plan) -> None:
-    now, present = clock.now(), plan.present
+    now, existing = clock.now(), plan.existing
     for name, new in plan.sources.items():
-        old = present.sources.get(name)
-        is_rearmed = bool(new.calendar) and paths.timer_unit(name) not in present.units.ours
+        old = existing.sources.get(name)
+        is_rearmed = bool(new.calendar) and paths.timer_unit(name) not in existing.units.ours
         if old is None or is_rearmed or not ticks_alike(old.source, new.source):
             if old and not is_rearmed:
-                account_up_to(db, old, now)
+                record_unrun_ticks(db, old, now)
             source_rows.start_schedule(db, new.source, now)
         elif old.calendar != new.calendar:
             source_rows.follow_new_zone_rules(db, new.source, now)
-        if name not in present.rows_in_step:
+        if name not in existing.rows_in_step:
             source_rows.update(db, new.source)
     source_rows.remove(db, source_rows.rows(db).keys() - plan.sources.keys())
     armed = {name: plan.arms and bool(new.calendar) for name, new in plan.sources.items()}

@@ -31,18 +31,16 @@ class Entry:
 class Fault:
     entry: Entry
     problem: str
+    is_missing: bool = False
 
-    @property
-    def is_missing(self) -> bool:
-        return self.problem == "is missing"
+    def __str__(self) -> str:
+        return f"{self.entry.path} {self.problem}"
 
 
 def faults(layout: Layout, host: HostSettings, sources: Iterable[Source]) -> list[Fault]:
     accounts = _Accounts(layout)
-    found = (
-        (entry, _problem(layout, entry, accounts)) for entry in _entries(layout, host, sources)
-    )
-    return [Fault(entry, problem) for entry, problem in found if problem]
+    found = (_fault(layout, entry, accounts) for entry in _entries(layout, host, sources))
+    return [fault for fault in found if fault]
 
 
 def mend(layout: Layout, found: Iterable[Fault]) -> None:
@@ -65,7 +63,7 @@ def mend(layout: Layout, found: Iterable[Fault]) -> None:
 
 
 def is_ours_to_take(folder: str) -> bool:
-    """Missing, or root's and empty."""
+    """Whether the folder is missing, or root's and empty."""
     try:
         found = os.stat(folder)
         return found.st_uid == 0 and not found.st_mode & 0o002 and not os.listdir(folder)
@@ -74,7 +72,7 @@ def is_ours_to_take(folder: str) -> bool:
 
 
 def create_account(name: str, purpose: str) -> None:
-    """The package has made it already; after pip, `install` does."""
+    """Make a system account unless it exists, as it does wherever the .deb is installed."""
     if find_user(name):
         return
     line = f'u {name} - "{purpose}" {paths.STATE_DIR}\n'
@@ -109,7 +107,7 @@ def _entries(layout: Layout, host: HostSettings, sources: Iterable[Source]) -> I
 
 
 def _settings(path: str) -> Entry:
-    """In an image made with --root, no job could read it."""
+    """A file of installed settings, which in an image made with --root no job could read."""
     return Entry(path, 0o640, "root", ACCOUNT, is_folder=False, is_optional=True)
 
 
@@ -125,14 +123,19 @@ class _Accounts(dict[str | None, tuple[int, int]]):
         return self[name]
 
 
-def _problem(layout: Layout, entry: Entry, accounts: _Accounts) -> str | None:
+def _fault(layout: Layout, entry: Entry, accounts: _Accounts) -> Fault | None:
     try:
         # A folder may be an admin's link to another disk; `files` decides whether to follow it.
         found = os.stat(layout.at(entry.path), follow_symlinks=entry.is_folder)
     except FileNotFoundError:
-        return None if entry.is_optional else "is missing"
+        return None if entry.is_optional else Fault(entry, "is missing", is_missing=True)
     except PermissionError:
         return None
+    problem = _problem(entry, found, accounts)
+    return Fault(entry, problem) if problem else None
+
+
+def _problem(entry: Entry, found: os.stat_result, accounts: _Accounts) -> str | None:
     if not (stat.S_ISDIR if entry.is_folder else stat.S_ISREG)(found.st_mode):
         return f"is not a plain {'folder' if entry.is_folder else 'file'}"
     if not entry.is_adoptable:
@@ -148,7 +151,7 @@ def _problem(layout: Layout, entry: Entry, accounts: _Accounts) -> str | None:
 
 
 def _hand_over(folder: str, owner: int, group: int) -> None:
-    """When a source's user changes, its files go to the new one. Links are not followed."""
+    """Give a source's files to its new user. Links are not followed."""
     before = Path(folder).stat().st_uid
     for _, folders, names, descriptor in os.fwalk(folder):
         for name in (*folders, *names):

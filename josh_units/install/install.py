@@ -13,8 +13,9 @@ from josh_units.install.apply import Progress, apply
 from josh_units.install.on_disk import is_masked
 from josh_units.install.plan import Plan, make_plan
 from josh_units.install.verify import verify
-from josh_units.store import connection, runs, schema, settings
-from josh_units.store.connection import DatabaseUnusable, open_database
+from josh_units.store import database_file, runs, schema, settings
+from josh_units.store.connection import open_database
+from josh_units.store.failures import DatabaseUnusable
 from josh_units.system import clock, files, systemctl
 from josh_units.system import layout as paths
 from josh_units.system.accounts import require_root
@@ -52,23 +53,23 @@ def refresh(layout: Layout, progress: Progress) -> Result:
         require_root("install")
     with install_lock(layout, progress):
         plan = make_plan(layout, as_installed(layout), clock.now())
-        armed, units = plan.present.armed, plan.present.units
+        armed, units = plan.existing.armed, plan.existing.units
         plan.arms = armed is None or paths.TARGET in armed or paths.TARGET not in units.ours
         plan.leave_alone(units.foreign)
         return _carry_out(layout, Result(plan, ()), progress)
 
 
 def migrate_history(layout: Layout) -> bool:
-    """What `uninstall` kept must stay readable after an upgrade. False if there was no need."""
+    """Migrate the database that `uninstall` kept. Gives False if there was no need."""
     if not os.path.exists(layout.at(paths.HOST_FILE)):
         return False
     database = settings.read_host(layout).database
     if (
         not os.path.exists(layout.at(database))
-        or schema.version(layout, database) == connection.SCHEMA_VERSION
+        or database_file.version(layout, database) == schema.VERSION
     ):
         return False
-    schema.migrate(layout, database)
+    database_file.create_or_migrate(layout, database)
     return True
 
 
@@ -80,7 +81,7 @@ def install_lock(layout: Layout, progress: Progress = lambda _: None) -> Iterato
 
 
 def _carry_out(layout: Layout, result: Result, progress: Progress) -> Result:
-    if result.plan.present.armed is not None:
+    if result.plan.existing.armed is not None:
         removal.forget_retired(layout)
     if result.plan.changed:
         apply(layout, result.plan, progress)
@@ -110,14 +111,14 @@ def _checked(layout: Layout, config: Config, progress: Progress) -> Result:
     _refuse_foreign_units(layout, plan)
     _refuse_move_during_run(layout, plan)
     progress("Verifying units")
-    warnings, before = list(config.warnings), plan.present.host
+    warnings, before = list(config.warnings), plan.existing.host
     if before and before.config != config.host.config and plan.removed:
         warnings.append(f"the last install read {before.config}")
     return Result(plan, (*warnings, *verify(plan.units_to_write, plan.units, config.places)))
 
 
 def _refuse_foreign_units(layout: Layout, plan: Plan) -> None:
-    for name in sorted(plan.present.units.foreign & plan.units.keys()):
+    for name in sorted(plan.existing.units.foreign & plan.units.keys()):
         if is_masked(layout, name):
             hint = f"Run `systemctl unmask {name}`; `josh-units pause` is the way to hold a source."
             raise JoshUnitsError(f"{name} is masked", hint)
@@ -128,12 +129,12 @@ def _refuse_foreign_units(layout: Layout, plan: Plan) -> None:
 
 
 def _refuse_move_during_run(layout: Layout, plan: Plan) -> None:
-    old, new = plan.present.host, plan.config.host
+    old, new = plan.existing.host, plan.config.host
     if not old or (old.database, old.lock_dir) == (new.database, new.lock_dir):
         return
     try:
-        with open_database(layout, old.database) as db:
-            busy = [run["source"] for run in runs.all_running(db) if not has_ended(run["process"])]
+        with open_database(layout, old.database, any_version=True) as db:
+            busy = [name for name, process in runs.running_processes(db) if not has_ended(process)]
     except DatabaseUnusable:
         return  # which may be the very reason for the move
     if busy:

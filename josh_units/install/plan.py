@@ -10,9 +10,9 @@ from josh_units.install import folders
 from josh_units.install.on_disk import OnDisk, read_units
 from josh_units.schedule.calendar import calendar_for, is_current
 from josh_units.source import Source
-from josh_units.store import schema, settings
+from josh_units.store import database_file, schema, settings
 from josh_units.store import sources as source_rows
-from josh_units.store.connection import SCHEMA_VERSION, open_database
+from josh_units.store.connection import open_database
 from josh_units.store.settings import Alerts, HostSettings, Installed, NoAccess
 from josh_units.system import layout as paths
 from josh_units.system import systemctl
@@ -38,7 +38,7 @@ class ExistingInstall:
 @dataclass
 class Plan:
     config: Config
-    present: ExistingInstall
+    existing: ExistingInstall
     sources: dict[str, Installed]
     units: dict[str, str]
     arms: bool = True
@@ -48,7 +48,7 @@ class Plan:
     sources_to_write: list[str] = field(init=False)
 
     def __post_init__(self) -> None:
-        ours, before = self.present.units.ours, self.present.sources
+        ours, before = self.existing.units.ours, self.existing.sources
         self.links = render.links(self.units)
         self.units_to_write = {n: text for n, text in self.units.items() if ours.get(n) != text}
         self.units_to_remove = sorted(ours.keys() - self.units.keys())
@@ -60,36 +60,36 @@ class Plan:
 
     @property
     def added(self) -> list[str]:
-        return sorted(self.sources.keys() - self.present.sources.keys())
+        return sorted(self.sources.keys() - self.existing.sources.keys())
 
     @property
     def removed(self) -> list[str]:
         named = {paths.source_of_unit(unit) or "" for unit in self.units_to_remove}
-        return sorted((named - {""} | self.present.sources.keys()) - self.sources.keys())
+        return sorted((named - {""} | self.existing.sources.keys()) - self.sources.keys())
 
     @property
     def updated(self) -> list[str]:
         units = [*self.units_to_write, *self.units_to_remove]
         touched = {*self.sources_to_write, *filter(None, map(paths.source_of_unit, units))}
-        return sorted(touched.intersection(self.sources, self.present.sources))
+        return sorted(touched.intersection(self.sources, self.existing.sources))
 
     @property
     def mended(self) -> list[str]:
         """What changes beside the sources."""
-        present, config = self.present, self.config
+        existing, config = self.existing, self.config
         touched = {*self.added, *self.updated}
         theirs = {paths.lock_file(config.host.lock_dir, n) for n in touched} | set(
             map(paths.work_dir, touched)
         )
         units = {*self.units_to_write, *self.units_to_remove, *self.unarmed}
-        units.update(os.path.basename(link) for link in self.links ^ present.units.links)
+        units.update(os.path.basename(link) for link in self.links ^ existing.units.links)
         gone_or_touched = {*touched, *self.removed}
         return [
-            *(["the host's settings"] if present.host != config.host else []),
-            *(["[alerts]"] if present.alerts != config.alerts else []),
-            *(["an install that had not finished"] if present.is_unfinished else []),
+            *(["the host's settings"] if existing.host != config.host else []),
+            *(["[alerts]"] if existing.alerts != config.alerts else []),
+            *(["an install that had not finished"] if existing.is_unfinished else []),
             *sorted(u for u in units if paths.source_of_unit(u) not in gone_or_touched),
-            *(fault.entry.path for fault in present.faults if fault.entry.path not in theirs),
+            *(fault.entry.path for fault in existing.faults if fault.entry.path not in theirs),
         ]
 
     @property
@@ -98,33 +98,33 @@ class Plan:
 
     @property
     def unarmed(self) -> set[str]:
-        armed = self.present.armed
+        armed = self.existing.armed
         return self.units_to_arm - armed if self.arms and armed is not None else set()
 
     @property
     def needs_reload(self) -> bool:
-        is_relinked = self.links != self.present.units.links
+        is_relinked = self.links != self.existing.units.links
         is_rewritten = bool(self.units_to_write or self.units_to_remove)
-        return is_rewritten or is_relinked or self.present.is_unfinished
+        return is_rewritten or is_relinked or self.existing.is_unfinished
 
     @property
     def changed(self) -> bool:
-        present, config = self.present, self.config
+        existing, config = self.existing, self.config
         return any(
             (
                 self.needs_reload,
-                self.sources_to_write or self.removed or self.unarmed or present.faults,
-                (present.host, present.alerts) != (config.host, config.alerts),
-                present.rows_in_step != self.sources.keys() or present.has_stray_rows,
+                self.sources_to_write or self.removed or self.unarmed or existing.faults,
+                (existing.host, existing.alerts) != (config.host, config.alerts),
+                existing.rows_in_step != self.sources.keys() or existing.has_stray_rows,
             )
         )
 
     def diff(self) -> Iterator[str]:
         for name in sorted([*self.units_to_write, *self.units_to_remove]):
-            old, new = self.present.units.ours.get(name), self.units.get(name)
+            old, new = self.existing.units.ours.get(name), self.units.get(name)
             yield from _diff(f"{paths.UNIT_DIR}/{name}", old, new)
-        for name in sorted(set(self.sources_to_write) & self.present.sources.keys()):
-            before, after = self.present.sources[name], self.sources[name]
+        for name in sorted(set(self.sources_to_write) & self.existing.sources.keys()):
+            before, after = self.existing.sources[name], self.sources[name]
             texts = (
                 settings.to_json(one._replace(calendar=None, since=0)) for one in (before, after)
             )
@@ -132,15 +132,15 @@ class Plan:
 
 
 def make_plan(layout: Layout, config: Config, now: float) -> Plan:
-    present = _look(layout, config)
+    existing = _read_existing(layout, config)
     sources = {
-        name: _as_installed(source, config.host, present.sources.get(name), now)
+        name: _as_installed(source, config.host, existing.sources.get(name), now)
         for name, source in config.sources.items()
     }
     units = render.own_units(config.host)
     for installed in sources.values():
         units |= render.source_units(installed, config.host)
-    return Plan(config, present, sources, units)
+    return Plan(config, existing, sources, units)
 
 
 def _as_installed(
@@ -157,12 +157,12 @@ def _as_installed(
 
 
 def ticks_alike(one: Source, other: Source) -> bool:
-    """Spelling a schedule another way does not make it a new one."""
+    """Whether both have the same ticks, however their schedules are spelled."""
     first, second = (s.timer_schedule and s.timer_schedule._replace(text="") for s in (one, other))
     return first == second
 
 
-def _look(layout: Layout, config: Config) -> ExistingInstall:
+def _read_existing(layout: Layout, config: Config) -> ExistingInstall:
     has_host = os.path.exists(layout.at(paths.HOST_FILE))
     sources = settings.read_sources(layout)
     try:
@@ -186,11 +186,13 @@ def _look(layout: Layout, config: Config) -> ExistingInstall:
     )
 
 
-def _rows(layout: Layout, host: HostSettings, faults: list[folders.Fault]) -> source_rows.Rows:
-    """None until the database can be opened and has this release's schema."""
+def _rows(
+    layout: Layout, host: HostSettings, faults: list[folders.Fault]
+) -> dict[str, source_rows.SourceRow]:
+    """The sources' rows, or none while the database is unusable or old. It migrates nothing."""
     if any(fault.entry.path in (host.database, os.path.dirname(host.database)) for fault in faults):
         return {}
-    if schema.version(layout, host.database) != SCHEMA_VERSION:
+    if database_file.version(layout, host.database) != schema.VERSION:
         return {}
     with open_database(layout, host.database) as db:
         return source_rows.rows(db)

@@ -11,13 +11,12 @@ from josh_units.config.inspection import as_user, user_of
 from josh_units.config.loader import Config
 from josh_units.errors import BadInput
 from josh_units.install.folders import is_ours_to_take
-from josh_units.runner.job import DEFAULT_PATH, find_program
 from josh_units.source import Source
 from josh_units.system import layout as paths
-from josh_units.system.accounts import ActingAs, groups_of_job, is_root
-from josh_units.system.programs import FLOCK
+from josh_units.system.accounts import acting_as, groups_of_job, is_root
+from josh_units.system.programs import DEFAULT_PATH, FLOCK, find_program
 
-_IMPORT_RUNNER = "import josh_units.runner.main, josh_units.runner.aftermath"
+_IMPORT_RUNNER = "import josh_units.runner.main"
 
 
 def obstacles(config: Config) -> list[BadInput]:
@@ -64,7 +63,7 @@ def _for_user(
         )
     folder = os.path.dirname(config.host.database)
     is_chosen = folder != os.path.dirname(paths.DATABASE) and not is_ours_to_take(folder)
-    with ActingAs(user, groups_of_job(user)):
+    with acting_as(user, groups_of_job(user)):
         for source in sources:
             found += [error.within(config.places[source.name]) for error in _for_source(source)]
         for path in (folder, config.host.database) if is_chosen else ():

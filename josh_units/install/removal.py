@@ -37,7 +37,7 @@ def _wind_down(folder: Path, units: Collection[str]) -> None:
     failed = [name for name in units if states.get(name) == "failed"]
     if failed:
         systemctl.attempt("reset-failed", *failed)
-    # At the next reload a running unit with no file would lose its KillMode and ExecStopPost.
+    # At the next reload a running unit with no file would lose its KillMode and OnFailure.
     busy = jobs.intersection(_file_of(name) for name, state in states.items() if state != "failed")
     texts = {name: (folder / name).read_text(encoding="utf-8") for name in busy}
     files.write_all_atomically(paths.RUNTIME_UNIT_DIR, texts)

@@ -11,14 +11,14 @@ from josh_units.errors import BadInput, Mistakes
 from josh_units.system.layout import REVISION_VARIABLE, source_of_unit
 
 _UNIT_NAME = re.compile(r"josh-[\w.@-]+\.(?:service|timer|socket|target)")
-_AROUND_A_NAME = (("-", ".lock "), ("/", "@"), ("/", "\n"), ("-", "\n"), (" ", " "), (" ", "\n"))
+_AROUND_A_NAME = (("-", ".lock"), ("/", "@"), ("/", "\n"), ("-", "\n"), (" ", " "), (" ", "\n"))
 _NOT_SETTINGS = re.compile(rf"^(#|Environment={REVISION_VARIABLE}=).*\n", re.MULTILINE)
 
 
 def verify(
     changed: dict[str, str], every_unit: dict[str, str], places: dict[str, str]
 ) -> list[str]:
-    """Raises what systemd has against our units. Gives a warning if it could not say."""
+    """Raise what systemd has against our units, or give a warning if it could not say."""
     if not changed or not shutil.which("systemd-analyze"):
         return []
     chosen = list({_shape(name, text): name for name, text in changed.items()}.values())
@@ -51,7 +51,7 @@ def verify(
 
 
 def _shape(name: str, text: str) -> tuple[str, str]:
-    """Units that differ only in the name of their source need checking once."""
+    """What is left of a unit without its source's name. Units of one shape are checked once."""
     source = source_of_unit(name)
     settings, _, own = text.partition("# From the source's service table.")
     for before, after in _AROUND_A_NAME if source else ():

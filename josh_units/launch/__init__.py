@@ -1,1 +1,1 @@
-"""Every start that is not a timer's: by hand, by a trigger, and after a boot."""
+"""Asking systemd for a start: by hand, from the queue and at boot."""

@@ -1,11 +1,11 @@
-"""The boot pass. systemd replays nothing after a reboot, so this wakes what missed a tick."""
+"""The boot pass. systemd replays nothing after a reboot, so this fires what missed a tick."""
 
-from collections import defaultdict
-
-from josh_units.health.snapshot import close_dead_runs
 from josh_units.install import folders
-from josh_units.starts.admission import Fire, admit
-from josh_units.store import modes, settings, ticks
+from josh_units.source import Source
+from josh_units.starts.admission import Fire
+from josh_units.starts.dead_runs import close_dead_runs
+from josh_units.starts.skips import record_skips
+from josh_units.store import settings
 from josh_units.store import sources as source_rows
 from josh_units.store.connection import open_database, transaction
 from josh_units.store.settings import Installed
@@ -22,33 +22,28 @@ def boot_pass(layout: Layout) -> None:
     folders.mend(
         layout, [f for f in faults if not (f.is_missing and f.entry.path == host.database)]
     )
-    by_delay: dict[int, list[Installed]] = defaultdict(list)
-    for installed in _with_tick_to_run(layout, host.database, sources):
-        by_delay[installed.source.startup_delay].append(installed)
-    doorbell.ring(paths.TRIGGER_BELL)
-    for delay, due in sorted(by_delay.items()):
+    due = _record_missed_ticks(layout, host.database, sources)
+    doorbell.ring(layout.at(paths.TRIGGER_BELL))
+    for delay in sorted({source.startup_delay for source in due}):
         clock.sleep(max(began + delay - clock.monotonic(), 0))
         armed = systemctl.armed_units()
-        for name in (installed.source.name for installed in due):
-            if paths.timer_unit(name) in armed:
-                unit = paths.instance_unit(name, paths.BOOT_INSTANCE)
+        for source in due:
+            if source.startup_delay == delay and paths.timer_unit(source.name) in armed:
+                unit = paths.instance_unit(source.name, paths.BOOT_INSTANCE)
                 systemctl.attempt("start", "--no-block", unit)
-    doorbell.ring(paths.HEALTH_BELL)
+    doorbell.ring(layout.at(paths.HEALTH_BELL))
 
 
-def _with_tick_to_run(
+def _record_missed_ticks(
     layout: Layout, database: str, sources: dict[str, Installed]
-) -> list[Installed]:
-    """The others' missed ticks are recorded here and now."""
-    due, now = [], clock.now()
+) -> list[Source]:
+    """Give the sources whose latest tick may still run."""
     with open_database(layout, database) as db:
-        close_dead_runs(db, now)
+        close_dead_runs(db, layout)
         with transaction(db):
-            modes.end_timed_pauses(db)
-            for name in sources.keys() & source_rows.rows(db).keys():
-                standing = ticks.standing(db, name)
-                admission = admit(sources[name], standing, Fire(now, now))
-                ticks.record_skips(db, name, admission.skips, standing.last_tick)
-                if admission.tick:
-                    due.append(sources[name])
-    return due
+            fire = Fire(clock.now(), clock.now())
+            return [
+                sources[name].source
+                for name in sorted(sources.keys() & source_rows.rows(db).keys())
+                if record_skips(db, sources[name], fire).tick
+            ]

@@ -2,15 +2,16 @@
 
 import os
 from dataclasses import dataclass, fields
-from sqlite3 import Row
+from typing import Literal
 
-from josh_units.errors import JoshUnitsError, LockHeld
+from josh_units.errors import JoshUnitsError
 from josh_units.launch import foreground, through_systemd
 from josh_units.launch.output import Output
-from josh_units.runner.aftermath import holder
 from josh_units.starts.request import Request
-from josh_units.store import runs, settings
+from josh_units.store import refusals, runs, settings
 from josh_units.store.connection import open_database
+from josh_units.store.kinds import RunMode, RunStatus, TriggeredBy
+from josh_units.store.runs import Run
 from josh_units.store.settings import Installed
 from josh_units.system import layout as paths
 from josh_units.system import systemctl
@@ -23,10 +24,10 @@ class RunResult:
     """A row of `ingestion_runs`. With the status `skipped` there is none, and `error` says why."""
 
     source: str
-    status: str
+    status: RunStatus | Literal["skipped"]
     id: int | None = None
-    mode: str | None = None
-    triggered_by: str | None = None
+    mode: RunMode | None = None
+    triggered_by: TriggeredBy | None = None
     actor: str | None = None
     started_at: str | None = None
     finished_at: str | None = None
@@ -37,33 +38,33 @@ class RunResult:
     records_loaded: int | None = None
 
     @classmethod
-    def of(cls, row: Row) -> "RunResult":
-        return cls(**{field.name: row[field.name] for field in fields(cls)})
+    def of(cls, run: Run) -> "RunResult":
+        return cls(**{field.name: getattr(run, field.name) for field in fields(cls)})
 
 
 def run(
     layout: Layout, name: str, request: Request, output: Output, *, detach: bool = False
 ) -> RunResult:
-    """Detached, it returns as soon as the run is on record or is waiting for a dependency."""
+    """Run the source once. Detached, return when the run is on record or awaits a dependency."""
     installed = settings.read_source(layout, name)
     instance = f"{'backfill' if request.mode == 'backfill' else 'run'}-{os.urandom(4).hex()}"
     with open_database(layout, installed.database) as db:
         last_id = runs.last_id(db)
 
-    def find_row() -> Row | None:
+    def find_run() -> Run | None:
         with open_database(layout, installed.database) as db:
             return runs.of_instance(db, name, instance, last_id)
 
-    start = _launcher(layout, installed)
-    is_under_way = (lambda: find_row() is not None) if detach else None
-    exit_code = start(layout, installed, instance, request, output, is_under_way)
-    if row := find_row():
-        return RunResult.of(row)
-    if exit_code is None:
+    launch = _launcher(layout, installed)
+    is_under_way = (lambda: find_run() is not None) if detach else None
+    has_ended = launch(layout, installed, instance, request, output, is_under_way)
+    if found := find_run():
+        return RunResult.of(found)
+    if not has_ended:
         return RunResult(name, "running")
-    if exit_code == LockHeld.exit_code:
-        with open_database(layout, installed.database) as db:
-            return RunResult(name, "skipped", error=f"LockHeld: {holder(db, name)}")
+    with open_database(layout, installed.database) as db:
+        if holder := refusals.holder_of(db, instance):
+            return RunResult(name, "skipped", error=f"LockHeld: {holder}")
     raise JoshUnitsError(
         f"{name} did not start",
         f"See `josh-units doctor` and `journalctl -t {paths.log_name(name)}`.",

@@ -1,22 +1,23 @@
-"""Root's side of a trigger: start `josh-NAME@trigger` once the source is free, and then exit."""
+"""Root's dispatcher: start what the queue has ready, arm a timer for the rest, and exit."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from josh_units.store import runs, settings, triggers
-from josh_units.store.connection import open_database
+from josh_units.starts.review import review_queue
+from josh_units.store.queue import Entry
 from josh_units.system import clock, doorbell, systemctl
 from josh_units.system import layout as paths
 from josh_units.system.layout import Layout
-from josh_units.system.processes import has_ended
 
 _POLL = 0.5
-_PATIENCE = 30
+_LONGEST_PAUSE = 30
+# A timer that elapses before we have exited starts nothing, so a near time is waited for here.
+_TOO_NEAR_FOR_A_TIMER = 3
 
 
 @dataclass
-class _Attempt:
-    """A start can come to nothing: another program holds the lock, or the unit cannot start.
+class _Launch:
+    """Our tries to start one entry, which come to nothing while another program holds the lock.
 
     After half a minute of that, the next try waits for a ring. Each health pass gives one.
     """
@@ -25,38 +26,40 @@ class _Attempt:
     pause: float = 1
     is_given_up: bool = False
 
-    def go_on(self, name: str, say: Callable[[str], None]) -> None:
+    def go_on(self, entry: Entry, say: Callable[[str], None]) -> None:
+        name = entry.source
         if self.is_given_up or clock.monotonic() < self.next_at:
             return
-        if self.pause > _PATIENCE:
+        if self.pause > _LONGEST_PAUSE:
             self.is_given_up = True
             say(f"{name} has not started; each health pass tries again. See: josh-units why {name}")
             return
-        systemctl.attempt("start", "--no-block", paths.instance_unit(name, paths.TRIGGER_INSTANCE))
+        systemctl.attempt("start", "--no-block", paths.instance_unit(name, entry.cause))
         self.next_at = clock.monotonic() + self.pause
         self.pause *= 2
 
 
 def dispatch(layout: Layout, say: Callable[[str], None]) -> None:
-    attempts: dict[tuple[str, str], _Attempt] = {}
-    doorbell.answer(paths.TRIGGER_BELL)
-    while waiting := _waiting(layout):
-        attempts = {key: attempts.get(key) or _Attempt() for key, free in waiting.items() if free}
-        for (name, _), attempt in attempts.items():
-            attempt.go_on(name, say)
-        if all(waiting.values()) and all(attempt.is_given_up for attempt in attempts.values()):
+    bell = layout.at(paths.TRIGGER_BELL)
+    launches: dict[int, _Launch] = {}
+    doorbell.answer(bell)
+    while True:
+        review = review_queue(layout)
+        launches = {entry.id: launches.get(entry.id, _Launch()) for entry in review.ready}
+        for entry in review.ready:
+            launches[entry.id].go_on(entry, say)
+        is_idle = not review.behind_a_run and all(one.is_given_up for one in launches.values())
+        if is_idle and _leave_to_timer(review.wake_at):
             return
-        if doorbell.answer(paths.TRIGGER_BELL, wait=_POLL):
-            attempts = {key: one for key, one in attempts.items() if not one.is_given_up}
+        if doorbell.answer(bell, wait=_POLL):
+            launches = {key: one for key, one in launches.items() if not one.is_given_up}
 
 
-def _waiting(layout: Layout) -> dict[tuple[str, str], bool]:
-    """For each trigger, by its source and time, whether the source is free."""
-    installed = set(settings.source_names(layout))  # a name from the database is not trusted
-    with open_database(layout, settings.read_host(layout).database) as db:
-        busy = {run["source"] for run in runs.all_running(db) if not has_ended(run["process"])}
-        return {
-            (row["name"], row["trigger_at"]): row["name"] not in busy and not row["waiting_for"]
-            for row in triggers.pending(db)
-            if row["name"] in installed
-        }
+def _leave_to_timer(wake_at: float | None) -> bool:
+    """Arm the timer that starts us again. Gives False if that time is too near."""
+    if wake_at is None:
+        systemctl.attempt("stop", paths.QUEUE_TIMER)
+        return True
+    if wake_at > clock.now() + _TOO_NEAR_FOR_A_TIMER:
+        systemctl.arm_timer(paths.QUEUE_TIMER, wake_at, "The end of the next wait of josh-units")
+    return wake_at > clock.now() + _TOO_NEAR_FOR_A_TIMER

@@ -10,7 +10,7 @@ from josh_units.text.times import duration_text
 
 
 class Follower:
-    """It polls from a cursor, since `journalctl -f` cannot say when it has shown all."""
+    """Polls the journal from a cursor, since `journalctl -f` cannot say when it has shown all."""
 
     def __init__(self, unit: str, output: Output) -> None:
         self._unit, self._output = unit, output
@@ -28,7 +28,7 @@ class Follower:
             self._line.show(f"[{duration_text(clock.now() - self._began)}] {status}")
 
     def finish(self, complaint: bytes | None) -> None:
-        """`complaint` is what systemctl said, if the unit failed."""
+        """Show the rest. `complaint` is what systemctl said, if the unit could not start."""
         if self._output.runner is None:
             return
         journalctl.wait_until_written()
@@ -43,8 +43,7 @@ class Follower:
         for entry in journalctl.entries([self._position, *matches]):
             self._position = f"--after-cursor={entry.cursor}"
             descriptor = self._output.job if entry.is_from_job else self._output.runner
-            if entry.is_from_job or not entry.message.startswith(b"LockHeld"):  # the caller says so
-                self._write(descriptor, entry.message + b"\n")
+            self._write(descriptor, entry.message + b"\n")
 
     def _write(self, descriptor: int | None, data: bytes) -> None:
         self._has_shown = True

@@ -3,25 +3,26 @@
 import os
 import subprocess
 from collections.abc import Callable
+from pathlib import Path
 
 from josh_units.config.env_file import read_env_file
 from josh_units.errors import LockHeld
 from josh_units.launch.forwarding import forwarded_signals
 from josh_units.launch.output import SILENT, Output
+from josh_units.starts.dead_runs import close_dead_runs
 from josh_units.starts.request import Request
-from josh_units.store import runs, settings, triggers
+from josh_units.starts.review import review_queue
+from josh_units.store import settings
 from josh_units.store.connection import open_database
 from josh_units.store.settings import Installed
 from josh_units.system import clock
 from josh_units.system import layout as paths
 from josh_units.system.layout import Layout
-from josh_units.system.processes import has_ended
-from josh_units.system.programs import runner_command, under_lock
+from josh_units.system.programs import runner_command
 
-# Gives the runner's or flock's exit code, or None if it was detached and has not ended.
-Launcher = Callable[
-    [Layout, Installed, str, Request, Output, Callable[[], bool] | None], int | None
-]
+# Starts an instance and waits for its end, or if it is given a test, until that says "under way".
+# It gives whether the instance has ended; how it ended is for the database to say.
+Launcher = Callable[[Layout, Installed, str, Request, Output, Callable[[], bool] | None], bool]
 
 DETACH_PATIENCE = 10
 
@@ -33,30 +34,33 @@ def launch(
     request: Request,
     output: Output,
     is_under_way: Callable[[], bool] | None,
-) -> int | None:
+) -> bool:
+    """A `Launcher`."""
     if is_under_way:
         process = _spawn(layout, installed, instance, request, SILENT)
         limit = clock.monotonic() + DETACH_PATIENCE
         while process.poll() is None and clock.monotonic() < limit and not is_under_way():
             clock.sleep(0.05)
-        return process.poll()
+        return process.poll() is not None
     exit_code = _wait(layout, installed, _spawn(layout, installed, instance, request, output))
     if exit_code != LockHeld.exit_code and not layout.is_live:
         run_triggered(layout, installed, output)
-    return exit_code
+    return True
 
 
 def run_triggered(layout: Layout, installed: Installed, output: Output) -> bool:
-    """Under `--root` nothing else would. False if one of the runs failed."""
-    is_well, handled = True, None
+    """Run what the source has in the queue, as under `--root` no dispatcher does.
+
+    Gives False if one of the runs failed.
+    """
+    is_well, tried = True, set()
     while True:
-        with open_database(layout, installed.database) as db:
-            pending = [row["trigger_at"] for row in triggers.pending(db, installed.source.name)]
-        if not pending or pending == handled:
+        ready = [e for e in review_queue(layout).ready if e.source == installed.source.name]
+        if not ready or ready[0].id in tried:
             return is_well
-        process = _spawn(layout, installed, paths.TRIGGER_INSTANCE, Request(), output)
+        tried.add(ready[0].id)
+        process = _spawn(layout, installed, ready[0].cause, Request(), output)
         is_well &= _wait(layout, installed, process) in (0, LockHeld.exit_code)
-        handled = pending
 
 
 def _spawn(
@@ -64,6 +68,8 @@ def _spawn(
 ) -> subprocess.Popen[bytes]:
     source = installed.source
     lock = layout.at(paths.lock_file(settings.read_host(layout).lock_dir, source.name))
+    if not layout.is_live and not os.path.exists(lock):
+        Path(lock).touch(0o600)  # under --root no boot pass makes it anew
     environment = {
         **{name: value for name, value in os.environ.items() if name != paths.REVISION_VARIABLE},
         **(read_env_file(source.env_file) if source.env_file else {}),
@@ -71,7 +77,7 @@ def _spawn(
         paths.REQUEST_VARIABLE: request.to_json(),
     }
     return subprocess.Popen(
-        [*under_lock(lock), *runner_command("start", source.name), instance],
+        [*runner_command(source.name, lock), instance],
         stdin=subprocess.DEVNULL,
         stdout=output.job or subprocess.DEVNULL,
         stderr=output.runner or subprocess.DEVNULL,
@@ -83,9 +89,7 @@ def _spawn(
 def _wait(layout: Layout, installed: Installed, process: subprocess.Popen[bytes]) -> int:
     with forwarded_signals(process.send_signal):
         exit_code = process.wait()
-    if exit_code < 0:  # what ExecStopPost does for a unit
+    if exit_code < 0:
         with open_database(layout, installed.database) as db:
-            for run in runs.running(db, installed.source.name):
-                if has_ended(run["process"]):
-                    runs.interrupt(db, run["id"], runs.RUNNER_VANISHED, clock.now())
+            close_dead_runs(db, layout)
     return exit_code

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def forwarded_signals(send: Callable[[int], object]) -> Iterator[None]:
-    """A hang-up is not passed on: a run outlives a dropped connection."""
+    """Pass INT and TERM to `send`. A hang-up is not, so a run outlives a dropped connection."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

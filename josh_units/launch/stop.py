@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from josh_units.errors import JoshUnitsError
 from josh_units.launch.through_systemd import end_unit
-from josh_units.store import runs, settings, ticks
+from josh_units.store import runs, settings, waits
 from josh_units.store.connection import open_database
 from josh_units.system import clock, systemctl
 from josh_units.system import layout as paths
@@ -18,7 +18,7 @@ _PATIENCE = 35
 
 
 def stop(layout: Layout, name: str) -> bool:
-    """False if nothing was running."""
+    """End the source's run, and give False if there was none."""
     if layout.is_live:
         require_root("stop")
     patterns = (paths.service_unit(name), paths.instance_unit(name, "*"))
@@ -35,8 +35,9 @@ def stop(layout: Layout, name: str) -> bool:
 
 def _stop_foreground_runner(layout: Layout, name: str) -> bool:
     with open_database(layout, settings.read_source(layout, name).database) as db:
-        identities = [run["process"] for run in runs.running(db, name)]
-        identities.append(ticks.waiting_processes(db).get(name))
+        identities = [run.process for run in runs.running(db, name)]
+        if waiter := waits.find(db, name):
+            identities.append(waiter.process)
     lock = layout.at(paths.lock_file(settings.read_host(layout).lock_dir, name))
     for identity in identities:
         # Jobs can write the database, so only a process that has the lock open is believed.

@@ -5,7 +5,6 @@ import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
-from josh_units.errors import LockHeld
 from josh_units.launch.follower import Follower
 from josh_units.launch.foreground import DETACH_PATIENCE
 from josh_units.launch.forwarding import forwarded_signals
@@ -26,49 +25,42 @@ def launch(
     request: Request,
     output: Output,
     is_under_way: Callable[[], bool] | None,
-) -> int | None:
+) -> bool:
+    """A `Launcher`. It polls, because `systemctl start --wait` needs D-Bus."""
     name = installed.source.name
     unit, request_file = paths.instance_unit(name, instance), paths.request_file(name, instance)
     files.make_folder(paths.REQUEST_DIR, 0o700)
     files.write_atomically(request_file, request.to_json(), 0o600)
     follower = Follower(unit, SILENT if is_under_way else output)
-    waiter = subprocess.Popen(
-        ["systemctl", "start", "--wait", unit],
-        stdin=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        start_new_session=True,
-    )
+    detach_at = clock.monotonic() + DETACH_PATIENCE
     with forwarded_signals(lambda number: end_unit(unit, at_once=number == signal.SIGINT)):
-        limit = clock.monotonic() + DETACH_PATIENCE
-        while not _has_exited(waiter):
-            if is_under_way and (is_under_way() or (clock.monotonic() > limit and _is_up(unit))):
-                waiter.kill()
+        complaint = _start(unit)
+        # If the unit fails, its run is on record only once its `OnFailure=` unit has ended too.
+        while has_not_ended := systemctl.busy_units(unit, paths.failure_unit(unit)):
+            if is_under_way and (is_under_way() or clock.monotonic() > detach_at):
                 break
             follower.catch_up()
-    complaint = waiter.communicate()[1]
+            clock.sleep(_POLL)
     Path(request_file).unlink(missing_ok=True)
-    if waiter.returncode < 0:
-        return None
-    follower.finish(complaint if waiter.returncode else None)
-    # systemctl gives 0 for a held lock, and otherwise the caller finds the run's own row.
-    return waiter.returncode or LockHeld.exit_code
+    if not has_not_ended:
+        follower.finish(complaint)
+    return not has_not_ended
 
 
 def end_unit(unit: str, *, at_once: bool) -> None:
-    """The runner takes INT for "now", and a unit that is still waiting to start has no runner."""
+    """Stop the unit, or call off its start. The runner takes INT to mean "now"."""
     if at_once:
         systemctl.attempt("kill", "--kill-whom=main", "--signal=INT", unit)
     systemctl.attempt("stop", "--no-block", unit)
 
 
-def _is_up(unit: str) -> bool:
-    """Only then has systemd read the request."""
-    return systemctl.states(unit).get(unit) == "running"
-
-
-def _has_exited(process: subprocess.Popen[bytes]) -> bool:
-    try:
-        process.wait(_POLL)
-    except subprocess.TimeoutExpired:
-        return False
-    return True
+def _start(unit: str) -> bytes | None:
+    """Return when systemd has read the request, with what systemctl said if the start failed."""
+    done = subprocess.run(
+        ["systemctl", "start", unit],
+        stdin=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        start_new_session=True,  # so that Ctrl-C reaches us alone
+        check=False,
+    )
+    return done.stderr if done.returncode else None

@@ -1,4 +1,4 @@
-"""The process that each fire starts: admit, supervise, record.
+"""The process that each fire starts: one job, from its spawn to its outcome.
 
-Every tick pays for it, so it imports only sdnotify and the cheap part of the standard library.
+Nothing imports it. Every tick pays for it, so it imports only the standard library and sdnotify.
 """

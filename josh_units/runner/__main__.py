@@ -1,8 +1,11 @@
 import os
 import sys
 
-from josh_units.runner.main import main
+try:
+    from josh_units.runner.main import main
 
-exit_code = main(sys.argv[1:])
-# All is written and closed, and tearing the interpreter down would add a fifth to a fire.
-os._exit(exit_code)
+    sys.exit(main(sys.argv[1:]))
+except Exception as error:
+    # Python would exit 1, which tells `OnFailure=` that the failure is on record already.
+    sys.excepthook(type(error), error, error.__traceback__)
+    sys.exit(os.EX_SOFTWARE)

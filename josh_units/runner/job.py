@@ -1,31 +1,34 @@
 """Starting a source's command or class: in its own session, and without the lock."""
 
 import fcntl
+import json
 import os
 import signal
+from sqlite3 import Connection
 from typing import NamedTuple
 
+from josh_units.guest import DRIVER
 from josh_units.runner.tree import MARK_VARIABLE
 from josh_units.source import Source
 from josh_units.starts.request import Request
+from josh_units.store import progress, runs
+from josh_units.store.runs import Run
 from josh_units.system import layout as paths
 from josh_units.system.layout import Layout
-
-DRIVER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "guest", "driver.py")
-DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+from josh_units.system.programs import DEFAULT_PATH, find_program
 
 # The driver's two descriptors, which it names too.
 _ORDERS, _REPORTS = 3, 4
 _NOT_FOR_THE_JOB = ("NOTIFY_SOCKET", paths.REVISION_VARIABLE, paths.REQUEST_VARIABLE)
 
 
-class Run(NamedTuple):
-    id: int
+class Orders(NamedTuple):
+    """What a job is told."""
+
+    run: Run
     request: Request
-    scheduled_for: str | None
     last_success_at: str | None
     state: str
-    mark: str
 
 
 class Job(NamedTuple):
@@ -38,19 +41,25 @@ class CannotStart(Exception):
     pass
 
 
-def start(layout: Layout, source: Source, run: Run) -> Job:
+def read_orders(db: Connection, source: Source, run: Run, request: Request) -> Orders:
+    good = runs.last_good_incremental(db, source.name)
+    state = "{}" if source.command else progress.read_state(db, source.name)
+    return Orders(run, request, good.started_at if good else None, state)
+
+
+def start(layout: Layout, source: Source, orders: Orders) -> Job:
     directory = source.directory(layout)
     try:
         os.chdir(directory)
     except OSError as error:
         raise CannotStart(f"cannot enter {directory}: {error.strerror}") from None
-    environment = _environment(layout, source, run)
+    environment = _environment(layout, source, orders)
     output, job_output = os.pipe()
     given = {0: _input(source.stdin), 1: job_output, 2: os.dup(job_output)}
-    argv, reports = [*source.command, *run.request.args], None
+    argv, reports = [*source.command, *orders.request.args], None
     if not source.command:
         argv = [source.program, DRIVER, "run"]
-        given[_ORDERS] = _input(_orders(source, run))
+        given[_ORDERS] = _input(_orders_for_driver(source, orders))
         reports, given[_REPORTS] = os.pipe()
     search_path = os.fsdecode(environment.get(b"PATH") or DEFAULT_PATH)
     try:
@@ -60,24 +69,8 @@ def start(layout: Layout, source: Source, run: Run) -> Job:
     return Job(pid, output, reports)
 
 
-def find_program(program: str, search_path: str) -> str:
-    if "/" in program:
-        return program
-    candidates = [os.path.join(folder, program) for folder in search_path.split(":")]
-    for candidate in candidates:
-        if os.path.isfile(candidate) and os.access(candidate, os.X_OK, effective_ids=True):
-            return candidate
-    raise FileNotFoundError(2, f"not found in {search_path}")
-
-
-def fixed_environment(layout: Layout, source: Source) -> dict[str, str]:
-    """What a source's process gets on top of what it inherits, whether in a run or at install."""
-    home = {"HOME": paths.work_dir(source.name)}
-    is_homeless = layout.is_live and source.user == paths.ACCOUNT
-    return {"PYTHONUNBUFFERED": "1", **(home if is_homeless else {}), **dict(source.environment)}
-
-
-def _environment(layout: Layout, source: Source, run: Run) -> dict[bytes, bytes]:
+def _environment(layout: Layout, source: Source, orders: Orders) -> dict[bytes, bytes]:
+    run = orders.run
     # Not os.environ, to which Python has added a locale of its own.
     with open("/proc/self/environ", "rb") as file:
         pairs = [entry.partition(b"=") for entry in file.read().split(b"\0")]
@@ -85,33 +78,32 @@ def _environment(layout: Layout, source: Source, run: Run) -> dict[bytes, bytes]
     for name in _NOT_FOR_THE_JOB:
         inherited.pop(name.encode(), None)
     ours = {
-        **({"PWD": os.getcwd()} if b"PWD" in inherited else {}),
-        **fixed_environment(layout, source),
+        "PWD": os.getcwd(),
+        **source.fixed_environment(layout),
         "JOSH_SOURCE": source.name,
         "JOSH_RUN_ID": str(run.id),
-        "JOSH_MODE": run.request.mode,
-        "JOSH_TRIGGERED_BY": run.request.triggered_by,
+        "JOSH_MODE": run.mode,
+        "JOSH_TRIGGERED_BY": run.triggered_by,
         "JOSH_SCHEDULED_FOR": run.scheduled_for or "",
-        "JOSH_LAST_SUCCESS_AT": run.last_success_at or "",
+        "JOSH_LAST_SUCCESS_AT": orders.last_success_at or "",
         "JOSH_LOCK_HELD": "1",
-        MARK_VARIABLE: run.mark,
+        MARK_VARIABLE: run.process or "",
     }
     return inherited | {_bytes(name): _bytes(value) for name, value in ours.items()}
 
 
-def _orders(source: Source, run: Run) -> str:
-    import json
-
+def _orders_for_driver(source: Source, orders: Orders) -> str:
+    run = orders.run
     return json.dumps(
         {
             "name": source.name,
             "class": source.class_path,
             "registry": source.registry,
-            "mode": run.request.mode,
-            "args": run.request.args,
+            "mode": run.mode,
+            "args": orders.request.args,
             "run_id": run.id,
-            "last_success_at": run.last_success_at,
-            "state": run.state,
+            "last_success_at": orders.last_success_at,
+            "state": orders.state,
         }
     )
 
@@ -129,7 +121,7 @@ def _input(text: str | None) -> int:
 def _spawn(
     program: str, argv: list[str], environment: dict[bytes, bytes], given: dict[int, int]
 ) -> int:
-    # flock left its descriptor open to us; a child that inherited it would keep the lock.
+    # The lock is open in this process, and a child that inherited it would keep the lock.
     for name in os.listdir("/proc/self/fd"):
         if int(name) > 2 and os.path.lexists(f"/proc/self/fd/{name}"):
             os.set_inheritable(int(name), False)

@@ -4,8 +4,11 @@ import os
 from collections.abc import Callable
 from functools import cache
 
+from josh_units.starts.skips import skip_in_words
+from josh_units.store.ticks import Skip
 from josh_units.system import clock
 from josh_units.system.status_line import StatusLine
+from josh_units.text.times import to_utc_text
 
 ERROR, WARNING, NOTICE = 3, 4, 5
 
@@ -27,6 +30,15 @@ class Journal:
         lines = "".join(f"{prefix}{line}\n" for line in text.splitlines())
         self._write(_STDERR, (("\n" if self._is_mid_line else "") + lines).encode(errors="replace"))
         self._is_mid_line = False
+
+    def say_skipped(self, skips: list[Skip]) -> None:
+        for skip in skips:
+            which = f"the tick of {to_utc_text(skip.first)}"
+            if skip.ticks > 1:
+                first, last = to_utc_text(skip.first), to_utc_text(skip.last)
+                which = f"{skip.ticks} ticks from {first} to {last}"
+            level = NOTICE if skip.reason == "paused" else WARNING
+            self.say(f"Skipped {which}: {skip_in_words(skip)}", level)
 
     def relay(self, output: bytes) -> None:
         self._write(_STDOUT, output)
@@ -64,7 +76,7 @@ class Journal:
 
 @cache
 def _notifier() -> Callable[[str], None]:
-    """A run that is over before its first status is due saves the import of `socket`."""
+    """The function that tells systemd a status. A run that is over at once never imports it."""
     import sdnotify
 
     notify: Callable[[str], None] = sdnotify.SystemdNotifier().notify

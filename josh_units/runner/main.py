@@ -1,53 +1,80 @@
 """The runner's command line, which only the generated units and `launch` use.
 
-start NAME [INSTANCE]      under flock; exits 0 or 1, so that 75 is only ever flock's
-stopped NAME [INSTANCE]    after any other exit than 0
+start NAME [INSTANCE]      with the source's lock in hand
+held NAME [INSTANCE]       when flock has found the lock held
+stopped NAME [INSTANCE]    the `ExecStopPost=` of the units that 0.1 wrote
 """
 
 import os
+from contextlib import closing
 
 from josh_units.errors import JoshUnitsError, LockHeld
-from josh_units.runner.journal import ERROR, Journal
+from josh_units.runner.fire import FireHandler
+from josh_units.runner.journal import ERROR, WARNING, Journal
 from josh_units.runner.signals import Signals
-from josh_units.runner.wake import Wake
+from josh_units.starts.dead_runs import UnitEnding, record_unit_ending
+from josh_units.starts.held_lock import lock_holder, record_held_lock
 from josh_units.store import settings
-from josh_units.store.connection import open_database
-from josh_units.system import doorbell
-from josh_units.system.layout import HEALTH_BELL, REVISION_VARIABLE, ROOT_VARIABLE, Layout
+from josh_units.store.connection import Database, open_database, transaction
+from josh_units.store.settings import Installed
+from josh_units.system import clock, doorbell
+from josh_units.system.layout import (
+    BY_HAND_PREFIXES,
+    HEALTH_BELL,
+    REVISION_VARIABLE,
+    ROOT_VARIABLE,
+    Layout,
+)
 
 
 def main(arguments: list[str]) -> int:
+    """Give the exit code: 1 for a failure that the runner has told of, and 75 for a held lock."""
     signals, journal = Signals(), Journal()
     verb, name, *rest = arguments
     instance = rest[0] if rest else None
     layout = Layout(os.environ.get(ROOT_VARIABLE, ""))
     try:
-        installed = settings.find_source(layout, name, os.environ.get(REVISION_VARIABLE, ""))
         if verb == "stopped":
-            _after_stop(layout, name, installed, instance, journal)
+            _after_stop(layout, name, instance, journal)
             return 0
-        if installed is None:
-            raise JoshUnitsError(f"{name} has no installed settings", "Run `josh-units install`.")
-        with open_database(layout, installed.database) as db:
-            return 0 if Wake(layout, installed, instance, db, journal, signals).handle() else 1
+        installed = _settings_of(layout, name)
+        if verb == "held":
+            _record_held_lock(layout, installed, instance, journal)
+            return LockHeld.exit_code
+        with closing(Database(layout, installed.database)) as database:
+            handler = FireHandler(layout, installed, instance, database, journal, signals)
+            return 0 if handler.handle() else 1
     except JoshUnitsError as error:
         journal.say(f"Cannot keep the record: {error}", ERROR)
         doorbell.ring(layout.at(HEALTH_BELL))
         return 1
 
 
-def _after_stop(
-    layout: Layout,
-    name: str,
-    installed: settings.Installed | None,
-    instance: str | None,
-    journal: Journal,
-) -> None:
-    from josh_units.runner import aftermath
+def _settings_of(layout: Layout, name: str) -> Installed:
+    if installed := settings.find_source(layout, name, os.environ.get(REVISION_VARIABLE, "")):
+        return installed
+    raise JoshUnitsError(f"{name} has no installed settings", "Run `josh-units install`.")
 
+
+def _record_held_lock(
+    layout: Layout, installed: Installed, instance: str | None, journal: Journal
+) -> None:
+    with open_database(layout, installed.database) as db, transaction(db):
+        skips = record_held_lock(db, installed, instance, clock.now())
+        holder = lock_holder(db, installed.source.name)
+    journal.say_skipped(skips)
+    # Whoever ran `josh-units run` is told by that command.
+    if not (instance or "").startswith(BY_HAND_PREFIXES):
+        journal.say(f"LockHeld: {holder}", WARNING)
+
+
+def _after_stop(layout: Layout, name: str, instance: str | None, journal: Journal) -> None:
+    variables = ("INVOCATION_ID", "SERVICE_RESULT", "EXIT_STATUS")
+    ending = UnitEnding(*(os.environ.get(variable, "") for variable in variables))
+    if ending.exit_status == str(LockHeld.exit_code):
+        _record_held_lock(layout, _settings_of(layout, name), instance, journal)
+        return
     # A source that was removed in mid-run has no settings left.
-    with open_database(layout, (installed or settings.read_host(layout)).database) as db:
-        if os.environ.get("EXIT_STATUS") != str(LockHeld.exit_code):
-            aftermath.close_dead_run(db, layout, name, instance, journal)
-        elif installed:
-            aftermath.record_held_lock(db, installed, instance, journal)
+    with open_database(layout, settings.read_host(layout).database) as db:
+        record_unit_ending(db, layout, name, ending)
+    doorbell.ring(layout.at(HEALTH_BELL))

@@ -3,6 +3,7 @@
 import signal
 
 from josh_units.runner.supervise import TAIL_BYTES, Ending
+from josh_units.store.kinds import RunStatus
 from josh_units.store.runs import Outcome
 from josh_units.text.times import duration_text
 
@@ -44,7 +45,7 @@ def summary(run_id: int, outcome: Outcome, seconds: float) -> str:
     return f"{text}: {outcome.error}" if outcome.error else text
 
 
-def _status(ending: Ending, is_class: bool, timeout: int | None) -> tuple[str, str | None]:
+def _status(ending: Ending, is_class: bool, timeout: int | None) -> tuple[RunStatus, str | None]:
     code, report = ending.exit_code or 0, ending.report
     if ending.cut_short_by == "timeout":
         return "timeout", f"ran into its timeout of {duration_text(timeout or 0)}"

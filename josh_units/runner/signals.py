@@ -25,7 +25,7 @@ class Signals:
         return self.shutdown_at is not None or self.stop_at is not None
 
     def wait(self, until: float, descriptors: list[int]) -> list[int]:
-        """Until that monotonic time, a signal, or input. Gives the descriptors that have some."""
+        """Wait for that monotonic time, a signal or input. Gives the descriptors with input."""
         seconds = min(max(until - clock.monotonic(), 0), _LONGEST_WAIT)
         ready = select.select([self._wakeups, *descriptors], [], [], seconds)[0]
         if self._wakeups in ready:
@@ -33,7 +33,7 @@ class Signals:
         return [descriptor for descriptor in descriptors if descriptor in ready]
 
     def sleep(self, seconds: float) -> bool:
-        """False if it was cut short."""
+        """Sleep that long, and give False if a signal cut it short."""
         until = clock.monotonic() + seconds
         while not self.asked_to_end and clock.monotonic() < until:
             self.wait(until, [])

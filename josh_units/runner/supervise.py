@@ -3,12 +3,14 @@
 import json
 import os
 import signal
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
 
-from josh_units.runner.job import Job, Run
+from josh_units.runner.job import Job
 from josh_units.runner.journal import Journal
 from josh_units.runner.signals import Signals
 from josh_units.runner.tree import ProcessTree, signal_quietly
+from josh_units.store.runs import Run
 from josh_units.system import clock
 
 TAIL_BYTES = 4096
@@ -23,11 +25,14 @@ _LONGEST_REPORT = 4 << 20
 _NEVER = float("inf")
 
 
+Cutoff = Literal["timeout", "stop", "shutdown"]
+
+
 class Ending(NamedTuple):
-    """What was seen."""
+    """What was seen of a job's end."""
 
     exit_code: int | None  # negative for a signal
-    cut_short_by: str | None  # "timeout", "stop" or "shutdown"
+    cut_short_by: Cutoff | None
     was_asked_to_end: bool
     tail: bytes
     report: dict[str, Any]  # a class's last word
@@ -42,16 +47,17 @@ class Supervisor:
         self._unread_report = b""
         self._report: dict[str, Any] = {}
 
-    def watch(self, deadline: float) -> Ending:
-        cause = self._let_it_run(deadline)
+    def watch(self, deadline: float, meanwhile: Callable[[], float]) -> Ending:
+        """Wait for the job's end. `meanwhile` gives the seconds within which to call it again."""
+        cause = self._let_it_run(deadline, meanwhile)
         if cause:
             self._end_tree()
         self._collect_last_output()
         asked = self._signals.asked_to_end
         return Ending(self._exit_code, cause, asked, self._tail, self._report)
 
-    def _let_it_run(self, deadline: float) -> str | None:
-        """Why it must be cut short, or None once it has ended by itself."""
+    def _let_it_run(self, deadline: float, meanwhile: Callable[[], float]) -> Cutoff | None:
+        """Give why it must be cut short, or None once it has ended by itself."""
         signals, is_told = self._signals, False
         while not self._has_exited():
             if signals.shutdown_at and not is_told:
@@ -60,18 +66,19 @@ class Supervisor:
                 if not signals.stop_at:
                     self._journal.say(f"Asked to stop; the job has {_TIME_TO_FINISH}s to finish")
                 is_told = True
-            limit, cause = min(
-                (deadline, "timeout"),
-                (signals.stop_at or _NEVER, "stop"),
-                ((signals.shutdown_at or _NEVER) + _TIME_TO_FINISH, "shutdown"),
-            )
+            limits: dict[Cutoff, float] = {
+                "stop": signals.stop_at or _NEVER,
+                "shutdown": (signals.shutdown_at or _NEVER) + _TIME_TO_FINISH,
+                "timeout": deadline,
+            }
+            cause, limit = min(limits.items(), key=lambda item: item[1])
             if clock.monotonic() >= limit:
                 return cause
-            self._pump(limit)
+            self._pump(min(limit, clock.monotonic() + meanwhile()))
         return None
 
     def _end_tree(self) -> None:
-        tree = ProcessTree(self._job.pid, self._run.mark)
+        tree = ProcessTree(self._job.pid, self._run.process or "")
         self._journal.status(f"Run {self._run.id}: stopping")
         tree.send(signal.SIGTERM)
         kill_at = clock.monotonic() + _TIME_TO_OBEY_TERM
@@ -89,7 +96,7 @@ class Supervisor:
         while self._open and clock.monotonic() < limit:
             self._pump(limit)
         if self._open:
-            ProcessTree(self._job.pid, self._run.mark).send(signal.SIGKILL)
+            ProcessTree(self._job.pid, self._run.process or "").send(signal.SIGKILL)
             self._pump(0)
         signal_quietly(-self._job.pid, signal.SIGKILL)
 
@@ -113,7 +120,7 @@ class Supervisor:
                 self._read_reports(data)
 
     def _read_reports(self, data: bytes) -> None:
-        """Each line is whole in itself, so only the newest matters."""
+        """Keep the newest of the driver's reports, each of which is whole in itself."""
         *lines, rest = (self._unread_report + data).split(b"\n")
         self._unread_report = rest[-_LONGEST_REPORT:]
         try:

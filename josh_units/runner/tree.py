@@ -8,7 +8,7 @@ MARK_VARIABLE = "JOSH_UNITS_RUNNER"
 
 
 class ProcessTree:
-    """systemd would end the stragglers too, but only after the runner has freed the lock."""
+    """A job's processes. systemd would end them too, but only after the lock is free."""
 
     def __init__(self, leader: int, mark: str) -> None:
         self._leader = leader

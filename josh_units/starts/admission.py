@@ -1,8 +1,11 @@
-"""Whether a wake-up is a real tick, and what became of the ticks before it. Pure."""
+"""Whether a fire stands for a tick that may run, and what became of the ticks before it. Pure."""
 
+from itertools import groupby
 from typing import NamedTuple
 
 from josh_units.schedule.ticks import Schedule
+from josh_units.source import Source
+from josh_units.store.kinds import SkipReason
 from josh_units.store.settings import Installed
 from josh_units.store.ticks import Skip, TickHistory
 from josh_units.text.times import HOUR
@@ -17,6 +20,8 @@ _CLOCK_CORRECTION = 3 * HOUR
 
 
 class Fire(NamedTuple):
+    """systemd starting a source's unit."""
+
     at: float  # when the process began
     now: float
     lock_held: bool = False
@@ -28,65 +33,64 @@ class Admission(NamedTuple):
     tick: int | None = None  # the one to run
 
 
-def admit(installed: Installed, standing: TickHistory, wake: Fire) -> Admission:
+def admit(installed: Installed, history: TickHistory, fire: Fire) -> Admission:
+    """Account for every tick up to now: the latest may run, and the others are skips."""
     schedule = installed.source.timer_schedule
     if schedule is None:
         return Admission([])
-    tick = schedule.latest(wake.now)
-    settled = max(standing.last_tick, installed.since)
-    if settled > wake.now + _CLOCK_CORRECTION:
+    tick = schedule.latest(fire.now)
+    settled = max(history.last_tick, installed.since)
+    if settled > fire.now + _CLOCK_CORRECTION:
         settled = tick - 1
     if tick <= settled:
         return Admission([])
-    skips = unrun_ticks(schedule, standing, settled, tick - 1)
-    if reason := _reason_to_skip(installed, standing, wake, tick):
+    skips = unrun_ticks(schedule, history, settled, tick - 1)
+    if reason := _reason_to_skip(installed.source, history, fire, tick):
         return Admission([*skips, Skip(tick, tick, 1, reason)])
     return Admission(skips, tick)
 
 
-def is_behind(installed: Installed, tick: int, wake: Fire) -> bool:
-    return wake.at > tick + installed.source.randomized_delay + _BEHIND
+def is_behind(installed: Installed, tick: int, fire: Fire) -> bool:
+    """Whether the fire came so late that the host must just have woken up."""
+    return fire.at > tick + installed.source.randomized_delay + _BEHIND
 
 
-def unrun_ticks(
-    schedule: Schedule, standing: TickHistory, after: float, until: float
-) -> list[Skip]:
-    """Ticks for which nothing woke us, a stretch for each reason."""
-    skips: list[Skip] = []
-    first, last, count, reason = 0, 0, 0, ""
-    for tick in schedule.between(after, until):
-        if _was_paused(standing, tick):
-            why = "paused"
-        else:
-            why = "lock_held" if tick < standing.busy_until else "missed"
-        if why != reason:
-            skips.append(Skip(first, last, count, reason))
-            first, count, reason = tick, 0, why
-        last, count = tick, count + 1
-    return [*skips, Skip(first, last, count, reason)][1:]
+def latest_fire(source: Source, tick: float) -> float:
+    """The time by which a running timer has fired for this tick."""
+    return tick + source.randomized_delay + _TIMER_ACCURACY
+
+
+def unrun_ticks(schedule: Schedule, history: TickHistory, after: float, until: float) -> list[Skip]:
+    """The skips for ticks that had no fire of their own, one stretch for each reason."""
+
+    def reason_of(tick: int) -> SkipReason:
+        if _was_paused(history, tick):
+            return "paused"
+        return "lock_held" if history.busy_since <= tick < history.busy_until else "missed"
+
+    skips = []
+    for reason, group in groupby(schedule.between(after, until), reason_of):
+        stretch = list(group)
+        skips.append(Skip(stretch[0], stretch[-1], len(stretch), reason))
+    return skips
 
 
 def _reason_to_skip(
-    installed: Installed, standing: TickHistory, wake: Fire, tick: int
-) -> str | None:
-    source = installed.source
-    latest_fire = tick + source.randomized_delay
-    if wake.lock_held:
+    source: Source, history: TickHistory, fire: Fire, tick: int
+) -> SkipReason | None:
+    if fire.lock_held:
         return "lock_held"
-    if standing.mode != "scheduled" or _was_paused(standing, tick):
+    if history.mode != "scheduled" or _was_paused(history, tick):
         return "paused"
-    if tick < standing.busy_until <= wake.now and (
-        wake.at - standing.busy_until <= _QUEUED_WITHIN
-        or latest_fire + _TIMER_ACCURACY < standing.busy_until
-    ):
-        return "lock_held"
-    is_past_grace = wake.at - wake.waited > latest_fire + _TIMER_ACCURACY + source.grace
+    if tick < history.busy_until <= fire.now:
+        was_queued_by_systemd = fire.at - history.busy_until <= _QUEUED_WITHIN
+        if was_queued_by_systemd or latest_fire(source, tick) < history.busy_until:
+            return "lock_held"
+    is_past_grace = fire.at - fire.waited > latest_fire(source, tick) + source.grace
     return "missed" if is_past_grace and not source.catch_up else None
 
 
-def _was_paused(standing: TickHistory, tick: int) -> bool:
-    if tick >= standing.mode_since:
-        return standing.mode != "scheduled"
-    return (
-        standing.previous_mode not in (None, "scheduled") and tick >= standing.previous_mode_since
-    )
+def _was_paused(history: TickHistory, tick: int) -> bool:
+    if tick >= history.mode_since:
+        return history.mode != "scheduled"
+    return history.previous_mode not in (None, "scheduled") and tick >= history.previous_mode_since

@@ -1,11 +1,10 @@
-"""Pausing and resuming sources, all or none."""
+"""Pausing and resuming sources, all or none. In place of names, None stands for every source."""
 
-from josh_units.health.snapshot import Snapshot, read_health
-from josh_units.source import Source
-from josh_units.store import modes, triggers
+from josh_units.source import Mode, Source
+from josh_units.store import modes, queue, settings, ticks
+from josh_units.store import sources as source_rows
 from josh_units.store.connection import open_database, transaction
-from josh_units.store.health import Health
-from josh_units.system import doorbell
+from josh_units.system import clock, doorbell
 from josh_units.system import layout as paths
 from josh_units.system.layout import Layout
 
@@ -13,35 +12,44 @@ from josh_units.system.layout import Layout
 def pause(
     layout: Layout, names: list[str] | None, actor: str, reason: str | None, until: float | None
 ) -> list[Source]:
-    """None stands for all. That leaves an earlier pause as it is, with its reason and its end."""
-    snapshot = read_health(layout, *names or ())
-    chosen = [row.source for row in snapshot.rows if names or row.schedule_mode != "paused"]
-    with open_database(layout, snapshot.host.database) as db, transaction(db):
-        for name in chosen:
-            modes.pause(db, name, actor, reason, until)
-    return [snapshot.sources[name].source for name in sorted(chosen)]
+    """Give the sources that it paused. Pausing all leaves an earlier pause as it is."""
+    sources = _chosen(layout, names)
+    with open_database(layout, settings.read_host(layout).database) as db, transaction(db):
+        modes.end_timed_pauses(db)
+        paused = [s for s in sources if names or modes.current(db, s.name).mode != "paused"]
+        for source in paused:
+            modes.pause(db, source.name, actor, reason, until)
+    return paused
 
 
 def resume(layout: Layout, names: list[str] | None) -> list[str]:
-    """A named source whose mode was changed by hand goes back to its declared one."""
-    snapshot = read_health(layout, *names or ())
-    declared = {name: entry.source.unpaused_mode for name, entry in snapshot.sources.items()}
-    chosen = sorted(
-        row.source
-        for row in snapshot.rows
-        if row.schedule_mode == "paused" or (names and _is_off_its_mode(row, snapshot))
-    )
-    with open_database(layout, snapshot.host.database) as db:
-        with transaction(db):
-            for name in chosen:
-                modes.resume(db, name, declared[name])
-        if triggers.pending(db):
-            doorbell.ring(layout.at(paths.TRIGGER_BELL))
-    read_health(layout, *names or ())  # which sets each one's next deadline
-    return chosen
+    """Give the names that it resumed. A named source also returns to its declared mode."""
+    sources, resumed = _chosen(layout, names), []
+    with open_database(layout, settings.read_host(layout).database) as db, transaction(db):
+        modes.end_timed_pauses(db)
+        rows = source_rows.rows(db)
+        for source in (source for source in sources if source.name in rows):
+            mode = rows[source.name].schedule_mode
+            if mode == "paused" or (names and _is_off_its_mode(source, mode)):
+                modes.resume(db, source.name, source.unpaused_mode)
+                if source.timer_schedule:
+                    ticks.set_next_due(
+                        db, source.name, source.timer_schedule.next_after(clock.now())
+                    )
+                resumed.append(source.name)
+        is_anything_queued = not queue.is_empty(db)
+    if is_anything_queued:
+        doorbell.ring(layout.at(paths.TRIGGER_BELL))
+    return resumed
 
 
-def _is_off_its_mode(row: Health, snapshot: Snapshot) -> bool:
-    declared = snapshot.sources[row.source].source
-    is_free = declared.mode == "paused" and row.state != "misconfigured"
-    return not is_free and row.schedule_mode != declared.unpaused_mode
+def _chosen(layout: Layout, names: list[str] | None) -> list[Source]:
+    chosen = settings.read_named_sources(layout, names or ())
+    return [chosen[name].source for name in sorted(chosen)]
+
+
+def _is_off_its_mode(source: Source, mode: Mode) -> bool:
+    """A source that is declared paused may be in any mode that agrees with its timer."""
+    if source.mode == "paused":
+        return (mode == "scheduled") != (source.timer_schedule is not None)
+    return mode != source.mode

@@ -1,39 +1,63 @@
-"""What a start asks for. It follows from the unit's instance and from root's request file."""
+"""`Request`: one wish to start a source, whoever has it."""
 
 import json
-import os
 from typing import NamedTuple
 
-from josh_units.system.layout import BOOT_INSTANCE, REQUEST_VARIABLE, TRIGGER_INSTANCE
+from josh_units.source import Source
+from josh_units.store.kinds import QUEUED_CAUSES, Cause, QueuedCause, RunMode, TriggeredBy
+from josh_units.store.queue import Entry
+from josh_units.system.layout import BOOT_INSTANCE
 
-CREDENTIAL = "josh-units-request"
+NO_TIMEOUT = 0
+
+# All that the file of a start by hand may say.
+_BY_HAND_FIELDS = ("mode", "triggered_by", "actor", "args", "timeout")
 
 
 class Request(NamedTuple):
-    mode: str = "incremental"
-    triggered_by: str = "manual"
+    mode: RunMode = "incremental"
+    triggered_by: TriggeredBy = "manual"
     actor: str | None = None
     args: tuple[str, ...] = ()
-    timeout: int | None = None  # None for the usual one, 0 for none
+    timeout: int | None = None  # None for the source's own
+    cause: Cause = "manual"
+    tick: int | None = None
+    entry: Entry | None = None  # its place in the queue, if it has one
+
+    def time_limit(self, source: Source) -> int | None:
+        """The seconds after which the run is ended, or None for never."""
+        if self.timeout == NO_TIMEOUT:
+            return None
+        if self.timeout is not None:
+            return self.timeout
+        return source.timeout if self.mode == "incremental" else None
 
     def to_json(self) -> str:
-        import json
-
-        return json.dumps(self._asdict())
+        return json.dumps({field: getattr(self, field) for field in _BY_HAND_FIELDS})
 
 
-def is_tick(instance: str | None) -> bool:
+def by_hand(text: str) -> Request:
+    """The request that `to_json` wrote. A bare `systemctl start` has an empty one."""
+    return Request(**{"actor": "systemctl", **json.loads(text)})
+
+
+def of_tick(tick: int) -> Request:
+    return Request(triggered_by="scheduler", cause="tick", tick=tick)
+
+
+def of_entry(entry: Entry) -> Request:
+    return Request(triggered_by="external", actor=entry.actor, cause=entry.cause, entry=entry)
+
+
+def is_fire_of_tick(instance: str | None) -> bool:
+    """Whether the unit is the timer's own service, or the boot pass's instance."""
     return instance in (None, BOOT_INSTANCE)
 
 
-def read_request(instance: str | None) -> Request:
-    if is_tick(instance):
-        return Request(triggered_by="scheduler")
-    if instance == TRIGGER_INSTANCE:
-        return Request(triggered_by="external")
-    text = os.environ.get(REQUEST_VARIABLE)
-    if text is None and (folder := os.environ.get("CREDENTIALS_DIRECTORY")):
-        with open(f"{folder}/{CREDENTIAL}", encoding="ascii") as file:
-            text = file.read()
-    values = json.loads(text or "{}")
-    return Request(**{"actor": "systemctl", **values})
+def queued_cause(instance: str | None) -> QueuedCause | None:
+    """The cause that the dispatcher names an instance after, if this is such an instance."""
+    return next((cause for cause in QUEUED_CAUSES if cause == instance), None)
+
+
+def is_by_hand(instance: str | None) -> bool:
+    return not is_fire_of_tick(instance) and queued_cause(instance) is None

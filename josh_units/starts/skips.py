@@ -1,15 +1,16 @@
-"""Putting skipped ticks on record and in the journal."""
+"""Putting skipped ticks on record. Each function here belongs inside a transaction."""
 
 from sqlite3 import Connection
 
-from josh_units.runner.journal import NOTICE, WARNING, Journal
+from josh_units.source import Source
 from josh_units.starts.admission import Admission, Fire, admit, unrun_ticks
-from josh_units.store import modes, runs, ticks
+from josh_units.store import modes, runs, ticks, waits
+from josh_units.store.kinds import SkipReason
 from josh_units.store.settings import Installed
 from josh_units.store.ticks import Skip
-from josh_units.text.times import to_utc_text
+from josh_units.text.times import stored_time
 
-SKIP_CAUSES = {
+SKIP_CAUSES: dict[SkipReason, str] = {
     "lock_held": "another run held the lock (LockHeld)",
     "missed": "nothing woke the runner within the grace",
     "paused": "the source was paused",
@@ -17,32 +18,42 @@ SKIP_CAUSES = {
 }
 
 
-def account(db: Connection, installed: Installed, wake: Fire) -> Admission:
-    """Within a transaction: decide, and record the skips. The tick to run is not yet claimed."""
+def record_skips(db: Connection, installed: Installed, fire: Fire) -> Admission:
+    """Admit a fire and record its skips. The tick to run, if any, is not yet claimed."""
     name = installed.source.name
     modes.end_timed_pauses(db, name)
-    standing = ticks.standing(db, name)
-    admission = admit(installed, standing, wake)
-    ticks.record_skips(db, name, admission.skips, standing.last_tick)
+    history = ticks.history(db, name)
+    admission = admit(installed, history, fire)
+    ticks.record_skips(db, name, admission.skips, history.last_tick)
     return admission
 
 
-def account_up_to(db: Connection, installed: Installed, until: float) -> None:
-    """Within a transaction: give up on the ticks so far that have neither a run nor a skip."""
+def record_unrun_ticks(db: Connection, installed: Installed, until: float) -> list[Skip]:
+    """Give up on the ticks up to `until` that have neither a run nor a skip."""
     name, schedule = installed.source.name, installed.source.timer_schedule
-    if schedule:
-        standing = ticks.standing(db, name)
-        if runs.running(db, name) or name in ticks.waiting_processes(db):
-            standing = standing._replace(busy_until=until + 1)
-        skips = unrun_ticks(schedule, standing, max(standing.last_tick, installed.since), until)
-        ticks.record_skips(db, name, skips, standing.last_tick)
+    if schedule is None:
+        return []
+    history = ticks.history(db, name)
+    if waits.find(db, name):
+        history = history._replace(busy_until=until + 1)
+    for run in runs.running(db, name):
+        since = stored_time(run.scheduled_for or run.started_at)
+        history = history._replace(busy_since=since, busy_until=until + 1)
+    skips = unrun_ticks(schedule, history, max(history.last_tick, installed.since), until)
+    ticks.record_skips(db, name, skips, history.last_tick)
+    return skips
 
 
-def announce(journal: Journal, skips: list[Skip]) -> None:
-    for skip in skips:
-        which = f"the tick of {to_utc_text(skip.first)}"
-        if skip.ticks > 1:
-            which = f"{skip.ticks} ticks from {to_utc_text(skip.first)} to {to_utc_text(skip.last)}"
-        text = f"Skipped {which}: {SKIP_CAUSES[skip.reason]}"
-        level = NOTICE if skip.reason == "paused" else WARNING
-        journal.say(f"{text}: {skip.detail}" if skip.detail else text, level)
+def skip_claimed_tick(
+    db: Connection, source: Source, tick: int, reason: SkipReason, detail: str | None = None
+) -> Skip:
+    """Record that a tick which was admitted will not run after all."""
+    skip = Skip(tick, tick, 1, reason, detail)
+    previous = source.schedule.latest(tick - 1) if source.schedule else 0
+    ticks.add_skip(db, source.name, skip, follows=previous)
+    return skip
+
+
+def skip_in_words(skip: Skip) -> str:
+    cause = SKIP_CAUSES[skip.reason]
+    return f"{cause}: {skip.detail}" if skip.detail else cause

@@ -1,144 +1,110 @@
-"""Opening the database: never creating it, never as root, and with failures in plain words."""
+"""Opening the database: never creating it, never as root, and migrating it if it is older."""
 
 import os
 import sqlite3
 import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from urllib.parse import quote
 
-from josh_units.errors import JoshUnitsError
-from josh_units.store.settings import NoAccess
-from josh_units.system.accounts import ActingAs, is_root, service_account
+from josh_units.store import failures, schema
+from josh_units.system import clock
+from josh_units.system.accounts import acting_as, is_root, service_account
 from josh_units.system.layout import Layout
-
-SCHEMA_VERSION = 1
+from josh_units.text.times import DAY
 
 _BUSY_SECONDS = 60
-_UMASK_LOCK = threading.RLock()
-
-
-class DatabaseUnusable(JoshUnitsError):
-    pass
-
-
-class _GroupMayWrite:
-    """SQLite creates -wal and -shm under the umask, and gives them the database's mode a moment
-    later. Another user who opens them in between silently gets a read-only connection.
-    """
-
-    def __enter__(self) -> None:
-        _UMASK_LOCK.acquire()
-        self._before = os.umask(0o007)
-
-    def __exit__(self, *_: object) -> None:
-        os.umask(self._before)
-        _UMASK_LOCK.release()
+_JULIAN_DAY_OF_1970 = 2440587.5
+_UMASK_LOCK = threading.Lock()
 
 
 class Database:
-    """`with Database(layout, path) as db:` gives a connection that commits each statement.
+    """A connection that stays open between uses, as the runner's does while its job runs.
 
-    Root opens and closes it as the service account. In WAL mode those are the only times that
-    SQLite goes by name in a folder that jobs can write.
+    With `any_version` the schema is neither checked nor migrated.
     """
 
     def __init__(self, layout: Layout, path: str, *, any_version: bool = False) -> None:
         self._path = layout.at(path)
         self._any_version = any_version
-        self._identity = owner_of_database(layout)
+        self._account = service_account() if layout.is_live and is_root() else None
+        self._db: sqlite3.Connection | None = None
 
-    def __enter__(self) -> sqlite3.Connection:
-        with self._identity:
+    @contextmanager
+    def use(self, patience: float = _BUSY_SECONDS) -> Iterator[sqlite3.Connection]:
+        """Give the connection, which waits `patience` seconds for a lock.
+
+        Root is the service account for the whole block, because jobs can write the database's
+        folder and rewrite its views and triggers.
+        """
+        with acting_as(self._account):
             try:
-                self._db = _connect(self._path)
+                self._db = self._db or self._open()
+                self._db.execute(f"PRAGMA busy_timeout = {int(patience * 1000)}")
+                yield self._db
             except sqlite3.Error as error:
-                raise self._explained(error) from None
+                raise failures.explain(error, self._path) from None
+
+    @contextmanager
+    def transaction(self, patience: float = _BUSY_SECONDS) -> Iterator[sqlite3.Connection]:
+        with self.use(patience) as db, transaction(db):
+            yield db
+
+    def close(self) -> None:
+        if self._db:
+            with acting_as(self._account):
+                self._db.close()
+            self._db = None
+
+    def _open(self) -> sqlite3.Connection:
+        address = f"file://{quote(os.fsencode(self._path))}?mode=rw"
+        db = sqlite3.connect(address, uri=True, timeout=_BUSY_SECONDS, isolation_level=None)
+        db.text_factory = lambda data: data.decode(errors="replace")
+        # The schema asks for the time as `julianday()`, so that it follows the one clock.
+        db.create_function("julianday", 0, lambda: clock.now() / DAY + _JULIAN_DAY_OF_1970)
         try:
-            with self._identity, _GroupMayWrite():
+            with _group_may_write():
+                version = schema.stored_version(db)
                 if not self._any_version:
-                    _check_version(self._db, self._path)
-                    self._db.execute("PRAGMA journal_mode = WAL")
-                self._db.execute("SELECT 1 FROM sqlite_master LIMIT 1").fetchall()
-        except (sqlite3.Error, JoshUnitsError) as error:
-            self.__exit__(type(error), error, None)
+                    schema.require_known(version, self._path)
+                    db.execute("PRAGMA journal_mode = WAL")
+                    schema.stored_version(db)  # the first read makes the -wal and -shm files
+            if not self._any_version and version < schema.VERSION:
+                schema.migrate(db)
+        except BaseException:
+            db.close()
             raise
-        return self._db
-
-    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
-        with self._identity:
-            self._db.close()
-            if isinstance(error, sqlite3.Error):
-                raise self._explained(error) from None
-
-    def _explained(self, error: sqlite3.Error) -> JoshUnitsError:
-        code, path = getattr(error, "sqlite_errorname", ""), self._path
-        try:
-            os.stat(path)
-            disk = os.statvfs(path)
-        except PermissionError:
-            return NoAccess(path)
-        except OSError:
-            hint = "Restore it, or run `josh-units install` to start an empty one."
-            return DatabaseUnusable(f"the database {path} is missing", hint)
-        if code == "SQLITE_FULL" or disk.f_bavail == 0:
-            return DatabaseUnusable(f"the disk that holds {path} is full", "Free some space.")
-        if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            return damaged(path, str(error))
-        if code.startswith("SQLITE_BUSY"):
-            hint = "End the program that keeps a transaction open on it."
-            return DatabaseUnusable(f"the database {path} stayed locked", hint)
-        hint = "`josh-units doctor` checks its owner and mode."
-        return DatabaseUnusable(f"the database {path} cannot be used ({error})", hint)
+        return db
 
 
-open_database = Database
-
-
-def owner_of_database(layout: Layout) -> ActingAs:
-    return ActingAs(service_account() if layout.is_live and is_root() else None)
+@contextmanager
+def open_database(
+    layout: Layout, path: str, *, any_version: bool = False
+) -> Iterator[sqlite3.Connection]:
+    """Give a connection for one block. Outside a transaction it commits each statement."""
+    with closing(Database(layout, path, any_version=any_version)) as database, database.use() as db:
+        yield db
 
 
 def transaction(db: sqlite3.Connection) -> sqlite3.Connection:
-    """For `with`. It takes the write lock first: upgrading a read later fails without waiting."""
+    """Begin a transaction, for `with`.
+
+    It takes the write lock first, because upgrading a read later fails without waiting.
+    """
     db.execute("BEGIN IMMEDIATE")
     return db
 
 
-def stored_version(db: sqlite3.Connection) -> int:
-    if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'ingestion_schema'").fetchall():
-        return 0
-    return int(db.execute("SELECT coalesce(max(version), 0) FROM ingestion_schema").fetchone()[0])
+@contextmanager
+def _group_may_write() -> Iterator[None]:
+    """Keep new files open to the group.
 
-
-def damaged(path: str, how: str) -> DatabaseUnusable:
-    return DatabaseUnusable(
-        f"the database {path} is damaged ({how})",
-        "Restore it, or move it aside and run `josh-units install`; it was left untouched.",
-    )
-
-
-def too_new(path: str, version: int) -> DatabaseUnusable:
-    return DatabaseUnusable(
-        f"the database {path} has schema version {version}, from a newer josh-units; "
-        f"this one knows up to {SCHEMA_VERSION}",
-        "Install the newer version again.",
-    )
-
-
-def _connect(path: str) -> sqlite3.Connection:
-    escaped = path.replace("%", "%25").replace("?", "%3f").replace("#", "%23")
-    db = sqlite3.connect(
-        f"file://{escaped}?mode=rw", uri=True, timeout=_BUSY_SECONDS, isolation_level=None
-    )
-    db.row_factory = sqlite3.Row
-    db.text_factory = lambda data: data.decode(errors="replace")
-    return db
-
-
-def _check_version(db: sqlite3.Connection, path: str) -> None:
-    version = stored_version(db)
-    if version > SCHEMA_VERSION:
-        raise too_new(path, version)
-    if version == 0:
-        raise damaged(path, "its tables are gone")
-    if version < SCHEMA_VERSION:
-        hint = "Run `josh-units install --refresh` to migrate it."
-        raise DatabaseUnusable(f"the database {path} is from an older josh-units", hint)
+    SQLite creates -wal and -shm under the umask, and gives them the database's mode a moment
+    later. Another user who opens them in between silently gets a read-only connection.
+    """
+    with _UMASK_LOCK:
+        before = os.umask(0o007)
+        try:
+            yield
+        finally:
+            os.umask(before)

@@ -1,28 +1,31 @@
 """Reading `ingestion_health`, the view that holds every health rule."""
 
 from sqlite3 import Connection
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
+from josh_units.source import Mode
+from josh_units.store.kinds import RunMode, RunStatus, SkipReason, TriggeredBy
+
+UnhealthyState = Literal["misconfigured", "failed", "late", "blocked", "paused-too-long"]
 # Worst first, which is not the order in which the view decides them.
-STATES = (
-    *("misconfigured", "failed", "late", "blocked", "paused-too-long"),
-    *("running", "paused", "new", "ok"),
-)
-UNHEALTHY = STATES[:5]
+State = Literal[UnhealthyState, "running", "paused", "new", "ok"]
+
+STATES: tuple[State, ...] = get_args(State)
+UNHEALTHY: tuple[State, ...] = get_args(UnhealthyState)
 
 
 class Health(NamedTuple):
     source: str
-    schedule_mode: str
-    state: str
+    schedule_mode: Mode
+    state: State
     last_run_at: str | None = None
-    last_status: str | None = None
+    last_status: RunStatus | None = None
     last_success_at: str | None = None
     last_run_id: int | None = None
-    last_mode: str | None = None
-    last_triggered_by: str | None = None
+    last_mode: RunMode | None = None
+    last_triggered_by: TriggeredBy | None = None
     last_actor: str | None = None
-    last_outcome: str | None = None
+    last_outcome: RunStatus | None = None
     last_duration_seconds: float | None = None
     failures: int = 0
     alert_after_failures: int = 1
@@ -30,7 +33,7 @@ class Health(NamedTuple):
     deadline_at: str | None = None
     overdue: int = 0
     trigger_at: str | None = None
-    last_skip_reason: str | None = None
+    last_skip_reason: SkipReason | None = None
     last_skip_at: str | None = None
     mode_changed_at: str | None = None
     paused_by: str | None = None
@@ -51,6 +54,6 @@ class Health(NamedTuple):
 
 
 def health_rows(db: Connection) -> list[Health]:
-    """Worst first."""
+    """The health of every source, worst first."""
     rows = db.execute(f"SELECT {', '.join(Health._fields)} FROM ingestion_health")
     return sorted(map(Health._make, rows), key=lambda row: (STATES.index(row.state), row.source))

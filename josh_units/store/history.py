@@ -6,17 +6,16 @@ from typing import Any
 
 import sqlite_utils
 
+from josh_units.store.kinds import RUN_STATUSES, SKIP_REASONS
 from josh_units.text.times import to_utc_text
 
-RUN_STATUSES = ("running", "success", "failed", "timeout", "interrupted")
-SKIP_REASONS = ("lock_held", "missed", "paused", "blocked")
 STATUSES = (*RUN_STATUSES, "skipped", *SKIP_REASONS)
 
 Entry = dict[str, Any]
 
 _RUNS = """'run' AS kind, started_at AS at, id, source, status, mode, triggered_by, actor,
     scheduled_for, started_at, finished_at, exit_code, error, items_discovered, items_failed,
-    records_loaded, invocation_id,
+    records_loaded, invocation_id, cause,
     round((julianday(finished_at) - julianday(started_at)) * 86400, 3) AS duration_seconds"""
 _SKIPS = """'skip' AS kind, coalesce(last_scheduled_for, scheduled_for) AS at, source,
     'skipped' AS status, reason, scheduled_for, last_scheduled_for, count, detail"""

@@ -1,13 +1,22 @@
 """Pausing and resuming. The schema's trigger keeps the times and the mode from before."""
 
 from sqlite3 import Connection
+from typing import NamedTuple
 
-from josh_units.text.times import to_utc_text
+from josh_units.source import Mode
+from josh_units.text.times import stored_time, to_utc_text
 
 
-def mode_of(db: Connection, name: str) -> str | None:
-    rows = db.execute("SELECT schedule_mode FROM ingestion_sources WHERE name = ?", [name])
-    return next((str(row[0]) for row in rows.fetchall()), None)
+class CurrentMode(NamedTuple):
+    mode: Mode
+    paused_until: float | None = None
+
+
+def current(db: Connection, name: str) -> CurrentMode:
+    """The source's mode. One that has lost its row runs only by hand."""
+    query = "SELECT schedule_mode, paused_until FROM ingestion_sources WHERE name = ?"
+    row = db.execute(query, [name]).fetchone()
+    return CurrentMode(row[0], stored_time(row[1]) or None) if row else CurrentMode("manual")
 
 
 def pause(db: Connection, name: str, actor: str, reason: str | None, until: float | None) -> None:
@@ -18,8 +27,8 @@ def pause(db: Connection, name: str, actor: str, reason: str | None, until: floa
     )
 
 
-def resume(db: Connection, name: str, unpaused_mode: str) -> None:
-    """Back to the mode from before the pause; a source that is not paused, to its declared one."""
+def resume(db: Connection, name: str, unpaused_mode: Mode) -> None:
+    """Restore the mode from before the pause, or if there is no pause, the declared one."""
     db.execute(
         """UPDATE ingestion_sources SET schedule_mode =
                CASE WHEN schedule_mode = 'paused' THEN coalesce(previous_mode, ?1) ELSE ?1 END
@@ -30,9 +39,9 @@ def resume(db: Connection, name: str, unpaused_mode: str) -> None:
 
 def pauses_that_are_over(db: Connection, name: str | None = None) -> list[str]:
     query = """SELECT name FROM ingestion_sources
-               WHERE schedule_mode = 'paused' AND julianday(paused_until) <= julianday('now')"""
+               WHERE schedule_mode = 'paused' AND julianday(paused_until) <= julianday()"""
     rows = db.execute(f"{query} AND name = ?", [name]) if name else db.execute(query)
-    return [row["name"] for row in rows]
+    return [name for (name,) in rows]
 
 
 def end_timed_pauses(db: Connection, name: str | None = None) -> None:

@@ -18,7 +18,7 @@ _KEPT = (
 
 
 def prune(db: Connection, before: float) -> int:
-    """The number of rows that went."""
+    """Delete the runs and skips from before that time, and give their number."""
     is_superseded = " AND ".join(
         f"""NOT (({kept}) AND NOT EXISTS (
             SELECT 1 FROM ingestion_runs WHERE source = old.source AND id > old.id AND {kept}))"""

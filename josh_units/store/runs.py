@@ -1,40 +1,58 @@
-"""The rows of `ingestion_runs`, and the state that a class carries from run to run."""
+"""The rows of `ingestion_runs`."""
 
-from sqlite3 import Connection, Row
+from sqlite3 import Connection
 from typing import NamedTuple
 
+from josh_units.store.kinds import Cause, RunMode, RunStatus, TriggeredBy
 from josh_units.text.times import to_utc_text
 
-RUNNER_VANISHED = "the runner ended without a word (killed, or the power failed)"
+_MAX_ID = (1 << 63) - 1
 
 
-class Start(NamedTuple):
+class Run(NamedTuple):
+    """One attempt of a source's job. Times are UTC text, as they are stored."""
+
+    id: int
     source: str
-    mode: str
-    triggered_by: str
-    actor: str | None
-    scheduled_for: str | None
+    mode: RunMode
+    triggered_by: TriggeredBy
     started_at: str
-    invocation_id: str | None
-    instance: str | None
-    process: str
-
-
-class Outcome(NamedTuple):
-    status: str
+    cause: Cause | None = None
+    actor: str | None = None
+    scheduled_for: str | None = None
+    args: str | None = None  # a backfill's, as JSON
+    invocation_id: str | None = None
+    instance: str | None = None
+    process: str | None = None
+    status: RunStatus = "running"
+    finished_at: str | None = None
     exit_code: int | None = None
     error: str | None = None
     items_discovered: int | None = None
     items_failed: int | None = None
     records_loaded: int | None = None
     output: str | None = None
+    found_dead: bool = False
 
 
-def begin(db: Connection, start: Start) -> int:
-    columns, marks = ", ".join(start._fields), ", ".join("?" * len(start))
-    return (
-        db.execute(f"INSERT INTO ingestion_runs ({columns}) VALUES ({marks})", start).lastrowid or 0
-    )
+class Outcome(NamedTuple):
+    """The columns that are set when a run ends."""
+
+    status: RunStatus
+    exit_code: int | None = None
+    error: str | None = None
+    items_discovered: int | None = None
+    items_failed: int | None = None
+    records_loaded: int | None = None
+    output: str | None = None
+    found_dead: bool = False
+
+
+def insert(db: Connection, run: Run) -> Run:
+    """Add the run, whatever id it has, and give it back with its real one."""
+    columns, marks = ", ".join(run._fields[1:]), ", ".join("?" * len(run[1:]))
+    added = db.execute(f"INSERT INTO ingestion_runs ({columns}) VALUES ({marks})", run[1:])
+    return run._replace(id=added.lastrowid or 0)
 
 
 def finish(db: Connection, run_id: int, outcome: Outcome, now: float) -> None:
@@ -53,62 +71,50 @@ def forget_output_of_last_success(db: Connection, name: str) -> None:
     )
 
 
-def interrupt(db: Connection, run_id: int, error: str, now: float) -> None:
-    db.execute(
-        """UPDATE ingestion_runs SET status = 'interrupted', error = ?, finished_at = ?
-           WHERE id = ? AND (status = 'running' OR error = ?)""",
-        [error, to_utc_text(now), run_id, RUNNER_VANISHED],
-    )
-
-
 def set_error(db: Connection, run_id: int, error: str) -> None:
     db.execute("UPDATE ingestion_runs SET error = ? WHERE id = ?", [error, run_id])
 
 
-def running(db: Connection, name: str) -> list[Row]:
-    query = "SELECT * FROM ingestion_runs WHERE source = ? AND status = 'running' ORDER BY id"
-    return db.execute(query, [name]).fetchall()
+def running(db: Connection, name: str) -> list[Run]:
+    return _select(db, "source = ? AND status = 'running' ORDER BY id", name)
 
 
-def all_running(db: Connection) -> list[Row]:
-    return db.execute("SELECT * FROM ingestion_runs WHERE status = 'running'").fetchall()
+def all_running(db: Connection) -> list[Run]:
+    return _select(db, "status = 'running'")
 
 
-def recent(db: Connection, name: str, count: int) -> list[Row]:
-    query = "SELECT * FROM ingestion_runs WHERE source = ? ORDER BY id DESC LIMIT ?"
-    return db.execute(query, [name, count]).fetchall()
+def running_processes(db: Connection) -> list[tuple[str, str | None]]:
+    """The source and the process of each open run. It reads every version of the schema."""
+    query = "SELECT source, process FROM ingestion_runs WHERE status = 'running'"
+    return db.execute(query).fetchall()
+
+
+def recent(db: Connection, name: str, count: int) -> list[Run]:
+    """The source's last runs, newest first."""
+    return _select(db, "source = ? ORDER BY id DESC LIMIT ?", name, count)
 
 
 def last_id(db: Connection) -> int:
     return int(db.execute("SELECT coalesce(max(id), 0) FROM ingestion_runs").fetchone()[0])
 
 
-def by_id(db: Connection, name: str, run_id: int) -> Row | None:
-    query = "SELECT * FROM ingestion_runs WHERE source = ? AND id = ?"
-    return _one(db, query, name, min(max(run_id, 0), 1 << 62))
+def by_id(db: Connection, name: str, run_id: int) -> Run | None:
+    return _newest(db, "source = ? AND id = ?", name, run_id) if 0 < run_id <= _MAX_ID else None
 
 
-def of_instance(db: Connection, name: str, instance: str, after_id: int) -> Row | None:
-    query = "SELECT * FROM ingestion_runs WHERE source = ? AND id > ? AND instance = ?"
-    return _one(db, query, name, after_id, instance)
+def of_instance(db: Connection, name: str, instance: str, after_id: int) -> Run | None:
+    return _newest(db, "source = ? AND id > ? AND instance = ?", name, after_id, instance)
 
 
-def last_good_incremental(db: Connection, name: str) -> Row | None:
-    query = """SELECT * FROM ingestion_runs
-               WHERE source = ? AND status = 'success' AND mode = 'incremental'
-               ORDER BY id DESC LIMIT 1"""
-    return _one(db, query, name)
+def last_good_incremental(db: Connection, name: str) -> Run | None:
+    return _newest(db, "source = ? AND status = 'success' AND mode = 'incremental'", name)
 
 
-def carried_state(db: Connection, name: str) -> str:
-    row = _one(db, "SELECT state FROM ingestion_state WHERE source = ?", name)
-    return str(row["state"]) if row else "{}"
+def _newest(db: Connection, condition: str, *values: object) -> Run | None:
+    found = _select(db, f"{condition} ORDER BY id DESC LIMIT 1", *values)
+    return found[0] if found else None
 
 
-def carry_state(db: Connection, name: str, state: str) -> None:
-    db.execute("INSERT OR REPLACE INTO ingestion_state VALUES (?, ?)", [name, state])
-
-
-def _one(db: Connection, query: str, *values: object) -> Row | None:
-    rows: list[Row] = db.execute(query, values).fetchall()
-    return rows[0] if rows else None
+def _select(db: Connection, condition: str, *values: object) -> list[Run]:
+    query = f"SELECT {', '.join(Run._fields)} FROM ingestion_runs WHERE {condition}"
+    return [Run(*row) for row in db.execute(query, values)]

@@ -1,89 +1,64 @@
-"""Making and migrating the schema. Only `install` does it: runners that tried would race."""
+"""The schema's version, and migrating an older database to it."""
 
 import os
 import sqlite3
 from collections.abc import Iterator
-from pathlib import Path
 
-import sqlite_utils
+from josh_units.store.failures import DatabaseUnusable, damaged
 
-from josh_units.store import connection
-from josh_units.store.connection import (
-    DatabaseUnusable,
-    open_database,
-    owner_of_database,
-    stored_version,
-    too_new,
-    transaction,
-)
-from josh_units.system.layout import Layout
-
-MIGRATIONS = Path(__file__).with_name("migrations")
+VERSION = 2
+MIGRATIONS = os.path.join(os.path.dirname(__file__), "migrations")
 
 
-def version(layout: Layout, path: str) -> int:
-    """0 for a file without our tables. One that `migrate` could only harm is refused."""
-    with open_database(layout, path, any_version=True) as db, owner_of_database(layout):
-        return _our_version(db, layout.at(path))
+def stored_version(db: sqlite3.Connection) -> int:
+    """The schema version of this database, or 0 if it has none of our tables."""
+    if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'ingestion_schema'").fetchall():
+        return 0
+    return int(db.execute("SELECT coalesce(max(version), 0) FROM ingestion_schema").fetchone()[0])
 
 
-def migrate(layout: Layout, path: str) -> None:
-    """Bring the file, which may be empty, to this release's schema, in one transaction."""
-    versions = range(1, connection.SCHEMA_VERSION + 1)
-    scripts = {number: (MIGRATIONS / f"{number}.sql").read_text() for number in versions}
-    with open_database(layout, path, any_version=True) as db, owner_of_database(layout):
-        found = _our_version(db, layout.at(path))
-        db.execute("PRAGMA journal_mode = WAL")
-        tables = sqlite_utils.Database(db)
-        with transaction(db):
-            if found == 0:
-                columns = {"version": int, "applied_at": str}
-                db.execute(tables.create_table_sql("ingestion_schema", columns, pk="version"))
-            for number in versions[found:]:
-                for statement in _statements(scripts[number]):
-                    db.execute(statement)
-                db.execute(
-                    "INSERT INTO ingestion_schema VALUES (?, strftime('%Y-%m-%dT%H:%M:%fZ'))",
-                    [number],
-                )
-
-
-def copy(layout: Layout, old_path: str, new_path: str) -> None:
-    """Carry history and modes over to an empty file."""
-    if os.path.exists(layout.at(old_path)) and not os.path.getsize(layout.at(new_path)):
-        with (
-            open_database(layout, old_path, any_version=True) as old,
-            open_database(layout, new_path, any_version=True) as new,
-            owner_of_database(layout),
-        ):
-            old.backup(new)
-
-
-def check_integrity(layout: Layout, path: str) -> None:
-    with open_database(layout, path) as db:
-        if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
-            raise connection.damaged(layout.at(path), " ".join(verdict.split()))
-
-
-def _our_version(db: sqlite3.Connection, path: str) -> int:
-    version = stored_version(db)
-    if version > connection.SCHEMA_VERSION:
-        raise too_new(path, version)
-    tables = sqlite_utils.Database(db)
-    names = [*tables.table_names(), *tables.view_names()]
-    foreign = [name for name in names if name.lower().startswith("ingestion_")]
-    if foreign and version == 0:
+def require_known(version: int, path: str) -> None:
+    """Refuse a database that has lost its tables, or that a newer release has migrated."""
+    if version == 0:
+        raise damaged(path, "its tables are gone")
+    if version > VERSION:
         raise DatabaseUnusable(
-            f"{path} has a table {foreign[0]} that josh-units did not make",
-            "Point [paths] database at a file of its own.",
+            f"the database {path} has schema version {version}, from a newer josh-units; "
+            f"this one knows up to {VERSION}",
+            "Install the newer version again.",
         )
-    return version
 
 
-def _statements(script: str) -> Iterator[str]:
-    """One at a time, because `executescript` would commit."""
+def migrate(db: sqlite3.Connection) -> None:
+    """Bring the database, which may be empty, to this release's schema in one transaction."""
+    with db:
+        db.execute("BEGIN IMMEDIATE")
+        # Read under the write lock: of many who found it old, only the first has work to do.
+        found = stored_version(db)
+        if found >= VERSION:
+            return
+        db.execute(
+            """CREATE TABLE IF NOT EXISTS ingestion_schema
+               (version INTEGER PRIMARY KEY, applied_at TEXT)"""
+        )
+        for number in range(found + 1, VERSION + 1):
+            _run_script(db, f"{number}.sql")
+            db.execute(
+                "INSERT INTO ingestion_schema VALUES (?, strftime('%Y-%m-%dT%H:%M:%fZ'))", [number]
+            )
+        _run_script(db, "views.sql")
+
+
+def _run_script(db: sqlite3.Connection, name: str) -> None:
+    """Run it statement by statement, because `executescript` would commit."""
+    with open(os.path.join(MIGRATIONS, name), encoding="utf-8") as script:
+        for statement in _statements(script):
+            db.execute(statement)
+
+
+def _statements(lines: Iterator[str]) -> Iterator[str]:
     statement = ""
-    for line in script.splitlines(keepends=True):
+    for line in lines:
         statement += line
         if sqlite3.complete_statement(statement):
             yield statement

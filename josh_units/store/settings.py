@@ -5,6 +5,7 @@ A key that a file lacks takes its default and an unknown one is passed over, so 
 
 import json
 import os
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from josh_units.errors import BadInput, JoshUnitsError
@@ -14,6 +15,7 @@ from josh_units.source import Source
 from josh_units.system import layout as paths
 from josh_units.system.layout import Layout
 from josh_units.text.times import DAY
+from josh_units.text.wording import did_you_mean, quoted
 
 FORMAT = 1
 
@@ -69,9 +71,7 @@ class NoAccess(JoshUnitsError):
 
 
 def to_json(settings: HostSettings | Alerts | Installed) -> str:
-    """One setting a line."""
-    import json
-
+    """The text of a settings file. The package's purge relies on its one key a line."""
     values = _plain(settings)
     values = {"format": FORMAT, **values.pop("source", {}), **values}
     lines = (f'  "{key}": {json.dumps(value)}' for key, value in values.items())
@@ -97,7 +97,7 @@ def read_alerts(layout: Layout) -> Alerts:
 
 
 def find_source(layout: Layout, name: str, revision: str = "") -> Installed | None:
-    """While an install is under way, a unit finds the revision that it was written for."""
+    """The source's settings, if any. In mid-install a unit gets the revision that it names."""
     values = _read(layout.at(staged_file(name, revision))) if revision else None
     values = values or _read(layout.at(source_file(name)))
     return _installed(values) if values else None
@@ -120,7 +120,7 @@ def read_sources(layout: Layout) -> dict[str, Installed]:
 
 
 def read_source(layout: Layout, name: str) -> Installed:
-    """The source that a user named."""
+    """The settings of a source that a user has named, or an error that suggests another."""
     names = source_names(layout)
     if name in names and (installed := find_source(layout, name)):
         return installed
@@ -129,9 +129,15 @@ def read_source(layout: Layout, name: str) -> Installed:
     raise unknown_source(name, names)
 
 
-def unknown_source(name: str, names: list[str]) -> BadInput:
-    from josh_units.text.wording import did_you_mean, quoted
+def read_named_sources(layout: Layout, names: Iterable[str]) -> dict[str, Installed]:
+    """The settings of these sources, or of all if there are no names."""
+    sources = {name: read_source(layout, name) for name in names} or read_sources(layout)
+    if not sources:
+        raise NotInstalled(layout)
+    return sources
 
+
+def unknown_source(name: str, names: list[str]) -> BadInput:
     hint = did_you_mean(name, names, "`josh-units schedule` lists the sources.")
     return BadInput(f"there is no source {quoted(name)}", hint)
 
@@ -139,7 +145,7 @@ def unknown_source(name: str, names: list[str]) -> BadInput:
 def _read(path: str) -> dict[str, Any] | None:
     try:
         with open(path, "rb") as file:
-            values: dict[str, Any] = json.loads(file.read().decode())
+            values: dict[str, Any] = json.load(file)
         version = values["format"]
     except (FileNotFoundError, NotADirectoryError):
         return None

@@ -1,36 +1,57 @@
 """Keeping the rows of `ingestion_sources` in step with what is installed."""
 
 from collections.abc import Collection, Iterable
-from sqlite3 import Connection, Row
+from sqlite3 import Connection
+from typing import NamedTuple
 
-from josh_units.source import Source
+from josh_units.source import Mode, Source
 from josh_units.store import ticks
 from josh_units.text.times import to_utc_text
 
-Rows = dict[str, Row]
+
+class SourceRow(NamedTuple):
+    schedule_mode: Mode
+    mode_changed_at: str
+    timer_armed: bool
+    next_due_at: str | None
+    rules: tuple[object, ...]  # the settings that the health view needs
 
 
-def rows(db: Connection) -> Rows:
-    return {row["name"]: row for row in db.execute("SELECT * FROM ingestion_sources")}
+def rows(db: Connection) -> dict[str, SourceRow]:
+    columns = ", ".join([*SourceRow._fields[:-1], *_rules(Source(""))])
+    return {
+        name: SourceRow(mode, changed_at, bool(is_armed), next_due_at, tuple(rules))
+        for name, mode, changed_at, is_armed, next_due_at, *rules in db.execute(
+            f"SELECT name, {columns} FROM ingestion_sources"
+        )
+    }
 
 
-def is_in_step(row: Row | None, source: Source) -> bool:
-    return row is not None and all(row[key] == value for key, value in _rules(source).items())
+def is_in_step(row: SourceRow | None, source: Source) -> bool:
+    return row is not None and row.rules == tuple(_rules(source).values())
 
 
-def add_missing(db: Connection, sources: Iterable[Source]) -> None:
-    """Their ticks count from now: a new database must not run again what the old one knew of."""
+def add_missing(db: Connection, sources: Iterable[Source], now: float) -> None:
+    """Add the rows of new sources.
+
+    Their ticks count from now, so that a new database does not repeat what the old one knew of.
+    """
     db.executemany(
-        """INSERT OR IGNORE INTO ingestion_sources
-           (name, schedule_mode, declared_mode, previous_mode, timer_armed, last_tick_at)
-           VALUES (?1, ?2, ?2, CASE WHEN ?2 = 'paused' THEN ?3 END, ?4,
-                   strftime('%Y-%m-%dT%H:%M:%fZ', 'now'))""",
-        [(s.name, s.mode, s.unpaused_mode, s.timer_schedule is not None) for s in sources],
+        """INSERT OR IGNORE INTO ingestion_sources (name, schedule_mode, declared_mode,
+               previous_mode, timer_armed, last_tick_at, mode_changed_at)
+           VALUES (?1, ?2, ?2, CASE WHEN ?2 = 'paused' THEN ?3 END, ?4, ?5, ?5)""",
+        [
+            (one.name, one.mode, one.unpaused_mode, bool(one.timer_schedule), to_utc_text(now))
+            for one in sources
+        ],
     )
 
 
 def update(db: Connection, source: Source) -> None:
-    """The mode is set only when the declared one has changed, so a pause survives a deploy."""
+    """Write the source's settings into its row.
+
+    The mode is set only when the declared one has changed, so a pause survives a deploy.
+    """
     db.execute(
         """UPDATE ingestion_sources SET schedule_mode = ?1
            WHERE name = ?2 AND declared_mode IS NOT ?1""",
@@ -52,14 +73,14 @@ def update(db: Connection, source: Source) -> None:
 
 
 def start_schedule(db: Connection, source: Source, now: float) -> None:
-    """Ticks count from now."""
+    """Let the source's ticks count from now."""
     schedule = source.timer_schedule
     ticks.claim(db, source.name, now)
     ticks.set_next_due(db, source.name, schedule.next_after(now) if schedule else None)
 
 
 def follow_new_zone_rules(db: Connection, source: Source, now: float) -> None:
-    """The next tick may have moved. A deadline that has passed stands."""
+    """Work out the next tick anew, since it may have moved. One that has passed stands."""
     if schedule := source.timer_schedule:
         db.execute(
             "UPDATE ingestion_sources SET next_due_at = ? WHERE name = ? AND next_due_at > ?",
@@ -68,7 +89,8 @@ def follow_new_zone_rules(db: Connection, source: Source, now: float) -> None:
 
 
 def remove(db: Connection, names: Collection[str]) -> None:
-    """Their runs, skips and carried state stay."""
+    """Forget these sources and their queued starts. Runs, skips and carried state stay."""
+    db.executemany("DELETE FROM ingestion_queue WHERE source = ?", [[name] for name in names])
     db.executemany("DELETE FROM ingestion_sources WHERE name = ?", [[name] for name in names])
 
 

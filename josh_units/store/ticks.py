@@ -1,52 +1,52 @@
-"""Accounting for ticks: how far it has come for a source, and the skips."""
+"""How far a source's ticks are accounted for, and the skips."""
 
-from sqlite3 import Connection, Row
+from sqlite3 import Connection
 from typing import NamedTuple
 
-from josh_units.store.connection import DatabaseUnusable
+from josh_units.source import Mode
+from josh_units.store.failures import DatabaseUnusable
+from josh_units.store.kinds import SkipReason
 from josh_units.text.times import stored_time, to_utc_text
 
 
 class TickHistory(NamedTuple):
     """What the database knows that bears on a source's next tick."""
 
-    mode: str = "scheduled"
+    mode: Mode = "scheduled"
     mode_since: float = 0
-    previous_mode: str | None = None
+    previous_mode: Mode | None = None
     previous_mode_since: float = 0
-    last_tick: float = 0  # every tick up to here has a run or a skip
+    last_tick: float = 0  # every tick up to here is a run, a skip or waiting to be one
     busy_until: float = 0  # when the timer's own service last ended a run
+    busy_since: float = 0
 
 
 class Skip(NamedTuple):
+    """A stretch of ticks that did not run, all for one reason."""
+
     first: int
     last: int
     ticks: int
-    reason: str
+    reason: SkipReason
     detail: str | None = None
 
 
-def standing(db: Connection, name: str) -> TickHistory:
-    row = db.execute("SELECT * FROM ingestion_sources WHERE name = ?", [name]).fetchone()
-    if row is None:
+def history(db: Connection, name: str) -> TickHistory:
+    query = """SELECT schedule_mode, mode_changed_at, previous_mode, previous_mode_since,
+               last_tick_at, busy_until FROM ingestion_sources WHERE name = ?"""
+    if (row := db.execute(query, [name]).fetchone()) is None:
         raise DatabaseUnusable(f"the database has no row for {name}", "Run `josh-units install`.")
-    return TickHistory(
-        row["schedule_mode"],
-        stored_time(row["mode_changed_at"]),
-        row["previous_mode"],
-        stored_time(row["previous_mode_since"]),
-        stored_time(row["last_tick_at"]),
-        stored_time(row["busy_until"]),
-    )
+    mode, since, previous_mode, *times = row
+    return TickHistory(mode, stored_time(since), previous_mode, *map(stored_time, times))
 
 
 def claim(db: Connection, name: str, tick: float) -> None:
-    db.execute(
-        "UPDATE ingestion_sources SET last_tick_at = ? WHERE name = ?", [to_utc_text(tick), name]
-    )
+    """Mark the ticks up to this one as taken care of, so that no fire takes them again."""
+    _set_time(db, name, "last_tick_at", tick)
 
 
 def record_skips(db: Connection, name: str, skips: list[Skip], last_tick: float) -> None:
+    """Add the skips that follow `last_tick`, and claim their ticks."""
     for skip in skips:
         add_skip(db, name, skip, follows=last_tick)
         last_tick = skip.last
@@ -55,80 +55,40 @@ def record_skips(db: Connection, name: str, skips: list[Skip], last_tick: float)
 
 
 def add_skip(db: Connection, name: str, skip: Skip, follows: float) -> None:
-    """`follows` is the tick before it: a skip that continues the last stretch lengthens its row."""
+    """Add a row, or lengthen the last one if it ends at `follows` and has the same reason."""
+    first, last = to_utc_text(skip.first), to_utc_text(skip.last)
     lengthened = db.execute(
         """UPDATE ingestion_skips SET last_scheduled_for = ?, count = count + ?
            WHERE id = (SELECT max(id) FROM ingestion_skips WHERE source = ?)
              AND reason = ? AND detail IS ? AND last_scheduled_for = ?""",
-        [to_utc_text(skip.last), skip.ticks, name, skip.reason, skip.detail, to_utc_text(follows)],
+        [last, skip.ticks, name, skip.reason, skip.detail, to_utc_text(follows)],
     )
     if not lengthened.rowcount:
         db.execute(
             """INSERT INTO ingestion_skips
                (source, scheduled_for, last_scheduled_for, count, reason, detail)
                VALUES (?, ?, ?, ?, ?, ?)""",
-            [
-                name,
-                to_utc_text(skip.first),
-                to_utc_text(skip.last),
-                skip.ticks,
-                skip.reason,
-                skip.detail,
-            ],
+            [name, first, last, skip.ticks, skip.reason, skip.detail],
         )
 
 
-def skip_of(db: Connection, name: str, tick: int) -> Row | None:
-    query = """SELECT * FROM ingestion_skips
+def skip_of(db: Connection, name: str, tick: int) -> Skip | None:
+    """The stretch that holds this tick, if it was skipped."""
+    query = """SELECT scheduled_for, last_scheduled_for, count, reason, detail FROM ingestion_skips
                WHERE source = ? AND ? BETWEEN scheduled_for AND last_scheduled_for
                ORDER BY id DESC LIMIT 1"""
-    rows: list[Row] = db.execute(query, [name, to_utc_text(tick)]).fetchall()
-    return rows[0] if rows else None
+    row = db.execute(query, [name, to_utc_text(tick)]).fetchone()
+    return Skip(int(stored_time(row[0])), int(stored_time(row[1])), *row[2:]) if row else None
 
 
 def set_next_due(db: Connection, name: str, tick: int | None) -> None:
-    db.execute(
-        "UPDATE ingestion_sources SET next_due_at = ? WHERE name = ?",
-        [tick and to_utc_text(tick), name],
-    )
+    _set_time(db, name, "next_due_at", tick)
 
 
 def set_busy_until(db: Connection, name: str, now: float) -> None:
-    db.execute(
-        "UPDATE ingestion_sources SET busy_until = ? WHERE name = ?", [to_utc_text(now), name]
-    )
+    _set_time(db, name, "busy_until", now)
 
 
-def begin_wait(db: Connection, name: str, others: str, tick: int | None, process: str) -> None:
-    db.execute(
-        """UPDATE ingestion_sources SET waiting_for = ?, waiting_tick = ?, waiting_process = ?
-           WHERE name = ?""",
-        [others, tick and to_utc_text(tick), process, name],
-    )
-
-
-def end_wait(db: Connection, name: str) -> None:
-    db.execute(
-        """UPDATE ingestion_sources
-           SET waiting_for = NULL, waiting_tick = NULL, waiting_process = NULL
-           WHERE name = ? AND waiting_for IS NOT NULL""",
-        [name],
-    )
-
-
-def abandon_wait(db: Connection, name: str, process: str | None = None) -> None:
-    """A waiting runner has claimed its tick, so the tick of one that died needs a skip."""
-    row = db.execute("SELECT * FROM ingestion_sources WHERE name = ?", [name]).fetchone()
-    if row and row["waiting_for"] and process in (None, row["waiting_process"]):
-        if tick := int(stored_time(row["waiting_tick"])):
-            detail = f"cut short while waiting for {row['waiting_for']}"
-            add_skip(db, name, Skip(tick, tick, 1, "blocked", detail), follows=0)
-        end_wait(db, name)
-
-
-def waiting_processes(db: Connection) -> dict[str, str]:
-    return dict(
-        db.execute(
-            "SELECT name, waiting_process FROM ingestion_sources WHERE waiting_for IS NOT NULL"
-        ).fetchall()
-    )
+def _set_time(db: Connection, name: str, column: str, time: float | None) -> None:
+    text = None if time is None else to_utc_text(time)
+    db.execute(f"UPDATE ingestion_sources SET {column} = ? WHERE name = ?", [text, name])

@@ -2,6 +2,8 @@
 
 import os
 import pwd
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from josh_units.errors import JoshUnitsError
 from josh_units.system.layout import ACCOUNT
@@ -47,22 +49,19 @@ def groups_of_job(user: pwd.struct_passwd) -> list[int]:
     return os.getgrouplist(user.pw_name, user.pw_gid) + ([ours.pw_gid] if ours else [])
 
 
-class ActingAs:
-    """Root gives up its rights for a block; anyone else stays who they are."""
-
-    def __init__(self, user: pwd.struct_passwd | None, groups: list[int] | None = None) -> None:
-        self._user = user if is_root() else None
-        self._groups = groups or []
-
-    def __enter__(self) -> None:
-        if self._user:
-            self._before = os.getegid(), os.getgroups()
-            os.setgroups(self._groups)
-            os.setegid(self._user.pw_gid)
-            os.seteuid(self._user.pw_uid)
-
-    def __exit__(self, *_: object) -> None:
-        if self._user:
-            os.seteuid(0)
-            os.setegid(self._before[0])
-            os.setgroups(self._before[1])
+@contextmanager
+def acting_as(user: pwd.struct_passwd | None, groups: Sequence[int] = ()) -> Iterator[None]:
+    """Let root be that user for a block. Anyone else stays who they are."""
+    if user is None or not is_root():
+        yield
+        return
+    own_group, own_groups = os.getegid(), os.getgroups()
+    os.setgroups(groups)
+    os.setegid(user.pw_gid)
+    os.seteuid(user.pw_uid)
+    try:
+        yield
+    finally:
+        os.seteuid(0)
+        os.setegid(own_group)
+        os.setgroups(own_groups)

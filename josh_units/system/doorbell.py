@@ -11,7 +11,7 @@ from josh_units.system import clock
 
 
 def ring(path: str) -> bool:
-    """Whether anything is listening."""
+    """Wake the service. Gives whether anything is listening."""
     try:
         bell = os.open(path, os.O_WRONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
     except OSError:

@@ -26,7 +26,7 @@ def open_folder(path: str | Path) -> Iterator[int]:
 
 
 def open_plain_file(path: str | Path, flags: int, mode: int = 0o600) -> int:
-    """A regular file with one name, which is therefore the file that its path says."""
+    """Open a regular file that has one name, and so is the file that its path says."""
     with open_folder(Path(path).parent) as folder:
         try:
             file = os.open(
@@ -44,7 +44,7 @@ def open_plain_file(path: str | Path, flags: int, mode: int = 0o600) -> int:
 
 
 def read_bytes(path: str | Path) -> bytes:
-    """Follows the last link too, if it lies in a folder that is root's alone."""
+    """Read a file, following a last link only if it lies in a folder that is root's alone."""
     for _ in range(_MAX_LINKS):
         with open_folder(Path(path).parent) as folder:
             if not (os.path.islink(path) and _is_trusted(folder)):
@@ -61,7 +61,7 @@ def write_atomically(path: str | Path, text: str, mode: int = 0o644, group: int 
 def write_all_atomically(
     folder_path: str | Path, texts: Mapping[str, str], mode: int = 0o644, group: int = -1
 ) -> None:
-    """All are on the disk before the first takes its name, so a full disk changes none."""
+    """Write files into one folder. All are on the disk before the first takes its name."""
     if not texts:
         return
     temporary = {name: f".{name}.{os.getpid()}{_TEMPORARY}" for name in texts}
@@ -91,7 +91,7 @@ def write_all_atomically(
 
 
 def remove_leftovers(folder: str | Path) -> None:
-    """What a writer that was killed left behind."""
+    """Delete the drafts of a writer that was killed."""
     for file in Path(folder).glob(f".*{_TEMPORARY}"):
         file.unlink(missing_ok=True)
 

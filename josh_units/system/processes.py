@@ -21,7 +21,7 @@ class Process(NamedTuple):
 
 
 def find_process(pid: int) -> Process | None:
-    """None for one that has ended, reaped or not, and for one that /proc hides from us."""
+    """The process, or None if it has ended, reaped or not, or if /proc hides it from us."""
     try:
         with open(f"/proc/{pid}/stat", "rb") as file:
             fields = file.read().rpartition(b")")[2].split()
@@ -37,21 +37,26 @@ def this_process() -> Process:
 
 
 def pid_of(identity: object) -> int | None:
-    """Identities come from the database, where a job could write anything."""
+    """The pid in an identity, or None if it has none. A job could have written it."""
     pid = str(identity).partition(":")[0]
     return int(pid) if pid.isdecimal() and len(pid) < 9 and int(pid) > 0 else None
 
 
 def has_ended(identity: object) -> bool:
-    """False when in doubt. Asking the lock would be simpler, but could cost a tick its run."""
+    """Whether that process is gone; False when in doubt.
+
+    Asking the lock would be simpler, but could cost a tick its run.
+    """
     if (pid := pid_of(identity)) is None:
         return False
     if process := find_process(pid):
         return process.identity != identity
+    if os.path.exists(f"/proc/{pid}"):
+        return True  # it waits to be reaped
     try:
-        os.kill(pid, 0)
-    except PermissionError:
-        return False
+        os.kill(pid, 0)  # /proc may only be hiding it
     except ProcessLookupError:
+        return True
+    except PermissionError:
         pass
-    return True
+    return False

@@ -1,32 +1,47 @@
-"""How the runner is started, by a unit and in the foreground alike."""
+"""Finding a job's program, and the command lines that start our own."""
 
+import errno
 import os
+import shlex
 import sys
 from functools import cache
 
-from josh_units.errors import LockHeld
-
+DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 FLOCK = "/usr/bin/flock"
 
 
+def find_program(program: str, search_path: str) -> str:
+    """The path of the program, as the effective user would find it."""
+    if "/" in program:
+        return program
+    for folder in search_path.split(":"):
+        candidate = os.path.join(folder, program)
+        if os.path.isfile(candidate) and os.access(candidate, os.X_OK, effective_ids=True):
+            return candidate
+    raise FileNotFoundError(errno.ENOENT, f"not found in {search_path}")
+
+
 def module_command(module: str) -> list[str]:
-    """`-I` keeps a job's PYTHONPATH and working directory away from our own imports."""
+    """Run a module of ours. `-I` keeps a job's PYTHONPATH and folder away from our imports."""
     return [_interpreter(), "-I", "-m", module]
 
 
-def runner_command(verb: str, name: str) -> list[str]:
-    return [*module_command("josh_units.runner"), verb, name]
+def runner_command(name: str, lock_file: str) -> list[str]:
+    """Run the runner under flock, or let it record a held lock. An instance may be appended.
 
-
-def under_lock(lock_file: str) -> list[str]:
-    """With `--no-fork` the runner is the unit's main process, and so gets its signals."""
-    held = str(LockHeld.exit_code)
-    return [FLOCK, "--nonblock", "--no-fork", "--conflict-exit-code", held, lock_file]
+    The shell is replaced either way, so the runner is the main process and gets the signals.
+    """
+    runner = shlex.join(module_command("josh_units.runner"))
+    script = (
+        f"exec 9<{shlex.quote(lock_file)}; {FLOCK} --nonblock 9 || exec {runner} held {name} $1; "
+        f"exec {runner} start {name} $1"
+    )
+    return ["/bin/sh", "-c", script, "sh"]
 
 
 @cache
 def _interpreter() -> str:
-    """One spelling however we were started, and one that outlives an upgrade of Python."""
+    """Our Python, by a name that is the same however we were started and outlives its upgrade."""
     usual = os.path.join(os.path.realpath(os.path.dirname(sys.executable)), "python3")
     is_same = os.path.exists(usual) and os.path.samefile(usual, sys.executable)
     return usual if is_same else sys.executable

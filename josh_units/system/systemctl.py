@@ -1,11 +1,13 @@
 """Talking to systemd."""
 
+import math
 import os
 import subprocess
 from collections.abc import Iterable
+from datetime import UTC, datetime
 
 from josh_units.errors import JoshUnitsError
-from josh_units.system.layout import RUNTIME_UNIT_DIR, Layout
+from josh_units.system.layout import RUNTIME_UNIT_DIR, TARGET, Layout
 
 _ARMED = ("waiting", "running", "listening", "active")
 
@@ -29,24 +31,23 @@ def require_running(layout: Layout) -> None:
 
 
 def call(*arguments: str) -> str:
-    done = attempt(*arguments)
-    if done.returncode:
-        raise JoshUnitsError(
-            f"`systemctl {arguments[0]}` failed: {' '.join(done.stderr.split()).rstrip('.')}",
-            "`journalctl -b -p warning` may say more.",
-        )
-    return done.stdout
+    """Run systemctl and give its output. A failure is an error."""
+    return _output_of(f"systemctl {arguments[0]}", attempt(*arguments))
 
 
 def attempt(*arguments: str) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        ["systemctl", "--no-ask-password", *arguments],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        errors="replace",
-        check=False,
-    )
+    """Run systemctl, whatever comes of it."""
+    return _run("systemctl", *arguments)
+
+
+def arm_timer(timer: str, at: float, description: str) -> None:
+    """Replace the transient timer of that name. It starts the service of the same name, once."""
+    attempt("stop", timer)
+    when = datetime.fromtimestamp(math.ceil(at), UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+    options = [f"--unit={timer}", f"--on-calendar={when}", f"--description={description}"]
+    for setting in ("AccuracySec=100ms", f"PartOf={TARGET}"):
+        options.append(f"--timer-property={setting}")
+    _output_of("systemd-run", _run("systemd-run", *options))
 
 
 def stop(units: Iterable[str]) -> None:
@@ -56,8 +57,7 @@ def stop(units: Iterable[str]) -> None:
 
 def states(*patterns: str) -> dict[str, str]:
     """The sub-state of each unit that is not inactive. `show` would take 9 s for 1,000."""
-    rows = call("list-units", "--plain", "--no-legend", "--full", *patterns).splitlines()
-    return {row[0]: row[3] for row in map(str.split, rows) if len(row) > 3 and row[2] != "inactive"}
+    return {row[0]: row[3] for row in _listed(patterns) if row[2] != "inactive"}
 
 
 def armed_units() -> set[str]:
@@ -66,9 +66,37 @@ def armed_units() -> set[str]:
 
 
 def busy_units(*patterns: str) -> list[str]:
-    return [unit for unit, state in states(*patterns).items() if state != "failed"]
+    """The units that are running, or waiting to start."""
+    return [row[0] for row in _listed(patterns) if row[2] != "failed"]
 
 
 def show(unit: str, *properties: str) -> dict[str, str]:
     rows = call("show", f"--property={','.join(properties)}", unit).splitlines()
     return {name: value for name, _, value in (row.partition("=") for row in rows)}
+
+
+def _listed(patterns: Iterable[str]) -> list[list[str]]:
+    """The name, load state, state and sub-state of units that are active, failed or have a job."""
+    lines = call("list-units", "--plain", "--no-legend", "--full", *patterns).splitlines()
+    return [line.split()[:4] for line in lines if line.strip()]
+
+
+def _run(program: str, *arguments: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        [program, "--no-ask-password", *arguments],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        check=False,
+        start_new_session=True,  # a Ctrl-C that `run` passes on must not end it
+    )
+
+
+def _output_of(command: str, done: subprocess.CompletedProcess[str]) -> str:
+    if done.returncode:
+        raise JoshUnitsError(
+            f"`{command}` failed: {' '.join(done.stderr.split()).rstrip('.')}",
+            "`journalctl -b -p warning` may say more.",
+        )
+    return done.stdout

@@ -9,11 +9,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from josh_units import __version__
 from josh_units.source import Source
-from josh_units.starts.request import CREDENTIAL
 from josh_units.store import settings
 from josh_units.store.settings import HostSettings, Installed
 from josh_units.system import layout as paths
-from josh_units.system.programs import module_command, runner_command, under_lock
+from josh_units.system.programs import module_command, runner_command
 from josh_units.units import quoting
 
 _PACKAGE = Path(__file__).parent.parent
@@ -26,7 +25,7 @@ _TEMPORARY_FOLDERS = ("/tmp", "/var/tmp")
 
 
 def revision(installed: Installed) -> str:
-    """Ties a unit to the settings that it was written with, through an interrupted install too."""
+    """A digest that ties a unit to its settings, through an interrupted install too."""
     return sha256(repr(installed._replace(since=0)).encode()).hexdigest()[:12]
 
 
@@ -43,13 +42,10 @@ def source_units(installed: Installed, host: HostSettings) -> dict[str, str]:
         "settings_file": settings.source_file(name),
         "revision_variable": paths.REVISION_VARIABLE,
         "revision": revision(installed),
-        "credential": CREDENTIAL,
+        "credential": paths.REQUEST_CREDENTIAL,
         "request_file": paths.request_file(name, "%i"),
-        "start": [
-            *under_lock(paths.lock_file(host.lock_dir, name)),
-            *runner_command("start", name),
-        ],
-        "stopped": runner_command("stopped", name),
+        "start": runner_command(name, paths.lock_file(host.lock_dir, name)),
+        "on_failure": paths.failure_unit("%N"),
         "log_name": paths.log_name(name),
         "writable": dict.fromkeys([*writable, *(_TEMPORARY_FOLDERS if shares_tmp else ())]),
         "shares_tmp": shares_tmp,
@@ -62,14 +58,12 @@ def source_units(installed: Installed, host: HostSettings) -> dict[str, str]:
 
 
 def own_units(host: HostSettings) -> dict[str, str]:
-    """The tool's own."""
-    units = {
-        name: _unit(name)
-        for name in (paths.TARGET, "josh-units-health.timer", "josh-units-boot.service")
-    }
+    """The text of the tool's own units, by name."""
+    plain = (paths.TARGET, "josh-units-health.timer", "josh-units-boot.service")
+    units = {name: _unit(name) for name in (*plain, paths.failure_unit(""))}
     for name, fifo, verb, purpose in (
         ("josh-units-health", paths.HEALTH_BELL, "health-pass", "the josh-units health pass"),
-        ("josh-units-trigger", paths.TRIGGER_BELL, "dispatch", "the starter of triggered runs"),
+        ("josh-units-trigger", paths.TRIGGER_BELL, "dispatch", "the starter of queued runs"),
     ):
         units[f"{name}.socket"] = _unit("doorbell.socket", fifo=fifo, purpose=purpose)
         units[f"{name}.service"] = _unit(
@@ -112,9 +106,9 @@ def _web_units(host: HostSettings) -> dict[str, str]:
 
 
 def _uses_tmp(source: Source, host: HostSettings) -> bool:
-    """A private /tmp would hide those paths."""
+    """Whether the source uses a path that a private /tmp would hide."""
     used = [host.database, host.lock_dir, source.working_directory or "", *source.writable]
-    used += [*source.command, source.program, *runner_command("start", source.name), __file__]
+    used += [*source.command, source.program, *module_command("josh_units"), __file__]
     return _any_in_tmp(used)
 
 

@@ -10,7 +10,7 @@ from werkzeug.exceptions import HTTPException
 from josh_units.errors import JoshUnitsError
 from josh_units.health.metrics import exposition
 from josh_units.health.snapshot import read_health
-from josh_units.launch.trigger import Paused, request_run
+from josh_units.starts.triggers import Paused, request_run
 from josh_units.store import settings
 from josh_units.system.layout import Layout
 from josh_units.web import tokens

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from josh_units import __version__
-from josh_units.store.connection import SCHEMA_VERSION
+from josh_units.store.schema import VERSION as SCHEMA_VERSION
 from tests.needs import PROJECT, wait_for
 from tests.packaging import debs
 

@@ -2,14 +2,21 @@
 
 import shutil
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from threading import Barrier
 
 import pytest
 
 from josh_units.errors import JoshUnitsError
+from josh_units.install import folders
 from josh_units.install.install import migrate_history
-from josh_units.store import connection, schema
-from josh_units.store.connection import SCHEMA_VERSION
+from josh_units.source import Source
+from josh_units.starts.review import review_queue
+from josh_units.store import database_file, schema
+from josh_units.store.connection import open_database
+from josh_units.store.schema import VERSION as SCHEMA_VERSION
+from josh_units.store.settings import HostSettings
 from josh_units.system.layout import DATABASE, INSTALLED_DIR
 from tests.site import Site
 from tests.store.keep_release import RELEASES
@@ -37,7 +44,7 @@ def add_migration(tmp_path, monkeypatch):
         folder = shutil.copytree(schema.MIGRATIONS, tmp_path / "migrations")
         (folder / f"{SCHEMA_VERSION + 1}.sql").write_text(script)
         monkeypatch.setattr(schema, "MIGRATIONS", folder)
-        monkeypatch.setattr(connection, "SCHEMA_VERSION", SCHEMA_VERSION + 1)
+        monkeypatch.setattr(schema, "VERSION", SCHEMA_VERSION + 1)
 
     return add
 
@@ -72,15 +79,15 @@ def test_a_migrated_database_has_the_schema_of_a_new_one(old, tmp_path):
     """It fails when a published migration is edited, where a further one should be added."""
     new = Site(tmp_path / "new")
     new.install('[source.any]\ncommand = "true"')
-    schema.migrate(old.layout, DATABASE)
+    database_file.create_or_migrate(old.layout, DATABASE)
     objects = "SELECT name, sql FROM sqlite_master WHERE name != 'ingestion_schema' ORDER BY name"
     assert old.sql(objects) == new.sql(objects)
 
 
 def test_a_further_migration_keeps_rows_and_pauses(old, add_migration):
     add_migration(FURTHER)
-    schema.migrate(old.layout, DATABASE)
-    assert schema.version(old.layout, DATABASE) == SCHEMA_VERSION + 1
+    database_file.create_or_migrate(old.layout, DATABASE)
+    assert database_file.version(old.layout, DATABASE) == SCHEMA_VERSION + 1
     assert old.sql("SELECT DISTINCT novelty FROM ingestion_runs") == [{"novelty": "migrated"}]
     assert_nothing_is_lost(old)
 
@@ -89,7 +96,7 @@ def test_a_failing_migration_is_rolled_back_whole(old, add_migration):
     before = dump(old)
     add_migration(FURTHER + "DELETE FROM ingestion_skips;\nDROP TABLE absent;\n")
     with pytest.raises(JoshUnitsError, match="no such table: absent"):
-        schema.migrate(old.layout, DATABASE)
+        database_file.create_or_migrate(old.layout, DATABASE)
     assert dump(old) == before
 
 
@@ -97,7 +104,7 @@ def test_a_failing_migration_is_rolled_back_whole(old, add_migration):
 def test_a_newer_database_is_refused_and_left_alone(old, add_migration, command):
     old.cli("install", "--refresh")
     add_migration(FURTHER)
-    schema.migrate(old.layout, DATABASE)
+    database_file.create_or_migrate(old.layout, DATABASE)
     before = dump(old)
     done = old.cli(*command.split(), code=1)  # another process, which lacks the migration
     assert "from a newer josh-units" in done.stderr
@@ -109,3 +116,77 @@ def test_the_history_that_uninstall_kept_is_migrated_too(old, add_migration):
     add_migration(FURTHER)
     assert [migrate_history(old.layout), migrate_history(old.layout)] == [True, False]
     assert old.sql("SELECT DISTINCT novelty FROM ingestion_runs") == [{"novelty": "migrated"}]
+
+
+@pytest.mark.parametrize("command", ["status", "history", "run nightly", "pause nightly"])
+def test_whoever_opens_it_first_migrates_it(old, command):
+    folders.mend(old.layout, folders.faults(old.layout, HostSettings(), [Source("nightly")]))
+    old.cli(*command.split())
+    assert database_file.version(old.layout, DATABASE) == SCHEMA_VERSION
+
+
+def test_a_dry_run_migrates_nothing(old):
+    before = dump(old)
+    old.database.parent.chmod(0o2770)
+    old.database.chmod(0o660)
+    for paths in ("", '[paths]\nlock_dir = "/elsewhere"'):
+        old.write("config.toml", f'[source.nightly]\ncommand = "true"\n{paths}')
+        old.cli("install", "--dry-run", "--config", old.config)
+    assert dump(old) == before
+
+
+def test_200_that_open_it_at_once_migrate_it_once(old):
+    old.sql("PRAGMA journal_mode = WAL")
+    together = Barrier(200)
+
+    def count_runs(_):
+        together.wait()
+        with open_database(old.layout, DATABASE) as db:
+            return db.execute("SELECT count(attempt) FROM ingestion_runs").fetchone()[0]
+
+    with ThreadPoolExecutor(200) as pool:
+        assert set(pool.map(count_runs, range(200))) == {2}
+    assert len(old.sql("SELECT * FROM ingestion_schema")) == SCHEMA_VERSION
+    assert_nothing_is_lost(old)
+
+
+def test_no_column_goes_and_a_users_own_view_still_works(old):
+    def columns():
+        return old.sql("""SELECT m.name, c.name AS column FROM sqlite_master AS m,
+                          pragma_table_info(m.name) AS c WHERE m.type IN ('table', 'view')""")
+
+    old.sql("CREATE VIEW mine AS SELECT source, state FROM ingestion_skips JOIN ingestion_health"
+            " USING (source)")  # fmt: skip
+    before = columns()
+    database_file.create_or_migrate(old.layout, DATABASE)
+    after = columns()
+    assert [column for column in before if column not in after] == []
+    assert [c["column"] for c in after if c["name"] == "ingestion_state"] == ["source", "state"]
+    assert [row["source"] for row in old.sql("SELECT * FROM mine")] == ["resting"]
+
+
+def test_its_work_does_not_grow_with_the_number_of_runs(old):
+    def steps_to_migrate():
+        steps = []
+        with closing(sqlite3.connect(old.database)) as db:
+            copy = sqlite3.connect(":memory:", isolation_level=None)
+            db.backup(copy)
+        copy.set_progress_handler(lambda: steps.append(1), 1)
+        schema.migrate(copy)
+        copy.close()
+        return len(steps)
+
+    few = steps_to_migrate()
+    old.sql("""INSERT INTO ingestion_runs (source, status) WITH RECURSIVE n(i) AS
+               (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 5000) SELECT 'a', 'success' FROM n""")
+    assert steps_to_migrate() == few > 0
+
+
+@pytest.mark.parametrize("is_before", [True, False])
+def test_a_trigger_that_0_1_writes_before_or_after_the_migration_is_queued(old, is_before):
+    if not is_before:
+        database_file.create_or_migrate(old.layout, DATABASE)
+    old.sql("""UPDATE ingestion_sources SET trigger_at = '2026-12-25T10:00:00.000Z',
+               trigger_actor = 'hook' WHERE name = 'broken'""")
+    [entry] = review_queue(old.layout).ready
+    assert (entry.source, entry.cause, entry.actor) == ("broken", "trigger", "hook")

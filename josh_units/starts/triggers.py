@@ -1,7 +1,7 @@
 """Asking for a run without root. The request waits in the database, so a reboot cannot lose it."""
 
 from josh_units.errors import JoshUnitsError
-from josh_units.store import modes, settings, triggers
+from josh_units.store import modes, queue, settings
 from josh_units.store.connection import open_database, transaction
 from josh_units.system import clock, doorbell
 from josh_units.system import layout as paths
@@ -17,10 +17,10 @@ class Paused(JoshUnitsError):
 
 
 def request_run(layout: Layout, name: str, actor: str) -> bool:
-    """Whether the dispatcher has been told. If not, the trigger keeps until it next starts."""
+    """Queue a trigger. Gives whether the dispatcher was told; if not, it keeps until it is."""
     with open_database(layout, settings.read_source(layout, name).database) as db, transaction(db):
         modes.end_timed_pauses(db, name)
-        if modes.mode_of(db, name) == "paused":
+        if modes.current(db, name).mode == "paused":
             raise Paused(name)
-        triggers.request(db, name, actor, clock.now())
+        queue.add(db, name, "trigger", clock.now(), actor)
     return doorbell.ring(layout.at(paths.TRIGGER_BELL))

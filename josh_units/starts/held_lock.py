@@ -1,0 +1,33 @@
+"""Recording a fire that found its source's lock held."""
+
+from sqlite3 import Connection
+
+from josh_units.starts import request as requests
+from josh_units.starts.admission import Fire
+from josh_units.starts.skips import record_skips
+from josh_units.store import refusals, runs, waits
+from josh_units.store.settings import Installed
+from josh_units.store.ticks import Skip
+from josh_units.system.processes import has_ended
+
+
+def record_held_lock(
+    db: Connection, installed: Installed, instance: str | None, now: float
+) -> list[Skip]:
+    """Skip a tick, or refuse a start by hand, inside a transaction. A queued start stays queued."""
+    if requests.is_fire_of_tick(instance):
+        return record_skips(db, installed, Fire(now, now, lock_held=True)).skips
+    if instance and requests.is_by_hand(instance):
+        refusals.add(db, instance, lock_holder(db, installed.source.name), now)
+    return []
+
+
+def lock_holder(db: Connection, name: str) -> str:
+    """Who holds the source's lock, as a sentence."""
+    for run in runs.running(db, name):
+        if not has_ended(run.process):
+            which = f"run {run.id} ({run.mode}, by {run.actor or run.triggered_by})"
+            return f"{which} has held the lock since {run.started_at}"
+    if waits.find(db, name):
+        return "a run that waits for its dependencies holds the lock"
+    return "another process holds the lock"

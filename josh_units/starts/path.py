@@ -1,0 +1,113 @@
+"""The one path that every start takes: from a fire to a request, through the gates, to a run.
+
+Each method belongs inside a transaction, so that what the gates saw still holds when the row opens.
+"""
+
+from dataclasses import dataclass, field
+from sqlite3 import Connection
+
+from josh_units.starts import gates
+from josh_units.starts import request as requests
+from josh_units.starts.admission import Fire, is_behind
+from josh_units.starts.attempts import Runner, close_run, open_run
+from josh_units.starts.facts import read_facts
+from josh_units.starts.gates import SkipTick, Wait
+from josh_units.starts.request import Request
+from josh_units.starts.skips import record_skips, skip_claimed_tick
+from josh_units.store import modes, queue, ticks, waits
+from josh_units.store.runs import Outcome, Run
+from josh_units.store.settings import Installed
+from josh_units.store.ticks import Skip
+from josh_units.system.layout import Layout
+
+
+@dataclass
+class Start:
+    """What one fire comes to. Afterwards it has a `run`, a `wait` or neither."""
+
+    layout: Layout
+    installed: Installed
+    runner: Runner
+    request: Request | None = None  # given for a start by hand, and otherwise found by `admit`
+    run: Run | None = None
+    wait: Wait | None = None
+    skips: list[Skip] = field(default_factory=list)
+    warning: str | None = None
+
+    def admit(self, db: Connection, fire: Fire) -> None:
+        """Find the tick or the entry of the queue that the fire stands for, if there is one."""
+        source, self.wait = self.installed.source, None
+        if cause := requests.queued_cause(self.runner.instance):
+            modes.end_timed_pauses(db, source.name)
+            entry = queue.find(db, source.name, cause)
+            self.request = requests.of_entry(entry) if entry else None
+        elif requests.is_fire_of_tick(self.runner.instance):
+            skips, tick = record_skips(db, self.installed, fire)
+            self.skips += skips
+            if tick and self._follows_a_suspend(tick, fire):
+                self.wait = Wait("startup_delay")
+            elif tick:
+                ticks.claim(db, source.name, tick)
+                self.request = requests.of_tick(tick)
+
+    def decide(self, db: Connection, fire: Fire) -> None:
+        """Ask the gates, and record their answer."""
+        if (request := self.request) is None:
+            return
+        source, self.wait = self.installed.source, None
+        waits.end(db, source.name)
+        facts = read_facts(db, self.layout, source, request, fire)
+        match gates.ask_gates(request, source, facts, fire.now):
+            case SkipTick() as answer:
+                self._skip(db, answer, fire.now)
+            case Wait() as answer:
+                self._hold(db, request, answer)
+            case None:
+                self.run = open_run(db, source, request, self.runner, fire.now)
+                if facts.stale_dependencies and request.mode == "incremental":
+                    self.warning = gates.missing_success(source, facts)
+
+    def is_still_waiting(self, db: Connection, fire: Fire) -> bool:
+        """Whether `decide` would answer as it did before. This alone needs no transaction."""
+        if self.request is None:
+            return False
+        source = self.installed.source
+        facts = read_facts(db, self.layout, source, self.request, fire)
+        return gates.ask_gates(self.request, source, facts, fire.now) == self.wait
+
+    def give_up(self, db: Connection, now: float, *, keep_entry: bool) -> None:
+        """End a wait for dependencies with no run. A tick becomes a skip."""
+        awaited = self.wait.detail if self.wait else None
+        waits.end(db, self.installed.source.name)
+        self.wait = None
+        if self.request and self.request.cause == "tick":
+            self._skip(db, SkipTick("blocked", f"gave up waiting for {awaited}"), now)
+        elif self.request and self.request.entry and not keep_entry:
+            queue.remove(db, self.request.entry.id)
+
+    def fail(self, db: Connection, error: str, now: float) -> None:
+        """Use the request up as a run that failed before its job began."""
+        if self.request:
+            source, self.wait = self.installed.source, None
+            run = open_run(db, source, self.request, self.runner, now)
+            close_run(db, source, run, Outcome("failed", error=error), now)
+            self.run = run._replace(status="failed", error=error)
+
+    def _follows_a_suspend(self, tick: int, fire: Fire) -> bool:
+        may_wait = self.runner.process and self.installed.source.startup_delay and not fire.waited
+        return bool(may_wait) and is_behind(self.installed, tick, fire)
+
+    def _skip(self, db: Connection, answer: SkipTick, now: float) -> None:
+        source = self.installed.source
+        if self.request and self.request.tick:
+            self.skips.append(skip_claimed_tick(db, source, self.request.tick, *answer))
+        if self.runner.instance is None:
+            ticks.set_busy_until(db, source.name, now)
+
+    def _hold(self, db: Connection, request: Request, wait: Wait) -> None:
+        self.wait = wait
+        if request.entry:
+            queue.set_hold(db, request.entry.id, wait.hold, wait.detail)
+        if wait.hold == "dependency":
+            name, process = self.installed.source.name, self.runner.process or ""
+            waits.begin(db, waits.Waiter(name, wait.detail or "", request.tick, process))

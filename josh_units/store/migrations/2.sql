@@ -1,0 +1,85 @@
+-- A runner of 0.1 may be in mid-run, so nothing that it reads or writes goes away. The new columns
+-- of ingestion_runs have no CHECK and no index, either of which would read the whole table.
+DROP VIEW ingestion_health;
+
+ALTER TABLE ingestion_runs ADD COLUMN attempt INTEGER NOT NULL DEFAULT 1;
+ALTER TABLE ingestion_runs ADD COLUMN cause TEXT;
+ALTER TABLE ingestion_runs ADD COLUMN warning TEXT;
+ALTER TABLE ingestion_runs ADD COLUMN args TEXT;
+ALTER TABLE ingestion_runs ADD COLUMN window_start TEXT;
+ALTER TABLE ingestion_runs ADD COLUMN window_end TEXT;
+ALTER TABLE ingestion_runs ADD COLUMN cpu_seconds REAL;
+ALTER TABLE ingestion_runs ADD COLUMN peak_memory_bytes INTEGER;
+-- 1 if someone other than its runner closed it, without knowing why the runner had ended.
+ALTER TABLE ingestion_runs ADD COLUMN found_dead INTEGER NOT NULL DEFAULT 0;
+
+-- A CHECK cannot be altered. The table is not renamed, which would rewrite users' own views.
+CREATE TABLE ingestion_skips_before AS SELECT * FROM ingestion_skips;
+DROP TABLE ingestion_skips;
+CREATE TABLE ingestion_skips (
+    id INTEGER PRIMARY KEY,
+    source TEXT NOT NULL,
+    scheduled_for TEXT NOT NULL,
+    last_scheduled_for TEXT,
+    count INTEGER NOT NULL DEFAULT 1,
+    reason TEXT NOT NULL CHECK (reason IN ('lock_held', 'missed', 'paused', 'blocked', 'blackout')),
+    detail TEXT
+);
+INSERT INTO ingestion_skips
+    SELECT id, source, scheduled_for, last_scheduled_for, count, reason, detail
+    FROM ingestion_skips_before;
+DROP TABLE ingestion_skips_before;
+CREATE INDEX ingestion_skips_by_source ON ingestion_skips (source, id);
+CREATE INDEX ingestion_skips_by_end ON ingestion_skips (last_scheduled_for);
+
+-- Starts that wait. A source has at most one for each cause, so any number of triggers make one run.
+CREATE TABLE ingestion_queue (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    source TEXT NOT NULL,
+    cause TEXT NOT NULL CHECK (cause IN ('tick', 'trigger', 'retry', 'after', 'window')),
+    queued_at TEXT NOT NULL,
+    actor TEXT,
+    held_by TEXT,
+    held_detail TEXT,
+    UNIQUE (source, cause)
+);
+
+-- A process of 0.1 that has the database open still leaves its trigger in the source's row.
+CREATE TRIGGER ingestion_trigger_of_0_1 AFTER UPDATE OF trigger_at ON ingestion_sources
+WHEN NEW.trigger_at IS NOT NULL
+BEGIN
+    INSERT OR IGNORE INTO ingestion_queue (source, cause, queued_at, actor)
+        VALUES (NEW.name, 'trigger', NEW.trigger_at, NEW.trigger_actor);
+    UPDATE ingestion_sources SET trigger_at = NULL, trigger_actor = NULL WHERE name = NEW.name;
+END;
+UPDATE ingestion_sources SET trigger_at = trigger_at;
+
+-- A start by hand that found the lock held has no run. This tells whoever asked for it.
+CREATE TABLE ingestion_refusals (
+    instance TEXT PRIMARY KEY NOT NULL,
+    refused_at TEXT NOT NULL,
+    holder TEXT NOT NULL
+);
+
+-- All that a change of mode entails is here, so that a bare UPDATE does what `pause` does.
+DROP TRIGGER ingestion_mode_changed;
+CREATE TRIGGER ingestion_mode_changed AFTER UPDATE OF schedule_mode ON ingestion_sources
+WHEN NEW.schedule_mode IS NOT OLD.schedule_mode
+BEGIN
+    UPDATE ingestion_sources SET
+        mode_changed_at = CASE
+            WHEN NEW.mode_changed_at IS NOT OLD.mode_changed_at THEN NEW.mode_changed_at
+            WHEN julianday(OLD.paused_until) <= julianday() THEN OLD.paused_until
+            ELSE strftime('%Y-%m-%dT%H:%M:%fZ', julianday())
+        END,
+        previous_mode = OLD.schedule_mode,
+        previous_mode_since = OLD.mode_changed_at,
+        next_due_at = CASE
+            WHEN NEW.next_due_at IS NOT OLD.next_due_at
+              OR julianday(NEW.next_due_at) > julianday() THEN NEW.next_due_at
+        END,
+        paused_by = CASE WHEN NEW.schedule_mode = 'paused' THEN NEW.paused_by END,
+        pause_reason = CASE WHEN NEW.schedule_mode = 'paused' THEN NEW.pause_reason END,
+        paused_until = CASE WHEN NEW.schedule_mode = 'paused' THEN NEW.paused_until END
+    WHERE name = NEW.name;
+END;

@@ -1,0 +1,91 @@
+"""Stand-ins for the clock and for systemd, so that a wait of hours is tested in no time."""
+
+import subprocess
+
+from josh_units.starts.admission import Fire
+from josh_units.starts.attempts import Runner, close_run
+from josh_units.starts.path import Start
+from josh_units.store import settings
+from josh_units.store.connection import open_database, transaction
+from josh_units.store.runs import Outcome
+from josh_units.system import clock, doorbell, systemctl
+from josh_units.system.layout import DATABASE, instance_of_unit, source_of_unit, timer_unit
+from josh_units.system.processes import this_process
+
+NOON = 1_800_014_400  # Friday 2027-01-15, 12:00 UTC
+
+
+class FakeClock:
+    """It moves only when something sleeps. What `at` has planned happens on the way."""
+
+    def __init__(self, monkeypatch):
+        self.now = NOON - 30
+        self._planned = []
+        monkeypatch.setattr(clock, "now", lambda: self.now)
+        monkeypatch.setattr(clock, "monotonic", lambda: self.now)
+        monkeypatch.setattr(clock, "sleep", self.sleep)
+
+    def at(self, moment, action):
+        self._planned = sorted([*self._planned, (moment, action)], key=lambda pair: pair[0])
+
+    def sleep(self, seconds):
+        until = self.now + seconds
+        while self._planned and self._planned[0][0] <= until:
+            moment, action = self._planned.pop(0)
+            self.now = max(self.now, moment)
+            action()
+        self.now = max(self.now, until)
+
+
+class FakeSystemd:
+    """A unit that it starts goes through the real admission and gates, and has no job."""
+
+    def __init__(self, monkeypatch, site, clock):
+        self.site, self.clock = site, clock
+        self.started = []  # when, and which unit
+        self.wake_at = None
+        self.locked = set()  # sources whose lock another program holds
+        self.open_runs = {}
+        self.is_rung = False
+        monkeypatch.setattr(systemctl, "attempt", self._attempt)
+        monkeypatch.setattr(systemctl, "arm_timer", lambda _, at, __: setattr(self, "wake_at", at))
+        monkeypatch.setattr(systemctl, "armed_units", self._armed_units)
+        monkeypatch.setattr(doorbell, "answer", self._answer)
+
+    def fire(self, name, instance=None, request=None):
+        installed = settings.read_source(self.site.layout, name)
+        runner = Runner(this_process().identity, instance)
+        start = Start(self.site.layout, installed, runner, request)
+        waited = installed.source.startup_delay
+        fire = Fire(self.clock.now, self.clock.now, waited=waited if instance == "boot" else 0)
+        with open_database(self.site.layout, DATABASE) as db, transaction(db):
+            start.admit(db, fire)
+            start.decide(db, fire)
+        if start.run:
+            self.open_runs[name] = start.run
+        return start
+
+    def end(self, name, status="success", **columns):
+        source = settings.read_source(self.site.layout, name).source
+        with open_database(self.site.layout, DATABASE) as db, transaction(db):
+            outcome = Outcome(status, **columns)
+            close_run(db, source, self.open_runs.pop(name), outcome, self.clock.now)
+
+    def _attempt(self, verb, *arguments):
+        if verb == "start":
+            unit = arguments[-1]
+            self.started.append((self.clock.now, unit))
+            if (name := source_of_unit(unit)) not in self.locked | self.open_runs.keys():
+                self.fire(name, instance_of_unit(unit))
+        elif verb == "stop":
+            self.wake_at = None
+        return subprocess.CompletedProcess([], 0, "", "")
+
+    def _armed_units(self):
+        names = settings.source_names(self.site.layout)
+        return {unit for unit in map(timer_unit, names) if (self.site.units / unit).exists()}
+
+    def _answer(self, _path, wait=0):
+        self.clock.sleep(wait)
+        was_rung, self.is_rung = self.is_rung, False
+        return was_rung
