@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+import tomli_w
+
 from josh_units.config.keys import MAX_SOURCES
 from josh_units.config.text import LARGEST_FILE
 from josh_units.crontab import forms
@@ -14,7 +16,6 @@ from josh_units.crontab.machine import Machine
 from josh_units.crontab.names import name_for
 from josh_units.crontab.notes import Note
 from josh_units.crontab.settings import Translation
-from josh_units.crontab.toml_text import source_table
 from josh_units.errors import BadInput
 
 _HEADER = "# Made by josh-units import-crontab. Remove the old lines, or the jobs will run twice.\n"
@@ -108,7 +109,8 @@ class Importer:
         settings = translation.settings()
         reasons = [remark.message for remark in translation.remarks if remark.pauses]
         comments = "".join(f"# {line}\n" for line in (f"{label}, line {number}", *reasons))
-        self._text += f"\n{comments}{source_table(name, settings)}".encode()
+        table = tomli_w.dumps({"source": {name: settings}})
+        self._text += f"\n{comments}{table}".encode()
         if len(self._text) > LARGEST_FILE:
             message = f"its configuration would be larger than {LARGEST_FILE >> 20} MB"
             raise BadInput(message, "Import fewer jobs at a time.")

@@ -9,7 +9,6 @@ from josh_units.crontab import habits, secrets
 from josh_units.crontab.jobs import Crontab, Job
 from josh_units.crontab.notes import Remark, never_ran
 from josh_units.crontab.percent import split_input
-from josh_units.crontab.toml_text import Value
 from josh_units.errors import BadInput
 from josh_units.schedule.gaps import shortest_gap
 from josh_units.schedule.parse import parse
@@ -28,7 +27,8 @@ class Translation:
     now: float
     remarks: list[Remark] = field(default_factory=list)
 
-    def settings(self) -> dict[str, Value | None]:
+    def settings(self) -> dict[str, object]:
+        """Return the keys of the source's table, and add to `remarks` what will differ."""
         job, scope = self.job, self.job.scope
         if self.crontab.flaw:
             self.remarks.append(never_ran(self.crontab.flaw))
@@ -39,7 +39,7 @@ class Translation:
         script, stdin = self._script()
         command = (self._shell(environment["SHELL"]), "-c", script)
         is_paused = any(remark.pauses for remark in self.remarks)
-        return {
+        settings = {
             "description": job.entry.description,
             "schedule": job.timing.schedule,
             "command": command,
@@ -60,6 +60,7 @@ class Translation:
             "sandbox": False,
             "depends_on": (),
         }
+        return {key: value for key, value in settings.items() if value is not None}
 
     def _script(self) -> tuple[str, str | None]:
         script, stdin = split_input(self.job.text)

@@ -49,6 +49,9 @@ ENCODINGS = {
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
     "utf-16-unmarked": lambda text: text.encode("utf-16-le"),
+    "utf-16-be-unmarked": lambda text: text.encode("utf-16-be"),
+    "utf-32": lambda text: text.encode("utf-32"),
+    "bom-twice": lambda text: f"\ufeff{text}".encode("utf-8-sig"),
     "blank-lines": lambda text: f"\n \t\n{text}\n\n".encode(),
 }
 TYPED_IN_BOTH = [
@@ -146,9 +149,10 @@ def test_the_report_says_that_cron_is_less_forgiving(file, data):
         (TOML + TOML, r"\[source.bills\] is declared twice"),
         (TOML.encode("latin-1"), "line 5 is not UTF-8"),
         (TOML.encode("utf-16")[:-1], "line 13 is not UTF-16"),
+        (codecs.BOM_UTF8 + b"#\n\xe9\n", "line 2 is not UTF-8"),
         ("{\\rtf1\\ansi", "rich text"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_file_that_cannot_be_read_gets_its_cause_named(file, data, cause):
     with pytest.raises(BadInput, match=cause):
