@@ -19,6 +19,8 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# Installs nothing on the machine: a test that lacks a program is skipped, and says so.
+unit: export JOSH_TESTS_INSTALL = no
 unit: .venv/dev
 	$(PYTEST) -n 2 --ignore tests/live
 
@@ -46,7 +48,8 @@ clean:
 	rm -rf .venv .demo dist build *.egg-info .*_cache .hypothesis
 
 .venv/runtime: pyproject.toml
-	$(PYTHON) -m venv .venv || { packaging/apt-get install python3-venv && $(PYTHON) -m venv .venv; }
+	$(PYTHON) -m venv .venv || { [ "$$JOSH_TESTS_INSTALL" != no ] \
+		&& packaging/apt-get install python3-venv && $(PYTHON) -m venv .venv; }
 	$(BIN)/pip install --quiet --no-cache-dir --editable .
 	touch $@
 

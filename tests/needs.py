@@ -1,4 +1,7 @@
-"""What a test needs of the machine. On a laptop a lack is a skip; in CI it is a failure."""
+"""What a test needs of the machine. On a laptop a lack is a skip; in CI it is a failure.
+
+`make unit` sets JOSH_TESTS_INSTALL=no. Then nothing is installed, and a lack is a skip in CI too.
+"""
 
 import fcntl
 import os
@@ -26,7 +29,7 @@ PACKAGE_OF = {
 
 
 def lacking(reason):
-    if os.environ.get("CI") == "true":
+    if os.environ.get("CI") == "true" and _may_install():
         pytest.fail(reason, pytrace=False)
     pytest.skip(reason)
 
@@ -37,14 +40,18 @@ def need_root():
 
 
 def need_program(program):
-    """Gives its path, installing Debian's package if we are root."""
+    """Gives its path, installing Debian's package if `can_install()`."""
     package = PACKAGE_OF[program]
     install_missing(program)
     return _find(program) or lacking(f"it needs {program}, from the package {package}")
 
 
 def can_install():
-    return os.geteuid() == 0 and shutil.which("apt-get") is not None
+    return _may_install() and os.geteuid() == 0 and shutil.which("apt-get") is not None
+
+
+def _may_install():
+    return os.environ.get("JOSH_TESTS_INSTALL") != "no"
 
 
 def install_missing(*programs):

@@ -1,5 +1,4 @@
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -8,7 +7,7 @@ import time
 import pytest
 
 from tests.health.helpers import DAY, HOUR, add_run, ago, change
-from tests.needs import PROJECT, lacking, one_at_a_time
+from tests.needs import PROJECT, can_install, lacking, one_at_a_time
 
 CONFIG = """
     [source.a]
@@ -29,7 +28,7 @@ def promtool(tmp_path_factory):
     folder = tmp_path_factory.mktemp("promtool")
     fetch = "(apt-get download promtool || apt-get download prometheus) && dpkg -x *.deb ."
     with one_at_a_time("apt"):
-        refresh = "apt-get -qq update; " if os.geteuid() == 0 else ""
+        refresh = "apt-get -qq update; " if can_install() else ""
         subprocess.run(refresh + fetch, shell=True, cwd=folder, capture_output=True)
     return shutil.which("promtool", path=folder / "usr/bin") or lacking("it needs promtool")
 

@@ -7,7 +7,7 @@ import pytest
 
 from josh_units import __version__
 from tests.live import images
-from tests.needs import PROJECT, need_program, need_root
+from tests.needs import PROJECT, can_install, lacking, need_program, need_root
 from tests.packaging.wheels import METADATA
 
 
@@ -15,6 +15,10 @@ from tests.packaging.wheels import METADATA
 def deb():
     need_root()
     need_program("dpkg-buildpackage")
+    if not can_install():  # the build would install what it lacks
+        check = subprocess.run(["dpkg-checkbuilddeps"], cwd=PROJECT, capture_output=True, text=True)
+        if check.returncode != 0:
+            lacking(check.stderr.strip())
     return images.package()
 
 

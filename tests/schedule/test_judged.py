@@ -94,21 +94,20 @@ def test_the_latest_tick_is_the_one_before_the_next():
         ]
 
 
-# The list is other people's work, so it is read from beside the checkout and only if it is there.
-if PUBLIC_SCHEDULES.exists():
-
-    def test_public_schedules():
-        expressions = [row.split("\t")[0] for row in PUBLIC_SCHEDULES.read_text().splitlines()[1:]]
-        spelled = {"@weekly": "0 0 * * 0", "@yearly": "0 0 1 1 *", "@midnight": "0 0 * * *"}
-        zone, found = "America/New_York", []
-        for written in expressions:
-            expression = spelled.get(written, written)
-            assert cases.is_refused(written) == (not cases.cron_ever_runs(expression)), written
-            if not cases.is_refused(written):
-                assert parse(written, zone).schedule[1:] == parse(expression, zone).schedule[1:]
-                found.append(Case(expression, zone, NOW, further=3))
-                found += [
-                    Case(expression, zone, at - 120, at + 120)
-                    for at in cases.changes(zone, NEXT_YEAR, 1)
-                ]
-        assert disagreements(found, NOW) == []
+# The list is other people's work, so it is read from beside the checkout, and CI may lack it too.
+@pytest.mark.skipif(not PUBLIC_SCHEDULES.exists(), reason=f"it needs {PUBLIC_SCHEDULES}")
+def test_public_schedules():
+    expressions = [row.split("\t")[0] for row in PUBLIC_SCHEDULES.read_text().splitlines()[1:]]
+    spelled = {"@weekly": "0 0 * * 0", "@yearly": "0 0 1 1 *", "@midnight": "0 0 * * *"}
+    zone, found = "America/New_York", []
+    for written in expressions:
+        expression = spelled.get(written, written)
+        assert cases.is_refused(written) == (not cases.cron_ever_runs(expression)), written
+        if not cases.is_refused(written):
+            assert parse(written, zone).schedule[1:] == parse(expression, zone).schedule[1:]
+            found.append(Case(expression, zone, NOW, further=3))
+            found += [
+                Case(expression, zone, at - 120, at + 120)
+                for at in cases.changes(zone, NEXT_YEAR, 1)
+            ]
+    assert disagreements(found, NOW) == []
