@@ -2,13 +2,14 @@
 
 import re
 import subprocess
+import sys
 
 import pytest
 
 from josh_units import __version__
 from tests.live import images
 from tests.needs import PROJECT, can_install, lacking, need_program, need_root
-from tests.packaging.wheels import METADATA
+from tests.packaging.wheels import METADATA, assert_writes_units
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +36,12 @@ def test_lintian_finds_no_error_or_warning_in_source_or_binary(deb):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+def test_the_packaged_code_finds_the_unit_templates(deb, tmp_path):
+    subprocess.run(["dpkg-deb", "--extract", deb, tmp_path / "deb"], check=True)
+    code = tmp_path / "deb/usr/lib/python3/dist-packages"
+    assert_writes_units(sys.executable, tmp_path, code, PYTHONPATH=str(code))
+
+
 def test_it_ships_the_code_the_manual_and_the_examples(deb):
     def under(folder, *patterns):
         found = (path for pattern in patterns for path in PROJECT.glob(pattern))
@@ -43,6 +50,7 @@ def test_it_ships_the_code_the_manual_and_the_examples(deb):
 
     wanted = {
         *under("lib/python3/dist-packages", "josh_units/**/*"),
+        *under("lib/python3/dist-packages/josh_units", "unit_templates/*"),
         *under("share/doc/josh-units", "README.md", "docs/**/*", "examples/**/*"),
         *(f"share/josh-units/{path.name}" for path in PROJECT.glob("packaging/*.yml")),
         "share/josh-units/josh-units.schema.json",

@@ -2,12 +2,11 @@
 
 import hashlib
 import shutil
-import subprocess
 import tempfile
 
 from tests.live import images
-from tests.needs import need_program, one_at_a_time, wait_for
-from tests.packaging.wheels import METADATA, copy_project, pip
+from tests.needs import one_at_a_time, wait_for
+from tests.packaging.wheels import METADATA, copy_project, make_repository, pip
 
 # A booted host has no network. Compiling every library would double the time.
 OFFLINE = "export PIP_NO_INDEX=1 PIP_FIND_LINKS=/srv/libraries PIP_COMPILE=0; set -e;"
@@ -33,10 +32,7 @@ def wheel(host):
 
 
 def git_url(host):
-    tree = copy_project(host.path("/srv/repository"))
-    git = [need_program("git"), "-C", tree, "-c", "user.name=t", "-c", "user.email=t@t"]
-    for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message=All"]):
-        subprocess.run([*git, *step], check=True, capture_output=True)
+    make_repository(host.path("/srv/repository"))
     host.apt_get("install", "git")
     return "git+file://localhost/srv/repository"  # pipx cannot parse a URL without a host
 
