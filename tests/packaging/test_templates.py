@@ -39,6 +39,11 @@ def python(tmp_path):
     return tmp_path / "venv/bin/python"
 
 
+def install(python, *arguments):
+    # Among the libraries pip would see this checkout's own record, and do nothing.
+    pip("--python", python, "install", "--ignore-installed", "--no-deps", *arguments)
+
+
 def site_packages(tmp_path):
     return next(tmp_path.glob("venv/lib/*/site-packages"))
 
@@ -50,7 +55,7 @@ def test_a_plain_checkout_finds_the_templates(python, tmp_path):
 
 def test_an_editable_install_finds_the_templates(python, tmp_path):
     tree = copy_project(tmp_path / "tree")
-    pip("--python", python, "install", "--no-deps", "--editable", tree)
+    install(python, "--editable", tree)
     assert_writes_units(python, tmp_path, tree)
 
 
@@ -76,6 +81,6 @@ def git_url(tmp_path):
 
 @pytest.mark.parametrize("origin", [wheel, sdist, git_url])
 def test_an_install_by_pip_has_every_file_and_finds_the_templates(python, tmp_path, origin):
-    pip("--python", python, "install", "--no-deps", "--no-compile", origin(tmp_path))
+    install(python, origin(tmp_path))
     assert files_in(site_packages(tmp_path) / "josh_units") == project_files()
     assert_writes_units(python, tmp_path, site_packages(tmp_path))
