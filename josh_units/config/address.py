@@ -25,7 +25,10 @@ class Address:
 
 
 def read_address(value: object, *, lowest_port: int = 1) -> Address:
-    """systemd looks up no names, and would open a bare port to the whole network."""
+    """Read an IP address with a port.
+
+    Both are needed: systemd looks up no names, and opens a bare port to the whole network.
+    """
     text = str(value).strip()
     found = re.fullmatch(r"(?:\[([0-9A-Fa-f:.]+)\]|([0-9.]+|localhost)):([0-9]{1,9})", text)
     refusal = BadInput(f"{quoted(text)} is not an address to listen on", _HINT)

@@ -8,7 +8,7 @@ from typing import Any
 
 from josh_units.config import keys, values
 from josh_units.config.documents import Table, too_many_sources
-from josh_units.config.inspection import USUAL_TIMEOUT, inspect
+from josh_units.config.inspection import DEFAULT_TIMEOUT, inspect
 from josh_units.config.resolve import layered
 from josh_units.errors import BadInput
 from josh_units.source import Source
@@ -33,9 +33,9 @@ def discover(
     for key in ("target", "python"):
         if key not in shared:
             raise BadInput(f"{key} is missing", keys.DISCOVER[key].meaning)
-    target, timeout = shared.pop("target"), shared.pop("discovery_timeout", USUAL_TIMEOUT)
-    asker = Source("units", **{key: shared[key] for key in _HOW_IT_RUNS if key in shared})
-    [answer] = inspect(layout, asker, [("registry", target)], timeout)
+    target, timeout = shared.pop("target"), shared.pop("discovery_timeout", DEFAULT_TIMEOUT)
+    probe = Source("units", **{key: shared[key] for key in _HOW_IT_RUNS if key in shared})
+    [answer] = inspect(layout, probe, [("registry", target)], timeout)
     if "error" in answer:
         raise _failed_import(target, answer["error"])
     if not answer["sources"]:
@@ -61,7 +61,10 @@ def discover(
 
 
 def check_classes(layout: Layout, sources: dict[str, Source]) -> Iterator[BadInput]:
-    """`sources` by their places. One interpreter imports all that would run alike."""
+    """Import the class of each source, keyed by its place, and yield what is wrong.
+
+    Sources that run alike share one interpreter.
+    """
     alike: dict[tuple[object, ...], list[str]] = defaultdict(list)
     for place, source in sources.items():
         if layout.is_live or shutil.which(source.program):
@@ -69,7 +72,7 @@ def check_classes(layout: Layout, sources: dict[str, Source]) -> Iterator[BadInp
     for places in alike.values():
         orders = [("class", sources[place].class_path or "") for place in places]
         try:
-            answers = inspect(layout, sources[places[0]], orders, USUAL_TIMEOUT * 2)
+            answers = inspect(layout, sources[places[0]], orders, DEFAULT_TIMEOUT * 2)
         except BadInput as error:
             yield error.within(places[0])
             continue

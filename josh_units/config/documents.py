@@ -29,7 +29,7 @@ class Documents:
     sources: dict[str, Table] = field(default_factory=dict)
     discoveries: list[Table] = field(default_factory=list)
     mistakes: list[BadInput] = field(default_factory=list)
-    is_whole: bool = True  # False if a file could not be read, so that names may be missing
+    is_complete: bool = True  # False if a file could not be read, so that names may be missing
     file_of: dict[str, Path] = field(default_factory=dict)
 
     def add(self, file: Path) -> None:
@@ -37,7 +37,7 @@ class Documents:
             document = _read_toml(file)
         except BadInput as error:
             self.mistakes.append(error)
-            self.is_whole = False
+            self.is_complete = False
             return
         for name, content in document.items():
             if name == "source":
@@ -108,7 +108,7 @@ def _read_toml(file: Path) -> dict[str, Any]:
 
 
 def _files(main: Path) -> list[Path]:
-    """Editors' and dpkg's leftovers either end otherwise, or start with a dot or a hash."""
+    """List the main file and those in conf.d, without the leftovers of editors and dpkg."""
     folder = main.parent / "conf.d"
     try:
         names = sorted(os.listdir(folder))

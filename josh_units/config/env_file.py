@@ -15,7 +15,7 @@ _ASSIGNMENT = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-_QUOTED = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*)" """.rstrip(), re.DOTALL)
+_QUOTED = re.compile(r""" '([^']*)' | "((?:[^"\\]|\\.)*)" """, re.VERBOSE | re.DOTALL)
 
 
 def read_env_file(path: str) -> dict[str, str]:

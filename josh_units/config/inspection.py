@@ -18,14 +18,14 @@ from josh_units.system.layout import ACCOUNT, Layout
 from josh_units.text.times import duration_text
 from josh_units.text.wording import printable
 
-USUAL_TIMEOUT = 30
+DEFAULT_TIMEOUT = 30
 
 # Hands the driver its two descriptors, and everything that the application prints to stderr.
 _REDIRECT = ["/bin/sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >&2', "sh"]
 
 
 def user_of(name: str) -> pwd.struct_passwd:
-    """Until the first install has made the service account, `nobody` has the same rights."""
+    """Look up a user. `nobody` stands in for the service account until install makes it."""
     if user := find_user(name) or (find_user("nobody") if name == ACCOUNT else None):
         return user
     raise BadInput(
@@ -74,10 +74,10 @@ def inspect(
         answers.seek(0)
         found = [json.loads(line) for line in answers if line.endswith(b"\n")]
         printed.seek(max(printed.seek(0, os.SEEK_END) - 400, 0))
-        last_words = printed.read().decode(errors="replace").strip().rpartition("\n")[2]
+        last_line = printed.read().decode(errors="replace").strip().rpartition("\n")[2]
     if len(found) == len(orders):
         return found
-    target, said = orders[len(found)][1], f": {printable(last_words)}" if last_words else ""
+    target, said = orders[len(found)][1], f": {printable(last_line)}" if last_line else ""
     if not is_finished:
         raise BadInput(
             f"{target} timed out after {duration_text(timeout or 0)}{said}",
@@ -95,6 +95,7 @@ def _login_environment(name: str) -> dict[str, str]:
 
 
 def _wait(process: subprocess.Popen[bytes], timeout: int | None) -> bool:
+    """Wait for the process, then kill its group. Returns whether it ended in time."""
     try:
         process.wait(timeout)
     except subprocess.TimeoutExpired:

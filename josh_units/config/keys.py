@@ -112,7 +112,7 @@ _KNOWN_AS = {
 def read_table(
     table: object, keys: Mapping[str, Key], base: Path, place: str, mistakes: list[BadInput]
 ) -> dict[str, Any]:
-    """The keys that are right. A wrong one is noted and given as `WRONG`."""
+    """Check a table's values. A bad one is added to `mistakes` and returned as `INVALID`."""
     if not isinstance(table, dict):
         mistakes.append(BadInput(f"{place}: it must be a table", "Give it a [heading] and keys."))
         return {}
@@ -125,12 +125,12 @@ def read_table(
             settings[name] = keys[name].kind.read(value, base)
         except BadInput as error:
             mistakes.append(error.within(f"{place}: {name}"))
-            settings[name] = WRONG
+            settings[name] = INVALID
     return settings
 
 
 # Stands for a value that was given but refused, so that its absence is not reported as well.
-WRONG: Any = object()
+INVALID: Any = object()
 
 
 def _unknown_key(name: str, value: object, keys: Mapping[str, Key]) -> BadInput:

@@ -29,12 +29,13 @@ class Config:
 
 
 def load(layout: Layout, file: str | Path, *, import_classes: bool = False) -> Config:
+    """Read `file` and the conf.d beside it. Raises `Mistakes` with all that is wrong."""
     path = Path(os.path.abspath(file))
     documents = read_documents(path)
     mistakes = documents.mistakes
     discovered = _discovered(layout, documents)
     zone_of_host, now = cache(partial(host_zone, layout.root)), clock.now()
-    sources, places, warnings, is_sound = {}, {}, [], {}
+    sources, places, warnings, is_valid = {}, {}, [], {}
     for name in discovered | documents.sources:
         own = documents.sources.get(name) or Table(discovered[name].place, {})
         lower = discovered[name].settings if name in discovered else documents.tables["defaults"]
@@ -44,15 +45,15 @@ def load(layout: Layout, file: str | Path, *, import_classes: bool = False) -> C
         if given.get("missing"):
             resolution.mistakes.append(discovery.lacks_methods(given["missing"]))
         # The table may only override a source that a failed discovery would have given.
-        if documents.is_whole or given.keys() & {"command", "class"}:
+        if documents.is_complete or given.keys() & {"command", "class"}:
             mistakes += [mistake.within(own.place) for mistake in resolution.mistakes]
         warnings += [f"{own.place}: {warning}" for warning in resolution.warnings]
-        is_sound[name] = not resolution.mistakes and keys.WRONG not in given.values()
-    mistakes += _dependency_mistakes(sources, places, documents.is_whole)
+        is_valid[name] = not resolution.mistakes and keys.INVALID not in given.values()
+    mistakes += _dependency_mistakes(sources, places, documents.is_complete)
     mistakes += _alert_mistakes(documents)
     if import_classes:
         classes = [name for name, table in documents.sources.items() if "class" in table.settings]
-        checked = {places[name]: sources[name] for name in classes if is_sound[name]}
+        checked = {places[name]: sources[name] for name in classes if is_valid[name]}
         mistakes += discovery.check_classes(layout, checked)
     if mistakes:
         raise Mistakes(mistakes)
@@ -76,7 +77,7 @@ def as_installed(layout: Layout, sources: dict[str, Installed] | None = None) ->
 
 
 def config_file(layout: Layout, named: str | Path | None, *, prefer_installed: bool) -> str:
-    """The named file; else the usual one or the one that was installed last."""
+    """Choose the file to read: the named one, else the usual or the last installed one."""
     if named:
         return str(named)
     usual = layout.at(CONFIG_FILE)
@@ -87,7 +88,7 @@ def config_file(layout: Layout, named: str | Path | None, *, prefer_installed: b
 
 
 def current_sources(layout: Layout, named: str | Path | None) -> Config:
-    """Those of the named file; else the installed ones; else those of the usual file."""
+    """Load the named file, else the installed sources, else the usual file."""
     if not named and settings.source_names(layout):
         return as_installed(layout)
     return load(layout, config_file(layout, named, prefer_installed=False))
@@ -102,8 +103,8 @@ def _discovered(layout: Layout, documents: Documents) -> dict[str, Table]:
     found: dict[str, Table] = {}
     defaults, mistakes = documents.tables["defaults"], documents.mistakes
     for table in documents.discoveries:
-        if keys.WRONG in layered(defaults, table.settings).values():
-            documents.is_whole = False
+        if keys.INVALID in layered(defaults, table.settings).values():
+            documents.is_complete = False
             continue
         try:
             for name, source in discovery.discover(layout, table, defaults, mistakes):
@@ -111,18 +112,20 @@ def _discovered(layout: Layout, documents: Documents) -> dict[str, Table]:
                     mistakes.append(BadInput(f"{source.place} is discovered twice", "Rename one."))
         except BadInput as error:
             mistakes.append(error.within(table.place))
-            documents.is_whole = False
+            documents.is_complete = False
     if len(found.keys() | documents.sources.keys()) > keys.MAX_SOURCES:
         raise too_many_sources("[[discover]]")
     return found
 
 
 def _dependency_mistakes(
-    sources: dict[str, Source], places: dict[str, str], is_whole: bool
+    sources: dict[str, Source], places: dict[str, str], is_complete: bool
 ) -> Iterator[BadInput]:
     names = set(sources)
-    for name, source in sources.items() if is_whole else ():
-        yield from (error.within(places[name]) for error in unknown_dependencies(source, names))
+    if is_complete:  # or a name may be declared in a file that could not be read
+        for name, source in sources.items():
+            for error in unknown_dependencies(source, names):
+                yield error.within(places[name])
     if cycle := dependency_cycle(sources):
         message = f"{places[cycle[0]]}: depends_on makes a cycle: {' -> '.join(cycle)}"
         yield BadInput(message, "Remove one link.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from josh_units.config.keys import WRONG
+from josh_units.config.keys import INVALID
 from josh_units.errors import BadInput
 from josh_units.schedule.gaps import shortest_gap
 from josh_units.schedule.parse import Reading, every, parse, zone_of
@@ -15,17 +15,17 @@ from josh_units.source import Source
 from josh_units.text.times import duration_text
 from josh_units.text.wording import did_you_mean
 
-USUAL_DELAY = 30
+DEFAULT_DELAY = 30
 
 _ALTERNATIVES = (("schedule", "every"), ("command", "class", "registry", "missing"))
 
 
 def layered(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
-    """`upper` wins, but the two tables of variables and of service settings add up."""
+    """Merge two layers of settings. `upper` wins, but `environment` and `service` add up."""
     replaced = {key for group in _ALTERNATIVES if upper.keys() & group for key in group}
     settings = {key: value for key, value in lower.items() if key not in replaced} | upper
     for key in ("environment", "service"):
-        if key in lower and key in upper and WRONG not in (lower[key], upper[key]):
+        if key in lower and key in upper and INVALID not in (lower[key], upper[key]):
             kept = [pair for pair in lower[key] if pair[0] not in dict(upper[key])]
             settings[key] = (*kept, *upper[key])
     return settings
@@ -33,7 +33,7 @@ def layered(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
 
 @dataclass
 class Resolution:
-    """`own` holds the keys of the source's own table, which `settings` includes."""
+    """Makes one `Source`. `own` holds the keys of its own table, which `settings` includes."""
 
     name: str
     settings: dict[str, Any]
@@ -45,9 +45,9 @@ class Resolution:
     warnings: list[str] = field(default_factory=list)
 
     def source(self) -> Source:
-        """Of use only if no mistake was noted."""
-        self.mistakes += self._clashes()
-        given = {key: value for key, value in self.settings.items() if value is not WRONG}
+        """Build the source, which is of use only if `mistakes` stays empty."""
+        self.mistakes += self._conflicts()
+        given = {key: value for key, value in self.settings.items() if value is not INVALID}
         schedule = None
         try:
             schedule = self._schedule(given)
@@ -70,7 +70,7 @@ class Resolution:
         }
         return Source(self.name, **{key: given[key] for key in Source._fields if key in given})
 
-    def _clashes(self) -> Iterator[BadInput]:
+    def _conflicts(self) -> Iterator[BadInput]:
         has, mode = self.settings.keys(), self.settings.get("mode")
         if {"schedule", "every"} <= has:
             yield BadInput("it has both schedule and every", "Keep one.")
@@ -111,7 +111,7 @@ class Resolution:
         if schedule is None:
             return 0
         if asked is None:
-            return shortest_gap(schedule, self.now, up_to=4 * USUAL_DELAY) // 4
+            return shortest_gap(schedule, self.now, up_to=4 * DEFAULT_DELAY) // 4
         gap = shortest_gap(schedule, self.now, up_to=asked + 1)
         if asked >= gap:
             raise BadInput(
@@ -129,6 +129,7 @@ class Resolution:
 
 
 def _both_readings(schedule: Schedule) -> list[str]:
+    """Return a warning if cron and APScheduler would fire on different days."""
     try:
         other = parse(schedule.text, schedule.zone, "apscheduler").schedule
     except BadInput:

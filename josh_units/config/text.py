@@ -6,7 +6,7 @@ from pathlib import Path
 
 from josh_units.errors import BadInput
 
-LARGEST_FILE = 16 << 20
+MAX_FILE_BYTES = 16 << 20
 
 
 def read_text(path: Path) -> str:
@@ -21,15 +21,17 @@ def read_bytes(path: Path) -> bytes:
     """Read a file, up to one byte more than `decode` accepts."""
     try:
         with path.open("rb") as file:
-            return file.read(LARGEST_FILE + 1)
+            return file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}", "Check the path and its mode.") from None
 
 
 def decode(data: bytes) -> str:
     """Return UTF-8, UTF-16 or UTF-32 as text whose lines end in LF."""
-    if len(data) > LARGEST_FILE:
-        raise BadInput(f"it is larger than {LARGEST_FILE >> 20} MB", "Split it into several files.")
+    if len(data) > MAX_FILE_BYTES:
+        raise BadInput(
+            f"it is larger than {MAX_FILE_BYTES >> 20} MB", "Split it into several files."
+        )
     try:
         text = data.decode(json.detect_encoding(data)).lstrip("\ufeff")
     except UnicodeDecodeError as error:

@@ -10,7 +10,7 @@ from josh_units.errors import BadInput
 _CRONTAB_LINE = re.compile(
     r"^[ \t]*(@[a-z]+|[0-9*][^\s=]*([^\S\n]+[^\s=]+){4})[^\S\n]+[^\s=]", re.M
 )
-_DEEPEST = 20
+_MAX_DEPTH = 20
 # tomllib's time and memory grow with the square of a key's parts.
 _ENDLESS_KEY = re.compile(r"^[ \t\[]*+(?:[\w\"'-]++ *+\. *+){200}", re.M)
 
@@ -25,16 +25,16 @@ def parse_toml(path: Path, text: str) -> dict[str, Any]:
         raise _explained(path, text, str(error)) from None
     except (RecursionError, ValueError):
         raise too_much from None
-    if not _is_modest(document, _DEEPEST):
+    if not _is_within_limits(document, _MAX_DEPTH):
         raise too_much
     return document
 
 
-def _is_modest(value: object, depth: int) -> bool:
-    """Python cannot even print a value that is nested too deeply, or a huge number."""
+def _is_within_limits(value: object, depth: int) -> bool:
+    """Whether a value is shallow and small enough for Python to print in a message."""
     if isinstance(value, dict | list):
         items = value.values() if isinstance(value, dict) else value
-        return depth > 0 and all(_is_modest(item, depth - 1) for item in items)
+        return depth > 0 and all(_is_within_limits(item, depth - 1) for item in items)
     return not isinstance(value, int) or value.bit_length() <= 1024
 
 

@@ -17,7 +17,7 @@ from josh_units.text.wording import did_you_mean, listed, quoted
 
 LONGEST_DURATION = 100 * YEAR
 
-_LONGEST_ARGUMENT = 128 * 1024 - 1  # the kernel's limit, less the closing NUL
+_MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # the kernel's limit, less the closing NUL
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
 _UNITS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
@@ -27,10 +27,10 @@ _UNITS = {
     **dict.fromkeys(("w", "week", "weeks"), WEEK),
 }
 _DURATION_PART = r"([0-9]{1,12}(?:\.[0-9]{1,6})?) ?([a-z]+) ?"
-_OURS_IN_A_JOB = re.compile(
+_RESERVED_VARIABLES = re.compile(
     "JOSH_(SOURCE|RUN_ID|MODE|TRIGGERED_BY|SCHEDULED_FOR|LAST_SUCCESS_AT|LOCK_HELD|UNITS_RUNNER)"
 )
-_SETTINGS_WE_RELY_ON = re.compile(
+_RESERVED_SETTINGS = re.compile(
     "Type|Exec.*|User|DynamicUser|KillMode|KillSignal|Restart|RemainAfterExit"
 )
 
@@ -50,13 +50,16 @@ def text(value: object) -> str:
 
 
 def argument(value: object) -> str:
-    if len(text(value).encode()) > _LONGEST_ARGUMENT:
+    if len(text(value).encode()) > _MAX_ARGUMENT_BYTES:
         raise BadInput("it is longer than Linux lets an argument be", "Put the text in a file.")
     return text(value)
 
 
 def one_line(value: object) -> str:
-    """Text that a unit file can hold. systemd trims it, and joins lines after a backslash."""
+    """Return text that a unit file can hold, or refuse it.
+
+    systemd trims a value, and joins lines after a backslash.
+    """
     line = text(value)
     for char in line:
         is_noncharacter = 0xFDD0 <= ord(char) <= 0xFDEF or ord(char) & 0xFFFE == 0xFFFE
@@ -94,7 +97,7 @@ def source_name(value: object) -> str:
 
 
 def _folded(keyword: str) -> str:
-    """Whatever its case, its spacing and the width of its letters."""
+    """Return a keyword in lower case, with single spaces and letters of ordinary width."""
     return " ".join(unicodedata.normalize("NFKC", keyword[:200]).lower().split())
 
 
@@ -116,6 +119,7 @@ def duration(value: object) -> int:
 
 
 def limit(value: object) -> int | None:
+    """Read a duration above 0, or "none" as None."""
     if _folded(str(value)) == "none":
         return None
     if (seconds := duration(value)) == 0:
@@ -132,7 +136,7 @@ def choice(value: object, choices: Sequence[str]) -> str:
 
 
 def url(value: object) -> str:
-    """The message never repeats the URL, which is a secret."""
+    """Check an HTTP URL. The error does not repeat it, because it is a secret."""
     address = text(value).strip()
     try:
         parts = urlsplit(address)
@@ -183,7 +187,7 @@ def _table(value: object) -> dict[str, object]:
 def _environment(value: object, _: Path) -> tuple[tuple[str, str], ...]:
     pairs = []
     for name, content in _table(value).items():
-        if not text(name) or "=" in name or _OURS_IN_A_JOB.fullmatch(name):
+        if not text(name) or "=" in name or _RESERVED_VARIABLES.fullmatch(name):
             raise BadInput(f"{quoted(name)} cannot be set", "Pick another name for the variable.")
         try:
             pairs.append((name, str(content) if type(content) is int else text(content)))
@@ -198,15 +202,20 @@ def _service(value: object, _: Path) -> tuple[tuple[str, str], ...]:
     for name, content in _table(value).items():
         if not re.fullmatch("[A-Z][A-Za-z0-9]*", name):
             raise BadInput(f"{quoted(name)} is no systemd setting", "They look like MemoryMax.")
-        if _SETTINGS_WE_RELY_ON.fullmatch(name):
+        if _RESERVED_SETTINGS.fullmatch(name):
             raise BadInput(f"{name} is the runner's to set", "Use the source's own keys.")
         for item in content if isinstance(content, list) else [content]:
-            word = ("no", "yes")[item] if isinstance(item, bool) else item
             try:
-                pairs.append((name, one_line(str(word) if isinstance(word, int) else word)))
+                pairs.append((name, _service_value(item)))
             except BadInput as error:
                 raise error.within(name) from None
     return tuple(pairs)
+
+
+def _service_value(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return str(value) if isinstance(value, int) else one_line(value)
 
 
 def _env_file(value: object, base: Path) -> str:
@@ -233,7 +242,7 @@ def one_of(choices: Sequence[str]) -> Kind:
 
 
 def list_of(kind: Kind) -> Kind:
-    """A lone value counts as a list of one."""
+    """Return the kind for a list of `kind`, in which a lone value counts as a list of one."""
 
     def read(value: object, base: Path) -> tuple[Any, ...]:
         items = value if isinstance(value, list) else [value]

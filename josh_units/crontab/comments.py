@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from josh_units.crontab import secrets
 
-_LONGEST_DESCRIPTION = 200
+_MAX_DESCRIPTION_LENGTH = 200
 _RULER = re.compile(r"^[#=*_~-]{2,}+( |$)| [#=*_~-]{2,}+$")
 
 _NOT_ABOUT_THE_JOB = re.compile(
@@ -29,13 +29,13 @@ def description_from(comments: list[str]) -> str | None:
     text = " ".join(reversed(list(takewhile(_is_prose, lines))))
     if secrets.is_in_text(text):
         return None  # anyone can read a unit's description
-    if len(text) > _LONGEST_DESCRIPTION:
-        text = text[: _LONGEST_DESCRIPTION - 3].rsplit(" ", 1)[0] + "..."
+    if len(text) > _MAX_DESCRIPTION_LENGTH:
+        text = text[: _MAX_DESCRIPTION_LENGTH - 3].rsplit(" ", 1)[0] + "..."
     return text.rstrip("\\ ") or None
 
 
 def _plain(comment: str) -> str:
-    text = comment.lstrip("#")[: 2 * _LONGEST_DESCRIPTION]
+    text = comment.lstrip("#")[: 2 * _MAX_DESCRIPTION_LENGTH]
     # The joiners are part of emoji and of Persian words.
     kept = (char if char.isprintable() or char in "\u200c\u200d" else " " for char in text)
     return _RULER.sub("", " ".join("".join(kept).split()))

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from josh_units.config.text import LARGEST_FILE, decode, read_bytes
+from josh_units.config.text import MAX_FILE_BYTES, decode, read_bytes
 from josh_units.errors import BadInput
 from josh_units.text.wording import printable
 
@@ -26,11 +26,11 @@ class File:
 
 
 def read_files(names: Sequence[str]) -> Iterator[File]:
-    """A folder stands for the files in it, and a file that is named twice is read once."""
+    """Read each named file once. A folder stands for the files in it, and `-` for stdin."""
     by_path = {os.path.abspath(name): name for given in names for name in _members(given)}
     for path, name in by_path.items():
         if name == "-":
-            yield _file("standard input", sys.stdin.buffer.read(LARGEST_FILE + 1), None)
+            yield _file("standard input", sys.stdin.buffer.read(MAX_FILE_BYTES + 1), None)
         else:
             yield _file(printable(name), read_bytes(Path(name)), Path(path))
 

@@ -15,16 +15,17 @@ _SHELL_WORDS = ("cd", "command", "eval", "exec", "export", "for", "if", "set", "
 
 
 def is_system_path(path: Path | None) -> bool:
-    return bool(path and (path.parent.name == "cron.d" or path.match("etc/crontab")))
+    return path is not None and (path.parent.name == "cron.d" or path.match("etc/crontab"))
 
 
 def owner_by_path(path: Path | None) -> str | None:
-    is_in_spool = path and (path.match("cron/crontabs/*") or path.match("spool/cron/*"))
-    return path.name if path and is_in_spool else None
+    if path and (path.match("cron/crontabs/*") or path.match("spool/cron/*")):
+        return path.name
+    return None
 
 
 def refuse_if_unclear(entries: Sequence[Entry], machine: Machine) -> None:
-    """For a file whose path says nothing: it is a user's, unless its lines may name users."""
+    """Raise if the lines might name users, in a file whose path does not tell its form."""
     words = [(entry, word) for entry in entries if (word := _possible_user(entry))]
     doubts = [(entry, word) for entry, word in words if machine.home_of(word) is not None]
     if not doubts and len(words) == len(entries):

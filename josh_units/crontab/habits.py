@@ -15,7 +15,10 @@ _DOES_NOTHING = re.compile(r"(\{ )?(exit( [0-9]+)?|true|:)( ;|$)")
 
 
 def in_foreground(command: str) -> tuple[str, list[Remark]]:
-    """systemd ends what a job leaves behind, so a trailing `&` would end the job at once."""
+    """Return the command without a trailing `&`, and remarks on what it leaves running.
+
+    systemd ends what a job leaves behind, so that `&` would end the job at once.
+    """
     tokens = shell.tokens(command)
     ampersands = [token for token in tokens if token.is_operator and token.text == "&"]
     cause = "systemd ends what a run leaves in the background"
@@ -53,7 +56,7 @@ def remarks_on(command: str) -> Iterator[Remark]:
 
 
 def remarks_on_typography(text: str) -> Iterator[Remark]:
-    """They are kept, as cron kept them: in a command or a value they may be meant."""
+    """Point out pasted quotes, spaces and dashes. They are kept, since they may be meant."""
     for pattern, what in (
         ("(^|[ =])[\u2018-\u201f]", "curly quotes, which do not quote"),
         ("[\u00a0\u2007\u202f]", "a no-break space, which does not separate words"),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import tomli_w
 
 from josh_units.config.keys import MAX_SOURCES
-from josh_units.config.text import LARGEST_FILE
+from josh_units.config.text import MAX_FILE_BYTES
 from josh_units.crontab import forms
 from josh_units.crontab.files import File
 from josh_units.crontab.jobs import Crontab, Job
@@ -48,10 +48,10 @@ class Importer:
     sources: list[Imported] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     _text: bytearray = field(default_factory=lambda: bytearray(_HEADER.encode()))
-    _twins: Counter[str] = field(default_factory=Counter)
+    _name_counts: Counter[str] = field(default_factory=Counter)
 
     def configuration(self, files: Iterable[File]) -> str:
-        """Fills `sources` and `notes` as well."""
+        """Return the TOML for these crontabs, and fill `sources` and `notes`."""
         for file in files:
             try:
                 self._add_file(file)
@@ -111,8 +111,8 @@ class Importer:
         comments = "".join(f"# {line}\n" for line in (f"{label}, line {number}", *reasons))
         table = tomli_w.dumps({"source": {name: settings}})
         self._text += f"\n{comments}{table}".encode()
-        if len(self._text) > LARGEST_FILE:
-            message = f"its configuration would be larger than {LARGEST_FILE >> 20} MB"
+        if len(self._text) > MAX_FILE_BYTES:
+            message = f"its configuration would be larger than {MAX_FILE_BYTES >> 20} MB"
             raise BadInput(message, "Import fewer jobs at a time.")
         self.sources.append(Imported(name, label, number, str(settings["mode"])))
         return [Note(*remark, label, number, name) for remark in translation.remarks]
@@ -120,5 +120,5 @@ class Importer:
     def _name(self, job: Job, file: File) -> str:
         package = file.path.name if file.path and file.path.parent.name == "cron.d" else ""
         name = name_for(package, job.user, job.timing.schedule or "", job.text.rstrip(" \t"))
-        self._twins[name] += 1
-        return name if self._twins[name] == 1 else f"{name}-{self._twins[name]}"
+        self._name_counts[name] += 1
+        return name if self._name_counts[name] == 1 else f"{name}-{self._name_counts[name]}"

@@ -18,7 +18,8 @@ MAX_VARIABLES = 1000
 MAX_BAD_LINES = 100
 
 # Cron's own limits. It allows three more lines than it says, for the header of crontab(1).
-_LONGEST_COMMAND, _MAX_LINES = 998, 10_003
+_CRON_MAX_COMMAND_BYTES = 998
+_CRON_MAX_LINES = 10_003
 
 
 @dataclass(frozen=True)
@@ -64,18 +65,23 @@ class Crontab:
             timing = None if entry.schedule.lower() == "@reboot" else read_timing(entry.schedule)
             self._check(user, text)
         except BadInput as error:
-            return self._leave_out(entry.number, str(error).rstrip("."))
+            self._leave_out(entry.number, str(error).rstrip("."))
+            return
         if timing is None:
             message = "left out: @reboot is no schedule; keep it in cron, or write a plain service"
-            return self._note(entry.number, Remark("reboot", message))
+            self._note(entry.number, Remark("reboot", message))
+            return
         if not USER_NAME.fullmatch(user) or not text.strip():
             cause = f"a unit cannot name the user {quoted(user)}" if text.strip() else "no command"
-            return self._note(entry.number, Remark("left-out", f"left out: {cause}"))
+            self._note(entry.number, Remark("left-out", f"left out: {cause}"))
+            return
         if timing.refusal:
             self._refused_by_cron(entry.number, timing.refusal)
-        elif len(text.encode()) > _LONGEST_COMMAND:
-            self._refused_by_cron(entry.number, f"the command is over {_LONGEST_COMMAND} bytes")
-        return self.jobs.append(Job(entry, timing, user, text, scope))
+        elif len(text.encode()) > _CRON_MAX_COMMAND_BYTES:
+            self._refused_by_cron(
+                entry.number, f"the command is over {_CRON_MAX_COMMAND_BYTES} bytes"
+            )
+        self.jobs.append(Job(entry, timing, user, text, scope))
 
     def _check(self, user: str, text: str) -> None:
         if (text if self.owner else user).startswith("*"):
@@ -109,7 +115,7 @@ class Crontab:
             return f"it ignores a whole file for one bad line, here line {number} ({cause})"
         if lines and lines[-1].number > newlines:
             return "it ignores a file with no final newline"
-        if newlines > _MAX_LINES:
+        if newlines > _CRON_MAX_LINES:
             return "it ignores a file of more than 10,000 lines"
         return None
 

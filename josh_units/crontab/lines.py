@@ -8,7 +8,7 @@ from josh_units.crontab.comments import description_from
 from josh_units.errors import BadInput
 
 MAX_LINES = 100_000
-LONGEST_LINE = 65_536
+MAX_LINE_LENGTH = 65_536
 
 # Cron knows only the space and the tab. The others come with text pasted from a page.
 BLANKS = " \t\u00a0\u2002\u2003\u2007\u2009\u202f\u3000"
@@ -53,8 +53,8 @@ def read_lines(text: str) -> Iterator[Line]:
         raise BadInput(f"line {number} holds a NUL", "A crontab is plain text.")
     comments: list[str] = []
     for number, whole in enumerate(text.split("\n"), 1):
-        if len(whole) > LONGEST_LINE:
-            message = f"line {number} is longer than {LONGEST_LINE:,} characters"
+        if len(whole) > MAX_LINE_LENGTH:
+            message = f"line {number} is longer than {MAX_LINE_LENGTH:,} characters"
             raise BadInput(message, "Move the text into a script.")
         line = whole.lstrip(BLANKS + _INVISIBLE)
         if line.startswith("#"):

@@ -7,7 +7,7 @@ from hashlib import sha256
 from josh_units.crontab import shell
 from josh_units.system.layout import is_reserved
 
-_LONGEST_STEM = 48
+_MAX_STEM_LENGTH = 48
 
 # Commands that only prepare for the real one.
 _PRELUDES = re.compile(
@@ -22,13 +22,13 @@ _EXTENSION = re.compile(r"\.(sh|bash|py|php|pl|rb|js)$")
 
 
 def name_for(package: str, user: str, schedule: str, command: str) -> str:
-    """`package` is the name of the job's file, if that is in cron.d."""
+    """Return a job's source name. `package` is its file's name, if that is in cron.d."""
     prefix, program = _slug(package), _slug(_program(command)) or "job"
     stem = program if program.startswith(prefix) else f"{prefix}-{program}"
     if is_reserved(stem):
         stem = f"cron-{stem}"
     line = "\n".join((package, user, schedule, command)).encode(errors="backslashreplace")
-    return f"{stem[:_LONGEST_STEM].rstrip('-')}-{sha256(line).hexdigest()[:6]}"
+    return f"{stem[:_MAX_STEM_LENGTH].rstrip('-')}-{sha256(line).hexdigest()[:6]}"
 
 
 def _program(command: str) -> str:

@@ -1,11 +1,39 @@
 """What the report is made of."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+# For scripts that read the report; the guide lists them.
+Kind = Literal[
+    "background",
+    "delay",
+    "directory",
+    "empty",
+    "flock",
+    "host",
+    "idle-under-systemd",
+    "left-out",
+    "mail",
+    "never-ran",
+    "output",
+    "overlap",
+    "percent",
+    "reboot",
+    "remove",
+    "saved-form",
+    "schedule",
+    "secret",
+    "session",
+    "systemd-test",
+    "timezone",
+    "typography",
+    "user",
+    "variable",
+]
 
 
 class Remark(NamedTuple):
-    kind: str  # for scripts; the guide lists them
+    kind: Kind
     message: str
 
     @property
@@ -17,7 +45,7 @@ class Remark(NamedTuple):
 class Note:
     """A remark in its place. One with no file is about the whole import."""
 
-    kind: str
+    kind: Kind
     message: str
     file: str | None = None
     line: int | None = None

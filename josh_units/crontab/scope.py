@@ -13,7 +13,7 @@ from josh_units.errors import BadInput
 from josh_units.text.times import MINUTE
 from josh_units.text.wording import listed, quoted
 
-_LONGEST_IN_CRON = 998  # bytes of NAME=value
+_CRON_MAX_VARIABLE_BYTES = 998  # bytes of NAME=value
 _NOT_DEBIANS = "though Debian's cron ignores it"
 
 
@@ -89,6 +89,8 @@ def _remarks_on(variable: Variable) -> Iterator[Remark]:
             f"{name} is read as empty, as on Debian 13. Debian 12's cron ignores a whole file for "
             "a line with nothing after its =, so there these jobs never ran",
         )
-    if len(f"{variable.name}={value}".encode()) > _LONGEST_IN_CRON:
-        yield Remark("variable", f"{name} is kept whole; cron cut it at {_LONGEST_IN_CRON} bytes")
+    if len(f"{variable.name}={value}".encode()) > _CRON_MAX_VARIABLE_BYTES:
+        yield Remark(
+            "variable", f"{name} is kept whole; cron cut it at {_CRON_MAX_VARIABLE_BYTES} bytes"
+        )
     yield from habits.remarks_on_typography(value)

@@ -7,7 +7,7 @@ from pathlib import Path
 from josh_units.config import values
 from josh_units.crontab import habits, secrets
 from josh_units.crontab.jobs import Crontab, Job
-from josh_units.crontab.notes import Remark, never_ran
+from josh_units.crontab.notes import Kind, Remark, never_ran
 from josh_units.crontab.percent import split_input
 from josh_units.errors import BadInput
 from josh_units.schedule.gaps import shortest_gap
@@ -117,7 +117,7 @@ class Translation:
         self._remark("delay", message)
         return gap // 2
 
-    def _remark(self, kind: str, message: str) -> None:
+    def _remark(self, kind: Kind, message: str) -> None:
         self.remarks.append(Remark(kind, message))
 
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from josh_units.crontab.notes import Remark, never_ran
 from josh_units.errors import BadInput
 from josh_units.schedule import fields
-from josh_units.schedule.fields import Field
+from josh_units.schedule.fields import Dialect, Field
 from josh_units.schedule.parse import parse, without_pasted_characters
 from josh_units.text.wording import quoted
 
 _FIELDS = (
     *(fields.MINUTE_FIELD, fields.HOUR_FIELD, fields.DAY_FIELD),
-    *(fields.MONTH_FIELD, fields.WEEKDAY_FIELDS["cron"]),
+    *(fields.MONTH_FIELD, fields.WEEKDAY_FIELDS[Dialect.CRON]),
 )
 _DAY, _WEEKDAY = 2, 4
 # No group is possessive, since Debian 12's Python matches those wrongly.
@@ -28,7 +28,7 @@ class Timing:
 
 
 def read_timing(written: str) -> Timing:
-    """Raises if neither cron nor we can read it."""
+    """Read an entry's time fields. Raises `BadInput` if neither cron nor we can."""
     text = without_pasted_characters(written)
     words = text.lower().split()
     if text.startswith("@") or len(words) != len(_FIELDS):
@@ -54,7 +54,10 @@ def _checked(schedule: str) -> str:
 
 
 def _terms(field: Field, word: str) -> list[str]:
-    """Empty if cron refuses the field. It skips whatever follows a list that it can read."""
+    """Split a field into the terms that cron reads, or none if cron refuses it.
+
+    Cron skips whatever follows a list that it can read.
+    """
     match = _LIST.match(word)
     if not match or word.startswith(",", match.end()):
         return []
@@ -80,7 +83,10 @@ def _is_reversed(field: Field, term: str) -> bool:
 
 
 def _as_it_ran(words: list[str], lists: list[list[str]]) -> tuple[str, tuple[Remark, ...]]:
-    """To cron a reversed range matches nothing, while the rest of its list still counts."""
+    """Return the schedule that cron followed, with remarks if it is not the written one.
+
+    To cron a reversed range matches nothing, while the rest of its list still counts.
+    """
     kept = [
         ",".join(term for term in terms if not _is_reversed(field, term))
         for field, terms in zip(_FIELDS, lists, strict=True)

@@ -21,10 +21,10 @@ from typing import Any, AsyncIterator
 
 STAGES = ("discover", "fetch", "parse", "load")
 DECLARATIONS = ("schedule", "timezone", "dialect", "depends_on", "schedule_mode")
-LARGEST_STATE = 1 << 20
+MAX_STATE_BYTES = 1 << 20
 
 
-def imported(path: str) -> Any:
+def import_object(path: str) -> Any:
     module, _, attributes = path.partition(":")
     found = importlib.import_module(module)
     for attribute in attributes.split("."):
@@ -34,7 +34,7 @@ def imported(path: str) -> Any:
 
 def registered(target: str) -> list[tuple[Any, Any]]:
     """The names and objects that a registry gives."""
-    found = imported(target)
+    found = import_object(target)
     found = found() if callable(found) else found
     if inspect.iscoroutine(found):
         import asyncio
@@ -53,10 +53,13 @@ def declared(item: Any, attribute: str) -> Any:
 
 
 def import_path(item: Any) -> str | None:
-    """With one, a run imports this class alone, and another's broken module cannot touch it."""
+    """Return `module:Class` for a class that can be imported by it, or None.
+
+    A run then imports this class alone, and another's broken module cannot touch it.
+    """
     try:
         path = f"{item.__module__}:{item.__qualname__}"
-        return path if inspect.isclass(item) and imported(path) is item else None
+        return path if inspect.isclass(item) and import_object(path) is item else None
     except (AttributeError, ImportError):
         return None
 
@@ -72,7 +75,7 @@ def last_line(error: BaseException) -> str:
 def inspect_target(kind: str, path: str) -> dict[str, Any]:
     try:
         if kind == "class":
-            return {"missing": missing_stages(imported(path))}
+            return {"missing": missing_stages(import_object(path))}
         return {
             "sources": [
                 {
@@ -91,12 +94,12 @@ def inspect_target(kind: str, path: str) -> dict[str, Any]:
         return {"error": last_line(error) + where}
 
 
-async def settled(value: Any) -> Any:
+async def resolve(value: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 
-async def each(values: Any) -> AsyncIterator[Any]:
-    values = await settled(values)
+async def iterate(values: Any) -> AsyncIterator[Any]:
+    values = await resolve(values)
     if hasattr(values, "__aiter__"):
         async for value in values:
             yield value
@@ -139,7 +142,7 @@ class Pipeline:
 
     def find(self) -> Any:
         if self.orders["class"]:
-            return imported(self.orders["class"])
+            return import_object(self.orders["class"])
         for name, item in registered(self.orders["registry"]):
             if name == self.orders["name"]:
                 return item
@@ -152,7 +155,7 @@ class Pipeline:
             state=json.loads(self.orders["state"]),
         )
         self.report("discover")
-        async for reference in each(source.discover(context)):
+        async for reference in iterate(source.discover(context)):
             self.counts["discovered"] += 1
             if self.must_stop:
                 self.report("stopped")
@@ -170,11 +173,11 @@ class Pipeline:
     async def ingest(self, source: Any, reference: Any) -> None:
         try:
             self.report("fetch")
-            raw = await settled(source.fetch(reference))
+            raw = await resolve(source.fetch(reference))
             self.report("parse")
-            records = [record async for record in each(source.parse(raw))]
+            records = [record async for record in iterate(source.parse(raw))]
             self.report("load")
-            loaded = await settled(source.load(records))
+            loaded = await resolve(source.load(records))
             self.counts["loaded"] += loaded if type(loaded) is int else len(records)
         except Exception as error:
             failure = f"{self.stage} of {repr(reference)[:100]}: {last_line(error)}"
@@ -192,7 +195,7 @@ def state_text(state: Any) -> str:
     if not isinstance(state, dict):
         raise TypeError("it must stay a dict")
     text = json.dumps(state)
-    if len(text) > LARGEST_STATE:
+    if len(text) > MAX_STATE_BYTES:
         raise ValueError("it is larger than 1 MiB as JSON; keep bulk data in a file")
     return text
 

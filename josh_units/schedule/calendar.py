@@ -1,5 +1,6 @@
 """A `Schedule` as `OnCalendar=` lines, with a record of what those lines rest on."""
 
+from calendar import isleap
 from datetime import UTC, date, datetime, time
 from functools import cache
 from zlib import crc32
@@ -10,7 +11,7 @@ from josh_units.schedule.corrections import corrections
 from josh_units.schedule.grid import grid_lines
 from josh_units.schedule.lines import Calendar, Line
 from josh_units.schedule.notation import dates_text, time_text
-from josh_units.schedule.ticks import Days, Schedule, date_of, is_leap
+from josh_units.schedule.ticks import Days, Schedule, date_of
 from josh_units.schedule.zones import offset_at
 from josh_units.text.times import DAY, HOUR, MINUTE, YEAR
 
@@ -31,6 +32,7 @@ def is_current(schedule: Schedule, calendar: Calendar, now: float) -> bool:
 
 @cache
 def zone_rules(zone: str, made_at: int) -> str:
+    """Return a digest of the zone's offsets from `made_at` on, to notice new tzdata by."""
     rules = (
         offset_at(zone, made_at),
         [tuple(change) for change in traps.changes_ahead(zone, made_at)],
@@ -50,13 +52,13 @@ def _calendar(schedule: Schedule, start: int) -> Calendar:
     parts = _parts(schedule, start)
     lines = []
     for days, hours, comment in parts:
-        dates = dates_text(days, [year for year in years if is_leap(year) == days.leap])
+        dates = dates_text(days, [year for year in years if isleap(year) == days.leap])
         lines.append(Line(f"{dates} {time_text(hours, schedule.minutes)} {schedule.zone}", comment))
-    ends = _first_dates_dodged_in_vain(schedule, start)
+    ends = _wrongly_excluded_dates(schedule, start)
     if is_dated or any(days.leap is not None for days, _, _ in parts):
         ends.append(date(years[-1] + 1, 1, 1))
-    end = int(datetime.combine(min(ends), time(), UTC).timestamp()) if ends else None
-    return Calendar((*lines, *further), start, rules, end)
+    good_until = int(datetime.combine(min(ends), time(), UTC).timestamp()) if ends else None
+    return Calendar((*lines, *further), start, rules, good_until)
 
 
 def _parts(schedule: Schedule, start: int) -> list[tuple[Days, list[int], str]]:
@@ -68,27 +70,32 @@ def _parts(schedule: Schedule, start: int) -> list[tuple[Days, list[int], str]]:
     others = [hour for hour in schedule.hours if hour not in lone]
     parts = [(days, others, "") for days in members if others]
     for hour in lone:
-        dodged = traps.looping_dates(schedule.zone, start).get(hour, set())
+        excluded = traps.looping_dates(schedule.zone, start).get(hour, set())
         comment = f"Hour {hour} stands apart: systemd stumbles on the day when the clock skips it."
-        for index, days in enumerate(day_rules.without(members, dodged)):
-            parts.append((days, [hour], comment if index == 0 and (parts or dodged) else ""))
+        for index, days in enumerate(day_rules.without(members, excluded)):
+            parts.append((days, [hour], comment if index == 0 and (parts or excluded) else ""))
     return parts
 
 
-def _first_dates_dodged_in_vain(schedule: Schedule, start: int) -> list[date]:
-    """Dodging a date dodges its weekday in every year, though the clock may change only once."""
+def _wrongly_excluded_dates(schedule: Schedule, start: int) -> list[date]:
+    """Return the dates that the lines leave out although the clock does not change then.
+
+    Leaving out a date leaves it out in every year in which it has that weekday.
+    """
     looping = traps.looping_dates(schedule.zone, start)
     found = []
     for hour in looping.keys() & schedule.hours:
-        dodged = day_rules.on_weekdays_of(looping[hour])
-        midnights = schedule._replace(days=dodged, hours=(0,), minutes=(0,))
-        dates = map(date_of, midnights.walls(start + 2 * DAY, start + traps.CALENDAR_CYCLE - DAY))
+        excluded = day_rules.on_weekdays_of(looping[hour])
+        midnights = schedule._replace(days=excluded, hours=(0,), minutes=(0,))
+        dates = map(
+            date_of, midnights.local_minutes(start + 2 * DAY, start + traps.CALENDAR_CYCLE - DAY)
+        )
         found += [day for day in dates if day not in looping[hour]]
     return found
 
 
 def _hourly_in_utc(schedule: Schedule, start: int) -> Line | None:
-    """A schedule that is the same in every hour needs no zone, and then no correction."""
+    """Return one line in UTC, which needs no correction, if every hour has the same ticks."""
     is_hourly = len(schedule.hours) == 24 and schedule.days == (Days(),)
     if schedule.zone == "UTC" or not (is_hourly and schedule.follows_wall_clock):
         return None

@@ -37,9 +37,11 @@ def corrections(schedule: Schedule, start: int, last_year: int) -> tuple[list[Li
         if not lost:
             continue
         # Only UTC can name a second pass, or a time in an hour whose start was skipped.
-        is_zoned = comment == _GAP and all(change.walls[1] % HOUR == 0 for _, change in lost)
-        walls = [tick + change.after if is_zoned else tick for tick, change in lost]
-        texts = _perpetual(_by_date(walls), schedule.zone if is_zoned else "UTC", start)
+        is_zoned = lost_at is _lost_at_gap and all(
+            change.local_span[1] % HOUR == 0 for _, change in lost
+        )
+        local_times = [tick + change.after if is_zoned else tick for tick, change in lost]
+        texts = _yearly_lines(_by_date(local_times), schedule.zone if is_zoned else "UTC", start)
         if texts is None:
             dated = _by_date([tick for tick, _ in lost])
             is_dated = is_dated or max(dated).year > last_year
@@ -49,21 +51,22 @@ def corrections(schedule: Schedule, start: int, last_year: int) -> tuple[list[Li
                 if day.year <= last_year
                 for time in times
             ]
-        lines += [Line(text, "" if index else comment) for index, text in enumerate(texts)]
+        lines += [Line(text, comment if index == 0 else "") for index, text in enumerate(texts)]
     return lines, is_dated
 
 
 def _lost_at_gap(schedule: Schedule, change: Change) -> list[int]:
     if not change.is_gap:
         return []
-    first, end = change.walls
-    walls_after = set(schedule.walls(end, traps.unsafe_until(schedule.zone, change)))
-    is_swallowed = not schedule.follows_wall_clock and list(schedule.walls(first, end))
-    if is_swallowed and not list(schedule.walls(end, end + 1)):
-        walls_after.add(end)
-    walls_before = schedule.walls(min(traps.looping_hours(change), default=first), first)
-    return [wall - change.before for wall in walls_before] + [
-        wall - change.after for wall in sorted(walls_after)
+    first, end = change.local_span
+    after_gap = set(schedule.local_minutes(end, traps.unsafe_until(schedule.zone, change)))
+    skips_a_tick = bool(list(schedule.local_minutes(first, end)))
+    ticks_at_end = bool(list(schedule.local_minutes(end, end + 1)))
+    if skips_a_tick and not ticks_at_end and not schedule.follows_wall_clock:
+        after_gap.add(end)  # cron fires once for all that the gap skipped
+    before_gap = schedule.local_minutes(min(traps.looping_hours(change), default=first), first)
+    return [local - change.before for local in before_gap] + [
+        local - change.after for local in sorted(after_gap)
     ]
 
 
@@ -73,27 +76,29 @@ def _lost_at_repeat(schedule: Schedule, change: Change) -> list[int]:
     offsets = [change.before] if traps.hides_first_pass(schedule.zone, change) else []
     if schedule.follows_wall_clock:
         offsets.append(change.after)
-    return [wall - offset for offset in offsets for wall in schedule.walls(*change.walls)]
+    return [
+        local - offset for offset in offsets for local in schedule.local_minutes(*change.local_span)
+    ]
 
 
 def _lost_later(schedule: Schedule, change: Change) -> list[int]:
-    """A fire just before an odd gap leaves systemd blind to the next change that it must cross."""
+    """Return the tick after an odd gap, if a fire just before the gap makes systemd miss it."""
     if not change.is_gap or traps.is_ordinary_gap(schedule.zone, change):
         return []
-    if not list(schedule.walls(change.walls[0] - HOUR, change.walls[0])):
+    if not list(schedule.local_minutes(change.local_span[0] - HOUR, change.local_span[0])):
         return []
     tick = schedule.next_after(change.at - 1)
     return [tick] if changes_between(schedule.zone, change.at, tick) else []
 
 
-def _by_date(walls: list[int]) -> _TimesByDate:
+def _by_date(local_times: list[int]) -> _TimesByDate:
     grouped: dict[date, list[int]] = defaultdict(list)
-    for wall in walls:
-        grouped[date_of(wall)].append(wall % DAY)
+    for local in local_times:
+        grouped[date_of(local)].append(local % DAY)
     return {day: times_of_day(times) for day, times in grouped.items()}
 
 
-def _perpetual(needed: _TimesByDate, zone: str, start: int) -> list[str] | None:
+def _yearly_lines(needed: _TimesByDate, zone: str, start: int) -> list[str] | None:
     """Lines by weekday and day of the month, if those fire on the needed dates and no others."""
     rules: dict[tuple[int, int, tuple[str, ...]], set[int]] = defaultdict(set)
     for day, times in needed.items():
@@ -116,4 +121,4 @@ def _dates_in_cycle(days: Days, start: int) -> list[date]:
         for year in range(first.year, last.year + 1)
         for number in days.days
     )
-    return [day for day in candidates if first <= day < last and days.holds(day)]
+    return [day for day in candidates if first <= day < last and days.matches(day)]

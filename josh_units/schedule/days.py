@@ -1,10 +1,11 @@
 """Cron's day rules as sets of `Days`: systemd knows only AND, so OR is one more member."""
 
+from calendar import monthrange
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable
 from datetime import date
 
-from josh_units.schedule.ticks import MONTHS, WEEKDAYS, Days, month_length
+from josh_units.schedule.ticks import MONTHS, WEEKDAYS, Days
 
 _WORKDAYS = (0, 1, 2, 3, 4)
 _MONDAY, _FRIDAY = (0,), (4,)
@@ -24,7 +25,7 @@ def last_weekday(weekday: int) -> Days:
 
 
 def workday_nearest(wanted: int) -> list[Days]:
-    """`15W`. It never leaves its month, and a month that is too short gives its last day."""
+    """Return the dates of `15W`. It stays in its month; a short month gives its last day."""
 
     def in_month_of(length: int) -> list[tuple[int, tuple[int, ...]]]:
         day = min(wanted, length)
@@ -35,7 +36,8 @@ def workday_nearest(wanted: int) -> list[Days]:
     return _month_by_month(in_month_of)
 
 
-def both(first: Iterable[Days], second: Iterable[Days]) -> list[Days]:
+def intersection(first: Iterable[Days], second: Iterable[Days]) -> list[Days]:
+    """Return the dates that are in both sets."""
     others = list(second)
     return [shared for one in first for other in others for shared in _overlap(one, other)]
 
@@ -45,26 +47,27 @@ def by_number_in(months: set[int], members: tuple[Days, ...]) -> tuple[Days, ...
     if not any(_from_end(days) and months.intersection(days.months) for days in members):
         return members
     numbered = Days(tuple(sorted(months)), tuple(range(1, 32)))
-    return tidied(both(members, [Days(_others(MONTHS, months)), numbered]))
+    return simplified(intersection(members, [Days(_values_except(MONTHS, months)), numbered]))
 
 
 def on_weekdays_of(dates: Iterable[date]) -> tuple[Days, ...]:
     """These dates, in every year in which they fall on the same weekday."""
-    return tidied(Days((day.month,), (day.day,), (day.weekday(),)) for day in sorted(dates))
+    return simplified(Days((day.month,), (day.day,), (day.weekday(),)) for day in sorted(dates))
 
 
 def without(members: tuple[Days, ...], dates: Iterable[date]) -> tuple[Days, ...]:
+    """Remove these dates, in every year in which they fall on the same weekday."""
     for gone in on_weekdays_of(dates):
         rest = [
-            Days(_others(MONTHS, gone.months)),
-            Days(gone.months, weekdays=_others(WEEKDAYS, gone.weekdays)),
-            gone._replace(days=_others(range(1, 32), gone.days)),
+            Days(_values_except(MONTHS, gone.months)),
+            Days(gone.months, weekdays=_values_except(WEEKDAYS, gone.weekdays)),
+            gone._replace(days=_values_except(range(1, 32), gone.days)),
         ]
-        members = tidied(both(members, rest))
+        members = simplified(intersection(members, rest))
     return members
 
 
-def tidied(members: Iterable[Days]) -> tuple[Days, ...]:
+def simplified(members: Iterable[Days]) -> tuple[Days, ...]:
     """The same dates in few members, and none at all if no date ever matches."""
     possible = [days for days in members if _can_happen(days)]
     merged = _merge(_merge(_merge(possible, "days"), "weekdays"), "months")
@@ -78,12 +81,12 @@ def tidied(members: Iterable[Days]) -> tuple[Days, ...]:
 
 
 def _overlap(one: Days, other: Days) -> list[Days]:
-    if None not in (one.leap, other.leap) and one.leap != other.leap:
+    if {one.leap, other.leap} == {True, False}:
         return []
     shared = Days(
-        _common(one.months, other.months),
-        _common(one.days, other.days) if one.days and other.days else one.days or other.days,
-        _common(one.weekdays, other.weekdays),
+        _shared_values(one.months, other.months),
+        _shared_values(one.days, other.days) if one.days and other.days else one.days or other.days,
+        _shared_values(one.weekdays, other.weekdays),
         other.leap if one.leap is None else one.leap,
     )
     if not (one.days and other.days):
@@ -97,13 +100,14 @@ def _overlap(one: Days, other: Days) -> list[Days]:
         ]
         return [(day, shared.weekdays) for day in numbers[0] & numbers[1]]
 
-    return both([shared._replace(days=())], _month_by_month(in_month_of))
+    return intersection([shared._replace(days=())], _month_by_month(in_month_of))
 
 
 def _month_by_month(rule: _MonthRule) -> list[Days]:
+    """Apply a rule to every month, in leap years and in the others."""
     members = []
     for month in MONTHS:
-        in_common, in_leap = (set(rule(month_length(month, leap))) for leap in (False, True))
+        in_common, in_leap = (set(rule(_month_length(month, leap))) for leap in (False, True))
         for day, weekdays in sorted(in_common | in_leap):
             is_in_leap = (day, weekdays) in in_leap
             # Only leap years have a 29 February, so that needs no saying.
@@ -112,7 +116,7 @@ def _month_by_month(rule: _MonthRule) -> list[Days]:
             )
             leap = None if is_in_any_year else is_in_leap
             members.append(Days((month,), (day,), weekdays, leap))
-    return list(tidied(members))
+    return list(simplified(members))
 
 
 def _merge(members: list[Days], field: str) -> list[Days]:
@@ -138,17 +142,23 @@ def _covers(wide: Days, narrow: Days) -> bool:
 
 
 def _can_happen(days: Days) -> bool:
-    longest = max((month_length(month, days.leap is not False) for month in days.months), default=0)
+    longest = max(
+        (_month_length(month, days.leap is not False) for month in days.months), default=0
+    )
     return bool(days.weekdays) and min(map(abs, days.days), default=1) <= longest
+
+
+def _month_length(month: int, leap: bool) -> int:
+    return monthrange(2024 if leap else 2023, month)[1]
 
 
 def _from_end(days: Days) -> bool:
     return bool(days.days) and days.days[0] < 0
 
 
-def _common(one: tuple[int, ...], other: tuple[int, ...]) -> tuple[int, ...]:
+def _shared_values(one: tuple[int, ...], other: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(value for value in one if value in other)
 
 
-def _others(values: Iterable[int], taken: Container[int]) -> tuple[int, ...]:
+def _values_except(values: Iterable[int], taken: Container[int]) -> tuple[int, ...]:
     return tuple(value for value in values if value not in taken)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from functools import cache
 
 from josh_units.errors import BadInput
@@ -15,6 +16,14 @@ MONTH_NAMES = (
 DAY_NAMES = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 _TERM = re.compile(r"(?:(\*)|([a-z]+|[0-9]{1,9})(?:-([a-z]+|[0-9]{1,9}))?)(?:/([0-9]{1,9}))?")
+
+
+class Dialect(StrEnum):
+    """Whose reading of the two day fields applies."""
+
+    CRON = "cron"
+    CRONITER = "croniter"
+    APSCHEDULER = "apscheduler"
 
 
 @dataclass(frozen=True)
@@ -51,9 +60,9 @@ DAY_FIELD = Field("day-of-month", 1, 31, 31, 31)
 MONTH_FIELD = Field("month", 1, 12, 12, 12, MONTH_NAMES)
 _CRON_WEEKDAY = Field("day-of-week", 0, 7, 7, 7, (DAY_NAMES[-1], *DAY_NAMES[:-1]))
 WEEKDAY_FIELDS = {
-    "cron": _CRON_WEEKDAY,
-    "croniter": replace(_CRON_WEEKDAY, open_end=6),
-    "apscheduler": Field("day-of-week", 0, 6, 7, 6, DAY_NAMES),
+    Dialect.CRON: _CRON_WEEKDAY,
+    Dialect.CRONITER: replace(_CRON_WEEKDAY, open_end=6),
+    Dialect.APSCHEDULER: Field("day-of-week", 0, 6, 7, 6, DAY_NAMES),
 }
 
 

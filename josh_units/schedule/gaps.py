@@ -29,12 +29,14 @@ def _shortest_gap(schedule: Schedule, start: int, up_to: int) -> int:
     spread = times[-1] - times[0]
     closest = min([DAY - spread, *within_day])
     if DAY - spread < shortest:
-        midnights = schedule._replace(hours=(0,), minutes=(0,)).walls(start, end)
+        midnights = schedule._replace(hours=(0,), minutes=(0,)).local_minutes(start, end)
         shortest = min([shortest, *(b - a - spread for a, b in pairwise(midnights))])
     changes = _changes(schedule.zone, start, end)
     # A change brings two fires closer by its own size at the most.
     largest = max((abs(change.after - change.before) for change in changes), default=0)
-    for change in changes if closest - largest < shortest else ():
+    if closest - largest >= shortest:
+        return shortest
+    for change in changes:
         near = schedule.between(change.at - shortest, change.at + shortest)
         shortest = min([shortest, *(later - earlier for earlier, later in pairwise(near))])
     return shortest

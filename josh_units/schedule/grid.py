@@ -16,12 +16,12 @@ def wake_interval(interval: int) -> int:
 
 def grid_lines(interval: int) -> list[Line]:
     wake = wake_interval(interval)
-    walls_by_weekday: dict[int, list[int]] = defaultdict(list)
-    for wall in range(0, WEEK, wake):
-        walls_by_weekday[date_of(wall).weekday()].append(wall % DAY)
+    times_by_weekday: dict[int, list[int]] = defaultdict(list)
+    for local in range(0, WEEK, wake):
+        times_by_weekday[date_of(local).weekday()].append(local % DAY)
     weekdays_by_time: dict[str, list[int]] = defaultdict(list)
-    for weekday, walls in sorted(walls_by_weekday.items()):
-        for time in times_of_day(walls):
+    for weekday, local_times in sorted(times_by_weekday.items()):
+        for time in times_of_day(local_times):
             weekdays_by_time[time].append(weekday)
     comment = (
         f"No calendar repeats every {duration_text(interval)}, so the timer wakes every "

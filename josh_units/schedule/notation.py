@@ -8,7 +8,7 @@ from josh_units.schedule.ticks import MONTHS, WEEKDAYS, Days
 from josh_units.text.times import DAY, HOUR, MINUTE
 
 
-def runs_of(values: Iterable[int]) -> list[tuple[int, int]]:
+def consecutive_ranges(values: Iterable[int]) -> list[tuple[int, int]]:
     """The first and last of each stretch of three or more; any other value twice."""
     runs: list[list[int]] = []
     for value in sorted(values):
@@ -16,11 +16,13 @@ def runs_of(values: Iterable[int]) -> list[tuple[int, int]]:
             runs[-1].append(value)
         else:
             runs.append([value])
-    return [
-        pair
-        for run in runs
-        for pair in ([(run[0], run[-1])] if len(run) > 2 else [(value, value) for value in run])
-    ]
+    ranges = []
+    for run in runs:
+        if len(run) > 2:
+            ranges.append((run[0], run[-1]))
+        else:
+            ranges += [(value, value) for value in run]
+    return ranges
 
 
 def dates_text(days: Days, years: Sequence[int] = ()) -> str:
@@ -31,7 +33,7 @@ def dates_text(days: Days, years: Sequence[int] = ()) -> str:
         return dates
     names = (
         "..".join(DAY_NAMES[weekday][:3] for weekday in sorted(set(run)))
-        for run in runs_of(days.weekdays)
+        for run in consecutive_ranges(days.weekdays)
     )
     return f"{','.join(names)} {dates}"
 
@@ -42,12 +44,12 @@ def time_text(hours: Sequence[int], minutes: Sequence[int]) -> str:
     return f"{hour}:{minute}:00"
 
 
-def times_of_day(walls: Iterable[int]) -> tuple[str, ...]:
-    """Any set of times within one day: one text for the hours that share their minutes."""
+def times_of_day(local_times: Iterable[int]) -> tuple[str, ...]:
+    """Spell a set of times within one day, with one text for the hours that share minutes."""
     minutes_by_hour: dict[int, list[int]] = defaultdict(list)
     odd_seconds = []
-    for wall in sorted(walls):
-        hour, minute, second = wall % DAY // HOUR, wall % HOUR // MINUTE, wall % MINUTE
+    for local in sorted(local_times):
+        hour, minute, second = local % DAY // HOUR, local % HOUR // MINUTE, local % MINUTE
         if second:
             odd_seconds.append(f"{hour:02}:{minute:02}:{second:02}")
         else:
@@ -62,5 +64,5 @@ def times_of_day(walls: Iterable[int]) -> tuple[str, ...]:
 def _numbers(values: Iterable[int]) -> str:
     return ",".join(
         f"{first:02}" if first == last else f"{first:02}..{last:02}"
-        for first, last in runs_of(values)
+        for first, last in consecutive_ranges(values)
     )

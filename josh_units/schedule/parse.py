@@ -8,14 +8,14 @@ from functools import cache
 from josh_units.errors import BadInput
 from josh_units.schedule import days as day_rules
 from josh_units.schedule import fields
-from josh_units.schedule.fields import Field
+from josh_units.schedule.fields import Dialect, Field
 from josh_units.schedule.ticks import Days, Schedule
 from josh_units.schedule.zone_names import find_zone
 from josh_units.text.times import MINUTE, duration_text
 from josh_units.text.wording import counted, did_you_mean, quoted
 
-DIALECTS = tuple(fields.WEEKDAY_FIELDS)
-LONGEST_SCHEDULE = 1024
+DIALECTS = tuple(dialect.value for dialect in Dialect)
+MAX_SCHEDULE_LENGTH = 1024
 
 _NICKNAMES = {
     "@yearly": "0 0 1 1 *",
@@ -57,10 +57,10 @@ def zone_of(text: str, stated: str | None) -> str | None:
 
 
 def check_length(text: str) -> None:
-    if len(text) > LONGEST_SCHEDULE:
+    if len(text) > MAX_SCHEDULE_LENGTH:
         raise BadInput(
             f"the schedule has {len(text):,} characters",
-            f"The limit is {LONGEST_SCHEDULE:,}; use ranges and steps.",
+            f"The limit is {MAX_SCHEDULE_LENGTH:,}; use ranges and steps.",
         )
 
 
@@ -79,9 +79,9 @@ def _zone_prefix(text: str) -> tuple[str | None, str]:
 
 @cache
 def parse(text: str, zone: str, dialect: str = "cron") -> Reading:
-    """`zone` applies unless the text names its own."""
+    """Read a cron expression in one of `DIALECTS`, in `zone` unless it names its own."""
     own_zone, clean = _zone_prefix(text)
-    return _Reader(dialect).read(clean, own_zone or zone)
+    return _Parser(Dialect(dialect)).read(clean, own_zone or zone)
 
 
 def _five_fields(text: str) -> list[str]:
@@ -106,8 +106,8 @@ def _five_fields(text: str) -> list[str]:
     raise BadInput(f"{quoted(text)} has {counted(len(parts), 'field')}", hint)
 
 
-class _Reader:
-    def __init__(self, dialect: str) -> None:
+class _Parser:
+    def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
         self.weekday_field = fields.WEEKDAY_FIELDS[dialect]
         self.warnings: list[str] = []
@@ -157,17 +157,20 @@ class _Reader:
         months = Days(months=self.numbers(fields.MONTH_FIELD, month))
         by_weekday = [self.weekday_term(part) for part in weekday.split(",")]
         if self.needs_both(day, weekday, by_weekday):
-            members = day_rules.both(day_rules.tidied(by_day), day_rules.tidied(by_weekday))
+            members = day_rules.intersection(
+                day_rules.simplified(by_day), day_rules.simplified(by_weekday)
+            )
         else:
             members = by_day + by_weekday
             self.warnings.append(_either_day_warning(day, weekday))
-        return day_rules.tidied(day_rules.both(members, [months]))
+        return day_rules.simplified(day_rules.intersection(members, [months]))
 
     def needs_both(self, day: str, weekday: str, by_weekday: list[Days]) -> bool:
-        if self.dialect == "croniter":
+        """Whether a date must match both day fields, and not just one of them."""
+        if self.dialect is Dialect.CRONITER:
             is_positional = any(days.days for days in by_weekday)
             return is_positional or "*" in (*day.split(","), *weekday.split(","))
-        return self.dialect == "apscheduler" or day.startswith("*") or weekday.startswith("*")
+        return self.dialect is Dialect.APSCHEDULER or day.startswith("*") or weekday.startswith("*")
 
     def day_term(self, part: str) -> list[Days]:
         if part in ("l", "last"):
@@ -186,12 +189,12 @@ class _Reader:
             if not 1 <= int(nth[2]) <= 5:
                 raise field.mistake(f"#{nth[2]} is out of range", "Use #1 to #5.")
             return day_rules.nth_weekday(self.from_monday(field.number(nth[1])), int(nth[2]))
-        if self.dialect == "apscheduler" and re.fullmatch(r"[a-z-]+/[0-9]+", part):
+        if self.dialect is Dialect.APSCHEDULER and re.fullmatch(r"[a-z-]+/[0-9]+", part):
             raise field.mistake(f"APScheduler drops the step in {quoted(part)}", "List the days.")
         return Days(weekdays=tuple(sorted(map(self.from_monday, self.numbers(field, part)))))
 
     def from_monday(self, weekday: int) -> int:
-        return weekday if self.dialect == "apscheduler" else (weekday - 1) % 7
+        return weekday if self.dialect is Dialect.APSCHEDULER else (weekday - 1) % 7
 
 
 def _either_day_warning(day: str, weekday: str) -> str:

@@ -1,7 +1,10 @@
 """`Schedule`: the one value from which both ticks and `OnCalendar=` lines come."""
 
+from calendar import isleap, monthrange
 from collections.abc import Iterator
 from datetime import date
+from itertools import count
+from math import floor
 from typing import NamedTuple
 
 from josh_units.schedule.zones import changes_between, local_time, offset_at
@@ -11,20 +14,16 @@ MONTHS = tuple(range(1, 13))
 WEEKDAYS = tuple(range(7))  # Monday is 0, as in `date.weekday()`
 
 _EPOCH = date(1970, 1, 1).toordinal()
-_MONTH_LENGTHS = (31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 
 
-def is_leap(year: int) -> bool:
-    return year % 4 == 0 and (year % 100 != 0 or year % 400 == 0)
+def round_up(seconds: int, step: int) -> int:
+    """Return the first multiple of `step` at or after `seconds`."""
+    return seconds + -seconds % step
 
 
-def month_length(month: int, leap: bool) -> int:
-    return 29 if month == 2 and leap else _MONTH_LENGTHS[month - 1]
-
-
-def date_of(wall: int) -> date:
-    """A wall-clock time is seconds since 1970 on the clock of its zone."""
-    return date.fromordinal(_EPOCH + wall // DAY)
+def date_of(local: int) -> date:
+    """Return the date of a local time, which is seconds since 1970 on its zone's clock."""
+    return date.fromordinal(_EPOCH + local // DAY)
 
 
 class Days(NamedTuple):
@@ -35,13 +34,15 @@ class Days(NamedTuple):
     weekdays: tuple[int, ...] = WEEKDAYS
     leap: bool | None = None  # only in leap years, or only in the others
 
-    def holds(self, day: date) -> bool:
+    def matches(self, day: date) -> bool:
         if day.month not in self.months or day.weekday() not in self.weekdays:
             return False
-        leap = is_leap(day.year)
-        from_end = day.day - month_length(day.month, leap) - 1
-        in_days = not self.days or day.day in self.days or from_end in self.days
-        return in_days and self.leap in (None, leap)
+        if self.leap is not None and self.leap != isleap(day.year):
+            return False
+        if not self.days or day.day in self.days:
+            return True
+        _, month_length = monthrange(day.year, day.month)
+        return day.day - month_length - 1 in self.days
 
 
 class Schedule(NamedTuple):
@@ -57,9 +58,9 @@ class Schedule(NamedTuple):
 
     def ticks_after(self, moment: float) -> Iterator[int]:
         """Every later tick, without end."""
-        start = int(moment // 1) + 1
+        start = floor(moment) + 1
         if self.interval:
-            yield from range(start + -start % self.interval, 1 << 62, self.interval)
+            yield from count(round_up(start, self.interval), self.interval)
         while True:
             changes = changes_between(self.zone, start, start + WEEK)
             end = changes[0].at if changes else start + WEEK
@@ -83,31 +84,32 @@ class Schedule(NamedTuple):
             reach *= 4
         return tick
 
-    def walls(self, start: int, end: int) -> Iterator[int]:
-        """The wall-clock times that match, from `start` and before `end`."""
+    def local_minutes(self, start: int, end: int) -> Iterator[int]:
+        """Yield the local times that match, from `start` and before `end`."""
         for midnight in range(start - start % DAY, end, DAY):
             day = date_of(midnight)
-            if not any(days.holds(day) for days in self.days):
+            if not any(days.matches(day) for days in self.days):
                 continue
             for hour in self.hours:
-                top = midnight + hour * HOUR
-                if start - HOUR < top < end:
-                    times = (top + minute * MINUTE for minute in self.minutes)
-                    yield from (wall for wall in times if start <= wall < end)
+                hour_start = midnight + hour * HOUR
+                if start - HOUR < hour_start < end:
+                    times = (hour_start + minute * MINUTE for minute in self.minutes)
+                    yield from (local for local in times if start <= local < end)
 
     def iso(self, moment: float) -> str:
         """ISO 8601 on this schedule's clock, with the offset."""
         return local_time(self.zone, moment).isoformat()
 
     def _ticks_at_one_offset(self, start: int, end: int) -> Iterator[int]:
+        """Yield the ticks from `start` and before `end`, between which no clock change lies."""
         offset = offset_at(self.zone, start)
-        first_wall = start + offset
+        first_local = start + offset
         if not self.follows_wall_clock:
             for change in changes_between(self.zone, start - DAY, start):
                 if not change.is_gap:
-                    first_wall = max(first_wall, change.walls[1])  # only the first pass
-                elif change.at == start and list(self.walls(*change.walls)):
+                    first_local = max(first_local, change.local_span[1])  # only the first pass
+                elif change.at == start and list(self.local_minutes(*change.local_span)):
                     yield start  # once for all that the gap swallowed
-                    first_wall += 1
-        for wall in self.walls(first_wall, end + offset):
-            yield wall - offset
+                    first_local += 1
+        for local in self.local_minutes(first_local, end + offset):
+            yield local - offset

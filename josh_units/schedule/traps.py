@@ -7,7 +7,7 @@ Each function here names the dates or hours on which that misleads it.
 from datetime import date
 from functools import cache
 
-from josh_units.schedule.ticks import date_of
+from josh_units.schedule.ticks import date_of, round_up
 from josh_units.schedule.zones import Change, changes_between, local_time
 from josh_units.text.times import DAY, HOUR, YEAR
 
@@ -22,25 +22,33 @@ def changes_ahead(zone: str, start: int) -> list[Change]:
 
 @cache
 def is_ordinary_gap(zone: str, change: Change) -> bool:
-    """One whole hour, from standard time into summer time. Dublin's winter counts as its DST."""
-    is_whole_hour = change.after - change.before == HOUR and change.walls[0] % HOUR == 0
+    """Whether the clock skips one whole hour, from standard time into summer time.
+
+    Dublin's gap is not ordinary, because its winter counts as its DST.
+    """
+    is_whole_hour = change.after - change.before == HOUR and change.local_span[0] % HOUR == 0
     return is_whole_hour and _dst_flags(zone, change) == (False, True)
 
 
 def unsafe_until(zone: str, change: Change) -> int:
-    """After a gap, the rest of an hour or day whose start was skipped can be lost as well."""
-    first, end = change.walls
-    skips_midnight = change.is_gap and first + -first % DAY < end
-    return end + -end % (DAY if skips_midnight and not is_ordinary_gap(zone, change) else HOUR)
+    """Return the local time up to which systemd can lose fires after a change.
+
+    The rest of an hour or day whose start was skipped can be lost as well.
+    """
+    first, end = change.local_span
+    skips_midnight = change.is_gap and round_up(first, DAY) < end
+    if skips_midnight and not is_ordinary_gap(zone, change):
+        return round_up(end, DAY)
+    return round_up(end, HOUR)
 
 
 @cache
 def hours_near_changes(zone: str, start: int) -> frozenset[int]:
-    """A schedule with none of these hours meets no trap."""
+    """Return the hours of the day in which a schedule can meet a trap."""
     return frozenset(
-        wall % DAY // HOUR
+        local % DAY // HOUR
         for change in changes_ahead(zone, start)
-        for wall in _hour_tops(change.walls[0] - HOUR, unsafe_until(zone, change))
+        for local in _hour_starts(change.local_span[0] - HOUR, unsafe_until(zone, change))
     )
 
 
@@ -48,17 +56,19 @@ def hours_near_changes(zone: str, start: int) -> frozenset[int]:
 def lone_hours(zone: str, start: int) -> frozenset[int]:
     """Hours that, when skipped, make systemd give up the rest of their line for that day."""
     return frozenset(
-        wall % DAY // HOUR
+        local % DAY // HOUR
         for change in changes_ahead(zone, start)
         if change.is_gap and not is_ordinary_gap(zone, change)
-        for wall in _hour_tops(*change.walls)
+        for local in _hour_starts(*change.local_span)
     )
 
 
 def looping_hours(change: Change) -> range:
     """Wall-clock hours in which the search never ends: of a gap into a later hour's middle."""
-    first, end = change.walls
-    return _hour_tops(first, end - end % HOUR if change.is_gap and end % HOUR else 0)
+    first, end = change.local_span
+    if change.is_gap and end % HOUR:
+        return _hour_starts(first, end - end % HOUR)
+    return range(0)
 
 
 @cache
@@ -66,8 +76,8 @@ def looping_dates(zone: str, start: int) -> dict[int, set[date]]:
     """For an hour of the day, the dates on which no zoned line may name it."""
     dates: dict[int, set[date]] = {}
     for change in changes_ahead(zone, start):
-        for wall in looping_hours(change):
-            dates.setdefault(wall % DAY // HOUR, set()).add(date_of(wall))
+        for local in looping_hours(change):
+            dates.setdefault(local % DAY // HOUR, set()).add(date_of(local))
     return dates
 
 
@@ -75,10 +85,10 @@ def looping_dates(zone: str, start: int) -> dict[int, set[date]]:
 def repeated_hours(zone: str, start: int) -> frozenset[tuple[int, int]]:
     """Months and hours in which a `~` day can land on the second pass of a repeated time."""
     return frozenset(
-        (date_of(wall).month, wall % DAY // HOUR)
+        (date_of(local).month, local % DAY // HOUR)
         for change in changes_ahead(zone, start)
         if not change.is_gap
-        for wall in _hour_tops(*change.walls)
+        for local in _hour_starts(*change.local_span)
     )
 
 
@@ -88,8 +98,8 @@ def hides_first_pass(zone: str, change: Change) -> bool:
 
     It does where no DST flag tells the two apart, and where a month starts in that time.
     """
-    first, end = change.walls
-    midnight = first + -first % DAY
+    first, end = change.local_span
+    midnight = round_up(first, DAY)
     starts_month = midnight < end and date_of(midnight).day == 1
     return starts_month or len(set(_dst_flags(zone, change))) == 1
 
@@ -98,5 +108,5 @@ def _dst_flags(zone: str, change: Change) -> tuple[bool, ...]:
     return tuple(bool(local_time(zone, moment).dst()) for moment in (change.at - 1, change.at))
 
 
-def _hour_tops(first: int, end: int) -> range:
+def _hour_starts(first: int, end: int) -> range:
     return range(first - first % HOUR, end, HOUR)

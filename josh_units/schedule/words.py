@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from josh_units.schedule.fields import DAY_NAMES, MONTH_NAMES
-from josh_units.schedule.notation import runs_of
+from josh_units.schedule.notation import consecutive_ranges
 from josh_units.schedule.ticks import MONTHS, WEEKDAYS, Days, Schedule, date_of
 from josh_units.schedule.zones import Change, changes_between
 from josh_units.text.times import DAY, HOUR, MINUTE, YEAR
@@ -38,14 +38,16 @@ def clock_changes_in_words(schedule: Schedule, now: float) -> list[str]:
 
 
 def _effect(schedule: Schedule, change: Change) -> str:
-    walls = list(schedule.walls(*change.walls))
-    if not walls:
+    local_times = list(schedule.local_minutes(*change.local_span))
+    if not local_times:
         return "no fire is affected"
-    times = _clock(walls[0]) + (f" to {_clock(walls[-1])}" if len(walls) > 1 else "")
+    times = _clock(local_times[0]) + (
+        f" to {_clock(local_times[-1])}" if len(local_times) > 1 else ""
+    )
     if change.is_gap and schedule.follows_wall_clock:
         return f"no fire for {times}, which the clock skips"
     if change.is_gap:
-        return f"one fire at {_clock(change.walls[1])}, in place of {times}"
+        return f"one fire at {_clock(change.local_span[1])}, in place of {times}"
     if schedule.follows_wall_clock:
         return f"fires on both passes of {times}"
     return f"fires on the first pass of {times} only"
@@ -56,19 +58,21 @@ def _times(schedule: Schedule) -> str:
     if len(minutes) * len(hours) <= 6:
         return "At " + listed([f"{hour:02}:{minute:02}" for hour in hours for minute in minutes])
     step = 60 // len(minutes)
-    if len(minutes) > 2 and minutes == tuple(range(0, 60, step)) and 60 % step == 0:
+    is_even = len(minutes) > 2 and minutes == tuple(range(0, 60, step)) and 60 % step == 0
+    if is_even:
         often = "Every minute" if step == 1 else f"Every {step} minutes"
     else:
         often = f"At minute {_ranges(minutes, str)}"
-    if len(hours) == 24:
-        return often + ("," if often.startswith("Every") else " of every hour,")
-    return f"{often} of hour {_ranges(hours, str)},"
+    if len(hours) < 24:
+        return f"{often} of hour {_ranges(hours, str)},"
+    return f"{often}," if is_even else f"{often} of every hour,"
 
 
 def _days(days: Days) -> str:
-    weekdays = _ranges(days.weekdays, DAY_NAMES.__getitem__, "or" if days.days else "and")
+    weekdays = _ranges(days.weekdays, lambda day: DAY_NAMES[day], "or" if days.days else "and")
     months = _ranges(days.months, lambda month: MONTH_NAMES[month - 1])
-    months += {None: "", True: " in leap years", False: " outside leap years"}[days.leap]
+    if days.leap is not None:
+        months += " in leap years" if days.leap else " outside leap years"
     if not days.days:
         which = "every day" if days.weekdays == WEEKDAYS else f"on {weekdays}"
         return which if days.months == MONTHS else f"{which} in {months}"
@@ -84,9 +88,11 @@ def _days(days: Days) -> str:
 
 
 def _ranges(values: Sequence[int], name: Callable[[int], str], last: str = "and") -> str:
-    parts = [name(a) if a == b else f"{name(a)} to {name(b)}" for a, b in runs_of(values)]
+    parts = [
+        name(a) if a == b else f"{name(a)} to {name(b)}" for a, b in consecutive_ranges(values)
+    ]
     return listed(parts, last)
 
 
-def _clock(wall: int) -> str:
-    return f"{wall % DAY // HOUR:02}:{wall % HOUR // MINUTE:02}"
+def _clock(local: int) -> str:
+    return f"{local % DAY // HOUR:02}:{local % HOUR // MINUTE:02}"

@@ -26,7 +26,7 @@ _PRESENT_NAMES = {
 
 @cache
 def find_zone(name: str) -> str:
-    """The name as its zone file spells it. Only files count: systemd reads nothing else."""
+    """Return the name as its zone file spells it, since systemd reads only those files."""
     wanted = "_".join(name.split())
     if wanted.lower() in _NAMES_OF_UTC:
         return "UTC"

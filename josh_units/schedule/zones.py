@@ -1,8 +1,10 @@
 """A zone's offsets from UTC, and the moments at which they change."""
 
+from bisect import bisect_left
 from datetime import UTC, datetime, tzinfo
 from functools import cache
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 from josh_units.text.times import DAY
 
@@ -21,7 +23,7 @@ class Change(NamedTuple):
         return self.after > self.before
 
     @property
-    def walls(self) -> tuple[int, int]:
+    def local_span(self) -> tuple[int, int]:
         """The stretch of wall-clock time that is skipped or repeated."""
         return self.at + min(self.before, self.after), self.at + max(self.before, self.after)
 
@@ -30,8 +32,6 @@ class Change(NamedTuple):
 def zone_named(name: str) -> tzinfo:
     if name == "UTC":
         return UTC
-    from zoneinfo import ZoneInfo
-
     return ZoneInfo(name)
 
 
@@ -71,11 +71,7 @@ def _changes_in_block(zone: str, block: int) -> list[Change]:
 
 
 def _change_within(zone: str, day: int) -> Change:
-    before, unchanged, changed = offset_at(zone, day), day, day + DAY
-    while changed - unchanged > 1:
-        middle = (unchanged + changed) // 2
-        if offset_at(zone, middle) == before:
-            unchanged = middle
-        else:
-            changed = middle
-    return Change(changed, before, offset_at(zone, changed))
+    """Find the second at which the offset changes, in the 24 hours after `day`."""
+    before, seconds = offset_at(zone, day), range(day, day + DAY + 1)
+    at = day + bisect_left(seconds, True, key=lambda second: offset_at(zone, second) != before)
+    return Change(at, before, offset_at(zone, at))

@@ -32,7 +32,7 @@ def stored_time(stored: object) -> float:
 
 
 def duration_text(seconds: float) -> str:
-    """To the second, in the form that the configuration and systemd both read: `1h30m`."""
+    """Spell a duration to the second, as the configuration and systemd read it: `1h30m`."""
     rest, parts = round(seconds), []
     for unit, size in _UNITS:
         count, rest = divmod(rest, size)
@@ -42,7 +42,7 @@ def duration_text(seconds: float) -> str:
 
 
 def rough_duration(seconds: float) -> str:
-    """In one unit, rounded down: `27m`, `4d`."""
+    """Spell a duration in one unit, rounded down: `27m`, `4d`."""
     for unit, size in _UNITS:
         if seconds >= size:
             return f"{int(seconds // size)}{unit}"
@@ -50,6 +50,6 @@ def rough_duration(seconds: float) -> str:
 
 
 def rough_wait(seconds: float) -> str:
-    """In one unit, to the nearest, or a pause of two hours would have `1h` to go at once."""
+    """Spell a wait in one unit, to the nearest, so that a new pause of 2h does not show 1h."""
     size = next((size for _, size in _UNITS if seconds >= size), 1)
     return rough_duration(round(seconds / size) * size)

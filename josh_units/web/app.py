@@ -53,10 +53,10 @@ class _Trigger:
         self._layout = layout
         self._background = None if layout.is_live else BackgroundRuns(layout)
         # Threads that meet at SQLite's write lock sleep; here they only queue.
-        self._one_at_a_time = threading.Lock()
+        self._write_lock = threading.Lock()
 
     def run(self, name: str) -> Response:
-        """Neither the body nor the query is ever read, so nothing of them can reach a job."""
+        """Ask for a run. The body and the query are never read, so they cannot reach a job."""
         if (token := self._token()) is None:
             refusal = _error(401, "a valid token is needed, as `Authorization: Bearer TOKEN`")
             refusal.headers["WWW-Authenticate"] = 'Bearer realm="josh-units"'
@@ -66,7 +66,7 @@ class _Trigger:
         if not token.covers(name):
             return _error(403, f"this token is not for {name}")
         try:
-            with self._one_at_a_time:
+            with self._write_lock:
                 is_heard = request_run(self._layout, name, token.label)
         except Paused:
             return _error(409, f"{name} is paused, and so refuses triggers")

@@ -1,16 +1,19 @@
 """The page's small figures, as words and coordinates. Pure."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from josh_units.store.recent import Event
 from josh_units.text.times import HOUR, duration_text, rough_duration
 from josh_units.text.wording import counted
 from josh_units.web.report import RECENT, Entry
 
+Shape = Literal["good", "bad", "busy", "skip"]  # classes in page.css
+
 SPARK_WIDTH, SPARK_HEIGHT = 96, 26
 
 _MARGIN = 3  # room for the dot
-_RUNS = {
+_RUNS: dict[str, tuple[Shape, str]] = {
     "success": ("good", "succeeded"),
     "running": ("busy", "running"),
     "failed": ("bad", "failed"),
@@ -34,7 +37,7 @@ class Spark:
 
 
 def spark(durations: list[float]) -> Spark:
-    """From zero, so that noise does not look like a trend. The newest is at the right edge."""
+    """Plot durations, newest at the right. The scale starts at 0, or noise would look big."""
     step = (SPARK_WIDTH - 2 * _MARGIN) / (RECENT - 1)
     scale = (SPARK_HEIGHT - 2 * _MARGIN) / (max(durations) or 1)
     left = SPARK_WIDTH - _MARGIN - step * (len(durations) - 1)
@@ -54,7 +57,7 @@ def summary(entry: Entry, now: float) -> str:
     return entry.reason
 
 
-def shape(event: Event) -> str:
+def shape(event: Event) -> Shape:
     return "skip" if event.is_skip else _run(event.outcome)[0]
 
 
@@ -66,9 +69,14 @@ def in_words(event: Event) -> str:
 
 
 def tally(events: list[Event]) -> str:
-    """The strip, for a screen reader."""
+    """Count the events by their shape, in words for a screen reader."""
     shapes = [shape(event) for event in events]
-    words = {"good": "succeeded", "bad": "failed", "skip": "skipped", "busy": "running"}
+    words: dict[Shape, str] = {
+        "good": "succeeded",
+        "bad": "failed",
+        "skip": "skipped",
+        "busy": "running",
+    }
     return ", ".join(f"{shapes.count(key)} {word}" for key, word in words.items() if key in shapes)
 
 
@@ -78,6 +86,6 @@ def took(seconds: float) -> str:
     return duration_text(seconds if seconds < HOUR else seconds // 60 * 60)
 
 
-def _run(status: str | None) -> tuple[str, str]:
-    """Its shape and its word."""
+def _run(status: str | None) -> tuple[Shape, str]:
+    """Return the shape and the word for a run's status."""
     return _RUNS.get(status or "", _RUNS["failed"])

@@ -49,7 +49,7 @@ def render_page(report: Report) -> str:
 
 
 def publish(layout: Layout, snapshot: Snapshot) -> None:
-    """The health pass's step."""
+    """Write the page to `dashboard_file`, if that is set. The health pass calls this."""
     if file := snapshot.host.dashboard_file:
         report = make_report(layout, snapshot, details=snapshot.host.dashboard_details)
         publish_file(layout, file, render_page(report))

@@ -16,8 +16,8 @@ from josh_units.text.times import stored_time, to_utc_text
 
 RECENT = 24
 
-_LONGEST_DETAIL = 500
-_LATEST_MOMENT = 1e11
+_MAX_DETAIL_LENGTH = 500
+_MAX_TIMESTAMP = 1e11
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def make_report(layout: Layout, snapshot: Snapshot, *, details: bool) -> Report:
 
 
 def as_json(report: Report) -> list[dict[str, object]]:
-    """Fields that `status --json` also has keep its names."""
+    """Return the body of /api/sources. Fields that `status --json` has too keep its names."""
     return [
         {
             "source": entry.name,
@@ -96,8 +96,8 @@ def _entry(db: Connection, snapshot: Snapshot, row: Health, details: bool) -> En
         needs_attention=row.needs_attention,
         failures=row.failures,
         last_status=row.last_status,
-        last_run_at=_moment(row.last_run_at),
-        last_success_at=_moment(row.last_success_at),
+        last_run_at=_timestamp(row.last_run_at),
+        last_success_at=_timestamp(row.last_success_at),
         last_duration=row.last_duration_seconds,
         schedule=source.schedule,
         timezone=source.timezone,
@@ -133,12 +133,15 @@ def _command(source: Source) -> str | None:
 
 def _shortened(stored: object) -> str | None:
     text = str(stored or "")
-    return f"{text[:_LONGEST_DETAIL]}..." if len(text) > _LONGEST_DETAIL else text or None
+    if len(text) > _MAX_DETAIL_LENGTH:
+        return f"{text[:_MAX_DETAIL_LENGTH]}..."
+    return text or None
 
 
-def _moment(stored: str | None) -> float | None:
-    """A job can put any text in a column, so a time is never passed on as it was stored."""
-    return found if 0 < (found := stored_time(stored)) < _LATEST_MOMENT else None
+def _timestamp(stored: str | None) -> float | None:
+    """Parse a stored time, or return None, since a job can put any text in a column."""
+    timestamp = stored_time(stored)
+    return timestamp if 0 < timestamp < _MAX_TIMESTAMP else None
 
 
 def _next_fire_time(entry: Entry) -> str | None:

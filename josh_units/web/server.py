@@ -37,7 +37,7 @@ _SETTINGS: dict[str, Any] = {
 
 
 class _Connection(HTTPChannel):
-    """waitress's own timeout starts anew with every byte, so a trickle would never meet it."""
+    """A connection with deadlines, since waitress's timeout starts anew with every byte."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         self._waiting_since = self._answered_at = clock.monotonic()
@@ -73,15 +73,15 @@ class Server:
         settings = {**_SETTINGS, "sockets": [listener]}
         self._waitress = cast(BaseWSGIServer, create_server(app, self._map, **settings))
         self._waitress.channel_class = _Connection
-        self._is_told_to_stop = False
+        self._stop_requested = False
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._note_signal)
 
     def run(self, idle_seconds: float | None) -> None:
-        """Until a signal, or until nobody has been connected for that long."""
+        """Serve until a signal comes, or until nobody has been connected for `idle_seconds`."""
         last_used = clock.monotonic()
-        while not self._is_told_to_stop:
-            if self._turn():
+        while not self._stop_requested:
+            if self._poll():
                 last_used = clock.monotonic()
             elif idle_seconds and clock.monotonic() - last_used > idle_seconds:
                 break
@@ -89,10 +89,10 @@ class Server:
         self._waitress.accepting = False
         limit = clock.monotonic() + _SECONDS_TO_FINISH
         while clock.monotonic() < limit and any(one.is_busy for one in self._connections()):
-            self._turn()
+            self._poll()
 
-    def _turn(self) -> bool:
-        """Whether anyone is connected."""
+    def _poll(self) -> bool:
+        """Serve for up to half a second, and return whether anyone is connected."""
         wasyncore.loop(timeout=0.5, use_poll=True, map=self._map, count=1)
         connections, now = self._connections(), clock.monotonic()
         for connection in connections:
@@ -103,7 +103,7 @@ class Server:
         return [one for one in list(self._map.values()) if isinstance(one, _Connection)]
 
     def _note_signal(self, *_: object) -> None:
-        self._is_told_to_stop = True
+        self._stop_requested = True
 
 
 def socket_from_systemd() -> socket.socket | None:

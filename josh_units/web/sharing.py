@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 class Shared(Generic[T]):
-    """Unlike a cache, it never gives a value whose making began before the call."""
+    """Makes one value for all waiting callers, and never one that was begun before a call."""
 
     def __init__(self, make: Callable[[], T]) -> None:
         self._make = make

@@ -10,8 +10,8 @@ from josh_units.web.report import Report
 
 SLOT = 15 * MINUTE
 
-_SMALLEST_PILE = 3
-_PILES_NAMED = 3
+_MIN_PILE_SIZE = 3
+_MAX_PILES_NAMED = 3
 _HOURS_APART = 3
 
 
@@ -61,11 +61,11 @@ def make_timeline(report: Report) -> Timeline:
     first = int(report.now) // SLOT * SLOT
     slots = [_slot(start, together) for start in range(first, first + DAY + SLOT, SLOT)]
     # On a busy host three at once is the normal state, so the bar rises with the peak.
-    pile_size = max(_SMALLEST_PILE, max(together.values(), default=0) // 2 + 1)
+    pile_size = max(_MIN_PILE_SIZE, max(together.values(), default=0) // 2 + 1)
     # An hourly pile-up is named once, to leave room for the others.
     first_met: dict[tuple[str, ...], int] = {}
     for slot in sorted(slots, key=lambda slot: -slot.together):
-        if slot.together >= pile_size and len(first_met) < _PILES_NAMED:
+        if slot.together >= pile_size and len(first_met) < _MAX_PILES_NAMED:
             at = slot.busiest_minute
             met = sorted(name for ticks, names in groups if at in ticks for name in names)
             first_met.setdefault(tuple(met), at)
@@ -74,7 +74,7 @@ def make_timeline(report: Report) -> Timeline:
 
 
 def _ticks_and_sources(report: Report) -> list[tuple[set[int], list[str]]]:
-    """Many sources share a schedule, whose ticks are then worked out once."""
+    """Return the coming day's ticks of each schedule, with the sources that share it."""
     sharing: dict[tuple[Schedule, int], list[str]] = defaultdict(list)
     for entry in report.entries:
         if entry.schedule and entry.next_fire:
@@ -87,5 +87,5 @@ def _ticks_and_sources(report: Report) -> list[tuple[set[int], list[str]]]:
 
 def _slot(start: int, together: Counter[int]) -> Slot:
     minutes = range(start, start + SLOT, MINUTE)
-    busiest = max(minutes, key=together.__getitem__)
+    busiest = max(minutes, key=lambda minute: together[minute])
     return Slot(start, sum(together[minute] for minute in minutes), busiest, together[busiest])

@@ -37,7 +37,7 @@ class Token:
 
 
 def create(layout: Layout, label: str, sources: Sequence[str]) -> str:
-    """Gives the secret, which cannot be had again."""
+    """Store a new token and return its secret, which cannot be had again."""
     if not re.fullmatch(_LABEL, label):
         raise BadInput(
             f"{quoted(label)} cannot label a token",
@@ -68,7 +68,7 @@ def revoke(layout: Layout, label: str) -> None:
 
 
 def identify(layout: Layout, secret: str) -> Token | None:
-    """Every hash is compared, each in constant time."""
+    """Return the token with this secret. Every hash is compared, each in constant time."""
     offered = _hash(secret).encode()
     matches = [t for t in read_tokens(layout) if hmac.compare_digest(t.sha256.encode(), offered)]
     return matches[0] if matches else None

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from josh_units.config import keys
 from josh_units.config.loader import load
-from josh_units.config.text import LARGEST_FILE
+from josh_units.config.text import MAX_FILE_BYTES
 from josh_units.crontab.files import read_files
 from josh_units.crontab.importer import Importer
 from josh_units.errors import BadInput
@@ -174,7 +174,7 @@ def test_leftovers_in_conf_d_are_ignored_and_capitals_are_not(file, site):
 
 
 BEYOND_A_LIMIT = {
-    "toml size": (from_toml, lambda: b"#" * (LARGEST_FILE + 1), "larger than 16 MB"),
+    "toml size": (from_toml, lambda: b"#" * (MAX_FILE_BYTES + 1), "larger than 16 MB"),
     "toml sources": (
         from_toml,
         lambda: "".join(f"[source.s{number}]\n" for number in range(keys.MAX_SOURCES + 1)),
@@ -185,7 +185,7 @@ BEYOND_A_LIMIT = {
     "toml key": (from_toml, lambda: "[source.a]\nuser" + ".a" * 50_000 + "=1", "too deeply nested"),
     "toml table": (from_toml, lambda: "[source]\na={user" + ".a" * 2000 + "=1}", "too deeply"),
     "toml number": (from_toml, lambda: "[source.a]\nuser = 0x" + "f" * 5000, "too long"),
-    "crontab size": (import_of, lambda: b"#" * (LARGEST_FILE + 1), "larger than 16 MB"),
+    "crontab size": (import_of, lambda: b"#" * (MAX_FILE_BYTES + 1), "larger than 16 MB"),
     "crontab jobs": (import_of, lambda: "@daily /a\n" * 10_001, "more than 10,000 jobs"),
     "crontab schedule": (import_of, lambda: "0," * 600 + "0 2 * * * /a\n", "line 1: .*is 1,024"),
     "crontab lines": (import_of, lambda: "\n" * 100_001, "more than 100,000 lines"),

@@ -82,7 +82,9 @@ def expected_fires(case):
 def misleads_cronsim(zone):
     now = int(time.time())
     return any(
-        change.walls[0] % 3600 or change.walls[1] % 3600 or change.walls[0] % 86400 == 0
+        change.local_span[0] % 3600
+        or change.local_span[1] % 3600
+        or change.local_span[0] % 86400 == 0
         for change in changes_between(zone, now, now + 400 * 86400)
     )
 
