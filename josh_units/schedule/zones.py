@@ -4,7 +4,6 @@ from bisect import bisect_left
 from datetime import UTC, datetime, tzinfo
 from functools import cache
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
 from josh_units.text.times import DAY
 
@@ -32,6 +31,8 @@ class Change(NamedTuple):
 def zone_named(name: str) -> tzinfo:
     if name == "UTC":
         return UTC
+    from zoneinfo import ZoneInfo  # it loads sysconfig, which a fire in UTC can do without
+
     return ZoneInfo(name)
 
 
