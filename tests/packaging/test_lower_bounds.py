@@ -1,6 +1,7 @@
 """The oldest libraries that pyproject.toml admits, as pip installs them."""
 
 import subprocess
+import tomllib
 import venv
 
 from tests import site as site_module
@@ -36,6 +37,10 @@ def test_it_works_with_every_library_at_its_lower_bound(site, monkeypatch):
     assert len(site.json("history", "hello", "--status", "success", "--limit", "1")) == 1
     assert site.json("pause", "hello", "--for", "1h")["paused"] == ["hello"]
     assert site.json("resume", "--all")["resumed"] == ["hello"]
+    (site.folder / "tab").write_text('@daily echo "a\\b"\n')
+    imported = site.cli("import-crontab", "--user", "root", str(site.folder / "tab")).stdout
+    [job] = tomllib.loads(imported)["source"].values()
+    assert job["command"] == ["/bin/sh", "-c", 'echo "a\\b"']
     assert "--dry-run" in site.cli("install", "--help").stdout
     assert "--nonsense" in site.cli("status", "--nonsense", code=2).stderr
     assert "Missing argument" in site.cli("run", code=2).stderr
