@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from josh_units.config import keys
 from josh_units.config.loader import load
-from josh_units.config.text import LARGEST_FILE
+from josh_units.config.text import MAX_FILE_BYTES
 from josh_units.crontab.files import read_files
 from josh_units.crontab.importer import Importer
 from josh_units.errors import BadInput
@@ -49,6 +49,9 @@ ENCODINGS = {
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
     "utf-16-unmarked": lambda text: text.encode("utf-16-le"),
+    "utf-16-be-unmarked": lambda text: text.encode("utf-16-be"),
+    "utf-32": lambda text: text.encode("utf-32"),
+    "bom-twice": lambda text: f"\ufeff{text}".encode("utf-8-sig"),
     "blank-lines": lambda text: f"\n \t\n{text}\n\n".encode(),
 }
 TYPED_IN_BOTH = [
@@ -146,9 +149,10 @@ def test_the_report_says_that_cron_is_less_forgiving(file, data):
         (TOML + TOML, r"\[source.bills\] is declared twice"),
         (TOML.encode("latin-1"), "line 5 is not UTF-8"),
         (TOML.encode("utf-16")[:-1], "line 13 is not UTF-16"),
+        (codecs.BOM_UTF8 + b"#\n\xe9\n", "line 2 is not UTF-8"),
         ("{\\rtf1\\ansi", "rich text"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_file_that_cannot_be_read_gets_its_cause_named(file, data, cause):
     with pytest.raises(BadInput, match=cause):
@@ -170,7 +174,7 @@ def test_leftovers_in_conf_d_are_ignored_and_capitals_are_not(file, site):
 
 
 BEYOND_A_LIMIT = {
-    "toml size": (from_toml, lambda: b"#" * (LARGEST_FILE + 1), "larger than 16 MB"),
+    "toml size": (from_toml, lambda: b"#" * (MAX_FILE_BYTES + 1), "larger than 16 MB"),
     "toml sources": (
         from_toml,
         lambda: "".join(f"[source.s{number}]\n" for number in range(keys.MAX_SOURCES + 1)),
@@ -181,7 +185,7 @@ BEYOND_A_LIMIT = {
     "toml key": (from_toml, lambda: "[source.a]\nuser" + ".a" * 50_000 + "=1", "too deeply nested"),
     "toml table": (from_toml, lambda: "[source]\na={user" + ".a" * 2000 + "=1}", "too deeply"),
     "toml number": (from_toml, lambda: "[source.a]\nuser = 0x" + "f" * 5000, "too long"),
-    "crontab size": (import_of, lambda: b"#" * (LARGEST_FILE + 1), "larger than 16 MB"),
+    "crontab size": (import_of, lambda: b"#" * (MAX_FILE_BYTES + 1), "larger than 16 MB"),
     "crontab jobs": (import_of, lambda: "@daily /a\n" * 10_001, "more than 10,000 jobs"),
     "crontab schedule": (import_of, lambda: "0," * 600 + "0 2 * * * /a\n", "line 1: .*is 1,024"),
     "crontab lines": (import_of, lambda: "\n" * 100_001, "more than 100,000 lines"),
