@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.live.host import Host
 
-ROWS = ("fire", "idle", "startup", "scale", "history", "burst", "install")
+ROWS = ("fire", "idle", "startup", "scale", "history", "migration", "burst", "install")
 
 
 def main(chosen):

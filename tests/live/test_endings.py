@@ -95,7 +95,7 @@ def test_a_stopped_unit_is_gone_before_systemd_has_to_kill_it(host):
     unit = begin(host, "unit-stopped")
     host.run(f"systemctl stop {unit}")
     assert_all_gone(host, "unit-stopped", "interrupted")
-    # The runner's own words: after TimeoutStopSec they would be ExecStopPost's.
+    # The runner's own words: after TimeoutStopSec they would be the OnFailure unit's.
     assert ended_run(host, "unit-stopped")["error"] == "its unit was stopped before it could finish"
     assert host.show("josh-unit-stopped@x.service", "TimeoutStopUSec") == "28s"
 
