@@ -40,6 +40,13 @@ class Source(NamedTuple):
     writable: tuple[str, ...] = ()
     description: str | None = None
     service: tuple[tuple[str, str], ...] = ()
+    max_overrun: int | None = HOUR
+    is_max_overrun_set: bool = False  # unset, it spares an incremental run that has a timeout
+    wait_for_children: int | Literal["next-tick"] = 10
+    pipefail: bool = False
+    ok_exit_codes: tuple[int, ...] = ()
+    min_records: int | None = None
+    expect_records_every: int | None = None
 
     @property
     def timer_schedule(self) -> Schedule | None:

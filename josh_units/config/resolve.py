@@ -60,6 +60,7 @@ class Resolution:
             "follows_host_zone": self._follows_host_zone(schedule, given),
             "mode": given.get("mode", "scheduled" if schedule else "manual"),
             "catch_up": given.get("catch_up", "every" in given),
+            "is_max_overrun_set": "max_overrun" in given,
             "class_path": given.get("class"),
             "python": None if "command" in given else given.get("python"),
             "depends_on": tuple(

@@ -156,10 +156,13 @@ def _flag(value: object, _: Path) -> bool:
     return value
 
 
-def _count(value: object, _: Path) -> int:
-    if type(value) is not int or not 1 <= value <= 1000:
-        raise BadInput(f"{quoted(str(value))} is not a count", "Use 1 to 1000, unquoted.")
-    return value
+def _wait_for_children(value: object) -> int | str:
+    if re.fullmatch(r"next[ _-]?tick", _folded(str(value))):
+        return "next-tick"
+    try:
+        return duration(value)
+    except BadInput as error:
+        raise BadInput(error.message, 'Write it like "10s" or "0s", or "next-tick".') from None
 
 
 def _program(value: object, base: Path) -> str:
@@ -239,6 +242,18 @@ def plain(read: Callable[[Any], Any], **schema: Any) -> Kind:
     return Kind(lambda value, _: read(value), schema or {"type": "string"})
 
 
+def number(what: str, least: int, most: int) -> Kind:
+    """Return the kind for a whole number within these bounds."""
+
+    def read(value: object) -> int:
+        if type(value) is not int or not least <= value <= most:
+            hint = f"Use {least} to {most}, unquoted."
+            raise BadInput(f"{quoted(str(value))} is not {what}", hint)
+        return value
+
+    return plain(read, type="integer", minimum=least, maximum=most)
+
+
 def one_of(choices: Sequence[str]) -> Kind:
     return plain(lambda value: choice(value, choices), enum=list(choices))
 
@@ -261,7 +276,10 @@ NAME = plain(source_name, type="string", pattern=f"^{_NAME}$")
 DURATION = plain(duration, anyOf=[{"type": "string"}, {"const": 0}], examples=["90s", "5m", "7d"])
 LIMIT = plain(limit, type="string", examples=["6h", "7d", "none"])
 FLAG = Kind(_flag, {"type": "boolean"})
-COUNT = Kind(_count, {"type": "integer", "minimum": 1, "maximum": 1000})
+COUNT = number("a count", 1, 1000)
+RECORD_COUNT = number("a count", 0, 10**15)
+EXIT_CODES = list_of(number("an exit code", 0, 255))
+CHILDREN_WAIT = plain(_wait_for_children, **DURATION.schema | {"examples": ["10s", "next-tick"]})
 PATH = Kind(path, {"type": "string"})
 ENV_FILE = Kind(_env_file, {"type": "string"})
 PROGRAM = Kind(_program, {"type": "string"})

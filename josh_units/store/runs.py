@@ -32,6 +32,7 @@ class Run(NamedTuple):
     items_failed: int | None = None
     records_loaded: int | None = None
     output: str | None = None
+    warning: str | None = None
     found_dead: bool = False
 
 
@@ -45,6 +46,7 @@ class Outcome(NamedTuple):
     items_failed: int | None = None
     records_loaded: int | None = None
     output: str | None = None
+    warning: str | None = None
     found_dead: bool = False
 
 

@@ -4,6 +4,7 @@ from josh_units.config import values as v
 
 _NAMED = (
     (v.DURATION, "duration"),
+    (v.CHILDREN_WAIT, 'duration | "next-tick"'),
     (v.LIMIT, "limit"),
     (v.COMMAND, "command"),
     (v.PATH, "path"),

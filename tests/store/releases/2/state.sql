@@ -36,13 +36,13 @@ CREATE TABLE ingestion_runs (
     process TEXT,
     output TEXT
 , attempt INTEGER NOT NULL DEFAULT 1, cause TEXT, warning TEXT, args TEXT, window_start TEXT, window_end TEXT, cpu_seconds REAL, peak_memory_bytes INTEGER, found_dead INTEGER NOT NULL DEFAULT 0);
-INSERT INTO "ingestion_runs" VALUES(1,'nightly','incremental','manual','root',NULL,'2026-12-26T09:58:32.812Z','2026-12-26T09:58:32.820Z','success',0,NULL,NULL,NULL,NULL,NULL,'run-bec42ca1','27594:144487','fetched
+INSERT INTO "ingestion_runs" VALUES(1,'nightly','incremental','manual','root',NULL,'2026-12-26T10:01:29.325Z','2026-12-26T10:01:29.329Z','success',0,NULL,NULL,NULL,NULL,NULL,'run-b63e6452','2167:162136','fetched
 ',1,'manual',NULL,NULL,NULL,NULL,NULL,NULL,0);
-INSERT INTO "ingestion_runs" VALUES(2,'broken','incremental','manual','root',NULL,'2026-12-26T09:58:33.321Z','2026-12-26T09:58:33.326Z','failed',3,'exited with status 3',NULL,NULL,NULL,NULL,'run-056ccc3f','27598:144539',NULL,1,'manual',NULL,NULL,NULL,NULL,NULL,NULL,0);
+INSERT INTO "ingestion_runs" VALUES(2,'broken','incremental','manual','root',NULL,'2026-12-26T10:01:29.661Z','2026-12-26T10:01:29.665Z','failed',3,'exited with status 3',NULL,NULL,NULL,NULL,'run-a5c66e00','2193:162175',NULL,1,'manual',NULL,NULL,NULL,NULL,NULL,NULL,0);
 CREATE TABLE ingestion_schema
                (version INTEGER PRIMARY KEY, applied_at TEXT);
-INSERT INTO "ingestion_schema" VALUES(1,'2026-12-26T09:58:32.292Z');
-INSERT INTO "ingestion_schema" VALUES(2,'2026-12-26T09:58:32.296Z');
+INSERT INTO "ingestion_schema" VALUES(1,'2026-12-26T10:01:28.901Z');
+INSERT INTO "ingestion_schema" VALUES(2,'2026-12-26T10:01:28.903Z');
 CREATE TABLE ingestion_skips (
     id INTEGER PRIMARY KEY,
     source TEXT NOT NULL,
@@ -52,7 +52,7 @@ CREATE TABLE ingestion_skips (
     reason TEXT NOT NULL CHECK (reason IN ('lock_held', 'missed', 'paused', 'blocked', 'blackout')),
     detail TEXT
 );
-INSERT INTO "ingestion_skips" VALUES(1,'resting','2026-12-26T09:58:33.743Z','2026-12-26T09:58:33.743Z',1,'paused',NULL);
+INSERT INTO "ingestion_skips" VALUES(1,'resting','2026-12-26T10:01:29.949Z','2026-12-26T10:01:29.949Z',1,'paused',NULL);
 CREATE TABLE ingestion_sources (
     name TEXT PRIMARY KEY NOT NULL,
     schedule_mode TEXT NOT NULL DEFAULT 'manual'
@@ -79,9 +79,9 @@ CREATE TABLE ingestion_sources (
     max_pause_seconds INTEGER DEFAULT 604800,
     alert_after_failures INTEGER NOT NULL DEFAULT 1
 );
-INSERT INTO "ingestion_sources" VALUES('nightly','scheduled','2026-12-26T09:58:32.310Z','scheduled',NULL,NULL,NULL,NULL,NULL,1,'2026-12-27T07:30:00.000Z','2026-12-26T09:58:32.341Z',NULL,NULL,NULL,NULL,NULL,NULL,30,300,NULL,604800,1);
-INSERT INTO "ingestion_sources" VALUES('resting','paused','2026-12-26T09:58:33.743Z','scheduled','scheduled','2026-12-26T09:58:32.310Z','root','upstream is down',NULL,1,'2026-12-26T10:00:00.000Z','2026-12-26T09:58:32.341Z',NULL,NULL,NULL,NULL,NULL,NULL,30,300,NULL,604800,1);
-INSERT INTO "ingestion_sources" VALUES('broken','on-demand','2026-12-26T09:58:32.310Z','on-demand',NULL,NULL,NULL,NULL,NULL,0,NULL,'2026-12-26T09:58:32.341Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1);
+INSERT INTO "ingestion_sources" VALUES('nightly','scheduled','2026-12-26T10:01:28.908Z','scheduled',NULL,NULL,NULL,NULL,NULL,1,'2026-12-27T07:30:00.000Z','2026-12-26T10:01:28.923Z',NULL,NULL,NULL,NULL,NULL,NULL,30,300,NULL,604800,1);
+INSERT INTO "ingestion_sources" VALUES('resting','paused','2026-12-26T10:01:29.949Z','scheduled','scheduled','2026-12-26T10:01:28.908Z','root','upstream is down',NULL,1,'2026-12-26T10:15:00.000Z','2026-12-26T10:01:28.923Z',NULL,NULL,NULL,NULL,NULL,NULL,30,300,NULL,604800,1);
+INSERT INTO "ingestion_sources" VALUES('broken','on-demand','2026-12-26T10:01:28.908Z','on-demand',NULL,NULL,NULL,NULL,NULL,0,NULL,'2026-12-26T10:01:28.923Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1);
 CREATE TABLE ingestion_state (
     source TEXT PRIMARY KEY NOT NULL,
     state TEXT NOT NULL
