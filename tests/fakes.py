@@ -4,6 +4,7 @@ import subprocess
 
 from josh_units.starts.admission import Fire
 from josh_units.starts.attempts import Runner, close_run
+from josh_units.starts.held_lock import record_held_lock
 from josh_units.starts.path import Start
 from josh_units.store import settings
 from josh_units.store.connection import open_database, transaction
@@ -64,6 +65,11 @@ class FakeSystemd:
         if start.run:
             self.open_runs[name] = start.run
         return start
+
+    def fire_at_held_lock(self, name):
+        installed = settings.read_source(self.site.layout, name)
+        with open_database(self.site.layout, DATABASE) as db, transaction(db):
+            record_held_lock(db, installed, None, self.clock.now)
 
     def end(self, name, status="success", **columns):
         source = settings.read_source(self.site.layout, name).source

@@ -20,6 +20,7 @@ class Event:
     host: str
     at: str
     error: str | None = None
+    warning: str | None = None
 
     @classmethod
     def now(cls, source: str, change: tuple[str, str], reason: str, now: float) -> "Event":
@@ -29,7 +30,8 @@ class Event:
     @property
     def headline(self) -> str:
         who = "josh-units" if self.source == ITSELF else self.source
-        return printable(f"{who} on {self.host} is {self.state}")
+        state = f"{self.state}, with a warning" if self.warning else self.state
+        return printable(f"{who} on {self.host} is {state}")
 
     @property
     def text(self) -> str:

@@ -17,6 +17,7 @@ class Outbox:
     states: dict[str, str] = field(default_factory=dict)
     pending: list[tuple[str, Event]] = field(default_factory=list)  # channel, event; oldest first
     stuck: set[str] = field(default_factory=set)  # the channels whose last delivery failed
+    warned: set[str] = field(default_factory=set)  # the sources whose warning has been told
 
     @property
     def undelivered(self) -> list[tuple[str, Event]]:
@@ -24,14 +25,15 @@ class Outbox:
         return [(channel, event) for channel, event in self.pending if channel in self.stuck]
 
     def copy(self) -> "Outbox":
-        return Outbox(dict(self.states), list(self.pending), set(self.stuck))
+        return Outbox(dict(self.states), list(self.pending), set(self.stuck), set(self.warned))
 
     @classmethod
     def read(cls, path: str) -> "Outbox":
         try:
             values = json.loads(Path(path).read_bytes())
             pending = [(channel, Event(**event)) for channel, event in values["pending"]]
-            return cls(values["states"], pending, set(values.get("stuck", ())))
+            stuck, warned = (set(values.get(key, ())) for key in ("stuck", "warned"))
+            return cls(values["states"], pending, stuck, warned)
         except FileNotFoundError:
             return cls()
         except (ValueError, KeyError, TypeError):
@@ -42,4 +44,5 @@ class Outbox:
         pending = [(channel, asdict(event)) for channel, event in self.pending]
         stuck = sorted(self.stuck)
         values = {"format": 1, "states": self.states, "pending": pending, "stuck": stuck}
+        values["warned"] = sorted(self.warned)
         files.write_atomically(path, json.dumps(values), 0o600)

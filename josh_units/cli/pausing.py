@@ -40,17 +40,24 @@ def pause(
     reason = reason and options.read_option("--reason", text, reason)
     until = clock.now() + seconds if seconds else None
     paused = pauses.pause(layout, _chosen(names, every_source), caller(), reason, until)
+    # The database keeps a time to the millisecond.
+    longer = {s: end for s, end in paused.items() if until and (end is None or end > until + 1)}
+    for source, end in longer.items():
+        stays = f"until {to_utc_text(end)}" if end else "with no end"
+        terminal.warn(f"{source.name} stays paused {stays}; only `resume` shortens a pause")
     for source in paused:
         if seconds and source.max_pause and seconds > source.max_pause:
             most = duration_text(source.max_pause)
             terminal.warn(f"{source.name} turns unhealthy after its max_pause of {most}")
     done = [source.name for source in paused]
+    if longer:
+        until = None if None in paused.values() else max(filter(None, paused.values()))
     if as_json:
         terminal.print_json({"paused": done, "until": until and to_utc_text(until)})
-    elif done:
-        print(f"Paused {some_of(done)}{f' for {duration_text(seconds)}' if seconds else ''}.")
+    elif done and seconds and not longer:
+        print(f"Paused {some_of(done)} for {duration_text(seconds)}.")
     else:
-        print("Every source is paused already.")
+        print(f"Paused {some_of(done)}." if done else "Every source is paused already.")
 
 
 def resume(

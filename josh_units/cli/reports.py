@@ -170,4 +170,6 @@ def _history_row(entry: dict[str, Any]) -> list[str]:
             entry["error"],
         )
     detail = ", ".join(filter(None, facts)) + (f": {note}" if note else "")
+    if entry.get("warning"):
+        detail += f"; warning: {entry['warning']}"
     return [when, printable(entry["source"]), run, entry["status"], took, printable(detail)]

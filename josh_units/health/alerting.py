@@ -10,6 +10,7 @@ from josh_units.health.reasons import full_reason
 from josh_units.health.snapshot import Snapshot
 from josh_units.store import runs, settings
 from josh_units.store.connection import open_database
+from josh_units.store.health import Health
 from josh_units.system import layout as paths
 from josh_units.system.layout import Layout
 
@@ -28,15 +29,20 @@ class Alerting:
         states = self._outbox.states
         for name in states.keys() - snapshot.sources.keys() - {ITSELF}:
             del states[name]
+        warned: set[str] = set()
         for row in snapshot.rows:
             # With nobody to tell nothing counts as told, so a channel added later hears of it.
             if to := channels(self.alerts, snapshot.sources[row.source].source.mail_to):
                 before = states.get(row.source, "new")
                 states[row.source] = after = settled_state(before, row)
-                if is_news(before, after):
+                has_new_warning = row.warning and row.source not in self._outbox.warned
+                if is_news(before, after) or has_new_warning:
                     reason = full_reason(row, snapshot.now)
                     event = Event.now(row.source, (before, after), reason, snapshot.now)
-                    self._post(replace(event, error=self._error(snapshot, event)), to)
+                    error = self._error(snapshot, row)
+                    self._post(replace(event, error=error, warning=row.warning), to)
+                warned.update([row.source] if row.warning else [])
+        self._outbox.warned = warned
 
     def note_itself(self, state: str, reason: str, now: float) -> None:
         if to := channels(self.alerts):
@@ -72,12 +78,12 @@ class Alerting:
         self._say(f"Alert: {event.text}")
         self._outbox.pending += [(channel, event) for channel in to]
 
-    def _error(self, snapshot: Snapshot, event: Event) -> str | None:
-        if event.state != "failed":
+    def _error(self, snapshot: Snapshot, row: Health) -> str | None:
+        if row.state != "failed":
             return None
         with open_database(self._layout, snapshot.host.database) as db:
-            errors = [run.error for run in runs.recent(db, event.source, 2) if run.error]
-        return str(errors[0])[:500] if errors else None
+            run = runs.by_id(db, row.source, row.last_outcome_run_id or 0)
+        return str(run.error)[:500] if run and run.error else None
 
     def _save(self) -> None:
         """On a full disk the alerts still go out, at the price of being repeated."""

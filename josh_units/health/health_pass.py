@@ -13,12 +13,15 @@ from josh_units.health.alerting import Alerting
 from josh_units.health.metrics import exposition
 from josh_units.health.snapshot import Snapshot, read_health
 from josh_units.install import removal
-from josh_units.starts.skips import record_unrun_ticks
+from josh_units.starts.queued_ticks import queue_lost_tick
+from josh_units.starts.skips import record_missed_ticks
 from josh_units.store import queue, retention
 from josh_units.store.connection import open_database, transaction
+from josh_units.store.settings import Installed
 from josh_units.system import clock, doorbell, files, systemctl
 from josh_units.system import layout as paths
 from josh_units.system.layout import Layout
+from josh_units.system.processes import seconds_since_boot
 from josh_units.text.times import MINUTE, stored_time
 from josh_units.text.wording import some_of
 
@@ -76,13 +79,21 @@ class HealthPass:
 
     def _keep_house(self, snapshot: Snapshot) -> None:
         with open_database(self._layout, snapshot.host.database) as db:
-            if not queue.is_empty(db):
-                doorbell.ring(self._layout.at(paths.TRIGGER_BELL))
             for row in snapshot.rows:
                 if row.mode_changed_at and stored_time(row.next_due_at) < snapshot.now:
-                    _record_ticks_that_woke_nobody(db, snapshot, row.source)
+                    with transaction(db):
+                        self._settle_ticks(db, snapshot.sources[row.source], bool(row.timer_armed))
+            if not queue.is_empty(db):
+                doorbell.ring(self._layout.at(paths.TRIGGER_BELL))
             if snapshot.host.retention:
                 retention.prune(db, snapshot.now - snapshot.host.retention)
+
+    def _settle_ticks(self, db: Connection, installed: Installed, is_armed: bool) -> None:
+        record_missed_ticks(db, installed, clock.now())
+        # Soon after a boot, catching up is for the boot pass, which serves the `startup_delay`.
+        has_settled = seconds_since_boot() > installed.source.startup_delay + MINUTE
+        if is_armed and has_settled and systemctl.is_running(self._layout):
+            queue_lost_tick(db, installed, clock.now())
 
     @contextmanager
     def _step(self, what: str) -> Iterator[None]:
@@ -100,16 +111,3 @@ def publish_file(layout: Layout, path: str, text: str) -> None:
     """A file that the configuration asks each pass to write."""
     files.ensure_folder(os.path.dirname(layout.at(path)))
     files.write_atomically(layout.at(path), text)
-
-
-def _record_ticks_that_woke_nobody(db: Connection, snapshot: Snapshot, name: str) -> None:
-    """Skip the ticks that no fire could still run, the boot pass included."""
-    installed = snapshot.sources[name]
-    source, schedule = installed.source, installed.source.timer_schedule
-    if schedule is None:
-        return
-    until = snapshot.now - source.randomized_delay - source.grace - source.startup_delay - MINUTE
-    if source.catch_up:
-        until = min(until, schedule.latest(snapshot.now) - 1)
-    with transaction(db):
-        record_unrun_ticks(db, installed, until)

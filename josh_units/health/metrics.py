@@ -55,6 +55,14 @@ def metrics(snapshot: Snapshot) -> list[Metric]:
             "How long its last finished run took.",
             lambda row: row.last_duration_seconds,
         ),
+        each(
+            "last_records_loaded",
+            "The records that its last incremental run loaded.",
+            lambda row: (
+                row.last_records_loaded if isinstance(row.last_records_loaded, int) else None
+            ),
+        ),
+        each("source_warning", "1 if its last incremental run warned.", lambda r: bool(r.warning)),
         each("next_fire_timestamp_seconds", "Its next tick.", snapshot.next_fire),
         each(
             "deadline_timestamp_seconds",

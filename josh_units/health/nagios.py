@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from josh_units.store.health import STATES, UNHEALTHY, Health
-from josh_units.text.wording import counted, some_of
+from josh_units.text.wording import counted, printable, some_of
 
 OK, WARNING, CRITICAL, UNKNOWN = range(4)
 
@@ -34,11 +34,14 @@ def verdict(rows: list[Health], drift: Iterable[str] = ()) -> Verdict:
     states = Counter(row.state for row in rows)
     counts = {"sources": len(rows), "unhealthy": len(troubled)}
     counts.update((state, states[state]) for state in STATES)
+    counts["warnings"] = sum(bool(row.warning) for row in rows)
     summary = f"{counted(len(rows), 'source')} healthy"
     if troubled:
         named = some_of([f"{row.source} {row.state}" for row in troubled], 5)
         summary = f"{len(troubled)} of {counted(len(rows), 'source')} unhealthy: {named}"
     causes = list(drift)
+    if warned := [f"{row.source} ({printable(str(row.warning))})" for row in rows if row.warning]:
+        causes.append(f"{len(warned)} with a warning: {some_of(warned, 3)}")
     code = max([WARNING if causes else OK, *map(_severity, troubled)])
     return Verdict(code, "; ".join([summary, *causes]), counts)
 

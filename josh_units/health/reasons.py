@@ -8,7 +8,7 @@ _ENDINGS = {"failed": "failed", "timeout": "timed out", "interrupted": "interrup
 
 
 def reason(row: Health, now: float) -> str:
-    """Safe to publish: it has no text of a job's or a person's."""
+    """The state in words that are safe to publish: none are a job's or a person's."""
     if row.schedule_mode == "paused":
         text = f"Paused {ago(row.mode_changed_at, now)}"
         if row.paused_until:
@@ -18,10 +18,14 @@ def reason(row: Health, now: float) -> str:
 
 
 def full_reason(row: Health, now: float) -> str:
-    """With who paused it and why."""
+    """The reason, with who paused it and why, or with the last run's warning."""
     text = reason(row, now)
     text += f", by {row.paused_by}" if row.paused_by else ""
-    return printable(f"{text}: {row.pause_reason}" if row.pause_reason else text)
+    if row.pause_reason:
+        text += f": {row.pause_reason}"
+    if row.warning:
+        text += f": {row.warning}" if row.state == "ok" else f"; warning: {row.warning}"
+    return printable(text)
 
 
 def ago(stored: str | None, now: float) -> str:
@@ -47,20 +51,33 @@ def _condition(row: Health, now: float) -> str:
             return _running(row, now)
         case "blocked":
             return f"{last_run}, blocked by a dependency"
-        case "late" if row.trigger_at:
-            return f"triggered {ago(row.trigger_at, now)}, but no run has begun"
-        case "late" if row.schedule_mode == "on-demand":
-            return f"{last_run}, trigger expected {ago(row.deadline_at, now)}"
         case "late":
-            return f"{last_run}, was due {ago(row.next_due_at, now)}"
+            return _late(row, last_run, now)
         case "new":
             return last_run
-    return f"{last_run}, OK"
+    return f"{last_run}, OK with a warning" if row.warning else f"{last_run}, OK"
+
+
+def _late(row: Health, last_run: str, now: float) -> str:
+    match row.overdue_for:
+        case "overrun":
+            return f"{_running(row, now)}, longer than max_overrun allows"
+        case "records":
+            return f"{last_run}, a record was expected {ago(row.unhealthy_since, now)}"
+        case "start" if row.trigger_at:
+            return f"triggered {ago(row.trigger_at, now)}, but no run has begun"
+        case "start":
+            return "queued, but no run has begun"
+        case "trigger":
+            return f"{last_run}, trigger expected {ago(row.unhealthy_since, now)}"
+    return f"{last_run}, was due {ago(row.next_due_at, now)}"
 
 
 def _running(row: Health, now: float) -> str:
-    if row.last_status != "running":
+    if row.waiting_for:
         return "waiting for a dependency"
+    if row.last_status != "running":
+        return "queued"
     since = rough_duration(now - stored_time(row.last_run_at))
     if row.last_mode != "backfill":
         return f"running for {since}"

@@ -6,7 +6,7 @@ from sqlite3 import Connection
 from josh_units.errors import JoshUnitsError
 from josh_units.install.on_disk import unit_exists
 from josh_units.starts.dead_runs import close_dead_runs
-from josh_units.store import modes, settings, ticks
+from josh_units.store import modes, runs, settings, ticks
 from josh_units.store import sources as source_rows
 from josh_units.store.connection import open_database, transaction
 from josh_units.store.health import Health, health_rows
@@ -70,14 +70,22 @@ def _refresh_rows(db: Connection, sources: dict[str, Installed], armed: dict[str
     """Note armed timers and next ticks. It writes only what differs, so it seldom waits."""
     rows = {name: row for name, row in source_rows.rows(db).items() if name in sources}
     wrong = {n: armed[n] for n, row in rows.items() if n in armed and armed[n] != row.timer_armed}
-    resumed = [
+    next_ticks = [
         (name, schedule.next_after(stored_time(row.mode_changed_at)))
         for name, row in rows.items()
         if row.schedule_mode == "scheduled" and row.next_due_at is None
         if (schedule := sources[name].source.timer_schedule)
     ]
-    if wrong or resumed:
+    # A runner of 0.1 moves the next tick on only when its run ends.
+    next_ticks += [
+        (run.source, schedule.next_after(stored_time(run.started_at)))
+        for run in runs.all_running(db)
+        if run.cause is None and run.mode == "incremental" and run.source in rows
+        if (rows[run.source].next_due_at or "") <= run.started_at
+        if (schedule := sources[run.source].source.timer_schedule)
+    ]
+    if wrong or next_ticks:
         with transaction(db):
             source_rows.set_timers_armed(db, wrong)
-            for name, tick in resumed:
+            for name, tick in next_ticks:
                 ticks.set_next_due(db, name, tick)

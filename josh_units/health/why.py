@@ -10,7 +10,7 @@ from josh_units.health.reasons import full_reason
 from josh_units.health.snapshot import read_health
 from josh_units.source import Source
 from josh_units.starts.skips import skip_in_words
-from josh_units.store import runs, ticks
+from josh_units.store import queue, runs, ticks
 from josh_units.store.connection import open_database
 from josh_units.store.health import Health
 from josh_units.store.runs import Run
@@ -32,6 +32,7 @@ class Explanation:
     output: str | None
     next_fire_time: str | None
     next_steps: list[str]
+    warning: str | None
 
 
 def explain(layout: Layout, name: str) -> Explanation:
@@ -41,11 +42,16 @@ def explain(layout: Layout, name: str) -> Explanation:
     tick = schedule.latest(snapshot.now) if schedule else None
     with open_database(layout, snapshot.host.database) as db:
         recent = runs.recent(db, name, 50)
+        decisive = runs.by_id(db, name, row.last_outcome_run_id or 0)
+        queued_tick = queue.find(db, name, "tick")
         skip = ticks.skip_of(db, name, tick) if tick else None
     ended = next((run for run in recent if run.status != "running"), None)
     if row.state == "failed":
-        ended = next((run for run in recent if run.status == row.last_outcome), ended)
+        ended = decisive
     steps = _next_steps(row, installed, ended)
+    fate = _fate(tick, installed, row, recent, skip, snapshot.now) if tick else None
+    if queued_tick and queued_tick.tick == tick:
+        fate = "it is queued, and runs once the way is free"
     if row.trigger_at or row.state in ("late", "misconfigured", "failed", "new"):
         config = as_installed(layout, snapshot.sources)
         findings = doctor.on_this_host(layout, config, snapshot.sources)
@@ -55,11 +61,12 @@ def explain(layout: Layout, name: str) -> Explanation:
         row.state,
         full_reason(row, snapshot.now),
         last_tick=schedule.iso(tick) if schedule and tick else None,
-        what_became_of_it=_fate(tick, installed, row, recent, skip, snapshot.now) if tick else None,
+        what_became_of_it=fate,
         last_run=_run_in_words(recent[0]) if recent else None,
         output=ended.output if ended else None,
         next_fire_time=snapshot.next_fire_time(row),
         next_steps=[naming_config(layout, snapshot.host, step) for step in steps],
+        warning=row.warning,
     )
 
 
@@ -99,6 +106,16 @@ def _next_steps(row: Health, installed: Installed, ended: Run | None) -> list[st
             return [f"`josh-units resume {name}` ends the pause."]
         case "failed" if ended:
             return [_remedy(source, ended), run_now]
+        case "late" if row.overdue_for == "overrun":
+            return [
+                f"If it hangs, end it with `josh-units stop {name}`, and give it a timeout.",
+                "If it is meant to take this long, raise max_overrun.",
+            ]
+        case "late" if row.overdue_for == "records":
+            return [
+                f"Its runs load nothing. Check the feed, and read `josh-units logs {name}`.",
+                "A command reports its count by writing it to $JOSH_RECORDS_FILE.",
+            ]
         case "running":
             return [f"`josh-units logs {name} -f` follows it; `josh-units stop {name}` ends it."]
         case "blocked":
@@ -118,7 +135,11 @@ def _next_steps(row: Health, installed: Installed, ended: Run | None) -> list[st
             ]
         case "new":
             return [f"It has not been due yet. {run_now}"]
-    return ["Nothing to do."]
+    return [
+        f"Mend the cause of its warning; see `josh-units logs {name}`."
+        if row.warning
+        else "Nothing to do."
+    ]
 
 
 def _remedy(source: Source, run: Run) -> str:

@@ -36,6 +36,7 @@ class RunResult:
     items_discovered: int | None = None
     items_failed: int | None = None
     records_loaded: int | None = None
+    warning: str | None = None
 
     @classmethod
     def of(cls, run: Run) -> "RunResult":
@@ -47,7 +48,7 @@ def run(
 ) -> RunResult:
     """Run the source once. Detached, return when the run is on record or awaits a dependency."""
     installed = settings.read_source(layout, name)
-    instance = f"{'backfill' if request.mode == 'backfill' else 'run'}-{os.urandom(4).hex()}"
+    instance = paths.new_instance_of_command(request.mode == "backfill")
     with open_database(layout, installed.database) as db:
         last_id = runs.last_id(db)
 

@@ -10,6 +10,7 @@ from josh_units.system import layout as paths
 from josh_units.system.layout import Layout
 
 _POLL = 0.5
+_SLOW_POLL = 5  # a runner rings when its run ends, but one of 0.1 does not
 _LONGEST_PAUSE = 30
 # A timer that elapses before we have exited starts nothing, so a near time is waited for here.
 _TOO_NEAR_FOR_A_TIMER = 3
@@ -45,13 +46,14 @@ def dispatch(layout: Layout, say: Callable[[str], None]) -> None:
     doorbell.answer(bell)
     while True:
         review = review_queue(layout)
-        launches = {entry.id: launches.get(entry.id, _Launch()) for entry in review.ready}
-        for entry in review.ready:
+        launches = {entry.id: launches.get(entry.id, _Launch()) for entry in review.ready.values()}
+        for entry in review.ready.values():
             launches[entry.id].go_on(entry, say)
         is_idle = not review.behind_a_run and all(one.is_given_up for one in launches.values())
         if is_idle and _leave_to_timer(review.wake_at):
             return
-        if doorbell.answer(bell, wait=_POLL):
+        is_only_behind = not review.ready and review.wake_at is None
+        if doorbell.answer(bell, wait=_SLOW_POLL if is_only_behind else _POLL):
             launches = {key: one for key, one in launches.items() if not one.is_given_up}
 
 

@@ -71,6 +71,6 @@ def _obstacles(layout: Layout, installed: Installed) -> list[str]:
     ]
 
 
-def _request_by_hand(layout: Layout, name: str, instance: str) -> Request:
+def _request_by_hand(layout: Layout, name: str, instance: str) -> Request | None:
     file = Path(layout.at(paths.request_file(name, instance)))
-    return requests.by_hand(file.read_text("ascii") if file.exists() else "{}")
+    return requests.by_hand(instance, file.read_text("ascii") if file.exists() else "{}")

@@ -55,11 +55,11 @@ def run_triggered(layout: Layout, installed: Installed, output: Output) -> bool:
     """
     is_well, tried = True, set()
     while True:
-        ready = [e for e in review_queue(layout).ready if e.source == installed.source.name]
-        if not ready or ready[0].id in tried:
+        entry = review_queue(layout).ready.get(installed.source.name)
+        if entry is None or entry.id in tried:
             return is_well
-        tried.add(ready[0].id)
-        process = _spawn(layout, installed, ready[0].cause, Request(), output)
+        tried.add(entry.id)
+        process = _spawn(layout, installed, entry.cause, Request(), output)
         is_well &= _wait(layout, installed, process) in (0, LockHeld.exit_code)
 
 

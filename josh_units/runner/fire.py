@@ -4,7 +4,7 @@ import math
 import os
 from contextlib import suppress
 
-from josh_units.errors import JoshUnitsError
+from josh_units.errors import JoshUnitsError, LockHeld
 from josh_units.runner import job
 from josh_units.runner.journal import ERROR, NOTICE, WARNING, Journal
 from josh_units.runner.outcome import judge, summary
@@ -14,6 +14,7 @@ from josh_units.starts import request as requests
 from josh_units.starts.admission import Fire, latest_fire
 from josh_units.starts.attempts import Runner, close_run
 from josh_units.starts.dead_runs import close_dead_runs_of
+from josh_units.starts.held_lock import has_live_runner
 from josh_units.starts.path import Start
 from josh_units.starts.request import Request
 from josh_units.starts.skips import record_unrun_ticks
@@ -28,6 +29,7 @@ from josh_units.system.processes import this_process
 from josh_units.text.times import duration_text
 
 _DEPENDENCY_POLL = 0.5
+_WRITE_PATIENCE = 10
 _BRIEFLY = 0.2  # how long a write in mid-run waits for the database, while nobody watches the job
 
 
@@ -47,13 +49,16 @@ class FireHandler:
         self.fired_at = clock.now() - process.age
         invocation_id = os.environ.get("INVOCATION_ID") if journal.is_journald else None
         self.runner = Runner(process.identity, instance, invocation_id)
-        by_hand = _request_by_hand() if requests.is_by_hand(instance) else None
+        by_hand = _request_by_hand(instance) if instance and requests.is_by_hand(instance) else None
         self.start = Start(layout, installed, self.runner, by_hand)
         self.next_tick = math.inf
 
     def handle(self) -> bool:
-        """Give False if a run did not succeed, or one that was asked for was stopped."""
+        """Give False if a run did not succeed, or one that was asked for did not begin."""
         start = self.start
+        if self._is_restarted_command():
+            self.journal.say("Refused: only `josh-units run` or `backfill` starts this unit", ERROR)
+            return False
         self._admit()
         if start.request is None:
             return True
@@ -74,6 +79,14 @@ class FireHandler:
             return False
         return True
 
+    def _is_restarted_command(self) -> bool:
+        """Whether systemd was told to restart the instance of a `run` or a `backfill`."""
+        if not paths.is_instance_of_command(self.runner.instance):
+            return False
+        with self.database.use() as db:
+            used = [run.instance for run in runs.recent(db, self.source.name, 5)]
+        return self.start.request is None or self.runner.instance in used
+
     def _admit(self) -> None:
         delay = self.source.startup_delay
         self._begin(waited=delay if self.runner.instance == paths.BOOT_INSTANCE else 0)
@@ -86,6 +99,8 @@ class FireHandler:
 
     def _begin(self, waited: float) -> None:
         with self.database.transaction() as db:
+            if has_live_runner(db, self.source.name):
+                raise LockHeld("a run of the source holds a lock file that has been replaced")
             close_dead_runs_of(db, self.source, holds_lock=True)
             if not self.signals.asked_to_end:
                 fire = Fire(self.fired_at, clock.now(), waited=waited)
@@ -121,6 +136,7 @@ class FireHandler:
         with self.database.use() as db:
             orders = job.read_orders(db, self.source, run, request)
             previous = runs.recent(db, run.source, 2)[1:]
+        was_troubled = any(one.status != "success" or one.warning for one in previous)
         if self.start.warning:
             self.journal.say(f"Running as asked, though there is {self.start.warning}", WARNING)
         cause = f"for {run.scheduled_for}" if run.scheduled_for else f"by {run.actor}"
@@ -140,18 +156,37 @@ class FireHandler:
         level = NOTICE if succeeded else ERROR
         self.journal.say(summary(run.id, outcome, clock.monotonic() - began), level)
         self._close(run, outcome, state)
-        if not succeeded or any(one.status != "success" for one in previous):
+        if not succeeded or outcome.warning or was_troubled:
             doorbell.ring(self.layout.at(paths.HEALTH_BELL))
         return succeeded
 
     def _close(self, run: Run, outcome: Outcome, state: str | None) -> None:
-        with self.database.transaction() as db:
+        """Write the outcome, however long the database stays locked or the disk full."""
+        ended_at, is_told = clock.now(), False
+        self.signals.stop_at = None  # a `stop` that ended the job is no reason to lose its outcome
+        while True:
+            try:
+                return self._write_outcome(run, outcome, state, ended_at)
+            except JoshUnitsError as error:
+                if self.signals.stop_at:
+                    raise
+                if not is_told:
+                    self.journal.say(f"Keeping the outcome until it can be written: {error}", ERROR)
+                    self.journal.status(f"Run {run.id}: waiting for the database", at_once=True)
+                    doorbell.ring(self.layout.at(paths.HEALTH_BELL))
+                is_told = True
+                clock.sleep(1)
+
+    def _write_outcome(
+        self, run: Run, outcome: Outcome, state: str | None, ended_at: float
+    ) -> None:
+        with self.database.transaction(_WRITE_PATIENCE) as db:
             now = clock.now()
             if outcome.status == "success" and self.journal.is_journald:
                 runs.forget_output_of_last_success(db, run.source)
             if outcome.status == "success" and run.mode == "incremental" and state:
                 progress.write_state(db, run.source, state)
-            close_run(db, self.source, run, outcome, now)
+            close_run(db, self.source, run, outcome, now, ended_at)
             if self.runner.instance is None:
                 ticks.set_busy_until(db, run.source, now)
             is_anything_queued = not queue.is_empty(db)
@@ -179,11 +214,11 @@ class FireHandler:
         self.start.skips = []
 
 
-def _request_by_hand() -> Request:
+def _request_by_hand(instance: str) -> Request | None:
     """Read root's request: a credential in a unit, and a variable in the foreground."""
     if text := os.environ.get(paths.REQUEST_VARIABLE):
-        return requests.by_hand(text)
+        return requests.by_hand(instance, text)
     if folder := os.environ.get("CREDENTIALS_DIRECTORY"):
         with open(f"{folder}/{paths.REQUEST_CREDENTIAL}", encoding="ascii") as file:
-            return requests.by_hand(file.read())
-    return requests.by_hand("{}")
+            return requests.by_hand(instance, file.read())
+    return requests.by_hand(instance, "{}")

@@ -6,7 +6,7 @@ stopped NAME [INSTANCE]    the `ExecStopPost=` of the units that 0.1 wrote
 """
 
 import os
-from contextlib import closing
+from contextlib import closing, suppress
 
 from josh_units.errors import JoshUnitsError, LockHeld
 from josh_units.runner.fire import FireHandler
@@ -14,16 +14,18 @@ from josh_units.runner.journal import ERROR, WARNING, Journal
 from josh_units.runner.signals import Signals
 from josh_units.starts.dead_runs import UnitEnding, record_unit_ending
 from josh_units.starts.held_lock import lock_holder, record_held_lock
-from josh_units.store import settings
+from josh_units.starts.request import is_fire_of_tick
+from josh_units.store import queue, settings
 from josh_units.store.connection import Database, open_database, transaction
 from josh_units.store.settings import Installed
 from josh_units.system import clock, doorbell
 from josh_units.system.layout import (
-    BY_HAND_PREFIXES,
     HEALTH_BELL,
     REVISION_VARIABLE,
     ROOT_VARIABLE,
+    TRIGGER_BELL,
     Layout,
+    is_instance_of_command,
 )
 
 
@@ -38,12 +40,12 @@ def main(arguments: list[str]) -> int:
             _after_stop(layout, name, instance, journal)
             return 0
         installed = _settings_of(layout, name)
-        if verb == "held":
-            _record_held_lock(layout, installed, instance, journal)
-            return LockHeld.exit_code
-        with closing(Database(layout, installed.database)) as database:
-            handler = FireHandler(layout, installed, instance, database, journal, signals)
-            return 0 if handler.handle() else 1
+        if verb == "start":
+            with suppress(LockHeld), closing(Database(layout, installed.database)) as database:
+                handler = FireHandler(layout, installed, instance, database, journal, signals)
+                return 0 if handler.handle() else 1
+        _record_held_lock(layout, installed, instance, journal)
+        return LockHeld.exit_code
     except JoshUnitsError as error:
         journal.say(f"Cannot keep the record: {error}", ERROR)
         doorbell.ring(layout.at(HEALTH_BELL))
@@ -62,9 +64,13 @@ def _record_held_lock(
     with open_database(layout, installed.database) as db, transaction(db):
         skips = record_held_lock(db, installed, instance, clock.now())
         holder = lock_holder(db, installed.source.name)
+        is_tick_queued = queue.find(db, installed.source.name, "tick") is not None
     journal.say_skipped(skips)
+    if is_tick_queued and is_fire_of_tick(instance):
+        journal.say("The tick is queued, and runs once the lock is free")
+        doorbell.ring(layout.at(TRIGGER_BELL))
     # Whoever ran `josh-units run` is told by that command.
-    if not (instance or "").startswith(BY_HAND_PREFIXES):
+    if not is_instance_of_command(instance):
         journal.say(f"LockHeld: {holder}", WARNING)
 
 

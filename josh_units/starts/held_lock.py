@@ -4,22 +4,32 @@ from sqlite3 import Connection
 
 from josh_units.starts import request as requests
 from josh_units.starts.admission import Fire
+from josh_units.starts.queued_ticks import is_made_up_later, queue_latest_tick
 from josh_units.starts.skips import record_skips
 from josh_units.store import refusals, runs, waits
 from josh_units.store.settings import Installed
 from josh_units.store.ticks import Skip
-from josh_units.system.processes import has_ended
+from josh_units.system.processes import has_ended, is_alive
 
 
 def record_held_lock(
     db: Connection, installed: Installed, instance: str | None, now: float
 ) -> list[Skip]:
-    """Skip a tick, or refuse a start by hand, inside a transaction. A queued start stays queued."""
+    """Skip or queue a tick, or refuse a start by hand, inside a transaction. Gives the skips."""
     if requests.is_fire_of_tick(instance):
+        if is_made_up_later(db, installed.source):
+            return queue_latest_tick(db, installed, now)
         return record_skips(db, installed, Fire(now, now, lock_held=True)).skips
     if instance and requests.is_by_hand(instance):
         refusals.add(db, instance, lock_holder(db, installed.source.name), now)
     return []
+
+
+def has_live_runner(db: Connection, name: str) -> bool:
+    """Whether a runner of the source is alive, as one may be whose lock file has been replaced."""
+    waiter = waits.find(db, name)
+    processes = [run.process for run in runs.running(db, name)]
+    return any(map(is_alive, [*processes, waiter and waiter.process]))
 
 
 def lock_holder(db: Connection, name: str) -> str:

@@ -12,6 +12,7 @@ from josh_units.starts.admission import Fire, is_behind
 from josh_units.starts.attempts import Runner, close_run, open_run
 from josh_units.starts.facts import read_facts
 from josh_units.starts.gates import SkipTick, Wait
+from josh_units.starts.queued_ticks import skip_queued_tick
 from josh_units.starts.request import Request
 from josh_units.starts.skips import record_skips, skip_claimed_tick
 from josh_units.store import modes, queue, ticks, waits
@@ -47,6 +48,7 @@ class Start:
             if tick and self._follows_a_suspend(tick, fire):
                 self.wait = Wait("startup_delay")
             elif tick:
+                self.skips += skip_queued_tick(db, source)
                 ticks.claim(db, source.name, tick)
                 self.request = requests.of_tick(tick)
 
@@ -99,6 +101,8 @@ class Start:
 
     def _skip(self, db: Connection, answer: SkipTick, now: float) -> None:
         source = self.installed.source
+        if self.request and self.request.entry:
+            queue.remove(db, self.request.entry.id)
         if self.request and self.request.tick:
             self.skips.append(skip_claimed_tick(db, source, self.request.tick, *answer))
         if self.runner.instance is None:
@@ -109,5 +113,8 @@ class Start:
         if request.entry:
             queue.set_hold(db, request.entry.id, wait.hold, wait.detail)
         if wait.hold == "dependency":
+            if request.entry and request.cause == "tick":
+                # The wait accounts for the tick from here on, should the runner die.
+                queue.remove(db, request.entry.id)
             name, process = self.installed.source.name, self.runner.process or ""
             waits.begin(db, waits.Waiter(name, wait.detail or "", request.tick, process))

@@ -11,15 +11,17 @@ from josh_units.system.layout import Layout
 
 def pause(
     layout: Layout, names: list[str] | None, actor: str, reason: str | None, until: float | None
-) -> list[Source]:
-    """Give the sources that it paused. Pausing all leaves an earlier pause as it is."""
+) -> dict[Source, float | None]:
+    """Give the end of each pause that it set. Pausing all leaves an earlier pause as it is."""
     sources = _chosen(layout, names)
     with open_database(layout, settings.read_host(layout).database) as db, transaction(db):
         modes.end_timed_pauses(db)
         paused = [s for s in sources if names or modes.current(db, s.name).mode != "paused"]
         for source in paused:
             modes.pause(db, source.name, actor, reason, until)
-    return paused
+        ends = {source: modes.current(db, source.name).paused_until for source in paused}
+    _tell_dispatcher(layout)
+    return ends
 
 
 def resume(layout: Layout, names: list[str] | None) -> list[str]:
@@ -37,10 +39,14 @@ def resume(layout: Layout, names: list[str] | None) -> list[str]:
                         db, source.name, source.timer_schedule.next_after(clock.now())
                     )
                 resumed.append(source.name)
-        is_anything_queued = not queue.is_empty(db)
-    if is_anything_queued:
-        doorbell.ring(layout.at(paths.TRIGGER_BELL))
+    _tell_dispatcher(layout)
     return resumed
+
+
+def _tell_dispatcher(layout: Layout) -> None:
+    with open_database(layout, settings.read_host(layout).database) as db:
+        if not queue.is_empty(db):
+            doorbell.ring(layout.at(paths.TRIGGER_BELL))
 
 
 def _chosen(layout: Layout, names: list[str] | None) -> list[Source]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from josh_units.source import Source
 from josh_units.store.kinds import QUEUED_CAUSES, Cause, QueuedCause, RunMode, TriggeredBy
 from josh_units.store.queue import Entry
-from josh_units.system.layout import BOOT_INSTANCE
+from josh_units.system.layout import BOOT_INSTANCE, is_instance_of_command
 
 NO_TIMEOUT = 0
 
@@ -36,9 +36,15 @@ class Request(NamedTuple):
         return json.dumps({field: getattr(self, field) for field in _BY_HAND_FIELDS})
 
 
-def by_hand(text: str) -> Request:
-    """The request that `to_json` wrote. A bare `systemctl start` has an empty one."""
-    return Request(**{"actor": "systemctl", **json.loads(text)})
+def by_hand(instance: str, text: str) -> Request | None:
+    """The request that `to_json` wrote. A bare `systemctl start` has an empty one.
+
+    An instance of `run` or `backfill` that has lost its request gets None: it must not guess.
+    """
+    values = json.loads(text)
+    if not values and is_instance_of_command(instance):
+        return None
+    return Request(**{"actor": "systemctl", **values})
 
 
 def of_tick(tick: int) -> Request:
@@ -46,6 +52,8 @@ def of_tick(tick: int) -> Request:
 
 
 def of_entry(entry: Entry) -> Request:
+    if entry.cause == "tick":
+        return Request(triggered_by="scheduler", cause="tick", tick=entry.tick, entry=entry)
     return Request(triggered_by="external", actor=entry.actor, cause=entry.cause, entry=entry)
 
 

@@ -7,7 +7,8 @@ from josh_units.starts import request as requests
 from josh_units.starts.admission import Fire
 from josh_units.starts.dead_runs import close_dead_runs
 from josh_units.starts.facts import read_facts
-from josh_units.starts.gates import Wait, ask_gates
+from josh_units.starts.gates import SkipTick, Wait, ask_gates
+from josh_units.starts.skips import skip_claimed_tick
 from josh_units.store import modes, queue, runs, settings, waits
 from josh_units.store.connection import open_database, transaction
 from josh_units.store.queue import Entry
@@ -17,7 +18,7 @@ from josh_units.system.layout import Layout
 
 @dataclass
 class Review:
-    ready: list[Entry] = field(default_factory=list)  # at most one of a source, oldest first
+    ready: dict[str, Entry] = field(default_factory=dict)  # by source, oldest first
     behind_a_run: list[Entry] = field(default_factory=list)  # of their own source
     wake_at: float | None = None  # the earliest time at which a wait is known to end
 
@@ -42,8 +43,12 @@ def _review_entry(db: Connection, layout: Layout, entry: Entry, review: Review) 
     source, request, now = installed.source, requests.of_entry(entry), clock.now()
     facts = read_facts(db, layout, source, request, Fire(now, now))
     answer = ask_gates(request, source, facts, now)
+    if isinstance(answer, SkipTick):
+        queue.remove(db, entry.id)
+        if entry.tick:
+            skip_claimed_tick(db, source, entry.tick, *answer)
     # It is the runner that waits for dependencies.
-    if isinstance(answer, Wait) and answer.hold != "dependency":
+    elif isinstance(answer, Wait) and answer.hold != "dependency":
         queue.set_hold(db, entry.id, answer.hold, answer.detail)
         if answer.until:
             review.wake_at = min(answer.until, review.wake_at or answer.until)
@@ -51,4 +56,4 @@ def _review_entry(db: Connection, layout: Layout, entry: Entry, review: Review) 
         review.behind_a_run.append(entry)
     else:
         queue.set_hold(db, entry.id, None)
-        review.ready.append(entry)
+        review.ready.setdefault(source.name, entry)

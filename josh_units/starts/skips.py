@@ -8,7 +8,7 @@ from josh_units.store import modes, runs, ticks, waits
 from josh_units.store.kinds import SkipReason
 from josh_units.store.settings import Installed
 from josh_units.store.ticks import Skip
-from josh_units.text.times import stored_time
+from josh_units.text.times import MINUTE, stored_time
 
 SKIP_CAUSES: dict[SkipReason, str] = {
     "lock_held": "another run held the lock (LockHeld)",
@@ -42,6 +42,15 @@ def record_unrun_ticks(db: Connection, installed: Installed, until: float) -> li
     skips = unrun_ticks(schedule, history, max(history.last_tick, installed.since), until)
     ticks.record_skips(db, name, skips, history.last_tick)
     return skips
+
+
+def record_missed_ticks(db: Connection, installed: Installed, now: float) -> None:
+    """Give up on the ticks that no fire could still run, the boot pass included."""
+    source, schedule = installed.source, installed.source.timer_schedule
+    until = now - source.randomized_delay - source.grace - source.startup_delay - MINUTE
+    if schedule and source.catch_up:
+        until = min(until, schedule.latest(now) - 1)
+    record_unrun_ticks(db, installed, until)
 
 
 def skip_claimed_tick(

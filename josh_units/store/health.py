@@ -10,6 +10,8 @@ UnhealthyState = Literal["misconfigured", "failed", "late", "blocked", "paused-t
 # Worst first, which is not the order in which the view decides them.
 State = Literal[UnhealthyState, "running", "paused", "new", "ok"]
 
+Overdue = Literal["overrun", "records", "start", "trigger", "tick"]
+
 STATES: tuple[State, ...] = get_args(State)
 UNHEALTHY: tuple[State, ...] = get_args(UnhealthyState)
 
@@ -41,6 +43,11 @@ class Health(NamedTuple):
     paused_until: str | None = None
     waiting_for: str | None = None
     timer_armed: int = 0
+    unhealthy_since: str | None = None
+    overdue_for: Overdue | None = None
+    last_outcome_run_id: int | None = None
+    warning: str | None = None
+    last_records_loaded: int | None = None
 
     @property
     def is_tolerated(self) -> bool:

@@ -8,8 +8,8 @@ RunStatus = Literal["running", "success", "failed", "timeout", "interrupted"]
 SkipReason = Literal["lock_held", "missed", "paused", "blocked"]
 
 # Why a source starts. A start by hand means now, so it is never queued.
-QueuedCause = Literal["trigger"]
-Cause = Literal[QueuedCause, "tick", "manual"]
+QueuedCause = Literal["tick", "trigger"]
+Cause = Literal[QueuedCause, "manual"]
 
 # What a start that must wait is waiting for.
 Hold = Literal["startup_delay", "pause", "dependency"]

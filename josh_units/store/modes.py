@@ -20,9 +20,12 @@ def current(db: Connection, name: str) -> CurrentMode:
 
 
 def pause(db: Connection, name: str, actor: str, reason: str | None, until: float | None) -> None:
+    """Pause the source, or lengthen its pause. Only `resume` ever shortens one."""
     db.execute(
-        """UPDATE ingestion_sources SET schedule_mode = 'paused', paused_by = ?,
-           pause_reason = coalesce(?, pause_reason), paused_until = ? WHERE name = ?""",
+        """UPDATE ingestion_sources SET schedule_mode = 'paused', paused_by = ?1,
+               pause_reason = coalesce(?2, pause_reason),
+               paused_until = iif(schedule_mode = 'paused', max(paused_until, ?3), ?3)
+           WHERE name = ?4""",  # max() is null if either is, and null is a pause without an end
         [actor, reason, until and to_utc_text(until), name],
     )
 

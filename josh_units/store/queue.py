@@ -4,25 +4,33 @@ from sqlite3 import Connection
 from typing import NamedTuple
 
 from josh_units.store.kinds import Hold, QueuedCause
-from josh_units.text.times import to_utc_text
+from josh_units.text.times import stored_time, to_utc_text
 
 
 class Entry(NamedTuple):
     id: int
     source: str
     cause: QueuedCause
-    queued_at: str
+    queued_at: float
     actor: str | None = None
+    tick: int | None = None
     held_by: Hold | None = None  # what it was last found to be waiting for
     held_detail: str | None = None
 
 
-def add(db: Connection, name: str, cause: QueuedCause, now: float, actor: str | None) -> None:
+def add(
+    db: Connection,
+    name: str,
+    cause: QueuedCause,
+    now: float,
+    actor: str | None = None,
+    tick: int | None = None,
+) -> None:
     """Queue a start, unless one for this cause is waiting already."""
     db.execute(
-        """INSERT OR IGNORE INTO ingestion_queue (source, cause, queued_at, actor)
-           VALUES (?, ?, ?, ?)""",
-        [name, cause, to_utc_text(now), actor],
+        """INSERT OR IGNORE INTO ingestion_queue (source, cause, queued_at, actor, scheduled_for)
+           VALUES (?, ?, ?, ?, ?)""",
+        [name, cause, to_utc_text(now), actor, tick and to_utc_text(tick)],
     )
 
 
@@ -52,5 +60,9 @@ def remove(db: Connection, entry_id: int) -> None:
 
 
 def _select(db: Connection, condition: str, *values: object) -> list[Entry]:
-    query = f"SELECT {', '.join(Entry._fields)} FROM ingestion_queue WHERE {condition} ORDER BY id"
-    return [Entry(*row) for row in db.execute(query, values)]
+    query = f"""SELECT id, source, cause, queued_at, actor, scheduled_for, held_by, held_detail
+                FROM ingestion_queue WHERE {condition} ORDER BY id"""
+    return [
+        Entry(id, name, cause, stored_time(at), actor, int(stored_time(tick)) or None, *rest)
+        for id, name, cause, at, actor, tick, *rest in db.execute(query, values)
+    ]

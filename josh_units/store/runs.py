@@ -21,6 +21,7 @@ class Run(NamedTuple):
     actor: str | None = None
     scheduled_for: str | None = None
     args: str | None = None  # a backfill's, as JSON
+    timeout_seconds: int | None = None  # 0 for none, and None for the source's own
     invocation_id: str | None = None
     instance: str | None = None
     process: str | None = None

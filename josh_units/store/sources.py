@@ -8,6 +8,9 @@ from josh_units.source import Mode, Source
 from josh_units.store import ticks
 from josh_units.text.times import to_utc_text
 
+_PAUSE = """name, declared_mode, previous_mode, mode_changed_at, paused_by, pause_reason,
+    paused_until"""
+
 
 class SourceRow(NamedTuple):
     schedule_mode: Mode
@@ -32,10 +35,19 @@ def is_in_step(row: SourceRow | None, source: Source) -> bool:
 
 
 def add_missing(db: Connection, sources: Iterable[Source], now: float) -> None:
-    """Add the rows of new sources.
+    """Add the rows of new sources, with any pause that one had when it was removed.
 
     Their ticks count from now, so that a new database does not repeat what the old one knew of.
     """
+    sources = list(sources)
+    db.executemany(
+        f"""INSERT OR IGNORE INTO ingestion_sources (schedule_mode, last_tick_at, {_PAUSE})
+            SELECT 'paused', ?, {_PAUSE} FROM ingestion_kept_pauses WHERE name = ?""",
+        [(to_utc_text(now), source.name) for source in sources],
+    )
+    db.execute(
+        "DELETE FROM ingestion_kept_pauses WHERE name IN (SELECT name FROM ingestion_sources)"
+    )
     db.executemany(
         """INSERT OR IGNORE INTO ingestion_sources (name, schedule_mode, declared_mode,
                previous_mode, timer_armed, last_tick_at, mode_changed_at)
@@ -53,7 +65,7 @@ def update(db: Connection, source: Source) -> None:
     The mode is set only when the declared one has changed, so a pause survives a deploy.
     """
     db.execute(
-        """UPDATE ingestion_sources SET schedule_mode = ?1
+        """UPDATE ingestion_sources SET schedule_mode = ?1, paused_until = NULL
            WHERE name = ?2 AND declared_mode IS NOT ?1""",
         [source.mode, source.name],
     )
@@ -64,6 +76,15 @@ def update(db: Connection, source: Source) -> None:
                WHERE name = ?2 AND schedule_mode = 'paused'
                  AND (previous_mode = 'scheduled') IS NOT (?1 = 'scheduled')""",
             [source.unpaused_mode, source.name],
+        )
+    if source.expect_records_every:
+        db.execute(
+            """UPDATE ingestion_sources SET records_at = coalesce((
+                   SELECT finished_at FROM ingestion_runs WHERE source = name
+                      AND mode = 'incremental' AND records_loaded > 0 ORDER BY id DESC LIMIT 1
+               ), strftime('%Y-%m-%dT%H:%M:%fZ', julianday()))
+               WHERE name = ? AND expect_records_seconds IS NULL""",
+            [source.name],
         )
     rules = _rules(source)
     assignments = ", ".join(f"{column} = ?" for column in rules)
@@ -89,16 +110,28 @@ def follow_new_zone_rules(db: Connection, source: Source, now: float) -> None:
 
 
 def remove(db: Connection, names: Collection[str]) -> None:
-    """Forget these sources and their queued starts. Runs, skips and carried state stay."""
+    """Forget these sources and their queued starts. Runs, skips, state and pauses stay."""
+    db.executemany(
+        f"""INSERT OR REPLACE INTO ingestion_kept_pauses ({_PAUSE}) SELECT {_PAUSE}
+            FROM ingestion_sources WHERE name = ? AND schedule_mode = 'paused'""",
+        [[name] for name in names],
+    )
     db.executemany("DELETE FROM ingestion_queue WHERE source = ?", [[name] for name in names])
     db.executemany("DELETE FROM ingestion_sources WHERE name = ?", [[name] for name in names])
 
 
 def set_timers_armed(db: Connection, armed: dict[str, bool]) -> None:
     db.executemany(
-        "UPDATE ingestion_sources SET timer_armed = ?2 WHERE name = ?1 AND timer_armed != ?2",
+        """UPDATE ingestion_sources
+           SET timer_armed = ?2, timer_changed_at = strftime('%Y-%m-%dT%H:%M:%fZ', julianday())
+           WHERE name = ?1 AND timer_armed != ?2""",
         armed.items(),
     )
+
+
+def set_records_at(db: Connection, name: str, now: float) -> None:
+    query = "UPDATE ingestion_sources SET records_at = ? WHERE name = ?"
+    db.execute(query, [to_utc_text(now), name])
 
 
 def _rules(source: Source) -> dict[str, object]:
@@ -109,4 +142,8 @@ def _rules(source: Source) -> dict[str, object]:
         "expect_every_seconds": source.expect_every,
         "max_pause_seconds": source.max_pause,
         "alert_after_failures": source.alert_after_failures,
+        "timeout_seconds": source.timeout,
+        "max_overrun_seconds": source.max_overrun,
+        "is_max_overrun_set": source.is_max_overrun_set,
+        "expect_records_seconds": source.expect_records_every,
     }

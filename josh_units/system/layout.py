@@ -1,6 +1,7 @@
 """Every path and unit name, in one place."""
 
 import os
+import re
 from typing import NamedTuple
 
 ACCOUNT = "_josh-units"  # the default user of a source, and the group that may use the database
@@ -34,7 +35,6 @@ WEB_SOCKET = "josh-units-web.socket"
 WEB_SERVICE = "josh-units-web.service"
 QUEUE_TIMER = "josh-units-trigger.timer"  # transient; it starts the dispatcher
 BOOT_INSTANCE = "boot"
-BY_HAND_PREFIXES = ("run-", "backfill-")  # of the instances that `run` and `backfill` start
 REQUEST_CREDENTIAL = "josh-units-request"
 
 ROOT_VARIABLE = "JOSH_UNITS_ROOT"
@@ -87,6 +87,15 @@ def service_unit(name: str) -> str:
 
 def instance_unit(name: str, instance: str = "") -> str:
     return f"josh-{name}@{instance}.service"
+
+
+def new_instance_of_command(is_backfill: bool) -> str:
+    """A name for the instance that one call of `run` or `backfill` starts."""
+    return f"{'backfill' if is_backfill else 'run'}-{os.urandom(4).hex()}"
+
+
+def is_instance_of_command(instance: str | None) -> bool:
+    return bool(re.fullmatch("(run|backfill)-[0-9a-f]{8}", instance or ""))
 
 
 def failure_unit(unit: str) -> str:

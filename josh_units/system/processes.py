@@ -36,10 +36,22 @@ def this_process() -> Process:
     return find_process(os.getpid()) or Process(os.getpid(), 0, 0, 0)
 
 
+def seconds_since_boot() -> float:
+    """The age of PID 1, which in a container is not the kernel's."""
+    init = find_process(1)
+    return init.age if init else time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
 def pid_of(identity: object) -> int | None:
     """The pid in an identity, or None if it has none. A job could have written it."""
     pid = str(identity).partition(":")[0]
     return int(pid) if pid.isdecimal() and len(pid) < 9 and int(pid) > 0 else None
+
+
+def is_alive(identity: object) -> bool:
+    """Whether that very process can be seen to run; False when in doubt."""
+    process = find_process(pid) if (pid := pid_of(identity)) else None
+    return process is not None and process.identity == identity
 
 
 def has_ended(identity: object) -> bool:

@@ -174,3 +174,13 @@ def test_alert_test_tries_each_channel(site, server):
         ("webhook", True),
     ]
     assert [event["state"] for event in server.events] == ["test"]
+
+
+def test_a_warning_sends_one_event_when_it_first_appears(site, told):
+    site.install(SOURCE)
+    seen = []
+    for warning in (None, "one", "two", None, "three"):
+        add_run(site, "a", warning=warning)
+        told()
+        seen += [(event["state"], event["healthy"], event["warning"]) for event in told.events]
+    assert seen == [("ok", True, "one"), ("ok", True, "three")]

@@ -65,7 +65,7 @@ def test_a_skip_is_never_a_success(site):
 
 
 def test_a_source_held_up_by_its_backfill_is_running(site):
-    change(site, "timed", next_due_at=ago(HOUR))
+    change(site, "timed", next_due_at=ago(50 * MINUTE), mode_changed_at=ago(DAY))
     add_run(site, "timed", "running", age=2 * HOUR, mode="backfill")
     assert state(site, "timed") == "running"
     assert reason(site, "timed") == "Scheduled, held up by its backfill, running for 2h"

@@ -65,7 +65,7 @@ def test_skips_for_one_reason_share_a_row(site, midnight):
 
 
 def test_flocks_exit_code_becomes_a_skip(site, midnight):
-    site.install(f'[source.a]\ncommand = "true"\n{DAILY}')
+    site.install(f'[source.a]\ncommand = "true"\n{DAILY}\ncatch_up = false')
     backdate(site, "a", midnight - 1)
     assert "LockHeld" in fire(site, "a", "stopped", EXIT_STATUS="75").communicate()[1]
     assert (skips(site), site.runs("a")) == ([("lock_held", 1)], [])
@@ -175,3 +175,17 @@ def test_a_start_that_is_stopped_while_it_waits_stays_stopped(site, verb):
     assert (second.returncode, site.json("status", "second")[0]["trigger_at"]) == (1, None)
     site.cli("stop", "first")
     first.communicate()
+
+
+def test_an_outcome_is_kept_until_the_database_can_be_written(site):
+    site.install(PAIR)
+    first = site.start("run", "first")
+    site.sql("""CREATE TRIGGER refuse BEFORE UPDATE ON ingestion_runs
+                BEGIN SELECT raise(FAIL, 'not now'); END""")
+    (site.work("first") / "go").touch()
+    assert any(b"Keeping the outcome" in line for line in first.stderr)
+    freed_at = to_utc_text(time.time())
+    site.sql("DROP TRIGGER refuse")
+    first.communicate()
+    [run] = site.runs("first")
+    assert (first.returncode, run["status"], run["finished_at"] <= freed_at) == (0, "success", True)

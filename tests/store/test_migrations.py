@@ -188,5 +188,5 @@ def test_a_trigger_that_0_1_writes_before_or_after_the_migration_is_queued(old, 
         database_file.create_or_migrate(old.layout, DATABASE)
     old.sql("""UPDATE ingestion_sources SET trigger_at = '2026-12-25T10:00:00.000Z',
                trigger_actor = 'hook' WHERE name = 'broken'""")
-    [entry] = review_queue(old.layout).ready
+    [entry] = review_queue(old.layout).ready.values()
     assert (entry.source, entry.cause, entry.actor) == ("broken", "trigger", "hook")

@@ -12,6 +12,27 @@ ALTER TABLE ingestion_runs ADD COLUMN cpu_seconds REAL;
 ALTER TABLE ingestion_runs ADD COLUMN peak_memory_bytes INTEGER;
 -- 1 if someone other than its runner closed it, without knowing why the runner had ended.
 ALTER TABLE ingestion_runs ADD COLUMN found_dead INTEGER NOT NULL DEFAULT 0;
+-- Its own timeout: 0 for none, and null for the source's.
+ALTER TABLE ingestion_runs ADD COLUMN timeout_seconds INTEGER;
+
+ALTER TABLE ingestion_sources ADD COLUMN timeout_seconds INTEGER DEFAULT 21600;
+ALTER TABLE ingestion_sources ADD COLUMN max_overrun_seconds INTEGER DEFAULT 3600;
+ALTER TABLE ingestion_sources ADD COLUMN is_max_overrun_set INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE ingestion_sources ADD COLUMN expect_records_seconds INTEGER;
+-- When an incremental run last loaded a record, or failing that, when records were first expected.
+ALTER TABLE ingestion_sources ADD COLUMN records_at TEXT;
+ALTER TABLE ingestion_sources ADD COLUMN timer_changed_at TEXT;
+
+-- The pauses of removed sources, for the rollback that brings one back.
+CREATE TABLE ingestion_kept_pauses (
+    name TEXT PRIMARY KEY NOT NULL,
+    declared_mode TEXT,
+    previous_mode TEXT,
+    mode_changed_at TEXT,
+    paused_by TEXT,
+    pause_reason TEXT,
+    paused_until TEXT
+);
 
 -- A CHECK cannot be altered. The table is not renamed, which would rewrite users' own views.
 CREATE TABLE ingestion_skips_before AS SELECT * FROM ingestion_skips;
@@ -39,6 +60,7 @@ CREATE TABLE ingestion_queue (
     cause TEXT NOT NULL CHECK (cause IN ('tick', 'trigger', 'retry', 'after', 'window')),
     queued_at TEXT NOT NULL,
     actor TEXT,
+    scheduled_for TEXT,
     held_by TEXT,
     held_detail TEXT,
     UNIQUE (source, cause)

@@ -1,0 +1,46 @@
+"""Ticks that wait in the queue. A source has at most one. All of it belongs in a transaction."""
+
+from sqlite3 import Connection
+
+from josh_units.source import Source
+from josh_units.starts.admission import Fire, latest_fire
+from josh_units.starts.skips import record_skips, skip_claimed_tick
+from josh_units.store import queue, runs, ticks, waits
+from josh_units.store.settings import Installed
+from josh_units.store.ticks import Skip
+
+
+def is_made_up_later(db: Connection, source: Source) -> bool:
+    """Whether a tick that cannot run now should wait. It does not for an incremental run."""
+    is_loading = any(run.mode == "incremental" for run in runs.running(db, source.name))
+    return source.catch_up and not is_loading and not waits.find(db, source.name)
+
+
+def queue_latest_tick(db: Connection, installed: Installed, now: float) -> list[Skip]:
+    """Queue the latest tick, if it may still run, in place of an earlier one. Gives the skips."""
+    source = installed.source
+    skips, tick = record_skips(db, installed, Fire(now, now))
+    if tick is None:
+        return skips
+    earlier = queue.find(db, source.name, "tick")
+    skips += skip_queued_tick(db, source)
+    ticks.claim(db, source.name, tick)
+    queue.add(db, source.name, "tick", earlier.queued_at if earlier else now, tick=tick)
+    return skips
+
+
+def queue_lost_tick(db: Connection, installed: Installed, now: float) -> None:
+    """Queue a tick whose fire is over and has left no record, as on a full disk."""
+    source, schedule = installed.source, installed.source.timer_schedule
+    has_fired = schedule and now > latest_fire(source, schedule.latest(now))
+    if has_fired and is_made_up_later(db, source):
+        queue_latest_tick(db, installed, now)
+
+
+def skip_queued_tick(db: Connection, source: Source) -> list[Skip]:
+    """Give up the queued tick, if there is one, because a later one has come."""
+    entry = queue.find(db, source.name, "tick")
+    if entry is None:
+        return []
+    queue.remove(db, entry.id)
+    return [skip_claimed_tick(db, source, entry.tick, "lock_held")] if entry.tick else []
