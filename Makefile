@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q
-# Most live tests wait for a minute to turn, so many workers share two cores well. Those marked
+# Most live tests wait for a minute to turn, so several hosts share a core well. Those marked
 # `alone` load the machine, and would upset the others' timing.
-SHARED := -m 'not alone' -n 10 --dist loadgroup --no-loadscope-reorder
+HOSTS ?= $(shell $(BIN)/python -m tests.live.capacity)
+SHARED = -m 'not alone' -n $(HOSTS) --dist loadgroup --no-loadscope-reorder
 
 .PHONY: demo test lint unit live prepare deb deb-proofs sweep bench clean
 

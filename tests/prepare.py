@@ -17,6 +17,9 @@ def main():
         print(images.image(suite))
     print("The package: ", end="", flush=True)
     print(images.package())
+    if images.has_commit(images.FIRST_RELEASE):
+        print("The package of 0.1.0: ", end="", flush=True)
+        print(images.released_package(images.FIRST_RELEASE))
 
 
 if __name__ == "__main__":

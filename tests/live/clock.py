@@ -20,6 +20,13 @@ def once_at(moment):
     return time.strftime("TZ=UTC %M %H * * *", time.gmtime(moment))
 
 
+def zone_turning_at(host, name, moment):
+    """Add a zone whose minute turns then, to spare the wait for ours. Gives its offset."""
+    offset = 60 - moment % 60
+    host.add_zones(f"Zone {name} 0:{offset // 60:02}:{offset % 60:02} - SOON\n")
+    return offset
+
+
 def ticks_of(rows):
     return [int(from_utc_text(row["scheduled_for"])) for row in rows]
 

@@ -1,6 +1,6 @@
-"""Each module gets a host of its own for each Debian, and its tests run there in order."""
+"""Each module gets a host of its own for each Debian. Its tests share it, in any order."""
 
-import shutil
+import random
 
 import pytest
 
@@ -8,16 +8,27 @@ from tests.live.host import Host
 from tests.live.images import SUITES, package
 
 
+def pytest_addoption(parser):
+    parser.addoption("--shuffle", type=int, metavar="SEED", help="shuffle each module's live tests")
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if (seed := config.getoption("shuffle")) is not None:
+        items.sort(key=lambda item: _lot(seed, item))
     items.sort(key=lambda item: (_rank(item), _group(item)))
     for item in items:
         if group := _group(item):
             item.add_marker(pytest.mark.xdist_group(group))
 
 
+def _lot(seed, item):
+    """By its name, so that a seed gives the same order whichever other tests are chosen."""
+    return random.Random(f"{seed} {item.name}").random() if _group(item) else 0
+
+
 def _group(item):
-    suite = getattr(getattr(item, "callspec", None), "params", {}).get("bare_host", "any")
+    suite = getattr(getattr(item, "callspec", None), "params", {}).get("suite", "any")
     return f"{item.path.stem}-{suite}" if "tests/live/" in item.nodeid else ""
 
 
@@ -29,14 +40,18 @@ def _rank(item):
 
 
 @pytest.fixture(scope="module", params=SUITES)
-def bare_host(request):
-    with Host(request.param) as booted:
+def suite(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def bare_host(suite):
+    with Host(suite) as booted:
         yield booted
 
 
 @pytest.fixture(scope="module")
 def host(bare_host):
-    """With the package installed. apt would spend seconds to find that nothing else is needed."""
-    shutil.copy(package(), bare_host.path("/root"))
-    bare_host.run("dpkg --install /root/josh-units_*.deb")
+    """With the package installed."""
+    bare_host.dpkg("--install", package())
     return bare_host

@@ -14,9 +14,14 @@ from tests.live import images
 from tests.needs import need_program, need_root, wait_for
 
 DATABASE = "/var/lib/josh-units/db/state.db"
+CONFIG_FILE = "/etc/josh-units/config.toml"
 
 _ENVIRONMENT = ["PATH=/usr/local/bin:/usr/sbin:/usr/bin", "HOME=/root", "LANG=C.UTF-8"]
 _CGROUPS = Path("/sys/fs/cgroup")
+
+
+def _file_text(text):
+    return textwrap.dedent(text).lstrip("\n")
 
 
 class Host:
@@ -120,7 +125,7 @@ class Host:
 
     def write(self, inner, text, mode=0o644):
         self.path(inner).parent.mkdir(parents=True, exist_ok=True)
-        self.path(inner).write_text(textwrap.dedent(text).lstrip("\n"))
+        self.path(inner).write_text(_file_text(text))
         self.path(inner).chmod(mode)
 
     def add_zones(self, rules):
@@ -135,10 +140,20 @@ class Host:
         shutil.copy(deb, self.path("/root"))
         return self.run(f"DEBIAN_FRONTEND=noninteractive apt-get -qq -y install /root/{deb.name}")
 
+    def dpkg(self, action, deb):
+        """Quicker than apt, which spends seconds to find that nothing else is needed."""
+        shutil.copy(deb, self.path("/root"))
+        return self.run(["dpkg", action, f"/root/{deb.name}"])
+
     def configure(self, text):
         """Write the configuration and install it. Gives what `install --json` says."""
-        self.write("/etc/josh-units/config.toml", text)
+        self.write(CONFIG_FILE, text)
         return self.json("josh-units install --json")
+
+    def ensure_configured(self, text):
+        """Configure it, unless that is the configuration which the last test left."""
+        if self.path(CONFIG_FILE).read_text() != _file_text(text):
+            self.configure(text)
 
     def stop_health_timer(self):
         """Or its pass, every five minutes, would now and then fall within a test."""

@@ -5,12 +5,14 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 from tests.needs import PROJECT, need_program, one_at_a_time
 
 CACHE = Path(os.environ.get("JOSH_UNITS_TEST_CACHE", "/var/cache/josh-units-tests"))
 SUITES = ("bookworm", "trixie")  # systemd 252 and 257
+FIRST_RELEASE = "ada505a"  # the commit of 0.1.0
 
 # What a package's scripts mount or start ends with them, and they see no process of this machine.
 APART = ("unshare", "--mount", "--pid", "--fork", "--kill-child")
@@ -48,6 +50,24 @@ def package():
     with one_at_a_time("apt"):
         if not list(folder.glob("*.deb")):
             _run(PROJECT / "packaging/build-deb", folder)
+    return next(folder.glob("*.deb"))
+
+
+def has_commit(commit):
+    """A tarball or a shallow clone has no history."""
+    command = [need_program("git"), "-C", PROJECT, "cat-file", "-e", f"{commit}^{{commit}}"]
+    return subprocess.run(command, capture_output=True).returncode == 0
+
+
+def released_package(commit):
+    """The .deb of that commit, built by that commit's own script."""
+    folder = CACHE / "packages" / commit
+    git = need_program("git")
+    with one_at_a_time("apt"), tempfile.TemporaryDirectory() as tree:
+        if not list(folder.glob("*.deb")):
+            archive = subprocess.check_output([git, "-C", PROJECT, "archive", commit])
+            subprocess.run(["tar", "-C", tree, "-x"], input=archive, check=True)
+            _run(f"{tree}/packaging/build-deb", folder)
     return next(folder.glob("*.deb"))
 
 

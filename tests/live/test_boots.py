@@ -43,7 +43,7 @@ command = "trap '' TERM; sleep 1000"
 
 @pytest.fixture(scope="module")
 def outage(host):
-    """The tick that fell within it, and when the power came back."""
+    """The tick that fell within it, and when the power came back. The host has caught up."""
     tick = next_minute(40)
     host.configure(CONFIG.replace("ONCE", once_at(tick)))
     host.run("josh-units run cut --detach && josh-units trigger cut")
@@ -52,6 +52,10 @@ def outage(host):
     wait_until(tick + 3)
     back_at = time.time()
     host.boot()
+    # One test shuts the host down, which must not cut short what the others look at.
+    for source in ("within", "caught-up", "dependant"):
+        ended_run(host, source, 150)
+    wait_for(lambda: host.skips("too-old") and host.runs("cut", "status = 'success'"))
     return tick, back_at
 
 
@@ -67,13 +71,12 @@ def test_a_missed_tick_becomes_one_run_after_the_startup_delay(host, outage, sou
 
 
 def test_a_tick_past_its_grace_is_missed_and_not_replayed(host, outage):
-    assert [skip["reason"] for skip in wait_for(lambda: host.skips("too-old"))] == ["missed"]
+    assert [skip["reason"] for skip in host.skips("too-old")] == ["missed"]
     assert host.runs("too-old") == []
     assert host.json("josh-units status too-old --json")[0]["state"] == "late"
 
 
 def test_the_cut_run_is_closed_and_its_trigger_is_not_lost(host, outage):
-    wait_for(lambda: host.runs("cut", "status = 'success'"))
     assert [(run["triggered_by"], run["status"]) for run in host.runs("cut")] == [
         ("manual", "interrupted"),
         ("external", "success"),

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.live.clock import wait_until
+from tests.live.clock import wait_until, zone_turning_at
 from tests.live.host import Host
 from tests.live.images import SUITES
 from tests.needs import wait_for
@@ -12,9 +12,7 @@ COUNT = "SELECT count(*) AS runs, count(DISTINCT source) AS sources FROM ingesti
 
 
 def arm(host, tick):
-    """In a zone whose minute turns at the tick, to spare the wait for ours."""
-    offset = 60 - tick % 60
-    host.add_zones(f"Zone Test/Soon 0:{offset // 60:02}:{offset % 60:02} - SOON\n")
+    offset = zone_turning_at(host, "Test/Soon", tick)
     schedule = time.strftime("TZ=Test/Soon %M %H * * *", time.gmtime(tick + offset))
     tables = (f'[source.s{n}]\nschedule = "{schedule}"\ncommand = "true"\n' for n in range(200))
     host.configure('[defaults]\nrandomized_delay = "0s"\nstartup_delay = "0s"\n' + "".join(tables))

@@ -43,32 +43,38 @@ def change(host):
     return at
 
 
-def test_a_time_in_the_gap_runs_once_when_the_gap_ends(host, change):
+@pytest.fixture(scope="module", autouse=True)
+def woken_at(host, change):
+    """Live through the change, and sleep through the next tick. Gives the end of the sleep."""
     run_of_tick(host, "fixed-in-gap", change, 200)
-    assert ticks_of(host.runs("fixed-in-gap")) == [change]
-
-
-def test_a_wildcard_runs_through_the_repeated_hour_and_not_in_the_gap(host, change):
     run_of_tick(host, "wild-in-repeat", change)
-    assert change not in ticks_of(host.runs("wild-in-gap") + host.skips("wild-in-gap"))
-
-
-def test_a_fixed_time_runs_on_the_first_pass_only(host, change):
     host.run("systemctl restart josh-fixed-in-repeat.timer")
     wait_until(change + 20)
-    assert ticks_of(host.runs("fixed-in-repeat")) == [change - 60]
-    assert host.skips("fixed-in-repeat") == []
-
-
-def test_a_tick_slept_through_runs_once_after_the_startup_delay(host, change):
     # To a timer, a systemd that stands still while the clock goes on is a suspend.
     init = host.init_pid()
     os.kill(init, signal.SIGSTOP)
     try:
         wait_until(change + 60 + 17)
+        return time.time()
     finally:
-        woken_at = time.time()
         os.kill(init, signal.SIGCONT)
+
+
+def test_a_time_in_the_gap_runs_once_when_the_gap_ends(host, change):
+    assert ticks_of(host.runs("fixed-in-gap")) == [change]
+
+
+def test_a_wildcard_runs_through_the_repeated_hour_and_not_in_the_gap(host, change):
+    assert change in ticks_of(host.runs("wild-in-repeat"))
+    assert change not in ticks_of(host.runs("wild-in-gap") + host.skips("wild-in-gap"))
+
+
+def test_a_fixed_time_runs_on_the_first_pass_only(host, change):
+    assert ticks_of(host.runs("fixed-in-repeat")) == [change - 60]
+    assert host.skips("fixed-in-repeat") == []
+
+
+def test_a_tick_slept_through_runs_once_after_the_startup_delay(host, change, woken_at):
     assert from_utc_text(run_of_tick(host, "asleep", change + 60)["started_at"]) >= woken_at + 4
     assert len(host.runs("asleep")) == 1
 

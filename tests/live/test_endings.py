@@ -18,6 +18,7 @@ COMMANDS = {
     **dict.fromkeys(["spared", "removed"], GATED),
     "hungry": f"{GATED}; exec python3 -c 'bytearray(b\"x\") * (300 << 20)'",
     "daemon": "setsid sleep 1001 & echo started",
+    "earlier": "true",
 }
 CONFIG = "".join(
     f"[source.{name}]\ncommand = {json.dumps(text)}\n" for name, text in COMMANDS.items()
@@ -46,10 +47,10 @@ APPLICATION = """
 """
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(autouse=True)
 def _installed(host):
     host.write("/srv/app.py", APPLICATION)
-    host.configure(CONFIG)
+    host.ensure_configured(CONFIG)
 
 
 def begin(host, name):
@@ -173,6 +174,7 @@ def test_stopping_the_target_and_installing_leave_runs_alone(host):
 
 
 def test_a_full_disk_is_named_and_nothing_runs_unrecorded(host):
+    host.run("josh-units run earlier")
     host.run("mkdir /data && mount -t tmpfs -o size=1M,mode=755 tmpfs /data")
     host.configure('[paths]\ndatabase = "/data/state.db"\n[source.a]\ncommand = "touch ran"')
     host.stop_health_timer()  # a pass would hold the log open, and in that there is still room
@@ -180,4 +182,4 @@ def test_a_full_disk_is_named_and_nothing_runs_unrecorded(host):
     wait_for(lambda: "the disk that holds /data/state.db is full" in host.journal("-t", "josh-a"))
     assert not host.path("/var/lib/josh-units/work/a/ran").exists()
     host.run("rm /data/ballast && josh-units run a")
-    assert len(host.json("josh-units history stopped --json")) == 1
+    assert len(host.json("josh-units history earlier --json")) == 1

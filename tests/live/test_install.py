@@ -10,6 +10,7 @@ from josh_units.config.env_file import parse_env_file
 from josh_units.schedule.calendar import calendar_for
 from josh_units.schedule.parse import parse
 from tests.live.clock import next_minute, run_of_tick
+from tests.live.host import CONFIG_FILE
 from tests.needs import wait_for
 from tests.schedule.cases import random_expression
 
@@ -42,12 +43,17 @@ env_file = {json.dumps("/etc/100%h $x 'é'.env")}
 """
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(scope="module")
 def installed(host):
     host.run(["install", "-d", "-o", "_josh-units", FOLDER])
     host.path("/etc/100%h $x 'é'.env").write_bytes(ENV_FILE.encode())
     host.path("/etc/100%h $x 'é'.env").chmod(0o600)
     return host.configure(CONFIG)
+
+
+@pytest.fixture(autouse=True)
+def _configured(host, installed):
+    host.ensure_configured(CONFIG)
 
 
 def reloads(host):
@@ -157,7 +163,7 @@ def test_after_an_install_is_killed_the_old_timers_fire_and_the_next_heals_it(ho
         case "$*" in *daemon-reload*) kill -9 $PPID ;; *) exec /bin/systemctl "$@" ;; esac
     """
     host.write("/root/killer/systemctl", killer, 0o755)
-    host.write("/etc/josh-units/config.toml", CONFIG.replace("* * * * *", "0 0 29 2 *", 1))
+    host.write(CONFIG_FILE, CONFIG.replace("* * * * *", "0 0 29 2 *", 1))
     assert (
         host.run("PATH=/root/killer:$PATH josh-units install; exit $?", check=False).returncode
         == 137
@@ -179,6 +185,8 @@ def test_two_sources_have_fired_and_their_output_is_in_the_journal(host):
 
 
 def test_uninstall_removes_every_unit_and_keeps_the_history(host):
+    wait_for(lambda: host.runs("crs-reports"), 90, 1)
+    host.write(CONFIG_FILE, "# So the next test installs again.\n" + CONFIG)
     host.run("josh-units uninstall --yes")
     assert timers(host) == {}
     assert host.out("find /etc/systemd/system -name 'josh-*'") == ""

@@ -2,8 +2,6 @@
 
 import re
 
-import pytest
-
 from josh_units import __version__
 from josh_units.store.schema import VERSION as SCHEMA_VERSION
 from tests.needs import PROJECT, wait_for
@@ -39,11 +37,6 @@ CONFIG = f"""
 TIMERS = {"josh-gated.timer", "josh-resting.timer", "josh-fetcher.timer", "josh-units-health.timer"}
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory, bare_host):
-    return tmp_path_factory.mktemp("debs")
-
-
 def sql(host, query):
     command = ["sqlite3", "-cmd", ".timeout 60000", DATABASE, query]
     return host.out(command, user="_josh-units").splitlines()
@@ -70,14 +63,30 @@ def finish(host, source):
     return statuses(host, source)[index]
 
 
-def test_a_new_package_runs_nothing(host):
+def test_the_life_of_the_package(host, tmp_path):
+    """One test, since each step begins with what the step before has left."""
+    a_new_package_runs_nothing(host)
+    any_user_can_list_the_names_that_completion_reads(host, tmp_path)
+    a_default_service_is_well_confined(host, "josh-fetcher.service")
+    a_default_service_is_well_confined(host, "josh-fetcher@manual.service")
+    a_confined_job_resolves_names_uses_tls_and_writes_its_folder(host)
+    new_zone_rules_renew_the_timers_lines(host, tmp_path)
+    an_upgrade_migrates_and_refreshes_around_a_run(host, tmp_path)
+    the_upgrade_kept_the_pause_and_left_the_edit_unapplied(host)
+    removal_disarms_every_timer_and_spares_a_run(host)
+    installing_again_arms_the_timers_with_history_and_pauses(host, tmp_path)
+    an_older_version_refuses_the_newer_database(host)
+    a_purge_during_runs_leaves_only_what_is_not_ours(host)
+
+
+def a_new_package_runs_nothing(host):
     assert host.out("josh-units --version") == f"josh-units {__version__}"
     assert "declares no sources" in host.run("josh-units install", check=False).stderr
     assert armed(host) == set()
     assert "/etc/josh-units/config.toml" in host.out("dpkg-query -Wf '${Conffiles}' josh-units")
 
 
-def test_any_user_can_list_the_names_that_completion_reads(host, folder):
+def any_user_can_list_the_names_that_completion_reads(host, folder):
     host.install_package(debs.zone_package(folder, 1, "Europe/Berlin"))
     host.write(f"{LOCKS}/ingest-of-another-program.lock", "")
     host.configure(CONFIG + '[source.dropped]\ncommand = "true"\n')
@@ -87,13 +96,12 @@ def test_any_user_can_list_the_names_that_completion_reads(host, folder):
     assert names == "by-hand fetcher gated resting"
 
 
-@pytest.mark.parametrize("service", ["josh-fetcher.service", "josh-fetcher@manual.service"])
-def test_a_default_service_is_well_confined(host, service):
+def a_default_service_is_well_confined(host, service):
     report = host.out(f"systemd-analyze security {service}")
     assert float(re.search(r"Overall exposure level for \S+ ([\d.]+)", report)[1]) <= 2.0
 
 
-def test_a_confined_job_resolves_names_uses_tls_and_writes_its_folder(host):
+def a_confined_job_resolves_names_uses_tls_and_writes_its_folder(host):
     host.write("/root/upstream.py", (PROJECT / "tests/packaging/upstream.py").read_text())
     host.run(
         "set -e; cd /root; echo 'nameserver 127.0.0.1' > /etc/resolv.conf;"
@@ -107,7 +115,7 @@ def test_a_confined_job_resolves_names_uses_tls_and_writes_its_folder(host):
     assert host.path(f"{STATE}/work/fetcher/page").read_text() == "fresh"
 
 
-def test_new_zone_rules_renew_the_timers_lines(host, folder):
+def new_zone_rules_renew_the_timers_lines(host, folder):
     assert "Sun *-03-25..31 03:00:00" in unit(host, "josh-resting.timer")
     host.install_package(debs.zone_package(folder, 2, "America/New_York"))
     loaded = host.show("josh-resting.timer", "TimersCalendar")
@@ -115,7 +123,7 @@ def test_new_zone_rules_renew_the_timers_lines(host, folder):
     assert "25..31" not in loaded
 
 
-def test_an_upgrade_migrates_and_refreshes_around_a_run(host, folder):
+def an_upgrade_migrates_and_refreshes_around_a_run(host, folder):
     host.run("josh-units pause resting --reason 'upstream is down'")
     host.write("/etc/josh-units/config.toml", CONFIG + '[source.unapplied]\ncommand = "true"\n')
     newer = debs.next_release(folder)
@@ -132,14 +140,14 @@ def test_an_upgrade_migrates_and_refreshes_around_a_run(host, folder):
     assert finish(host, "gated") == "success"
 
 
-def test_the_upgrade_kept_the_pause_and_left_the_edit_unapplied(host):
+def the_upgrade_kept_the_pause_and_left_the_edit_unapplied(host):
     rows = {row["source"]: row for row in host.json("josh-units status --json")}
     assert sorted(rows) == ["by-hand", "fetcher", "gated", "resting"]
     assert rows["resting"]["state"] == "paused"
     assert rows["resting"]["pause_reason"] == "upstream is down"
 
 
-def test_removal_disarms_every_timer_and_spares_a_run(host):
+def removal_disarms_every_timer_and_spares_a_run(host):
     host.run("josh-units run by-hand --detach")
     host.run("dpkg --remove josh-units")
     assert armed(host) == set()
@@ -148,7 +156,7 @@ def test_removal_disarms_every_timer_and_spares_a_run(host):
     assert "unapplied" in host.path("/etc/josh-units/config.toml").read_text()
 
 
-def test_installing_again_arms_the_timers_with_history_and_pauses(host, folder):
+def installing_again_arms_the_timers_with_history_and_pauses(host, folder):
     host.install_package(folder / "next.deb")
     assert armed(host) == TIMERS
     assert statuses(host, "fetcher") == ["success"]
@@ -156,7 +164,7 @@ def test_installing_again_arms_the_timers_with_history_and_pauses(host, folder):
     wait_for(lambda: statuses(host, "gated")[-1] == "running", 150, every=1)
 
 
-def test_an_older_version_refuses_the_newer_database(host):
+def an_older_version_refuses_the_newer_database(host):
     host.run("josh-units run by-hand --detach")
     said = host.run(f"dpkg --install /root/josh-units_{__version__}_all.deb").stderr
     assert "from a newer josh-units" in said
@@ -167,7 +175,7 @@ def test_an_older_version_refuses_the_newer_database(host):
     assert sql(host, "SELECT max(version) FROM ingestion_schema") == [str(SCHEMA_VERSION + 1)]
 
 
-def test_a_purge_during_runs_leaves_only_what_is_not_ours(host):
+def a_purge_during_runs_leaves_only_what_is_not_ours(host):
     host.write("/etc/systemd/system/josh-mine.service", "[Service]\nExecStart=/bin/true\n")
     host.run("dpkg --remove josh-units")
     host.run(f"cd {STATE} && touch tokens.json outbox.json outbox.json.damaged")

@@ -3,7 +3,10 @@
 import shutil
 import subprocess
 
+import pytest
+
 from tests.live import images
+from tests.live.host import Host
 from tests.needs import wait_for
 
 CONFIG = """
@@ -12,6 +15,13 @@ CONFIG = """
     randomized_delay = "0"
     command = "true"
 """
+
+
+@pytest.fixture
+def bare_host(suite):
+    """One for each test, since each begins with a disk that has never had the package."""
+    with Host(suite) as booted:
+        yield booted
 
 
 def in_chroot(host, command):
@@ -28,6 +38,7 @@ def leftovers(host):
 
 
 def build_image(host):
+    host.cut_power()
     shutil.copy(images.package(), host.path("/root/package.deb"))
     in_chroot(host, "dpkg --install /root/package.deb")
     host.write("/etc/josh-units/conf.d/hello.toml", CONFIG)
@@ -35,7 +46,6 @@ def build_image(host):
 
 
 def test_it_installs_upgrades_and_purges_in_a_chroot(bare_host):
-    bare_host.cut_power()
     build_image(bare_host)
     assert "not refreshed" not in in_chroot(bare_host, "dpkg --install /root/package.deb")
     assert bare_host.path("/etc/systemd/system/josh-hello.timer").exists()
@@ -53,6 +63,9 @@ def test_an_image_fires_on_its_first_boot(bare_host):
 
 
 def test_a_purge_keeps_a_database_that_a_link_leads_to(bare_host):
+    bare_host.dpkg("--install", images.package())
+    bare_host.configure('[source.hello]\ncommand = "true"\n')
+    bare_host.run("josh-units run hello")
     bare_host.run(
         "set -e; dpkg --remove josh-units; mv /var/lib/josh-units/db /srv/db;"
         "ln -s /srv/db /var/lib/josh-units/db; dpkg --purge josh-units"

@@ -24,7 +24,15 @@ user = "root"
 command = ["/bin/sh", "-c", 'eval "$1"', "sh"]
 [source.hook]
 mode = "on-demand"
-command = "echo output of $JOSH_RUN_ID; until [ -e go ]; do sleep .5; done"
+command = "until [ -e go ]; do sleep .5; done"
+[source.logged]
+mode = "on-demand"
+command = "echo output of $JOSH_RUN_ID."
+[source.followed]
+command = "echo output of $JOSH_RUN_ID."
+[source.disarmed]
+schedule = "0 0 29 2 *"
+command = "true"
 [source.nightly]
 schedule = "0 0 29 2 *"
 command = "touch /srv/out"
@@ -45,7 +53,7 @@ APPLICATION = """
 STATE = "/var/lib/josh-units"
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(scope="module")
 def installed(host):
     host.run("""set -e
         for user in one two member outsider; do useradd --user-group $user; done
@@ -56,6 +64,11 @@ def installed(host):
     host.write("/etc/two.env", "OTHER=1\n", 0o600)
     host.write("/srv/app.py", APPLICATION)
     return host.configure(CONFIG)
+
+
+@pytest.fixture(autouse=True)
+def _configured(host, installed):
+    host.ensure_configured(CONFIG)
 
 
 def as_job(host, source, script):
@@ -109,20 +122,24 @@ def test_a_member_triggers_and_those_during_a_run_become_one_more(host):
 
 
 def test_logs_give_one_run_from_the_journal(host):
-    first, second = (run["id"] for run in host.runs("hook"))
-    wait_for(lambda: f"output of {second}" in host.journal("-t", "josh-hook"))
-    assert f"output of {first}" in host.out("josh-units logs hook")
-    shown = host.out(f"josh-units logs hook --run {second}")
-    assert (f"output of {second}" in shown, f"output of {first}" in shown) == (True, False)
-    assert f"output of {second}" in host.out("josh-units logs hook", user="member")
+    """Both are triggered, so that the unit's name does not tell them apart."""
+    for count in (1, 2):
+        host.run("josh-units trigger logged")
+        wait_for(lambda count=count: len(host.runs("logged", "status = 'success'")) == count)
+    first, second = (run["id"] for run in host.runs("logged"))
+    wait_for(lambda: f"output of {second}." in host.journal("-t", "josh-logged"))
+    assert f"output of {first}." in host.out("josh-units logs logged")
+    shown = host.out(f"josh-units logs logged --run {second}")
+    assert (f"output of {second}." in shown, f"output of {first}." in shown) == (True, False)
+    assert f"output of {second}." in host.out("josh-units logs logged", user="member")
 
 
 def test_logs_follow_a_later_run(host):
-    followed, earlier = host.path("/root/followed"), host.runs("hook")[-1]["id"]
-    host.run("systemd-run -u follow -p StandardOutput=file:/root/followed josh-units logs hook -f")
-    wait_for(lambda: followed.exists() and f"output of {earlier}" in followed.read_text())
-    later = host.json("josh-units run hook --json")["id"]
-    wait_for(lambda: f"output of {later}" in followed.read_text())
+    shown, earlier = host.path("/root/shown"), host.json("josh-units run followed --json")["id"]
+    host.run("systemd-run -u follow -p StandardOutput=file:/root/shown josh-units logs followed -f")
+    wait_for(lambda: shown.exists() and f"output of {earlier}." in shown.read_text())
+    later = host.json("josh-units run followed --json")["id"]
+    wait_for(lambda: f"output of {later}." in shown.read_text())
     host.run("systemctl stop follow")
 
 
@@ -162,8 +179,8 @@ def test_a_failure_alerts_at_once_from_outside_the_sandbox_and_so_does_recovery(
 
 def test_a_stopped_timer_is_misconfigured_and_install_arms_it(host):
     # `systemctl start` would merge with a pass under way, which may have looked already.
-    host.run("systemctl stop josh-nightly.timer; josh-units health-pass")
-    assert alerts(host, "nightly")[-1] == "misconfigured"
+    host.run("systemctl stop josh-disarmed.timer; josh-units health-pass")
+    assert alerts(host, "disarmed")[-1] == "misconfigured"
     host.run(f"chown one {STATE}/locks/ingest-hook.lock; mv /etc/one.env /etc/one.gone")
     said = host.out("josh-units doctor", check=False)
     for words in ("no timer is armed", "hook.lock is not owned by _josh-units", "/etc/one.env"):
@@ -174,23 +191,26 @@ def test_a_stopped_timer_is_misconfigured_and_install_arms_it(host):
 
 
 def test_a_source_takes_its_files_along_to_a_new_user(host):
+    as_job(host, "of-one", "echo $SECRET > mine")
     host.configure(CONFIG.replace('user = "one"', 'user = "two"'))
     assert as_job(host, "of-one", "id -un; cat mine; stat -c %U mine") == "two\nhush\ntwo"
 
 
-def test_the_library_runs_a_source_for_root_and_for_its_own_user(host):
+def test_the_library_runs_a_source_for_root_and_for_its_own_user(host, request):
     script = """import josh_units
 print(josh_units.run_source("of-two", "backfill", args=["id -un"]).status)"""
     assert host.out(["python3", "-c", script]) == "two\nsuccess"
     host.run("usermod -aG _josh-units two")
+    request.addfinalizer(lambda: host.run("gpasswd --delete two _josh-units"))
     assert host.out(["python3", "-c", script], user="two") == "two\nsuccess"
     assert "needs root" in host.run(["python3", "-c", script], user="member", check=False).stderr
 
 
-def test_root_does_not_write_through_a_link_that_a_job_has_left(host):
+def test_root_does_not_write_through_a_link_that_a_job_has_left(host, request):
     host.run("install -m 600 /dev/null /root/precious")
     database = f"{STATE}/db/state.db"
     host.run(f"mv {database} {database}.real; ln -s /root/precious {database}", user="_josh-units")
+    request.addfinalizer(lambda: host.run(f"mv {database}.real {database}; josh-units health-pass"))
     for verb in ("status", "install", "health-pass", "pause --all", "run hook"):
         assert host.run(f"josh-units {verb}", check=False).returncode == 1
     assert host.out("stat -c '%U %G %a %s' /root/precious") == "root root 600 0"

@@ -6,7 +6,7 @@ from tests.packaging.without_deb import OFFLINE
 ORIGINS = {"bookworm": without_deb.git_url, "trixie": without_deb.wheel}
 
 
-def test_a_virtualenv_under_root_is_refused_before_anything_is_written(bare_host):
+def test_a_virtualenv_is_refused_under_root_and_from_opt_installs_and_fires(bare_host):
     without_deb.prepare(bare_host)
     bare_host.run(
         f"{OFFLINE} python3 -m venv /opt/josh-units;"
@@ -19,7 +19,5 @@ def test_a_virtualenv_under_root_is_refused_before_anything_is_written(bare_host
     assert "_josh-units cannot run josh-units from /root/venv" in done.stderr
     without_deb.assert_nothing_is_written(bare_host)
 
-
-def test_from_opt_install_makes_the_account_and_a_timer_fires(bare_host):
     bare_host.run("ln -s /opt/josh-units/bin/josh-units /usr/local/bin/")
     without_deb.assert_installs_and_fires(bare_host, "/opt/josh-units")

@@ -13,12 +13,15 @@ CONFIG = """
     [source.hook]
     mode = "on-demand"
     command = "true"
+    [source.retried]
+    mode = "on-demand"
+    command = "true"
     [source.busy]
-    command = "sleep 1000"
+    command = "until [ -e go ]; do sleep .5; done"
     [source.online]
     command = "true"
 """
-LOCK = "/var/lib/josh-units/locks/ingest-hook.lock"
+LOCKS = "/var/lib/josh-units/locks"
 SLOW_NETWORK = """
     [Unit]
     Before=network-online.target
@@ -30,9 +33,9 @@ SLOW_NETWORK = """
 """
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(autouse=True)
 def _installed(host):
-    host.configure(CONFIG)
+    host.ensure_configured(CONFIG)
     host.stop_health_timer()
 
 
@@ -50,18 +53,18 @@ def held(host, lock):
         host.run("systemctl stop holder")
 
 
-def trigger_until_given_up(host):
+def trigger_until_given_up(host, name):
     def times_given_up():
-        return host.journal("-u", "josh-units-trigger").count("hook has not started")
+        return host.journal("-u", "josh-units-trigger").count(f"{name} has not started")
 
     before = times_given_up()
-    host.run("josh-units trigger hook")
+    host.run(f"josh-units trigger {name}")
     wait_for(lambda: times_given_up() > before, 150, every=1)
 
 
 def test_a_trigger_outlasts_a_lock_that_another_program_holds(host):
-    with held(host, LOCK):
-        trigger_until_given_up(host)
+    with held(host, f"{LOCKS}/ingest-hook.lock"):
+        trigger_until_given_up(host, "hook")
         wait_for(lambda: dispatcher(host) == "inactive")
         assert host.runs("hook") == []
     host.run("josh-units health-pass")
@@ -69,13 +72,21 @@ def test_a_trigger_outlasts_a_lock_that_another_program_holds(host):
     assert [run["triggered_by"] for run in host.runs("hook")] == ["external"]
 
 
-def test_it_is_tried_again_while_the_dispatcher_still_waits_for_another_source(host):
+@pytest.fixture
+def _trigger_behind_a_run(host):
     host.run("josh-units run busy --detach && josh-units trigger busy")
-    with held(host, LOCK):
-        trigger_until_given_up(host)
-    assert (dispatcher(host), len(host.runs("hook"))) == ("active", 1)
+    yield
+    host.run("touch /var/lib/josh-units/work/busy/go")
+    wait_for(lambda: dispatcher(host) == "inactive")
+
+
+@pytest.mark.usefixtures("_trigger_behind_a_run")
+def test_it_is_tried_again_while_the_dispatcher_still_waits_for_another_source(host):
+    with held(host, f"{LOCKS}/ingest-retried.lock"):
+        trigger_until_given_up(host, "retried")
+    assert (dispatcher(host), host.runs("retried")) == ("active", [])
     host.run("josh-units health-pass")
-    wait_for(lambda: len(host.runs("hook", "status = 'success'")) == 2)
+    wait_for(lambda: len(host.runs("retried", "status = 'success'")) == 1)
 
 
 def test_install_arms_the_health_socket_though_a_pass_began_without_it(host):

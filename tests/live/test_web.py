@@ -1,7 +1,9 @@
-"""The socket-activated server on a real host. The tests run in order."""
+"""The socket-activated server on a real host."""
 
 import json
 import time
+
+import pytest
 
 from josh_units.text.times import to_utc_text
 from tests.needs import wait_for
@@ -11,6 +13,10 @@ TOKENS = "/var/lib/josh-units/tokens.json"
 SOURCES = f"""
 [source.nightly]
 schedule = "0 2 29 2 *"
+command = ["true"]
+
+[source.deployed]
+schedule = "0 3 29 2 *"
 command = ["true"]
 
 [source.quick]
@@ -37,8 +43,29 @@ with ThreadPoolExecutor(25) as pool:
 """
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _no_test_crashes_the_server(host):
+    yield
+    assert "Traceback" not in host.journal("-t", "josh-units-web")
+
+
+@pytest.fixture
+def closed(host):
+    host.ensure_configured(SOURCES)
+
+
+@pytest.fixture
+def serving(host):
+    host.ensure_configured(listening_on("127.0.0.1:8787"))
+    assert get(host, "/metrics").returncode == 0
+
+
+def listening_on(address):
+    return f'{SOURCES}\n[web]\nlisten = "{address}"\n'
+
+
 def listen(host, address):
-    return host.configure(f'{SOURCES}\n[web]\nlisten = "{address}"\n')
+    return host.configure(listening_on(address))
 
 
 def get(host, path, address="127.0.0.1:8787"):
@@ -63,18 +90,18 @@ def test_an_install_soon_writes_the_published_files_and_opens_no_port(host):
     assert not list(host.path("/etc/systemd/system").glob("josh-units-web*"))
 
 
-def test_an_address_that_cannot_be_had_is_refused_before_anything_is_written(host):
-    host.run("systemd-run --unit=squatter python3 -m http.server -b 127.0.0.1 -d /srv/www 8787")
+def test_an_address_that_cannot_be_had_is_refused_before_anything_is_written(host, closed):
+    host.run("systemd-run --unit=squatter python3 -m http.server -b 127.0.0.1 -d /srv 8787")
     wait_for(lambda: get(host, "/").returncode == 0)
     for address, cause in (("127.0.0.1:8787", "is in use"), ("192.0.2.1:80", "not an address of")):
-        host.write("/etc/josh-units/config.toml", f'{SOURCES}\n[web]\nlisten = "{address}"\n')
+        host.write("/etc/josh-units/config.toml", listening_on(address))
         done = host.run("josh-units install", check=False)
         assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
     host.run("systemctl stop squatter")
     assert not list(host.path("/etc/systemd/system").glob("josh-units-web*"))
 
 
-def test_the_first_request_starts_a_hardened_server_under_its_own_account(host):
+def test_the_first_request_starts_a_hardened_server_under_its_own_account(host, closed):
     host.run("userdel _josh-units-web")  # the package made it; after pip, `install` has to
     listen(host, "127.0.0.1:8787")
     assert host.show(SERVICE, "ActiveState") == "inactive"
@@ -87,7 +114,7 @@ def test_the_first_request_starts_a_hardened_server_under_its_own_account(host):
     assert host.json("josh-units doctor --json") == []
 
 
-def test_the_server_agrees_with_status_about_a_timer_stopped_behind_its_back(host):
+def test_the_server_agrees_with_status_about_a_timer_stopped_behind_its_back(host, serving):
     for verb, state in (("stop", "misconfigured"), ("start", "new")):
         host.run(f"systemctl {verb} josh-nightly.timer")
         served = {r["source"]: r["state"] for r in json.loads(get(host, "/api/sources").stdout)}
@@ -96,19 +123,20 @@ def test_the_server_agrees_with_status_about_a_timer_stopped_behind_its_back(hos
     assert 'josh_units_source_state{source="nightly",state="new"} 1' in get(host, "/metrics").stdout
 
 
-def test_a_token_triggers_a_run_in_its_name_until_it_is_revoked(host):
-    token = host.out("josh-units token create deploy --source nightly")
-    tries = [("nightly", "wrong"), ("quick", token), ("nothing", token), ("nightly", token)]
+def test_a_token_triggers_a_run_in_its_name_until_it_is_revoked(host, serving):
+    token = host.out("josh-units token create deploy --source deployed")
+    tries = [("deployed", "wrong"), ("quick", token), ("nothing", token), ("deployed", token)]
     assert [post(host, *one) for one in tries] == [401, 403, 404, 202]
-    (run,) = wait_for(lambda: host.runs("nightly", "status = 'success'"))
+    (run,) = wait_for(lambda: host.runs("deployed", "status = 'success'"))
     assert (run["triggered_by"], run["actor"]) == ("external", "deploy")
-    host.run("josh-units pause nightly")
-    assert post(host, "nightly", token) == 409
+    host.run("josh-units pause deployed")
+    assert post(host, "deployed", token) == 409
     host.run("josh-units token revoke deploy")
-    assert post(host, "nightly", token) == 401
+    assert post(host, "deployed", token) == 401
 
 
-def test_neither_a_job_nor_the_server_can_write_tokens(host):
+def test_neither_a_job_nor_the_server_can_write_tokens(host, closed):
+    host.run("josh-units token create kept")
     before = host.path(TOKENS).read_text()
     assert host.run("josh-units run forger", check=False).returncode == 1
     assert host.run(f"test -w {TOKENS}", user="_josh-units-web", check=False).returncode == 1
@@ -117,7 +145,7 @@ def test_neither_a_job_nor_the_server_can_write_tokens(host):
     assert host.path(TOKENS).read_text() == before
 
 
-def test_a_thousand_triggers_are_all_accepted_and_leave_no_backlog(host):
+def test_a_thousand_triggers_are_all_accepted_and_leave_no_backlog(host, serving):
     """The job is instant, so the server and the runners, two users, keep opening the database."""
     token = host.out("josh-units token create burst")
     assert host.out(["python3", "-c", BURST, token]) == "{202: 1000}"
@@ -128,13 +156,13 @@ def test_a_thousand_triggers_are_all_accepted_and_leave_no_backlog(host):
     assert len(host.runs("quick", f"started_at > '{ended}'")) <= 1
 
 
-def test_oversized_and_slow_requests_are_refused(host):
+def test_oversized_and_slow_requests_are_refused(host, serving):
     curl = "curl -so /dev/null -w '%{http_code}' http://127.0.0.1:8787/api/sources/quick/run"
     assert host.out(f"{curl} -X POST -H 'Content-Length: 65537'") == "413"
     assert host.out(f"{curl} -X POST -H 'Content-Length: 10'") == "408"
 
 
-def test_an_idle_server_exits_and_the_next_request_starts_another(host):
+def test_an_idle_server_exits_and_the_next_request_starts_another(host, serving):
     host.write(
         f"/etc/systemd/system/{SERVICE}.d/idle.conf",
         "[Service]\nExecStart=\nExecStart=/usr/bin/josh-units serve --idle 1s\n",
@@ -147,7 +175,7 @@ def test_an_idle_server_exits_and_the_next_request_starts_another(host):
     assert get(host, "/metrics").returncode == 0
 
 
-def test_a_changed_address_takes_effect_while_the_server_runs(host):
+def test_a_changed_address_takes_effect_while_the_server_runs(host, serving):
     listen(host, "0.0.0.0:8787")  # which our own socket is in the way of
     assert get(host, "/metrics", "127.0.0.2:8787").returncode == 0
     listen(host, "127.0.0.1:80")
@@ -155,14 +183,14 @@ def test_a_changed_address_takes_effect_while_the_server_runs(host):
     assert get(host, "/metrics").returncode == 7  # could not connect
 
 
-def test_removing_listen_closes_the_port_and_ends_the_server(host):
+def test_removing_listen_closes_the_port_and_ends_the_server(host, serving):
     host.configure(SOURCES)
-    assert get(host, "/", "127.0.0.1:80").returncode == 7
+    assert get(host, "/").returncode == 7
     assert [host.show(unit, "ActiveState") for unit in (SOCKET, SERVICE)] == ["inactive"] * 2
     assert not list(host.path("/etc/systemd/system").rglob("josh-units-web*"))
     assert "Traceback" not in host.journal("-t", "josh-units-web")
 
 
-def test_the_server_refuses_to_run_as_root(host):
+def test_the_server_refuses_to_run_as_root(host, closed):
     done = host.run("josh-units serve --listen 127.0.0.1:8787", check=False)
     assert (done.returncode, "never runs as root" in done.stderr) == (1, True)
