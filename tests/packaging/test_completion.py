@@ -101,6 +101,7 @@ def test_a_tab_completes_verbs_options_and_values(shell, generated, site):
     names = ("legislators", "crs-reports", '"v1.2_x"')
     site.install("".join(f'[source.{name}]\ncommand = "true"\n' for name in names))
     site.write("elsewhere/etc/systemd/system/josh-far-away@.service", "")
+    site.write("elsewhere/etc/systemd/system/josh-units-failed@.service", "")
     site.write("some.toml", "")
     # fish completes only what is on the path. Completion must not need to run it.
     site.write("bin/josh-units", "#!/bin/false\n").chmod(0o755)
