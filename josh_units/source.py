@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple, get_args
 
+from josh_units.schedule.blackout import Blackout
 from josh_units.schedule.ticks import Schedule
 from josh_units.system.layout import ACCOUNT, Layout, work_dir
 from josh_units.text.times import HOUR, MINUTE, WEEK
@@ -47,6 +48,12 @@ class Source(NamedTuple):
     ok_exit_codes: tuple[int, ...] = ()
     min_records: int | None = None
     expect_records_every: int | None = None
+    retry: tuple[int, ...] = ()  # the pauses before further attempts
+    retry_exit_codes: tuple[int, ...] = ()  # empty for any failure
+    after: tuple[str, ...] = ()
+    pool: str | None = None
+    pool_slots: int = 1
+    blackout: Blackout | None = None
 
     @property
     def timer_schedule(self) -> Schedule | None:
@@ -60,11 +67,19 @@ class Source(NamedTuple):
             return self.mode
         if self.schedule:
             return "scheduled"
-        return "on-demand" if self.expect_every else "manual"
+        return "on-demand" if self.expect_every or self.after else "manual"
 
     @property
     def program(self) -> str:
         return self.command[0] if self.command else self.python or ""
+
+    def next_tick(self, after: float) -> int | None:
+        """The first later tick of its timer that no blackout covers, if there is one."""
+        if (schedule := self.timer_schedule) is None:
+            return None
+        if self.blackout:
+            return self.blackout.next_tick(schedule, after)
+        return schedule.next_after(after)
 
     def directory(self, layout: Layout) -> str:
         return self.working_directory or layout.at(work_dir(self.name))

@@ -1,7 +1,11 @@
 """Stand-ins for the clock and for systemd, so that a wait of hours is tested in no time."""
 
 import subprocess
+from contextlib import suppress
 
+from josh_units.health.reasons import reason
+from josh_units.health.snapshot import read_health
+from josh_units.launch.dispatch import dispatch
 from josh_units.starts.admission import Fire
 from josh_units.starts.attempts import Runner, close_run
 from josh_units.starts.held_lock import record_held_lock
@@ -38,6 +42,10 @@ class FakeClock:
         self.now = max(self.now, until)
 
 
+class _StillWaiting(Exception):
+    pass
+
+
 class FakeSystemd:
     """A unit that it starts goes through the real admission and gates, and has no job."""
 
@@ -47,7 +55,7 @@ class FakeSystemd:
         self.wake_at = None
         self.locked = set()  # sources whose lock another program holds
         self.open_runs = {}
-        self.is_rung = False
+        self.is_rung = self._stops_early = False
         monkeypatch.setattr(systemctl, "attempt", self._attempt)
         monkeypatch.setattr(systemctl, "arm_timer", lambda _, at, __: setattr(self, "wake_at", at))
         monkeypatch.setattr(systemctl, "armed_units", self._armed_units)
@@ -66,10 +74,10 @@ class FakeSystemd:
             self.open_runs[name] = start.run
         return start
 
-    def fire_at_held_lock(self, name):
+    def fire_at_held_lock(self, name, instance=None):
         installed = settings.read_source(self.site.layout, name)
         with open_database(self.site.layout, DATABASE) as db, transaction(db):
-            record_held_lock(db, installed, None, self.clock.now)
+            record_held_lock(db, installed, instance, self.clock.now)
 
     def end(self, name, status="success", **columns):
         source = settings.read_source(self.site.layout, name).source
@@ -77,12 +85,31 @@ class FakeSystemd:
             outcome = Outcome(status, **columns)
             close_run(db, source, self.open_runs.pop(name), outcome, self.clock.now)
 
+    def dispatch(self):
+        """Serve the queue until the dispatcher exits, or has nothing to do but wait for a run."""
+        self._stops_early = True
+        with suppress(_StillWaiting):
+            dispatch(self.site.layout, print)
+        self._stops_early = False
+
+    def health(self):
+        snapshot = read_health(self.site.layout)
+        return {row.source: row for row in snapshot.rows}
+
+    def states(self):
+        return {name: row.state for name, row in self.health().items()}
+
+    def reason(self, name):
+        return reason(self.health()[name], self.clock.now)
+
     def _attempt(self, verb, *arguments):
         if verb == "start":
             unit = arguments[-1]
             self.started.append((self.clock.now, unit))
             if (name := source_of_unit(unit)) not in self.locked | self.open_runs.keys():
                 self.fire(name, instance_of_unit(unit))
+            else:
+                self.fire_at_held_lock(name, instance_of_unit(unit))
         elif verb == "stop":
             self.wake_at = None
         return subprocess.CompletedProcess([], 0, "", "")
@@ -92,6 +119,8 @@ class FakeSystemd:
         return {unit for unit in map(timer_unit, names) if (self.site.units / unit).exists()}
 
     def _answer(self, _path, wait=0):
+        if wait > 2 and self._stops_early:
+            raise _StillWaiting
         self.clock.sleep(wait)
         was_rung, self.is_rung = self.is_rung, False
         return was_rung

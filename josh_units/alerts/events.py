@@ -46,7 +46,7 @@ class Event:
 
 def settled_state(before: str, row: Health) -> str:
     """The state to remember. A retry under way, or a failure that is tolerated, decides nothing."""
-    is_retry = row.state == "running" and before in ("late", "blocked")
+    is_retry = row.state in ("running", "retrying") and before in ("late", "blocked")
     return before if is_retry or row.is_tolerated else row.state
 
 

@@ -39,7 +39,8 @@ def check(
 
     layout = options.layout_of(root)
     snapshot = read_health(layout, *names or ())
-    verdict = nagios.verdict(snapshot.rows, drift(layout, snapshot.sources.values(), snapshot.now))
+    causes = drift(layout, snapshot.sources.values(), snapshot.now)
+    verdict = nagios.verdict(snapshot.rows, snapshot.now, causes)
     _print_verdict(verdict, as_json)
     raise _Checked(verdict.code)
 

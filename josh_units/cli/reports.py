@@ -160,6 +160,8 @@ def _history_row(entry: dict[str, Any]) -> list[str]:
     else:
         facts = [
             entry["triggered_by"] + (f" by {entry['actor']}" if entry["actor"] else ""),
+            entry["cause"] == "after" and "after new data upstream",
+            entry["attempt"] != 1 and f"attempt {entry['attempt']}",
             entry["mode"] == "backfill" and "backfill",
             entry["records_loaded"] is not None and f"{entry['records_loaded']} loaded",
         ]

@@ -68,7 +68,6 @@ def trigger(
     from josh_units.launch import foreground
     from josh_units.launch.output import Output
     from josh_units.starts.triggers import request_run
-    from josh_units.store import settings
     from josh_units.system.accounts import caller
 
     layout = options.layout_of(root)
@@ -79,7 +78,7 @@ def trigger(
         print(f"Triggered {name}.", flush=True)
     if not layout.is_live:
         output = Output(job=2 if as_json else 1)
-        if not foreground.run_triggered(layout, settings.read_source(layout, name), output):
+        if name in foreground.run_queued(layout, output):
             raise typer.Exit(1)
     elif not is_heard:
         terminal.warn("josh-units-trigger.socket is not listening; it runs after the next install")

@@ -1,5 +1,6 @@
 """convert and schedule."""
 
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Optional
@@ -8,9 +9,12 @@ import typer
 
 from josh_units.cli import options, terminal
 from josh_units.system import clock
+from josh_units.text.wording import listed, printable, some_of
 
 if TYPE_CHECKING:
     from josh_units.schedule.ticks import Schedule
+    from josh_units.source import Source
+    from josh_units.store.health import Health
     from josh_units.system.layout import Layout
 
 
@@ -90,6 +94,7 @@ def schedule(
       josh-units schedule crs-reports --count 5
     """
     from josh_units.config.loader import current_sources
+    from josh_units.health.waits import wait_in_words
     from josh_units.store.settings import unknown_source
 
     layout, now = options.layout_of(root), clock.now()
@@ -100,11 +105,12 @@ def schedule(
         raise unknown_source(name, list(loaded.sources))
     for warning in loaded.warnings:
         terminal.warn(warning)
-    modes = {} if config else _modes_in_force(layout)
+    health = {} if config else _health_by_name(layout)
     entries, rows = [], []
     for source in (loaded.sources[one] for one in ([name] if name else sorted(loaded.sources))):
-        mode, timed = modes.get(source.name, source.mode), source.timer_schedule
-        fires = _next_fires(timed, now, count) if timed and mode == "scheduled" else []
+        row = health.get(source.name)
+        mode, waiting = (row.schedule_mode, wait_in_words(row, now)) if row else (source.mode, None)
+        fires = _next_ticks(source, now, count) if mode == "scheduled" else []
         text = source.schedule.text if source.schedule else None
         entries.append(
             {
@@ -115,11 +121,16 @@ def schedule(
                 "mode": mode,
                 "next_fire_time": fires[0] if fires else None,
                 "next_fire_times": fires,
+                "after": source.after,
+                "retry": source.retry,
+                "pool": source.pool,
+                "blackout": source.blackout.texts if source.blackout else (),
+                "waiting": waiting,
             }
         )
         first, *further = [terminal.clock(fire)[:-6] for fire in fires] or [f"({mode})"]
-        after = f"after {', '.join(source.depends_on)}" if source.depends_on else ""
-        rows.append([source.name, text or "-", source.timezone if text else "-", first, after])
+        notes = "; ".join(filter(None, [*_conditions(source), waiting]))
+        rows.append([source.name, text or "-", source.timezone if text else "-", first, notes])
         rows += [["", "", "", fire, ""] for fire in further]
     if as_json:
         terminal.print_json(entries)
@@ -134,7 +145,30 @@ def _next_fires(schedule: "Schedule", now: float, count: int) -> list[str]:
     return [schedule.iso(tick) for tick in islice(schedule.between(now, now + 1000 * YEAR), count)]
 
 
-def _modes_in_force(layout: "Layout") -> dict[str, str]:
+def _next_ticks(source: "Source", now: float, count: int) -> list[str]:
+    """The source's next fires, without those that a blackout covers."""
+    if source.timer_schedule is None:
+        return []
+    if source.blackout is None:
+        return _next_fires(source.timer_schedule, now, count)
+    fires: list[str] = []
+    while len(fires) < count and (tick := source.next_tick(now)):
+        fires.append(source.timer_schedule.iso(now := tick))
+    return fires
+
+
+def _conditions(source: "Source") -> Iterator[str]:
+    if source.after:
+        yield f"when {listed(source.after, 'or')} has new data"
+    if source.depends_on:
+        yield f"after {', '.join(source.depends_on)}"
+    if source.pool:
+        yield f"in pool {source.pool}"
+    if source.blackout:
+        yield f"not during {printable(some_of(source.blackout.texts, 3))}"
+
+
+def _health_by_name(layout: "Layout") -> dict[str, "Health"]:
     from josh_units.store import settings
     from josh_units.store.connection import open_database
     from josh_units.store.failures import DatabaseUnusable
@@ -142,7 +176,7 @@ def _modes_in_force(layout: "Layout") -> dict[str, str]:
 
     try:
         with open_database(layout, settings.read_host(layout).database) as db:
-            return {row.source: row.schedule_mode for row in health_rows(db)}
+            return {row.source: row for row in health_rows(db)}
     except settings.NotInstalled:
         return {}
     except DatabaseUnusable as error:

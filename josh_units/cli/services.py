@@ -1,11 +1,13 @@
 """The verbs that the tool's own units run."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Optional
 
 import typer
 
 from josh_units.cli import options
+from josh_units.errors import JoshUnitsError
 from josh_units.system.accounts import require_root
 from josh_units.system.layout import Layout
 
@@ -20,6 +22,8 @@ def health_pass(
       josh-units health-pass
     """
     from josh_units.health.health_pass import HealthPass
+    from josh_units.launch.foreground import run_queued
+    from josh_units.launch.output import Output
     from josh_units.store import settings
     from josh_units.web.page import publish
 
@@ -27,6 +31,9 @@ def health_pass(
     if layout.is_live:
         require_root("health-pass")
     settings.read_host(layout)
+    if not layout.is_live:
+        with suppress(JoshUnitsError):  # the pass itself says what is wrong
+            run_queued(layout, Output())
     this_pass = HealthPass(layout, _log)
     this_pass.run(lambda snapshot: publish(layout, snapshot))
     if this_pass.failures:

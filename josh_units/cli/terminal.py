@@ -15,7 +15,7 @@ _COLOURS = {
     **dict.fromkeys(("blocked", "paused-too-long", "skipped"), _YELLOW),
     **dict.fromkeys(("ok", "success"), _GREEN),
     **dict.fromkeys(("paused", "new"), _DIM),
-    "running": _CYAN,
+    **dict.fromkeys(("running", "retrying"), _CYAN),
 }
 
 

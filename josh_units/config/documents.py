@@ -27,6 +27,7 @@ class Documents:
         default_factory=lambda: {name: {} for name in keys.TABLES}
     )
     sources: dict[str, Table] = field(default_factory=dict)
+    pools: dict[str, Table] = field(default_factory=dict)
     discoveries: list[Table] = field(default_factory=list)
     mistakes: list[BadInput] = field(default_factory=list)
     is_complete: bool = True  # False if a file could not be read, so that names may be missing
@@ -42,6 +43,8 @@ class Documents:
         for name, content in document.items():
             if name == "source":
                 self._add_sources(file, content)
+            elif name == "pool":
+                self._add_pools(file, content)
             elif name == "discover":
                 self._add_discoveries(file, content)
             elif name in keys.TABLES:
@@ -65,6 +68,18 @@ class Documents:
             settings = keys.read_table(table, keys.SOURCE, file.parent, place, self.mistakes)
             if self._is_first(f"source {printable(name[:70])}", file) and isinstance(table, dict):
                 self.sources[name] = Table(place, settings)
+
+    def _add_pools(self, file: Path, tables: object) -> None:
+        if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
+            hint = "Head each one [pool.NAME], and give a source pool = NAME in its own table."
+            self.mistakes.append(BadInput(f"{file}: pools need names", hint))
+            return
+        for name, table in tables.items():
+            what = f"pool {printable(name[:70])}"
+            place = f"{file}: {what}"
+            settings = keys.read_table(table, keys.POOL, file.parent, place, self.mistakes)
+            if self._is_first(what, file):
+                self.pools[name] = Table(place, settings)
 
     def _add_discoveries(self, file: Path, tables: object) -> None:
         for table in tables if isinstance(tables, list) else [tables]:
@@ -127,5 +142,7 @@ def _unknown_table(name: str) -> BadInput:
         return BadInput(
             f"{name} stands outside any table", "Put it under [source.NAME] or [defaults]."
         )
-    hint = did_you_mean(name, ["source", "discover", *keys.TABLES], "A job goes in [source.NAME].")
+    hint = did_you_mean(
+        name, ["source", "pool", "discover", *keys.TABLES], "A job goes in [source.NAME]."
+    )
     return BadInput(f"unknown table {quoted(name)}", hint)

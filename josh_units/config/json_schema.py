@@ -18,6 +18,7 @@ def json_schema() -> dict[str, Any]:
                 "propertyNames": values.NAME.schema,
                 "additionalProperties": _table(keys.SOURCE),
             },
+            "pool": {"type": "object", "additionalProperties": _table(keys.POOL)},
             "discover": {
                 "type": "array",
                 "items": {**_table(keys.DISCOVER), "required": ["target"]},

@@ -41,6 +41,11 @@ SOURCE = {
     "ok_exit_codes": Key(v.EXIT_CODES, "Further exit codes that are a success."),
     "min_records": Key(v.RECORD_COUNT, "An incremental run fails if it has loaded fewer."),
     "expect_records_every": Key(v.LIMIT, "It is late with no record loaded for this long."),
+    "retry": Key(v.RETRY, "The pauses before further attempts of a run that fails."),
+    "retry_exit_codes": Key(v.EXIT_CODES, "Retry only these exit codes. Default: any failure."),
+    "after": Key(v.list_of(v.NAME), "Run when these sources have new data."),
+    "pool": Key(v.POOL, "Share the slots of [pool.NAME], or one slot if it has no such table."),
+    "blackout": Key(v.BLACKOUT, "Cron texts, dates and ranges in which nothing starts by itself."),
     "depends_on": Key(v.list_of(v.NAME), "Sources whose incremental runs it waits for."),
     "needs_success_within": Key(v.LIMIT, "Skip a tick unless each of those succeeded so lately."),
     "expect_every": Key(v.LIMIT, "An on-demand source is late with no trigger for this long."),
@@ -60,13 +65,15 @@ SOURCE = {
 DEFAULTS = {
     name: key
     for name, key in SOURCE.items()
-    if name not in ("schedule", "every", "command", "class")
+    if name not in ("schedule", "every", "command", "class", "after")
 }
 DISCOVER = {
     "target": Key(v.IMPORT_PATH, "The function that gives the sources, as module:function."),
     "discovery_timeout": Key(v.LIMIT, "How long that function may take. Default: 30s."),
     **{name: key for name, key in SOURCE.items() if name != "class"},
 }
+
+POOL = {"slots": Key(v.SLOTS, "How many of its sources may run at once. Default: 1.")}
 
 # The tables of which there is one, whichever files hold its keys.
 TABLES = {
@@ -102,6 +109,9 @@ TABLES = {
 # Other tools' words for the same thing, which no likeness of spelling would find.
 _KNOWN_AS = {
     "cron": "schedule",
+    "retries": "retry",
+    "size": "slots",
+    "concurrency": "slots",
     "interval": "every",
     "tz": "timezone",
     "cmd": "command",

@@ -17,6 +17,7 @@ from josh_units.store import settings
 from josh_units.store.settings import Alerts, HostSettings, Installed, NoAccess
 from josh_units.system import clock
 from josh_units.system.layout import CONFIG_FILE, HOST_FILE, Layout
+from josh_units.text.wording import did_you_mean
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ def load(layout: Layout, file: str | Path, *, import_classes: bool = False) -> C
         own = documents.sources.get(name) or Table(discovered[name].place, {})
         lower = discovered[name].settings if name in discovered else documents.tables["defaults"]
         given = layered(lower, own.settings)
+        if pool := documents.pools.get(given.get("pool", "")):
+            given["pool_slots"] = pool.settings.get("slots", 1)
         resolution = Resolution(name, given, own.settings, name in discovered, zone_of_host, now)
         sources[name], places[name] = resolution.source(), own.place
         if given.get("missing"):
@@ -51,6 +54,7 @@ def load(layout: Layout, file: str | Path, *, import_classes: bool = False) -> C
         is_valid[name] = not resolution.mistakes and keys.INVALID not in given.values()
     mistakes += _dependency_mistakes(sources, places, documents.is_complete)
     mistakes += _alert_mistakes(documents)
+    warnings += _pool_warnings(documents, sources, places)
     if import_classes:
         classes = [name for name, table in documents.sources.items() if "class" in table.settings]
         checked = {places[name]: sources[name] for name in classes if is_valid[name]}
@@ -129,6 +133,19 @@ def _dependency_mistakes(
     if cycle := dependency_cycle(sources):
         message = f"{places[cycle[0]]}: depends_on makes a cycle: {' -> '.join(cycle)}"
         yield BadInput(message, "Remove one link.")
+
+
+def _pool_warnings(
+    documents: Documents, sources: dict[str, Source], places: dict[str, str]
+) -> Iterator[str]:
+    """A pool needs no table, so a mistyped name would silently make a pool of one slot."""
+    first_member = {source.pool: name for name, source in reversed(sources.items()) if source.pool}
+    for pool, name in first_member.items():
+        if pool not in documents.pools and (hint := did_you_mean(pool, documents.pools)):
+            yield f"{places[name]}: there is no [pool.{pool}], so that pool has one slot. {hint}"
+    for pool, table in documents.pools.items():
+        if pool not in first_member:
+            yield f"{table.place}: no source is in it; give those that should be the key pool"
 
 
 def _alert_mistakes(documents: Documents) -> Iterator[BadInput]:

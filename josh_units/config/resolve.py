@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+from josh_units.config.blackouts import read_blackout
 from josh_units.config.keys import INVALID
 from josh_units.errors import BadInput
+from josh_units.schedule.blackout import Blackout
 from josh_units.schedule.gaps import shortest_gap
 from josh_units.schedule.parse import Reading, every, parse, zone_of
 from josh_units.schedule.ticks import Schedule
 from josh_units.schedule.words import days_in_words
-from josh_units.source import Source
+from josh_units.source import Mode, Source
 from josh_units.text.times import duration_text
 from josh_units.text.wording import did_you_mean
 
@@ -54,20 +56,22 @@ class Resolution:
             given["randomized_delay"] = self._delay(schedule, given.get("randomized_delay"))
         except BadInput as error:
             self.mistakes.append(error)
+        try:
+            given["blackout"] = self._blackout(schedule, given)
+        except BadInput as error:
+            self.mistakes.append(error.within("blackout"))
+            given["blackout"] = None
         given |= {
             "schedule": schedule,
             "timezone": schedule.zone if schedule else given.get("timezone", "UTC"),
             "follows_host_zone": self._follows_host_zone(schedule, given),
-            "mode": given.get("mode", "scheduled" if schedule else "manual"),
+            "mode": given.get("mode") or _usual_mode(schedule, given),
             "catch_up": given.get("catch_up", "every" in given),
             "is_max_overrun_set": "max_overrun" in given,
             "class_path": given.get("class"),
             "python": None if "command" in given else given.get("python"),
-            "depends_on": tuple(
-                name
-                for name in given.get("depends_on", ())
-                if name != self.name or "depends_on" in self.own
-            ),
+            "depends_on": self._others("depends_on", given),
+            "after": self._others("after", given),
         }
         return Source(self.name, **{key: given[key] for key in Source._fields if key in given})
 
@@ -85,8 +89,32 @@ class Resolution:
             yield BadInput('mode is "scheduled", with no schedule', "Give it schedule or every.")
         if self.own.get("needs_success_within") and not self.settings.get("depends_on"):
             yield BadInput("needs_success_within needs depends_on", "Name the sources there.")
-        if self.own.get("expect_every") and mode not in ("on-demand", "paused"):
+        is_unscheduled = not has & {"schedule", "every"} and mode is None
+        is_chained = is_unscheduled and self.settings.get("after")
+        if self.own.get("retry_exit_codes") and not self.settings.get("retry"):
+            yield BadInput("retry_exit_codes needs retry", 'Give the pauses, like ["1m", "10m"].')
+        if self.own.get("depends_on") and is_unscheduled and not is_chained:
+            self.warnings.append(
+                "depends_on only orders runs, and nothing starts this source; to run it when "
+                'those have new data, use after, or else set mode = "manual"'
+            )
+        if self.own.get("expect_every") and mode not in ("on-demand", "paused") and not is_chained:
             self.warnings.append('expect_every has no effect unless mode is "on-demand"')
+
+    def _others(self, key: str, given: dict[str, Any]) -> tuple[str, ...]:
+        """The names under that key. One that is shared by many does not tie a source to itself."""
+        return tuple(name for name in given.get(key, ()) if name != self.name or key in self.own)
+
+    def _blackout(self, schedule: Schedule | None, given: dict[str, Any]) -> Blackout | None:
+        if not given.get("blackout"):
+            return None
+        own_zone = schedule.zone if schedule and not schedule.interval else None
+        zone = given.get("timezone") or own_zone or self.host_zone()
+        blackout, warnings = read_blackout(given["blackout"], zone, given.get("dialect", "cron"))
+        self.warnings += warnings
+        if schedule and blackout.next_tick(schedule, self.now) is None:
+            self.warnings.append("its blackout covers every tick, so it never runs by itself")
+        return blackout
 
     def _schedule(self, given: dict[str, Any]) -> Schedule | None:
         key = "schedule" if "schedule" in given else "every"
@@ -129,6 +157,12 @@ class Resolution:
         return zone_of(given["schedule"], None) is None
 
 
+def _usual_mode(schedule: Schedule | None, given: dict[str, Any]) -> Mode:
+    if schedule:
+        return "scheduled"
+    return "on-demand" if given.get("after") else "manual"
+
+
 def _both_readings(schedule: Schedule) -> list[str]:
     """Return a warning if cron and APScheduler would fire on different days."""
     try:
@@ -144,18 +178,23 @@ def _both_readings(schedule: Schedule) -> list[str]:
     ]
 
 
+def _links(source: Source) -> list[tuple[str, str]]:
+    return [(key, name) for key in ("depends_on", "after") for name in getattr(source, key)]
+
+
 def unknown_dependencies(source: Source, names: set[str]) -> Iterator[BadInput]:
-    for name in source.depends_on:
+    for key, name in _links(source):
         if name not in names:
             hint = did_you_mean(
                 name, sorted(names - {source.name}), "Declare it, or remove it here."
             )
-            yield BadInput(f'depends_on: there is no source "{name}"', hint)
+            yield BadInput(f'{key}: there is no source "{name}"', hint)
 
 
 def dependency_cycle(sources: dict[str, Source]) -> list[str]:
     try:
-        TopologicalSorter({name: source.depends_on for name, source in sources.items()}).prepare()
+        graph = {name: (*one.depends_on, *one.after) for name, one in sources.items()}
+        TopologicalSorter(graph).prepare()
     except CycleError as error:
         return list(reversed(error.args[1]))
     return []

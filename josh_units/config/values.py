@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -14,6 +15,8 @@ from josh_units.schedule.zone_names import find_zone
 from josh_units.system.layout import is_reserved
 from josh_units.text.times import DAY, HOUR, MINUTE, WEEK, YEAR
 from josh_units.text.wording import did_you_mean, listed, quoted
+
+MAX_RETRIES = 100
 
 Word = TypeVar("Word", bound=str)
 
@@ -156,6 +159,32 @@ def _flag(value: object, _: Path) -> bool:
     return value
 
 
+def _retry_pauses(value: object) -> tuple[int, ...]:
+    if _folded(str(value)) == "none":
+        return ()
+    items = value if isinstance(value, list) else [value]
+    if any(type(item) is int and item for item in items) or isinstance(value, bool):
+        raise BadInput("it takes pauses, not a count", 'Write it like ["1m", "10m", "1h"].')
+    if len(items) > MAX_RETRIES:
+        raise BadInput(f"it has more than {MAX_RETRIES} pauses", "Use fewer and longer ones.")
+    pauses = tuple(map(duration, items))
+    if 0 in pauses:
+        raise BadInput('a pause of "0s" gives the fault no time to pass', 'Use "1s" or more.')
+    return pauses
+
+
+def pool_name(value: object) -> str:
+    if not re.fullmatch(_NAME, name := text(value)):
+        hint = "Use 1 to 64 of A-Z a-z 0-9 _ . - and start with a letter or digit."
+        raise BadInput(f"{quoted(name)} cannot name a pool", hint)
+    return name
+
+
+def _blackout_entry(value: object) -> str:
+    """TOML reads a date without quotes as a date."""
+    return value.isoformat() if isinstance(value, date) else text(value)
+
+
 def _wait_for_children(value: object) -> int | str:
     if re.fullmatch(r"next[ _-]?tick", _folded(str(value))):
         return "next-tick"
@@ -279,6 +308,10 @@ FLAG = Kind(_flag, {"type": "boolean"})
 COUNT = number("a count", 1, 1000)
 RECORD_COUNT = number("a count", 0, 10**15)
 EXIT_CODES = list_of(number("an exit code", 0, 255))
+RETRY = plain(_retry_pauses, anyOf=[{"type": "array", "items": TEXT.schema}, TEXT.schema])
+POOL = plain(lambda value: None if value == "none" else pool_name(value))
+SLOTS = number("a number of slots", 1, 10_000)
+BLACKOUT = list_of(plain(_blackout_entry))
 CHILDREN_WAIT = plain(_wait_for_children, **DURATION.schema | {"examples": ["10s", "next-tick"]})
 PATH = Kind(path, {"type": "string"})
 ENV_FILE = Kind(_env_file, {"type": "string"})

@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from josh_units.alerts.delivery import Undelivered, read_url
 from josh_units.alerts.outbox import Outbox
@@ -56,6 +57,7 @@ def on_this_host(
     for installed in sources.values():
         units |= render.source_units(installed, config.host)
     yield from _in_unit_files(layout, units)
+    yield from _in_drop_ins(layout, sources)
     for fault in folders.faults(layout, config.host, config.sources.values()):
         yield Finding(f"{layout.root}{fault}", _INSTALL)
     for error in preflight.obstacles(config) if layout.is_live else ():
@@ -145,6 +147,18 @@ def _in_unit_files(layout: Layout, wanted: dict[str, str]) -> Iterator[Finding]:
     for link in sorted(render.links(wanted) - present.links):
         if (name := os.path.basename(link)) in present.ours:
             yield Finding(f"{name} is disabled, so a reboot would not start it", _INSTALL)
+
+
+def _in_drop_ins(layout: Layout, sources: dict[str, Installed]) -> Iterator[Finding]:
+    """Find drop-ins that the timer's starts get, and the queue's and those by hand do not."""
+    for name in (name for name, installed in sources.items() if installed.calendar):
+        units = (paths.service_unit(name), paths.instance_unit(name))
+        own, shared = (Path(layout.at(paths.UNIT_DIR), f"{unit}.d") for unit in units)
+        for file in sorted(own.glob("*.conf")):
+            if not (shared / file.name).exists():
+                problem = f"{file} does not apply to retries, queued runs and runs by hand"
+                fix = f"Copy it into {shared}/, then run `systemctl daemon-reload`."
+                yield Finding(problem, fix, name)
 
 
 def _in_own_units(

@@ -69,7 +69,7 @@ class HealthPass:
             alerting.note_itself("misconfigured", f"{named}. {fix}", snapshot.now)
         else:
             alerting.note_itself("ok", "The database and the timers' lines are sound", snapshot.now)
-        if (verdict := nagios.verdict(snapshot.rows, causes)).code != nagios.OK:
+        if (verdict := nagios.verdict(snapshot.rows, snapshot.now, causes)).code != nagios.OK:
             self._say(f"{verdict.label}: {verdict.summary}")
         return snapshot
 

@@ -63,6 +63,15 @@ def metrics(snapshot: Snapshot) -> list[Metric]:
             ),
         ),
         each("source_warning", "1 if its last incremental run warned.", lambda r: bool(r.warning)),
+        each("attempt", "The attempt that runs or waits, after the first.", lambda r: r.attempt),
+        each("retry_timestamp_seconds", "When it is tried again.", lambda r: _time(r.retry_at)),
+        each("place_in_line", "Its place in the line for its pool.", lambda r: r.place_in_line),
+        each(
+            "blackout_end_timestamp_seconds",
+            "When the blackout that it is in ends.",
+            lambda row: _time(row.blackout_until),
+        ),
+        each("source_queued", "1 if a start waits in the queue.", lambda r: bool(r.queued_cause)),
         each("next_fire_timestamp_seconds", "Its next tick.", snapshot.next_fire),
         each(
             "deadline_timestamp_seconds",

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from josh_units.health.waits import blocker_in_words, wait_in_words
 from josh_units.store.health import STATES, UNHEALTHY, Health
 from josh_units.text.wording import counted, printable, some_of
 
@@ -29,7 +30,7 @@ class Verdict:
         return f"{text} | {data}" if data else text
 
 
-def verdict(rows: list[Health], drift: Iterable[str] = ()) -> Verdict:
+def verdict(rows: list[Health], now: float, drift: Iterable[str] = ()) -> Verdict:
     troubled = [row for row in rows if row.state in UNHEALTHY]
     states = Counter(row.state for row in rows)
     counts = {"sources": len(rows), "unhealthy": len(troubled)}
@@ -37,13 +38,21 @@ def verdict(rows: list[Health], drift: Iterable[str] = ()) -> Verdict:
     counts["warnings"] = sum(bool(row.warning) for row in rows)
     summary = f"{counted(len(rows), 'source')} healthy"
     if troubled:
-        named = some_of([f"{row.source} {row.state}" for row in troubled], 5)
+        named = some_of(list(map(_trouble, troubled)), 5)
         summary = f"{len(troubled)} of {counted(len(rows), 'source')} unhealthy: {named}"
     causes = list(drift)
     if warned := [f"{row.source} ({printable(str(row.warning))})" for row in rows if row.warning]:
         causes.append(f"{len(warned)} with a warning: {some_of(warned, 3)}")
+    words = [(row.source, wait_in_words(row, now)) for row in rows]
+    waiting = [f"{name} ({wait})" for name, wait in words if wait]
+    notes = [f"{len(waiting)} waiting: {some_of(waiting, 3)}"] if waiting else []
     code = max([WARNING if causes else OK, *map(_severity, troubled)])
-    return Verdict(code, "; ".join([summary, *causes]), counts)
+    return Verdict(code, "; ".join([summary, *causes, *notes]), counts)
+
+
+def _trouble(row: Health) -> str:
+    is_named = row.state == "blocked" and row.blocked_by
+    return f"{row.source} {blocker_in_words(row) if is_named else row.state}"
 
 
 def _severity(row: Health) -> int:

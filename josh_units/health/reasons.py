@@ -1,5 +1,6 @@
 """A source's health in a few words. Pure."""
 
+from josh_units.health import waits
 from josh_units.store.health import Health
 from josh_units.text.times import rough_duration, rough_wait, stored_time
 from josh_units.text.wording import printable
@@ -14,7 +15,10 @@ def reason(row: Health, now: float) -> str:
         if row.paused_until:
             text += f", {rough_wait(stored_time(row.paused_until) - now)} to go"
         return text + (", longer than max_pause" if row.state == "paused-too-long" else "")
-    return f"{row.schedule_mode.capitalize()}, {_condition(row, now)}"
+    parts = [_condition(row, now)]
+    if row.state not in ("retrying", "running") and row.overdue_for != "overrun":
+        parts += filter(None, [waits.wait_in_words(row, now)])
+    return f"{row.schedule_mode.capitalize()}, {'; '.join([*parts, *waits.notes(row, now)])}"
 
 
 def full_reason(row: Health, now: float) -> str:
@@ -46,11 +50,17 @@ def _condition(row: Health, now: float) -> str:
             if row.last_status == "success":
                 return f"last incremental run {ending}"
             is_again = row.last_status == "running"
-            return f"{ending}, now running again" if is_again else f"{last_run}, {ending}"
+            attempt = waits.attempt_in_words(row)
+            again = f"{ending}, now running {attempt or 'again'}"
+            return again if is_again else f"{last_run}, {ending}"
+        case "retrying" if row.last_status == "running":
+            return _running(row, now)
+        case "retrying":
+            return f"{last_run}, {_ENDINGS.get(row.last_status or '', 'OK')}; {_running(row, now)}"
         case "running":
             return _running(row, now)
         case "blocked":
-            return f"{last_run}, blocked by a dependency"
+            return f"{last_run}, {waits.blocker_in_words(row)}"
         case "late":
             return _late(row, last_run, now)
         case "new":
@@ -77,10 +87,11 @@ def _running(row: Health, now: float) -> str:
     if row.waiting_for:
         return "waiting for a dependency"
     if row.last_status != "running":
-        return "queued"
+        return waits.wait_in_words(row, now) or "queued"
     since = rough_duration(now - stored_time(row.last_run_at))
     if row.last_mode != "backfill":
-        return f"running for {since}"
+        attempt = waits.attempt_in_words(row)
+        return f"{attempt} running for {since}" if attempt else f"running for {since}"
     is_held_up = row.schedule_mode == "scheduled" and 0 < stored_time(row.next_due_at) <= now
     return (
         f"held up by its backfill, running for {since}"

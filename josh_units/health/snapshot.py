@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from sqlite3 import Connection
 
 from josh_units.errors import JoshUnitsError
+from josh_units.health.blackouts import note_blackouts
 from josh_units.install.on_disk import unit_exists
 from josh_units.starts.dead_runs import close_dead_runs
 from josh_units.store import modes, runs, settings, ticks
@@ -25,13 +26,13 @@ class Snapshot:
     rows: list[Health]  # worst first
 
     def next_fire(self, row: Health) -> int | None:
-        """The next tick that will run: none during a pause without an end."""
-        schedule = self.sources[row.source].source.timer_schedule
-        if schedule is None or not row.timer_armed:
+        """The next tick that will run: none in a blackout, or in a pause without an end."""
+        source = self.sources[row.source].source
+        if not row.timer_armed:
             return None
         if row.schedule_mode == "scheduled":
-            return schedule.next_after(self.now)
-        return schedule.next_after(stored_time(row.paused_until)) if row.paused_until else None
+            return source.next_tick(self.now)
+        return source.next_tick(stored_time(row.paused_until)) if row.paused_until else None
 
     def next_fire_time(self, row: Health) -> str | None:
         schedule, fire = self.sources[row.source].source.schedule, self.next_fire(row)
@@ -49,7 +50,7 @@ def read_health(layout: Layout, *names: str) -> Snapshot:
         if modes.pauses_that_are_over(db):
             with transaction(db):
                 modes.end_timed_pauses(db)
-        _refresh_rows(db, sources, armed)
+        _refresh_rows(db, sources, armed, now)
         found = {row.source: row for row in health_rows(db) if row.source in sources}
     # A source whose row was deleted can never run, and must not just vanish from sight.
     lost = [Health(n, e.source.mode, "misconfigured") for n, e in sources.items() if n not in found]
@@ -66,26 +67,30 @@ def _armed_timers(layout: Layout, names: list[str]) -> dict[str, bool]:
     return {name: paths.timer_unit(name) in armed for name in names}
 
 
-def _refresh_rows(db: Connection, sources: dict[str, Installed], armed: dict[str, bool]) -> None:
+def _refresh_rows(
+    db: Connection, sources: dict[str, Installed], armed: dict[str, bool], now: float
+) -> None:
     """Note armed timers and next ticks. It writes only what differs, so it seldom waits."""
     rows = {name: row for name, row in source_rows.rows(db).items() if name in sources}
     wrong = {n: armed[n] for n, row in rows.items() if n in armed and armed[n] != row.timer_armed}
-    next_ticks = [
-        (name, schedule.next_after(stored_time(row.mode_changed_at)))
+    counts_from = {
+        name: row.mode_changed_at
         for name, row in rows.items()
         if row.schedule_mode == "scheduled" and row.next_due_at is None
-        if (schedule := sources[name].source.timer_schedule)
-    ]
-    # A runner of 0.1 moves the next tick on only when its run ends.
-    next_ticks += [
-        (run.source, schedule.next_after(stored_time(run.started_at)))
-        for run in runs.all_running(db)
-        if run.cause is None and run.mode == "incremental" and run.source in rows
-        if (rows[run.source].next_due_at or "") <= run.started_at
-        if (schedule := sources[run.source].source.timer_schedule)
-    ]
+    }
+    for run in runs.all_running(db):
+        # A runner of 0.1 moves the next tick on only when its run ends.
+        is_of_0_1 = run.cause is None and run.mode == "incremental" and run.source in rows
+        if is_of_0_1 and (rows[run.source].next_due_at or "") <= run.started_at:
+            counts_from[run.source] = run.started_at
+    next_ticks = {
+        name: tick
+        for name, since in counts_from.items()
+        if (tick := sources[name].source.next_tick(stored_time(since)))
+    }
     if wrong or next_ticks:
         with transaction(db):
             source_rows.set_timers_armed(db, wrong)
-            for name, tick in next_ticks:
+            for name, tick in next_ticks.items():
                 ticks.set_next_due(db, name, tick)
+    note_blackouts(db, sources, rows, now)

@@ -8,6 +8,7 @@ from josh_units.health import doctor
 from josh_units.health.advice import naming_config
 from josh_units.health.reasons import full_reason
 from josh_units.health.snapshot import read_health
+from josh_units.health.waits import wait_in_words
 from josh_units.source import Source
 from josh_units.starts.skips import skip_in_words
 from josh_units.store import queue, runs, ticks
@@ -51,7 +52,9 @@ def explain(layout: Layout, name: str) -> Explanation:
     steps = _next_steps(row, installed, ended)
     fate = _fate(tick, installed, row, recent, skip, snapshot.now) if tick else None
     if queued_tick and queued_tick.tick == tick:
-        fate = "it is queued, and runs once the way is free"
+        fate = (
+            f"it is queued: {wait_in_words(row, snapshot.now) or 'it runs once the lock is free'}"
+        )
     if row.trigger_at or row.state in ("late", "misconfigured", "failed", "new"):
         config = as_installed(layout, snapshot.sources)
         findings = doctor.on_this_host(layout, config, snapshot.sources)
@@ -92,6 +95,7 @@ def _fate(
 
 def _run_in_words(run: Run) -> str:
     who = run.triggered_by + (f" by {run.actor}" if run.actor else "")
+    who += f", attempt {run.attempt}" if run.attempt != 1 else ""
     text = f"{run.id}, {run.mode}, {who}, {run.started_at}: {run.status}"
     return f"{text}, {run.error}" if run.error else text
 
@@ -106,7 +110,7 @@ def _next_steps(row: Health, installed: Installed, ended: Run | None) -> list[st
             return [f"`josh-units resume {name}` ends the pause."]
         case "failed" if ended:
             return [_remedy(source, ended), run_now]
-        case "late" if row.overdue_for == "overrun":
+        case "late" if row.overdue_for == "overrun" and row.queued_for not in ("pool", "upstream"):
             return [
                 f"If it hangs, end it with `josh-units stop {name}`, and give it a timeout.",
                 "If it is meant to take this long, raise max_overrun.",
@@ -116,13 +120,31 @@ def _next_steps(row: Health, installed: Installed, ended: Run | None) -> list[st
                 f"Its runs load nothing. Check the feed, and read `josh-units logs {name}`.",
                 "A command reports its count by writing it to $JOSH_RECORDS_FILE.",
             ]
-        case "running":
+        case "retrying" if ended and row.retry_at:
+            return [
+                _remedy(source, ended),
+                f"It is tried again by itself. {run_now} `josh-units stop {name}` gives up.",
+            ]
+        case "running" | "late" if row.queued_for == "pool":
+            return [
+                f"It starts when a slot is free; [pool.{source.pool}] slots sets their number. {run_now}"
+            ]
+        case "running" | "late" if row.queued_for == "upstream":
+            return [f"It starts when those have finished. {run_now}"]
+        case "running" | "retrying":
             return [f"`josh-units logs {name} -f` follows it; `josh-units stop {name}` ends it."]
         case "blocked":
-            return [f"Ask `josh-units why {other}`." for other in source.depends_on]
+            blockers = [one for one in source.after if one in str(row.blocked_by).split(", ")]
+            return [f"Ask `josh-units why {other}`." for other in blockers or source.depends_on]
+        case _ if row.queued_for == "blackout":
+            return [f"It starts when its blackout ends. {run_now}"]
+        case _ if row.paused_upstream:
+            return [f"Its chain is held until you resume {row.paused_upstream}. {run_now}"]
         case _ if row.trigger_at:
             unit = paths.instance_unit(name, "trigger")
             return [f"A trigger is waiting for its run. See `journalctl -u {unit}`."]
+        case "late" if row.overdue_for == "trigger" and source.after:
+            return [f"Ask `josh-units why {other}`." for other in source.after]
         case "late" if row.schedule_mode == "on-demand":
             return [f"Check whatever should call `josh-units trigger {name}`."]
         case "late" if row.last_skip_reason == "lock_held":

@@ -140,9 +140,9 @@ def _update_rows(db: Connection, plan: Plan) -> None:
                 record_unrun_ticks(db, old, now)
             source_rows.start_schedule(db, new.source, now)
         elif old.calendar != new.calendar:
-            source_rows.follow_new_zone_rules(db, new.source, now)
+            source_rows.move_next_due(db, new.source, now)
         if name not in existing.rows_in_step:
-            source_rows.update(db, new.source)
+            source_rows.update(db, new.source, now)
     source_rows.remove(db, source_rows.rows(db).keys() - plan.sources.keys())
     armed = {name: plan.arms and bool(new.calendar) for name, new in plan.sources.items()}
     source_rows.set_timers_armed(db, armed)

@@ -1,9 +1,13 @@
 """Root's dispatcher: start what the queue has ready, arm a timer for the rest, and exit."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from josh_units.starts.review import review_queue
+from josh_units.starts.held_lock import leave_the_line
+from josh_units.starts.review import Review, WakeUp, review_queue
+from josh_units.store import settings
+from josh_units.store.connection import open_database
 from josh_units.store.queue import Entry
 from josh_units.system import clock, doorbell, systemctl
 from josh_units.system import layout as paths
@@ -13,7 +17,7 @@ _POLL = 0.5
 _SLOW_POLL = 5  # a runner rings when its run ends, but one of 0.1 does not
 _LONGEST_PAUSE = 30
 # A timer that elapses before we have exited starts nothing, so a near time is waited for here.
-_TOO_NEAR_FOR_A_TIMER = 3
+_TOO_NEAR_FOR_A_TIMER = 2
 
 
 @dataclass
@@ -27,41 +31,63 @@ class _Launch:
     pause: float = 1
     is_given_up: bool = False
 
-    def go_on(self, entry: Entry, say: Callable[[str], None]) -> None:
+
+class _Dispatcher:
+    def __init__(self, layout: Layout, say: Callable[[str], None]) -> None:
+        self._layout, self._say = layout, say
+        self._bell = layout.at(paths.TRIGGER_BELL)
+        self._launches: dict[int, _Launch] = {}  # by the entry's id
+        self._armed_for: WakeUp | None = None
+
+    def serve(self) -> None:
+        doorbell.answer(self._bell)
+        systemctl.attempt("stop", paths.QUEUE_TIMER)
+        while True:
+            review = review_queue(self._layout)
+            is_launching = self._launch_all(review)
+            wake_up = min(review.wake_ups, default=None)
+            self._arm_timer(wake_up)
+            left = wake_up.at - clock.now() if wake_up else math.inf
+            if not (is_launching or review.behind_a_run or left <= _TOO_NEAR_FOR_A_TIMER):
+                return
+            wait = max(min(left, _POLL if is_launching else _SLOW_POLL), 0)
+            if doorbell.answer(self._bell, wait):
+                self._launches = {k: v for k, v in self._launches.items() if not v.is_given_up}
+
+    def _launch_all(self, review: Review) -> bool:
+        """Try each entry that is ready. Gives whether there is more to come of that."""
+        ready = review.ready.values()
+        self._launches = {e.id: self._launches.get(e.id, _Launch()) for e in ready}
+        pending = [entry for entry in ready if not self._launches[entry.id].is_given_up]
+        for entry in pending:
+            self._launch(entry, self._launches[entry.id])
+        return bool(pending)
+
+    def _launch(self, entry: Entry, launch: _Launch) -> None:
         name = entry.source
-        if self.is_given_up or clock.monotonic() < self.next_at:
+        if clock.monotonic() < launch.next_at:
             return
-        if self.pause > _LONGEST_PAUSE:
-            self.is_given_up = True
-            say(f"{name} has not started; each health pass tries again. See: josh-units why {name}")
+        if launch.pause > _LONGEST_PAUSE:
+            launch.is_given_up = True
+            advice = f"See: josh-units why {name}"
+            self._say(f"{name} has not started; each health pass tries again. {advice}")
+            with open_database(self._layout, settings.read_host(self._layout).database) as db:
+                leave_the_line(db, entry, clock.now())
             return
         systemctl.attempt("start", "--no-block", paths.instance_unit(name, entry.cause))
-        self.next_at = clock.monotonic() + self.pause
-        self.pause *= 2
+        launch.next_at = clock.monotonic() + launch.pause
+        launch.pause *= 2
+
+    def _arm_timer(self, wake_up: WakeUp | None) -> None:
+        if wake_up == self._armed_for:
+            return
+        self._armed_for = wake_up
+        if wake_up and wake_up.at > clock.now() + _TOO_NEAR_FOR_A_TIMER:
+            description = f"The end of a wait of the josh-units source {wake_up.source}"
+            systemctl.arm_timer(paths.QUEUE_TIMER, wake_up.at, description)
+        else:
+            systemctl.attempt("stop", paths.QUEUE_TIMER)
 
 
 def dispatch(layout: Layout, say: Callable[[str], None]) -> None:
-    bell = layout.at(paths.TRIGGER_BELL)
-    launches: dict[int, _Launch] = {}
-    doorbell.answer(bell)
-    while True:
-        review = review_queue(layout)
-        launches = {entry.id: launches.get(entry.id, _Launch()) for entry in review.ready.values()}
-        for entry in review.ready.values():
-            launches[entry.id].go_on(entry, say)
-        is_idle = not review.behind_a_run and all(one.is_given_up for one in launches.values())
-        if is_idle and _leave_to_timer(review.wake_at):
-            return
-        is_only_behind = not review.ready and review.wake_at is None
-        if doorbell.answer(bell, wait=_SLOW_POLL if is_only_behind else _POLL):
-            launches = {key: one for key, one in launches.items() if not one.is_given_up}
-
-
-def _leave_to_timer(wake_at: float | None) -> bool:
-    """Arm the timer that starts us again. Gives False if that time is too near."""
-    if wake_at is None:
-        systemctl.attempt("stop", paths.QUEUE_TIMER)
-        return True
-    if wake_at > clock.now() + _TOO_NEAR_FOR_A_TIMER:
-        systemctl.arm_timer(paths.QUEUE_TIMER, wake_at, "The end of the next wait of josh-units")
-    return wake_at > clock.now() + _TOO_NEAR_FOR_A_TIMER
+    _Dispatcher(layout, say).serve()

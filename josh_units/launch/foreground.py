@@ -44,23 +44,26 @@ def launch(
         return process.poll() is not None
     exit_code = _wait(layout, installed, _spawn(layout, installed, instance, request, output))
     if exit_code != LockHeld.exit_code and not layout.is_live:
-        run_triggered(layout, installed, output)
+        run_queued(layout, output)
     return True
 
 
-def run_triggered(layout: Layout, installed: Installed, output: Output) -> bool:
-    """Run what the source has in the queue, as under `--root` no dispatcher does.
+def run_queued(layout: Layout, output: Output) -> set[str]:
+    """Run all that the queue has ready, one at a time, as under `--root` no dispatcher does.
 
-    Gives False if one of the runs failed.
+    Gives the sources that had a run which failed.
     """
-    is_well, tried = True, set()
-    while True:
-        entry = review_queue(layout).ready.get(installed.source.name)
-        if entry is None or entry.id in tried:
-            return is_well
-        tried.add(entry.id)
+    failed, tried = set(), set()
+    while ready := [e for e in review_queue(layout).ready.values() if e.id not in tried]:
+        entry = ready[0]
+        installed = settings.read_source(layout, entry.source)
         process = _spawn(layout, installed, entry.cause, Request(), output)
-        is_well &= _wait(layout, installed, process) in (0, LockHeld.exit_code)
+        exit_code = _wait(layout, installed, process)
+        if exit_code not in (0, LockHeld.exit_code):
+            failed.add(entry.source)
+        if exit_code != 0:
+            tried.add(entry.id)
+    return failed
 
 
 def _spawn(

@@ -6,9 +6,9 @@ from contextlib import suppress
 
 from josh_units.errors import JoshUnitsError
 from josh_units.launch.through_systemd import end_unit
-from josh_units.store import runs, settings, waits
+from josh_units.store import queue, runs, settings, waits
 from josh_units.store.connection import open_database
-from josh_units.system import clock, systemctl
+from josh_units.system import clock, doorbell, systemctl
 from josh_units.system import layout as paths
 from josh_units.system.accounts import require_root
 from josh_units.system.layout import Layout
@@ -18,9 +18,19 @@ _PATIENCE = 35
 
 
 def stop(layout: Layout, name: str) -> bool:
-    """End the source's run, and give False if there was none."""
+    """End the source's run and its series of retries, and give False if there was neither."""
     if layout.is_live:
         require_root("stop")
+    was_running = _end_run(layout, name)
+    with open_database(layout, settings.read_host(layout).database) as db:
+        was_retrying = queue.remove(db, name, "retry")
+    if was_retrying:
+        doorbell.ring(layout.at(paths.TRIGGER_BELL))
+        doorbell.ring(layout.at(paths.HEALTH_BELL))
+    return was_running or was_retrying
+
+
+def _end_run(layout: Layout, name: str) -> bool:
     patterns = (paths.service_unit(name), paths.instance_unit(name, "*"))
     # A source that was removed in mid-run has units left, but no settings.
     is_safe_pattern = not set(name) & set("*?[") and not paths.is_reserved(name)

@@ -26,7 +26,7 @@ from josh_units.system import clock, doorbell
 from josh_units.system import layout as paths
 from josh_units.system.layout import Layout
 from josh_units.system.processes import this_process
-from josh_units.text.times import duration_text
+from josh_units.text.times import duration_text, to_utc_text
 
 _DEPENDENCY_POLL = 0.5
 _WRITE_PATIENCE = 10
@@ -55,6 +55,14 @@ class FireHandler:
 
     def handle(self) -> bool:
         """Give False if a run did not succeed, or one that was asked for did not begin."""
+        went_well = self._handle()
+        with self.database.use() as db:
+            is_anything_queued = not queue.is_empty(db)
+        if is_anything_queued and self.start.request:
+            doorbell.ring(self.layout.at(paths.TRIGGER_BELL))
+        return went_well
+
+    def _handle(self) -> bool:
         start = self.start
         if self._is_restarted_command():
             self.journal.say("Refused: only `josh-units run` or `backfill` starts this unit", ERROR)
@@ -70,6 +78,10 @@ class FireHandler:
             self._await_dependencies(start.request, deadline)
         if start.run and start.run.status == "running":
             return self._execute(start.run, start.request, deadline)
+        if start.wait:
+            detail = f" {start.wait.detail}" if start.wait.detail else ""
+            self.journal.say(f"Queued, and held by: {start.wait.hold}{detail}")
+            return True
         if start.run:
             self.journal.say(f"Run {start.run.id} failed: {start.run.error}", ERROR)
             doorbell.ring(self.layout.at(paths.HEALTH_BELL))
@@ -139,8 +151,13 @@ class FireHandler:
         was_troubled = any(one.status != "success" or one.warning for one in previous)
         if self.start.warning:
             self.journal.say(f"Running as asked, though there is {self.start.warning}", WARNING)
-        cause = f"for {run.scheduled_for}" if run.scheduled_for else f"by {run.actor}"
-        about = f"{run.mode}, {run.triggered_by}, {cause}"
+        if (
+            run.attempt == 1
+            and any(one.status != "success" for one in previous)
+            and self.source.retry
+        ):
+            doorbell.ring(self.layout.at(paths.HEALTH_BELL))  # this run may have ended a series
+        about = _about(run)
         self.journal.say(f"Run {run.id} started ({about})")
         self.journal.status(f"Run {run.id}: running ({about})")
         try:
@@ -155,7 +172,7 @@ class FireHandler:
         succeeded = outcome.status == "success"
         level = NOTICE if succeeded else ERROR
         self.journal.say(summary(run.id, outcome, clock.monotonic() - began), level)
-        self._close(run, outcome, state)
+        self._close(run, outcome._replace(was_stopped=self.signals.stop_at is not None), state)
         if not succeeded or outcome.warning or was_troubled:
             doorbell.ring(self.layout.at(paths.HEALTH_BELL))
         return succeeded
@@ -186,12 +203,12 @@ class FireHandler:
                 runs.forget_output_of_last_success(db, run.source)
             if outcome.status == "success" and run.mode == "incremental" and state:
                 progress.write_state(db, run.source, state)
-            close_run(db, self.source, run, outcome, now, ended_at)
+            retry = close_run(db, self.source, run, outcome, now, ended_at)
             if self.runner.instance is None:
                 ticks.set_busy_until(db, run.source, now)
-            is_anything_queued = not queue.is_empty(db)
-        if is_anything_queued:
-            doorbell.ring(self.layout.at(paths.TRIGGER_BELL))
+        if retry and retry.not_before:
+            attempt = f"Attempt {retry.attempt} of {len(self.source.retry) + 1}"
+            self.journal.say(f"{attempt} follows at {to_utc_text(retry.not_before)}")
 
     def _skip_passing_ticks(self) -> float:
         """Record the ticks that this runner is in the way of. Gives the seconds until the next.
@@ -212,6 +229,15 @@ class FireHandler:
     def _announce_skips(self) -> None:
         self.journal.say_skipped(self.start.skips)
         self.start.skips = []
+
+
+def _about(run: Run) -> str:
+    """Why the run has started, for the journal."""
+    cause = f"by {run.actor}" if run.actor else "after new data upstream"
+    if run.scheduled_for:
+        cause = f"for {run.scheduled_for}"
+    attempt = f", attempt {run.attempt}" if run.attempt > 1 else ""
+    return f"{run.mode}, {run.triggered_by}, {cause}{attempt}"
 
 
 def _request_by_hand(instance: str) -> Request | None:

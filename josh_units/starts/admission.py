@@ -3,7 +3,6 @@
 from itertools import groupby
 from typing import NamedTuple
 
-from josh_units.schedule.ticks import Schedule
 from josh_units.source import Source
 from josh_units.store.kinds import SkipReason
 from josh_units.store.settings import Installed
@@ -44,7 +43,7 @@ def admit(installed: Installed, history: TickHistory, fire: Fire) -> Admission:
         settled = tick - 1
     if tick <= settled:
         return Admission([])
-    skips = unrun_ticks(schedule, history, settled, tick - 1)
+    skips = unrun_ticks(installed.source, history, settled, tick - 1)
     if reason := _reason_to_skip(installed.source, history, fire, tick):
         return Admission([*skips, Skip(tick, tick, 1, reason)])
     return Admission(skips, tick)
@@ -60,16 +59,19 @@ def latest_fire(source: Source, tick: float) -> float:
     return tick + source.randomized_delay + _TIMER_ACCURACY
 
 
-def unrun_ticks(schedule: Schedule, history: TickHistory, after: float, until: float) -> list[Skip]:
+def unrun_ticks(source: Source, history: TickHistory, after: float, until: float) -> list[Skip]:
     """The skips for ticks that had no fire of their own, one stretch for each reason."""
 
     def reason_of(tick: int) -> SkipReason:
         if _was_paused(history, tick):
             return "paused"
+        if source.blackout and source.blackout.covers(tick):
+            return "blackout"
         return "lock_held" if history.busy_since <= tick < history.busy_until else "missed"
 
     skips = []
-    for reason, group in groupby(schedule.between(after, until), reason_of):
+    ticks = source.schedule.between(after, until) if source.schedule else ()
+    for reason, group in groupby(ticks, reason_of):
         stretch = list(group)
         skips.append(Skip(stretch[0], stretch[-1], len(stretch), reason))
     return skips
@@ -78,6 +80,8 @@ def unrun_ticks(schedule: Schedule, history: TickHistory, after: float, until: f
 def _reason_to_skip(
     source: Source, history: TickHistory, fire: Fire, tick: int
 ) -> SkipReason | None:
+    if source.blackout and source.blackout.covers(tick) and not _was_paused(history, tick):
+        return "blackout"
     if fire.lock_held:
         return "lock_held"
     if history.mode != "scheduled" or _was_paused(history, tick):

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from josh_units.source import Source
 from josh_units.starts.request import NO_TIMEOUT, Request
-from josh_units.store import queue, runs, ticks
+from josh_units.store import chains, modes, queue, runs, ticks
 from josh_units.store import sources as source_rows
+from josh_units.store.queue import Entry
 from josh_units.store.runs import Outcome, Run
-from josh_units.text.times import to_utc_text
+from josh_units.text.times import stored_time, to_utc_text
 
 
 class Runner(NamedTuple):
@@ -22,10 +23,16 @@ class Runner(NamedTuple):
 
 def open_run(db: Connection, source: Source, request: Request, runner: Runner, now: float) -> Run:
     """Add the run's row, which uses up the request's place in the queue."""
-    if request.entry:
-        queue.remove(db, request.entry.id)
+    entry = request.entry
+    if entry:
+        queue.remove(db, source.name, entry.cause)
+    if entry and entry.retry_of:
+        runs.mark_retried(db, source.name, entry.retry_of)
     if request.mode == "incremental":
+        queue.remove(db, source.name, "retry")  # a new run ends the series before it
         _set_next_due(db, source, now)
+    if request.cause == "after":
+        source_rows.set_time(db, source.name, "chained_at", now)
     run = Run(
         id=0,
         source=source.name,
@@ -33,8 +40,10 @@ def open_run(db: Connection, source: Source, request: Request, runner: Runner, n
         triggered_by=request.triggered_by,
         started_at=to_utc_text(now),
         cause=request.cause,
+        attempt=request.attempt,
         actor=request.actor,
         scheduled_for=to_utc_text(request.tick) if request.tick else None,
+        origin_at=to_utc_text(request.origin_at or now),
         args=json.dumps(request.args) if request.args else None,
         timeout_seconds=request.time_limit(source) or NO_TIMEOUT,
         invocation_id=runner.invocation_id,
@@ -51,15 +60,59 @@ def close_run(
     outcome: Outcome,
     now: float,
     ended_at: float | None = None,
-) -> None:
-    """Record how the run ended, which is `now` unless the database has kept us waiting."""
+) -> Entry | None:
+    """Record how the run ended, which is `now` unless the database has kept us waiting.
+
+    A success queues the sources that come after this one. A failure may queue a retry, which is
+    then given.
+    """
     runs.finish(db, run.id, outcome, ended_at or now)
-    if run.mode == "incremental":
-        _set_next_due(db, source, now)
-        if outcome.records_loaded:
-            source_rows.set_records_at(db, source.name, ended_at or now)
+    if run.mode != "incremental":
+        return None
+    _set_next_due(db, source, now)
+    if outcome.records_loaded:
+        source_rows.set_time(db, source.name, "records_at", ended_at or now)
+    if outcome.status == "success":
+        _queue_downstream(db, run, now)
+        return None
+    not_before = retry_time(source, run, outcome, now)
+    if not_before is None or modes.current(db, source.name).mode == "paused":
+        return None
+    retry = Entry(
+        source.name,
+        "retry",
+        queued_at=now,
+        actor=run.actor,
+        triggered_by=run.triggered_by,
+        attempt=run.attempt + 1,
+        retry_of=run.id,
+        scheduled_for=stored_time(run.scheduled_for) or None,
+        not_before=not_before,
+        origin_at=stored_time(run.origin_at),
+    )
+    return queue.add(db, retry)
+
+
+def retry_time(source: Source, run: Run, outcome: Outcome, now: float) -> float | None:
+    """When a run that did not succeed is tried again, or None if it is not."""
+    if run.cause in (None, "manual") or outcome.was_stopped:
+        return None
+    if not 1 <= run.attempt <= len(source.retry):
+        return None
+    if source.retry_exit_codes and outcome.exit_code not in source.retry_exit_codes:
+        return None
+    due = now + source.retry[run.attempt - 1]
+    return source.blackout.end_after(due) if source.blackout else due
+
+
+def _queue_downstream(db: Connection, run: Run, now: float) -> None:
+    for name in chains.downstream_of(db, run.source):
+        entry = queue.add(db, Entry(name, "after", now, origin_at=stored_time(run.origin_at)))
+        # What has been owed for long must wait for the work of today, too.
+        if entry.held_by in ("blocked", "pause", "blackout"):
+            queue.set_queued_at(db, entry, now)
 
 
 def _set_next_due(db: Connection, source: Source, now: float) -> None:
     if source.timer_schedule:
-        ticks.set_next_due(db, source.name, source.timer_schedule.next_after(now))
+        ticks.set_next_due(db, source.name, source.next_tick(now))

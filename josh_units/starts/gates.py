@@ -4,13 +4,18 @@ A gate answers that the request must wait, that its tick is skipped, or None for
 first gate that has an answer decides.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from josh_units.source import Mode, Source
+from josh_units.starts import chains
 from josh_units.starts.request import Request
+from josh_units.store.chains import Upstream
 from josh_units.store.kinds import Hold, SkipReason
 from josh_units.text.times import duration_text
+from josh_units.text.wording import some_of
+
+_LOOK_AGAIN = 10
 
 
 class Facts(NamedTuple):
@@ -20,6 +25,10 @@ class Facts(NamedTuple):
     paused_until: float | None = None
     busy_dependencies: tuple[str, ...] = ()
     stale_dependencies: tuple[str, ...] = ()  # with no success within `needs_success_within`
+    has_overdue_tick: bool = False  # one that will still run, as after a boot
+    upstream: Mapping[str, Upstream] = {}
+    is_in_line: bool = False  # another incremental start of this source waits for the pool
+    slots_taken: int = 0  # by runs in the pool, and by the starts in line before this one
 
 
 class Wait(NamedTuple):
@@ -46,6 +55,42 @@ def pause(request: Request, source: Source, facts: Facts, now: float) -> Answer:
     return None
 
 
+def retry(request: Request, source: Source, facts: Facts, now: float) -> Answer:
+    """A further attempt waits for its time, and lets a tick that will run go first."""
+    if request.entry and request.entry.not_before and now < request.entry.not_before:
+        return Wait("retry", until=request.entry.not_before)
+    if request.cause == "retry" and facts.has_overdue_tick:
+        return Wait("retry", until=now + _LOOK_AGAIN)
+    return None
+
+
+def blackout(request: Request, source: Source, facts: Facts, now: float) -> Answer:
+    """A blackout skips ticks, and holds everything else but a start by hand."""
+    if request.cause == "manual" or source.blackout is None or not source.blackout.covers(now):
+        return None
+    if request.cause == "tick":
+        return SkipTick("blackout")
+    return Wait("blackout", until=source.blackout.end_after(now))
+
+
+def upstream(request: Request, source: Source, facts: Facts, now: float) -> Answer:
+    """A chained run waits for the upstream work that was under way when it was queued."""
+    if request.cause != "after" or request.entry is None:
+        return None
+    if blockers := chains.blockers(source.after, facts.upstream):
+        return Wait("blocked", some_of(blockers))
+    if awaited := chains.awaited(source.after, facts.upstream, request.entry.queued_at):
+        return Wait("upstream", some_of(awaited))
+    return None
+
+
+def one_in_line(request: Request, source: Source, facts: Facts, now: float) -> Answer:
+    """A new tick is skipped while an earlier start of its source waits for the pool."""
+    if request.cause == "tick" and request.entry is None and facts.is_in_line:
+        return SkipTick("lock_held", f"waiting for pool {source.pool}")
+    return None
+
+
 def dependencies(request: Request, source: Source, facts: Facts, now: float) -> Answer:
     """An incremental run waits for `depends_on`, and a tick also needs their recent success."""
     if request.mode != "incremental":
@@ -57,7 +102,15 @@ def dependencies(request: Request, source: Source, facts: Facts, now: float) -> 
     return None
 
 
-GATES: tuple[Gate, ...] = (pause, dependencies)
+def pool(request: Request, source: Source, facts: Facts, now: float) -> Answer:
+    """A start waits for a free slot. One by hand takes a slot even from a full pool."""
+    if source.pool and request.cause != "manual" and facts.slots_taken >= source.pool_slots:
+        return Wait("pool", source.pool)
+    return None
+
+
+# The pool comes last, so that a start which another gate holds has no place in its line.
+GATES: tuple[Gate, ...] = (pause, retry, blackout, upstream, one_in_line, dependencies, pool)
 
 
 def ask_gates(request: Request, source: Source, facts: Facts, now: float) -> Answer:

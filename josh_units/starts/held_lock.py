@@ -6,7 +6,7 @@ from josh_units.starts import request as requests
 from josh_units.starts.admission import Fire
 from josh_units.starts.queued_ticks import is_made_up_later, queue_latest_tick
 from josh_units.starts.skips import record_skips
-from josh_units.store import refusals, runs, waits
+from josh_units.store import queue, refusals, runs, waits
 from josh_units.store.settings import Installed
 from josh_units.store.ticks import Skip
 from josh_units.system.processes import has_ended, is_alive
@@ -16,13 +16,21 @@ def record_held_lock(
     db: Connection, installed: Installed, instance: str | None, now: float
 ) -> list[Skip]:
     """Skip or queue a tick, or refuse a start by hand, inside a transaction. Gives the skips."""
+    name = installed.source.name
     if requests.is_fire_of_tick(instance):
         if is_made_up_later(db, installed.source):
             return queue_latest_tick(db, installed, now)
         return record_skips(db, installed, Fire(now, now, lock_held=True)).skips
+    if (cause := requests.queued_cause(instance)) and (entry := queue.find(db, name, cause)):
+        leave_the_line(db, entry, now)
     if instance and requests.is_by_hand(instance):
-        refusals.add(db, instance, lock_holder(db, installed.source.name), now)
+        refusals.add(db, instance, lock_holder(db, name), now)
     return []
+
+
+def leave_the_line(db: Connection, entry: queue.Entry, now: float) -> None:
+    """Note that the entry cannot have its lock, so that it keeps no slot from the others."""
+    queue.set_hold(db, entry, "lock", None, now)
 
 
 def has_live_runner(db: Connection, name: str) -> bool:

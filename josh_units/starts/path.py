@@ -58,12 +58,19 @@ class Start:
             return
         source, self.wait = self.installed.source, None
         waits.end(db, source.name)
+        if request.entry and request.cause != "tick":
+            # A pause or `stop` may have ended it while the runner waited.
+            entry = queue.find(db, source.name, request.entry.cause)
+            if entry is None:
+                return
+            request = requests.of_entry(entry)
+        request = self.request = request._replace(origin_at=request.origin_at or fire.at)
         facts = read_facts(db, self.layout, source, request, fire)
         match gates.ask_gates(request, source, facts, fire.now):
             case SkipTick() as answer:
                 self._skip(db, answer, fire.now)
             case Wait() as answer:
-                self._hold(db, request, answer)
+                self._hold(db, request, answer, fire.now)
             case None:
                 self.run = open_run(db, source, request, self.runner, fire.now)
                 if facts.stale_dependencies and request.mode == "incremental":
@@ -85,12 +92,17 @@ class Start:
         if self.request and self.request.cause == "tick":
             self._skip(db, SkipTick("blocked", f"gave up waiting for {awaited}"), now)
         elif self.request and self.request.entry and not keep_entry:
-            queue.remove(db, self.request.entry.id)
+            queue.remove(db, self.installed.source.name, self.request.entry.cause)
 
     def fail(self, db: Connection, error: str, now: float) -> None:
         """Use the request up as a run that failed before its job began."""
-        if self.request:
-            source, self.wait = self.installed.source, None
+        source, self.wait = self.installed.source, None
+        if self.request is None:
+            return
+        answer = gates.blackout(self.request, source, gates.Facts(), now)
+        if isinstance(answer, SkipTick):
+            self._skip(db, answer, now)
+        else:
             run = open_run(db, source, self.request, self.runner, now)
             close_run(db, source, run, Outcome("failed", error=error), now)
             self.run = run._replace(status="failed", error=error)
@@ -102,19 +114,27 @@ class Start:
     def _skip(self, db: Connection, answer: SkipTick, now: float) -> None:
         source = self.installed.source
         if self.request and self.request.entry:
-            queue.remove(db, self.request.entry.id)
+            queue.remove(db, self.installed.source.name, self.request.entry.cause)
         if self.request and self.request.tick:
-            self.skips.append(skip_claimed_tick(db, source, self.request.tick, *answer))
+            tick, was_queued = self.request.tick, self.request.entry is not None
+            self.skips.append(skip_claimed_tick(db, source, tick, *answer, was_queued=was_queued))
         if self.runner.instance is None:
             ticks.set_busy_until(db, source.name, now)
 
-    def _hold(self, db: Connection, request: Request, wait: Wait) -> None:
+    def _hold(self, db: Connection, request: Request, wait: Wait, now: float) -> None:
+        """Let the request wait: in the runner for dependencies, and otherwise in the queue."""
+        name, entry = self.installed.source.name, request.entry
         self.wait = wait
-        if request.entry:
-            queue.set_hold(db, request.entry.id, wait.hold, wait.detail)
+        if request.cause == "tick" and wait.hold == "dependency":
+            queue.remove(db, name, "tick")  # should the runner die, its wait accounts for the tick
+        elif request.cause == "tick":
+            tick = queue.Entry(
+                name, "tick", now, scheduled_for=request.tick, origin_at=request.origin_at
+            )
+            entry = queue.add(db, tick)
+        if entry:
+            queue.set_hold(db, entry, wait.hold, wait.detail, now)
         if wait.hold == "dependency":
-            if request.entry and request.cause == "tick":
-                # The wait accounts for the tick from here on, should the runner die.
-                queue.remove(db, request.entry.id)
-            name, process = self.installed.source.name, self.runner.process or ""
-            waits.begin(db, waits.Waiter(name, wait.detail or "", request.tick, process))
+            own_tick = request.tick if request.cause == "tick" else None
+            waiter = waits.Waiter(name, wait.detail or "", own_tick, self.runner.process or "")
+            waits.begin(db, waiter, request.origin_at or now)

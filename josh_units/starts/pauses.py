@@ -35,9 +35,7 @@ def resume(layout: Layout, names: list[str] | None) -> list[str]:
             if mode == "paused" or (names and _is_off_its_mode(source, mode)):
                 modes.resume(db, source.name, source.unpaused_mode)
                 if source.timer_schedule:
-                    ticks.set_next_due(
-                        db, source.name, source.timer_schedule.next_after(clock.now())
-                    )
+                    ticks.set_next_due(db, source.name, source.next_tick(clock.now()))
                 resumed.append(source.name)
     _tell_dispatcher(layout)
     return resumed

@@ -23,9 +23,12 @@ def queue_latest_tick(db: Connection, installed: Installed, now: float) -> list[
     if tick is None:
         return skips
     earlier = queue.find(db, source.name, "tick")
-    skips += skip_queued_tick(db, source)
     ticks.claim(db, source.name, tick)
-    queue.add(db, source.name, "tick", earlier.queued_at if earlier else now, tick=tick)
+    skips += skip_queued_tick(db, source)
+    if queue.find(db, source.name, "tick"):
+        return [*skips, skip_claimed_tick(db, source, tick, "lock_held")]
+    since = earlier.queued_at if earlier else now
+    queue.add(db, queue.Entry(source.name, "tick", since, scheduled_for=tick))
     return skips
 
 
@@ -38,9 +41,9 @@ def queue_lost_tick(db: Connection, installed: Installed, now: float) -> None:
 
 
 def skip_queued_tick(db: Connection, source: Source) -> list[Skip]:
-    """Give up the queued tick, if there is one, because a later one has come."""
+    """Give up the queued tick, because a later one has come. One in line for a pool stays."""
     entry = queue.find(db, source.name, "tick")
-    if entry is None:
+    if entry is None or entry.held_by == "pool":
         return []
-    queue.remove(db, entry.id)
+    queue.remove(db, source.name, "tick")
     return [skip_claimed_tick(db, source, entry.tick, "lock_held")] if entry.tick else []

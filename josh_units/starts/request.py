@@ -22,6 +22,8 @@ class Request(NamedTuple):
     timeout: int | None = None  # None for the source's own
     cause: Cause = "manual"
     tick: int | None = None
+    attempt: int = 1
+    origin_at: float | None = None  # when the work began that has led to it
     entry: Entry | None = None  # its place in the queue, if it has one
 
     def time_limit(self, source: Source) -> int | None:
@@ -52,9 +54,17 @@ def of_tick(tick: int) -> Request:
 
 
 def of_entry(entry: Entry) -> Request:
-    if entry.cause == "tick":
-        return Request(triggered_by="scheduler", cause="tick", tick=entry.tick, entry=entry)
-    return Request(triggered_by="external", actor=entry.actor, cause=entry.cause, entry=entry)
+    """The request that a row of the queue stands for. No row can make it count as by hand."""
+    is_external = entry.cause == "trigger" or entry.triggered_by == "external"
+    return Request(
+        triggered_by="external" if is_external else "scheduler",
+        actor=entry.actor,
+        cause=entry.cause,
+        tick=entry.tick,
+        attempt=entry.attempt,
+        origin_at=entry.origin_at or entry.queued_at,
+        entry=entry,
+    )
 
 
 def is_fire_of_tick(instance: str | None) -> bool:

@@ -8,6 +8,7 @@ from josh_units.store import modes, runs, ticks, waits
 from josh_units.store.kinds import SkipReason
 from josh_units.store.settings import Installed
 from josh_units.store.ticks import Skip
+from josh_units.system import clock
 from josh_units.text.times import MINUTE, stored_time
 
 SKIP_CAUSES: dict[SkipReason, str] = {
@@ -15,6 +16,7 @@ SKIP_CAUSES: dict[SkipReason, str] = {
     "missed": "nothing woke the runner within the grace",
     "paused": "the source was paused",
     "blocked": "blocked by a dependency",
+    "blackout": "it fell in a blackout",
 }
 
 
@@ -39,7 +41,7 @@ def record_unrun_ticks(db: Connection, installed: Installed, until: float) -> li
     for run in runs.running(db, name):
         since = stored_time(run.scheduled_for or run.started_at)
         history = history._replace(busy_since=since, busy_until=until + 1)
-    skips = unrun_ticks(schedule, history, max(history.last_tick, installed.since), until)
+    skips = unrun_ticks(installed.source, history, max(history.last_tick, installed.since), until)
     ticks.record_skips(db, name, skips, history.last_tick)
     return skips
 
@@ -54,15 +56,28 @@ def record_missed_ticks(db: Connection, installed: Installed, now: float) -> Non
 
 
 def skip_claimed_tick(
-    db: Connection, source: Source, tick: int, reason: SkipReason, detail: str | None = None
+    db: Connection,
+    source: Source,
+    tick: int,
+    reason: SkipReason,
+    detail: str | None = None,
+    *,
+    was_queued: bool = False,
 ) -> Skip:
     """Record that a tick which was admitted will not run after all."""
     skip = Skip(tick, tick, 1, reason, detail)
     previous = source.schedule.latest(tick - 1) if source.schedule else 0
     ticks.add_skip(db, source.name, skip, follows=previous)
+    if reason == "blackout":
+        # It would have run but for the blackout, which must neither make it late nor clear it.
+        allowed = source.max_overrun if was_queued else source.randomized_delay + source.grace
+        if allowed is None or clock.now() <= tick + allowed:
+            ticks.excuse_tick(db, source.name, tick, source.next_tick(clock.now()))
     return skip
 
 
 def skip_in_words(skip: Skip) -> str:
+    if skip.reason == "lock_held" and skip.detail:
+        return f"an earlier start was still {skip.detail}"
     cause = SKIP_CAUSES[skip.reason]
     return f"{cause}: {skip.detail}" if skip.detail else cause

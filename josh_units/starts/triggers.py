@@ -22,5 +22,5 @@ def request_run(layout: Layout, name: str, actor: str) -> bool:
         modes.end_timed_pauses(db, name)
         if modes.current(db, name).mode == "paused":
             raise Paused(name)
-        queue.add(db, name, "trigger", clock.now(), actor)
+        queue.add(db, queue.Entry(name, "trigger", clock.now(), actor=actor))
     return doorbell.ring(layout.at(paths.TRIGGER_BELL))

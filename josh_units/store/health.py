@@ -4,11 +4,11 @@ from sqlite3 import Connection
 from typing import Literal, NamedTuple, get_args
 
 from josh_units.source import Mode
-from josh_units.store.kinds import RunMode, RunStatus, SkipReason, TriggeredBy
+from josh_units.store.kinds import Hold, QueuedCause, RunMode, RunStatus, SkipReason, TriggeredBy
 
 UnhealthyState = Literal["misconfigured", "failed", "late", "blocked", "paused-too-long"]
 # Worst first, which is not the order in which the view decides them.
-State = Literal[UnhealthyState, "running", "paused", "new", "ok"]
+State = Literal[UnhealthyState, "retrying", "running", "paused", "new", "ok"]
 
 Overdue = Literal["overrun", "records", "start", "trigger", "tick"]
 
@@ -48,6 +48,16 @@ class Health(NamedTuple):
     last_outcome_run_id: int | None = None
     warning: str | None = None
     last_records_loaded: int | None = None
+    attempt: int | None = None
+    max_attempts: int = 1
+    retry_at: str | None = None
+    queued_cause: QueuedCause | None = None
+    queued_for: Hold | None = None
+    queued_detail: str | None = None
+    place_in_line: int | None = None
+    blocked_by: str | None = None
+    paused_upstream: str | None = None
+    blackout_until: str | None = None
 
     @property
     def is_tolerated(self) -> bool:

@@ -5,14 +5,24 @@ from typing import Literal, get_args
 RunMode = Literal["incremental", "backfill"]
 TriggeredBy = Literal["scheduler", "manual", "external"]
 RunStatus = Literal["running", "success", "failed", "timeout", "interrupted"]
-SkipReason = Literal["lock_held", "missed", "paused", "blocked"]
+SkipReason = Literal["lock_held", "missed", "paused", "blocked", "blackout"]
 
 # Why a source starts. A start by hand means now, so it is never queued.
-QueuedCause = Literal["tick", "trigger"]
+QueuedCause = Literal["tick", "trigger", "retry", "after", "window"]
 Cause = Literal[QueuedCause, "manual"]
 
 # What a start that must wait is waiting for.
-Hold = Literal["startup_delay", "pause", "dependency"]
+Hold = Literal[
+    "startup_delay",
+    "pause",
+    "retry",
+    "blackout",
+    "blocked",
+    "upstream",
+    "dependency",
+    "pool",
+    "lock",
+]
 
 RUN_MODES: tuple[RunMode, ...] = get_args(RunMode)
 TRIGGERED_BY: tuple[TriggeredBy, ...] = get_args(TriggeredBy)

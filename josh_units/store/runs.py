@@ -18,6 +18,8 @@ class Run(NamedTuple):
     triggered_by: TriggeredBy
     started_at: str
     cause: Cause | None = None
+    attempt: int = 1
+    origin_at: str | None = None
     actor: str | None = None
     scheduled_for: str | None = None
     args: str | None = None  # a backfill's, as JSON
@@ -38,7 +40,7 @@ class Run(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """The columns that are set when a run ends."""
+    """How a run ended. All but the last field are columns."""
 
     status: RunStatus
     exit_code: int | None = None
@@ -49,6 +51,7 @@ class Outcome(NamedTuple):
     output: str | None = None
     warning: str | None = None
     found_dead: bool = False
+    was_stopped: bool = False  # by `stop` or Ctrl-C
 
 
 def insert(db: Connection, run: Run) -> Run:
@@ -59,10 +62,10 @@ def insert(db: Connection, run: Run) -> Run:
 
 
 def finish(db: Connection, run_id: int, outcome: Outcome, now: float) -> None:
-    assignments = ", ".join(f"{column} = ?" for column in outcome._fields)
+    assignments = ", ".join(f"{column} = ?" for column in outcome._fields[:-1])
     db.execute(
         f"UPDATE ingestion_runs SET {assignments}, finished_at = ? WHERE id = ?",
-        [*outcome, to_utc_text(now), run_id],
+        [*outcome[:-1], to_utc_text(now), run_id],
     )
 
 
@@ -72,6 +75,23 @@ def forget_output_of_last_success(db: Connection, name: str) -> None:
            (SELECT max(id) FROM ingestion_runs WHERE source = ? AND status = 'success')""",
         [name],
     )
+
+
+def mark_retried(db: Connection, name: str, run_id: int) -> None:
+    db.execute("UPDATE ingestion_runs SET retried = 1 WHERE source = ? AND id = ?", [name, run_id])
+
+
+def loaded_by_earlier_attempts(db: Connection, run: Run) -> int:
+    query = """SELECT coalesce(sum(records_loaded), 0) FROM (
+                   SELECT records_loaded FROM ingestion_runs WHERE source = ? AND id < ?
+                      AND mode = 'incremental' ORDER BY id DESC LIMIT ?)"""
+    return int(db.execute(query, [run.source, run.id, max(run.attempt - 1, 0)]).fetchone()[0])
+
+
+def count_running_in_pool(db: Connection, pool: str) -> int:
+    query = """SELECT count(*) FROM ingestion_runs CROSS JOIN ingestion_sources ON name = source
+               WHERE status = 'running' AND pool = ?"""
+    return int(db.execute(query, [pool]).fetchone()[0])
 
 
 def set_error(db: Connection, run_id: int, error: str) -> None:

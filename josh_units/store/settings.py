@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from josh_units.errors import BadInput, JoshUnitsError
+from josh_units.schedule.blackout import Blackout
 from josh_units.schedule.lines import Calendar, Line
 from josh_units.schedule.ticks import Days, Schedule
 from josh_units.source import Source
@@ -162,12 +163,21 @@ def _read(path: str) -> dict[str, Any] | None:
 def _installed(values: dict[str, Any]) -> Installed:
     source, calendar = _fields(Source._fields, values), values.get("calendar")
     if schedule := source.get("schedule"):
-        days = tuple(Days(**_fields(Days._fields, days)) for days in schedule["days"])
-        source["schedule"] = Schedule(**{**_fields(Schedule._fields, schedule), "days": days})
+        source["schedule"] = _schedule(schedule)
+    if blackout := source.get("blackout"):
+        patterns = tuple(map(_schedule, blackout["patterns"]))
+        source["blackout"] = Blackout(
+            **_fields(Blackout._fields, blackout) | {"patterns": patterns}
+        )
     if calendar:
         lines = tuple(Line(**_fields(Line._fields, line)) for line in calendar["lines"])
         calendar = Calendar(**{**_fields(Calendar._fields, calendar), "lines": lines})
     return Installed(Source(**source), values["database"], calendar, values["since"])
+
+
+def _schedule(values: dict[str, Any]) -> Schedule:
+    days = tuple(Days(**_fields(Days._fields, days)) for days in values["days"])
+    return Schedule(**_fields(Schedule._fields, values) | {"days": days})
 
 
 def _fields(names: tuple[str, ...], values: dict[str, Any]) -> dict[str, Any]:

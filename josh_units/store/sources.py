@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterable
 from sqlite3 import Connection
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from josh_units.source import Mode, Source
-from josh_units.store import ticks
+from josh_units.store import chains, ticks
 from josh_units.text.times import to_utc_text
 
 _PAUSE = """name, declared_mode, previous_mode, mode_changed_at, paused_by, pause_reason,
@@ -17,14 +17,15 @@ class SourceRow(NamedTuple):
     mode_changed_at: str
     timer_armed: bool
     next_due_at: str | None
+    blackout_until: str | None
     rules: tuple[object, ...]  # the settings that the health view needs
 
 
 def rows(db: Connection) -> dict[str, SourceRow]:
     columns = ", ".join([*SourceRow._fields[:-1], *_rules(Source(""))])
     return {
-        name: SourceRow(mode, changed_at, bool(is_armed), next_due_at, tuple(rules))
-        for name, mode, changed_at, is_armed, next_due_at, *rules in db.execute(
+        name: SourceRow(mode, changed_at, bool(is_armed), next_due_at, until, tuple(rules))
+        for name, mode, changed_at, is_armed, next_due_at, until, *rules in db.execute(
             f"SELECT name, {columns} FROM ingestion_sources"
         )
     }
@@ -59,7 +60,7 @@ def add_missing(db: Connection, sources: Iterable[Source], now: float) -> None:
     )
 
 
-def update(db: Connection, source: Source) -> None:
+def update(db: Connection, source: Source, now: float) -> None:
     """Write the source's settings into its row.
 
     The mode is set only when the declared one has changed, so a pause survives a deploy.
@@ -86,6 +87,8 @@ def update(db: Connection, source: Source) -> None:
                WHERE name = ? AND expect_records_seconds IS NULL""",
             [source.name],
         )
+    chains.set_links(db, source)
+    _follow_new_blackout(db, source, now)
     rules = _rules(source)
     assignments = ", ".join(f"{column} = ?" for column in rules)
     db.execute(
@@ -95,18 +98,18 @@ def update(db: Connection, source: Source) -> None:
 
 def start_schedule(db: Connection, source: Source, now: float) -> None:
     """Let the source's ticks count from now."""
-    schedule = source.timer_schedule
     ticks.claim(db, source.name, now)
-    ticks.set_next_due(db, source.name, schedule.next_after(now) if schedule else None)
+    ticks.set_next_due(db, source.name, source.next_tick(now))
 
 
-def follow_new_zone_rules(db: Connection, source: Source, now: float) -> None:
+def move_next_due(db: Connection, source: Source, now: float) -> None:
     """Work out the next tick anew, since it may have moved. One that has passed stands."""
-    if schedule := source.timer_schedule:
-        db.execute(
-            "UPDATE ingestion_sources SET next_due_at = ? WHERE name = ? AND next_due_at > ?",
-            [to_utc_text(schedule.next_after(now)), source.name, to_utc_text(now)],
-        )
+    tick = source.next_tick(now)
+    db.execute(
+        """UPDATE ingestion_sources SET next_due_at = ?
+           WHERE name = ? AND (next_due_at > ? OR next_due_at IS NULL)""",
+        [tick and to_utc_text(tick), source.name, to_utc_text(now)],
+    )
 
 
 def remove(db: Connection, names: Collection[str]) -> None:
@@ -116,8 +119,14 @@ def remove(db: Connection, names: Collection[str]) -> None:
             FROM ingestion_sources WHERE name = ? AND schedule_mode = 'paused'""",
         [[name] for name in names],
     )
-    db.executemany("DELETE FROM ingestion_queue WHERE source = ?", [[name] for name in names])
+    for table in ("ingestion_queue", "ingestion_links", "ingestion_extensions"):
+        db.executemany(f"DELETE FROM {table} WHERE source = ?", [[name] for name in names])
     db.executemany("DELETE FROM ingestion_sources WHERE name = ?", [[name] for name in names])
+
+
+def is_timer_armed(db: Connection, name: str) -> bool:
+    query = "SELECT 1 FROM ingestion_sources WHERE name = ? AND timer_armed"
+    return bool(db.execute(query, [name]).fetchall())
 
 
 def set_timers_armed(db: Connection, armed: dict[str, bool]) -> None:
@@ -129,9 +138,26 @@ def set_timers_armed(db: Connection, armed: dict[str, bool]) -> None:
     )
 
 
-def set_records_at(db: Connection, name: str, now: float) -> None:
-    query = "UPDATE ingestion_sources SET records_at = ? WHERE name = ?"
-    db.execute(query, [to_utc_text(now), name])
+def set_time(
+    db: Connection, name: str, column: Literal["records_at", "chained_at"], now: float
+) -> None:
+    db.execute(
+        f"UPDATE ingestion_sources SET {column} = ? WHERE name = ?", [to_utc_text(now), name]
+    )
+
+
+def _follow_new_blackout(db: Connection, source: Source, now: float) -> None:
+    """Forget what the old blackout made of the times ahead. What has passed stands."""
+    changed = db.execute(
+        """UPDATE ingestion_sources SET blackout_until = NULL,
+               blackout_since = iif(?1 IS NULL, NULL, coalesce(blackout_since, ?2))
+           WHERE name = ?3 AND blackout IS NOT ?1""",
+        [_rules(source)["blackout"], to_utc_text(now), source.name],
+    )
+    if changed.rowcount:
+        query = "DELETE FROM ingestion_extensions WHERE source = ? AND due_at > ?"
+        db.execute(query, [source.name, to_utc_text(now)])
+        move_next_due(db, source, now)
 
 
 def _rules(source: Source) -> dict[str, object]:
@@ -146,4 +172,8 @@ def _rules(source: Source) -> dict[str, object]:
         "max_overrun_seconds": source.max_overrun,
         "is_max_overrun_set": source.is_max_overrun_set,
         "expect_records_seconds": source.expect_records_every,
+        "max_attempts": len(source.retry) + 1,
+        "pool": source.pool,
+        "upstream": " ".join(source.after) or None,
+        "blackout": source.blackout and "\n".join([source.blackout.zone, *source.blackout.texts]),
     }

@@ -85,6 +85,14 @@ def set_next_due(db: Connection, name: str, tick: int | None) -> None:
     _set_time(db, name, "next_due_at", tick)
 
 
+def excuse_tick(db: Connection, name: str, tick: int, next_tick: int | None) -> None:
+    """Let the next tick be the one that is due, unless an earlier one than this is still owed."""
+    db.execute(
+        "UPDATE ingestion_sources SET next_due_at = ? WHERE name = ? AND next_due_at = ?",
+        [next_tick and to_utc_text(next_tick), name, to_utc_text(tick)],
+    )
+
+
 def set_busy_until(db: Connection, name: str, now: float) -> None:
     _set_time(db, name, "busy_until", now)
 

@@ -13,11 +13,13 @@ class Waiter(NamedTuple):
     process: str
 
 
-def begin(db: Connection, waiter: Waiter) -> None:
+def begin(db: Connection, waiter: Waiter, since: float) -> None:
+    tick = waiter.tick and to_utc_text(waiter.tick)
     db.execute(
-        """UPDATE ingestion_sources SET waiting_for = ?, waiting_tick = ?, waiting_process = ?
+        """UPDATE ingestion_sources
+           SET waiting_for = ?, waiting_tick = ?, waiting_process = ?, waiting_since = ?
            WHERE name = ?""",
-        [waiter.awaited, waiter.tick and to_utc_text(waiter.tick), waiter.process, waiter.source],
+        [waiter.awaited, tick, waiter.process, to_utc_text(since), waiter.source],
     )
 
 

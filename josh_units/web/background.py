@@ -4,9 +4,8 @@ import logging
 import threading
 
 from josh_units.errors import JoshUnitsError
-from josh_units.launch.foreground import run_triggered
+from josh_units.launch.foreground import run_queued
 from josh_units.launch.output import Output
-from josh_units.store import settings
 from josh_units.system.layout import Layout
 
 _log = logging.getLogger(__name__)
@@ -29,7 +28,7 @@ class BackgroundRuns:
     def _work(self, name: str) -> None:
         while self._is_asked(name):
             try:
-                run_triggered(self._layout, settings.read_source(self._layout, name), Output(2, 2))
+                run_queued(self._layout, Output(2, 2))
             except (JoshUnitsError, OSError) as error:
                 _log.error("Cannot run %s: %s", name, error)
 

@@ -20,7 +20,13 @@ _RUNS: dict[str, tuple[Shape, str]] = {
     "timeout": ("bad", "timed out"),
     "interrupted": ("bad", "interrupted"),
 }
-_SKIPS = {"lock_held": "lock held", "missed": "missed", "paused": "paused", "blocked": "blocked"}
+_SKIPS = {
+    "lock_held": "lock held",
+    "missed": "missed",
+    "paused": "paused",
+    "blocked": "blocked",
+    "blackout": "blackout",
+}
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from sqlite3 import Connection
 
 from josh_units.health.reasons import full_reason, reason
 from josh_units.health.snapshot import Snapshot
+from josh_units.schedule.blackout import Blackout
 from josh_units.schedule.ticks import Schedule
 from josh_units.source import Source
 from josh_units.store.connection import open_database
@@ -44,6 +45,7 @@ class Entry:
     last_success_at: float | None
     last_duration: float | None
     schedule: Schedule | None
+    blackout: Blackout | None
     timezone: str
     next_fire: int | None
     events: list[Event]  # oldest first
@@ -100,6 +102,7 @@ def _entry(db: Connection, snapshot: Snapshot, row: Health, details: bool) -> En
         last_success_at=_timestamp(row.last_success_at),
         last_duration=row.last_duration_seconds,
         schedule=source.schedule,
+        blackout=source.blackout,
         timezone=source.timezone,
         next_fire=snapshot.next_fire(row),
         events=events[-RECENT:],

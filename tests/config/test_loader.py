@@ -31,6 +31,9 @@ def test_a_source_gets_the_documented_defaults(read):
         ('schedule = "* * * * *"', "randomized_delay", 15),
         ('every = "1h"', "catch_up", True),
         ('every = "1h"\ncatch_up = false', "catch_up", False),
+        ('retry = ["1m", "1m"]', "retry", (60, 60)),
+        ('pool = "p"\n[pool.p]\nslots = 4', "pool_slots", 4),
+        ('after = "b"\n[source.b]\ncommand = "true"', "mode", "on-demand"),
         ('timeout = "none"', "timeout", None),
         ('timeout = "1h30m"', "timeout", 5400),
         ('schedule = "TZ=Asia/Tokyo @daily"', "timezone", "Asia/Tokyo"),
@@ -74,6 +77,17 @@ def test_defaults_apply_across_files_and_tables_add_up(read, site):
         ('timezone = "Berlin"', 'Did you mean "Europe/Berlin"?'),
         ('depends_on = ["legislator"]', 'Did you mean "legislators"?'),
         ('depends_on = ["a"]', "cycle: a -> a"),
+        ('after = ["legislator"]', 'after: there is no source "legislator". Did you mean'),
+        ('after = "a"', "cycle: a -> a"),
+        ('retry = ["1m", "0s"]', 'retry: a pause of "0s"'),
+        ("retry = 3", "it takes pauses, not a count"),
+        ("retry_exit_codes = [75]", "retry_exit_codes needs retry"),
+        ('pool = "a b"', "cannot name a pool"),
+        ('blackout = "2027-03-02..2027-03-01"', "Put the earlier time first"),
+        ('blackout = "2027-02-30"', "is no date and no range"),
+        ('blackout = "25.12.2027"', 'Write "2027-12-25"'),
+        ('blackout = "22:00..06:00"', '"22:00" is not a date or a time'),
+        ('blackout = "* 25 * * *"', "blackout: "),
         ('mode = "pasued"', 'Did you mean "paused"?'),
         ('mode = "scheduled"', "with no schedule"),
         ('schedule = "@daily"\nevery = "1d"', "both schedule and every"),
@@ -153,3 +167,29 @@ def test_the_json_schema_agrees_with_the_loader():
     for wrong in ('shedule = "@daily"', 'mode = "off"', "sandbox = 1"):
         with pytest.raises(jsonschema.ValidationError):
             jsonschema.validate(tomllib.loads(f"[source.a]\n{wrong}"), json_schema())
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ('depends_on = "b"', "use after"),
+        ('pool = "haevy"\n[pool.heavy]', 'Did you mean "heavy"?'),
+        ('blackout = "0 9-16 * * *"', "covers only 1m at a time"),
+        ('schedule = "0 2 * * *"\nblackout = "* 0-5 * * *"', "covers every tick"),
+    ],
+)
+def test_a_wait_that_is_probably_not_meant_gets_a_warning(read, keys, words):
+    config = read(f'[source.b]\ncommand = "true"\n[source.a]\ncommand = "true"\n{keys}')
+    assert words in config.warnings[0]
+
+
+def test_a_cycle_is_sought_in_after_and_depends_on_together(read):
+    tables = '[source.a]\ncommand = "true"\nafter = "b"\n[source.b]\ncommand = "true"\n'
+    with pytest.raises(Mistakes, match="after and depends_on make a cycle"):
+        read(tables + 'depends_on = "a"')
+
+
+def test_a_blackout_takes_a_bare_date_and_the_zone_of_an_unscheduled_source(read):
+    keys = 'command = "true"\nevery = "1h"\ntimezone = "Asia/Tokyo"\nblackout = [2027-12-25]'
+    blackout = read(f"[source.a]\n{keys}").sources["a"].blackout
+    assert (blackout.zone, blackout.texts) == ("Asia/Tokyo", ("2027-12-25",))

@@ -86,3 +86,11 @@ def test_dated_lines_are_flagged_a_year_before_they_end(site):
     assert drift(site.layout, sources, time.time() + 8 * 365 * DAY) == {}
     [cause] = drift(site.layout, sources, time.time() + 11 * 365 * DAY)
     assert cause.startswith("dated timer lines end on")
+
+
+def test_a_drop_in_that_only_the_timers_service_has(site):
+    site.install(CONFIG)
+    for unit, code in (("josh-a.service", 1), ("josh-a@.service", 0)):
+        site.write(f"root/etc/systemd/system/{unit}.d/memory.conf", "[Service]\nMemoryMax=1G\n")
+        said = site.cli("doctor", code=code).stdout
+        assert ("does not apply to retries" in said) == bool(code)

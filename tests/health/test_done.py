@@ -116,7 +116,7 @@ def test_a_warning_leaves_the_state_alone_and_shows_everywhere(site, systemd, at
     for mode, warning in (("incremental", "a child was killed"), ("backfill", None)):
         systemd.fire("a", "by-hand", Request(mode))
         systemd.end("a", warning=warning, records_loaded=7)
-    assert (at(NOON).state, verdict([at(NOON)]).label) == ("ok", "WARNING")
+    assert (at(NOON).state, verdict([at(NOON)], NOON).label) == ("ok", "WARNING")
     for verb in ("status", "why a", "history", "check"):
         shown = site.cli(*verb.split(), code=None, env={"COLUMNS": "200"}).stdout
         assert "a child was killed" in shown

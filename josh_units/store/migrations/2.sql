@@ -12,6 +12,10 @@ ALTER TABLE ingestion_runs ADD COLUMN cpu_seconds REAL;
 ALTER TABLE ingestion_runs ADD COLUMN peak_memory_bytes INTEGER;
 -- 1 if someone other than its runner closed it, without knowing why the runner had ended.
 ALTER TABLE ingestion_runs ADD COLUMN found_dead INTEGER NOT NULL DEFAULT 0;
+-- 1 once a further attempt has begun, so that this one is not the end of its series.
+ALTER TABLE ingestion_runs ADD COLUMN retried INTEGER NOT NULL DEFAULT 0;
+-- When the work began that led to it; see starts/chains.py.
+ALTER TABLE ingestion_runs ADD COLUMN origin_at TEXT;
 -- Its own timeout: 0 for none, and null for the source's.
 ALTER TABLE ingestion_runs ADD COLUMN timeout_seconds INTEGER;
 
@@ -22,6 +26,32 @@ ALTER TABLE ingestion_sources ADD COLUMN expect_records_seconds INTEGER;
 -- When an incremental run last loaded a record, or failing that, when records were first expected.
 ALTER TABLE ingestion_sources ADD COLUMN records_at TEXT;
 ALTER TABLE ingestion_sources ADD COLUMN timer_changed_at TEXT;
+ALTER TABLE ingestion_sources ADD COLUMN waiting_since TEXT;
+ALTER TABLE ingestion_sources ADD COLUMN max_attempts INTEGER NOT NULL DEFAULT 1;
+ALTER TABLE ingestion_sources ADD COLUMN pool TEXT;
+-- The names in `after`, with spaces between, and when the last chained run began.
+ALTER TABLE ingestion_sources ADD COLUMN upstream TEXT;
+ALTER TABLE ingestion_sources ADD COLUMN chained_at TEXT;
+-- The entries of `blackout`, since when it has had any, and the end of the last one that was seen.
+ALTER TABLE ingestion_sources ADD COLUMN blackout TEXT;
+ALTER TABLE ingestion_sources ADD COLUMN blackout_since TEXT;
+ALTER TABLE ingestion_sources ADD COLUMN blackout_until TEXT;
+
+CREATE TABLE ingestion_links (
+    source TEXT NOT NULL,
+    upstream TEXT NOT NULL,
+    PRIMARY KEY (upstream, source)
+);
+CREATE INDEX ingestion_links_by_source ON ingestion_links (source);
+
+-- When a source has had `seconds` outside its blackout, counted from `since`.
+CREATE TABLE ingestion_extensions (
+    source TEXT NOT NULL,
+    since TEXT NOT NULL,
+    seconds INTEGER NOT NULL,
+    due_at TEXT,
+    PRIMARY KEY (source, since, seconds)
+);
 
 -- The pauses of removed sources, for the rollback that brings one back.
 CREATE TABLE ingestion_kept_pauses (
@@ -60,9 +90,15 @@ CREATE TABLE ingestion_queue (
     cause TEXT NOT NULL CHECK (cause IN ('tick', 'trigger', 'retry', 'after', 'window')),
     queued_at TEXT NOT NULL,
     actor TEXT,
+    triggered_by TEXT,
+    attempt INTEGER NOT NULL DEFAULT 1,
+    retry_of INTEGER,
     scheduled_for TEXT,
+    not_before TEXT,
+    origin_at TEXT,
     held_by TEXT,
     held_detail TEXT,
+    held_at TEXT,
     UNIQUE (source, cause)
 );
 
@@ -104,4 +140,6 @@ BEGIN
         pause_reason = CASE WHEN NEW.schedule_mode = 'paused' THEN NEW.pause_reason END,
         paused_until = CASE WHEN NEW.schedule_mode = 'paused' THEN NEW.paused_until END
     WHERE name = NEW.name;
+    DELETE FROM ingestion_queue
+    WHERE source = NEW.name AND cause = 'retry' AND NEW.schedule_mode = 'paused';
 END;

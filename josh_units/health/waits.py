@@ -1,0 +1,62 @@
+"""What a source's start is waiting for, in a few words that are safe to publish. Pure."""
+
+import re
+from datetime import datetime
+
+from josh_units.store.health import Health
+from josh_units.text.times import HOUR, stored_time
+from josh_units.text.wording import ordinal
+
+_LATEST_TIME = 1e11
+
+
+def wait_in_words(row: Health, now: float) -> str | None:
+    """For example "attempt 2 of 4 at 02:11 CET", or "3rd in line for pool heavy"."""
+    names, attempt = _names(row.queued_detail), _attempt(row)
+    if row.queued_for == "pool":
+        place = f"{ordinal(row.place_in_line or 1)} in line for pool {names}"
+        return f"{attempt} is {place}" if row.retry_at else place
+    if row.retry_at and stored_time(row.retry_at) > now:
+        return f"{attempt} at {clock_time(row.retry_at, now)}"
+    if row.retry_at:
+        return f"{attempt} is due"
+    if row.queued_for == "upstream":
+        return f"waiting for {names} to finish"
+    if row.queued_for == "blackout":
+        return "a run waits for the end of its blackout"
+    return None
+
+
+def notes(row: Health, now: float) -> list[str]:
+    """What else keeps the source from running, whatever its state."""
+    found = []
+    if row.blackout_until:
+        found.append(f"in a blackout until {clock_time(row.blackout_until, now)}")
+    if row.paused_upstream:
+        found.append(f"comes after {_names(row.paused_upstream)}, which is paused")
+    return found
+
+
+def blocker_in_words(row: Health) -> str:
+    return f"blocked by {_names(row.blocked_by)}" if row.blocked_by else "blocked by a dependency"
+
+
+def attempt_in_words(row: Health) -> str | None:
+    """Which attempt is running, unless it is the first."""
+    return _attempt(row) if row.attempt and not row.retry_at else None
+
+
+def clock_time(stored: str, now: float) -> str:
+    """A time on this host's clock, with its date if that is not plain."""
+    moment = min(max(stored_time(stored), 0), _LATEST_TIME)
+    form = "%H:%M %Z" if abs(moment - now) < 18 * HOUR else "%Y-%m-%d %H:%M %Z"
+    return datetime.fromtimestamp(moment).astimezone().strftime(form)
+
+
+def _attempt(row: Health) -> str:
+    return f"attempt {row.attempt} of {row.max_attempts}"
+
+
+def _names(stored: str | None) -> str:
+    """Names of sources or of a pool. A job can write the column, so anything else is left out."""
+    return str(stored) if re.fullmatch(r"[\w.,\- ]{1,600}", str(stored), re.ASCII) else "another"

@@ -1,0 +1,94 @@
+"""Pools, on a fake clock and without systemd."""
+
+import random
+
+import pytest
+
+from josh_units.starts import pauses
+from josh_units.starts.request import Request
+from josh_units.starts.triggers import request_run
+from josh_units.text.times import HOUR, MINUTE
+from tests.fakes import NOON
+
+
+@pytest.fixture
+def fire_all(site, systemd, clock):
+    def fire(names, slots=1, keys=""):
+        tables = "".join(f'[source.{name}]\ncommand = "true"\nevery = "10m"\n' for name in names)
+        site.install(f'[pool.heavy]\nslots = {slots}\n[defaults]\npool = "heavy"\n{tables}{keys}')
+        clock.now = NOON
+        for name in names:
+            systemd.fire(name)
+        systemd.dispatch()
+
+    return fire
+
+
+def finish(systemd, name):
+    systemd.end(name)
+    systemd.dispatch()
+    return "".join(systemd.open_runs)
+
+
+def test_never_more_than_its_slots_and_in_order(site, systemd, fire_all):
+    seeded = random.Random(4)
+    names = seeded.sample([f"s{number}" for number in range(40)], 40)
+    fire_all(names, slots=4)
+    assert systemd.reason(names[6]) == "Scheduled, 3rd in line for pool heavy"
+    for left in range(40, 0, -1):
+        assert len(systemd.open_runs) == min(left, 4)
+        finish(systemd, seeded.choice(list(systemd.open_runs)))
+    assert [
+        row["source"] for row in site.sql("SELECT source FROM ingestion_runs ORDER BY id")
+    ] == names
+
+
+def test_the_wait_counts_against_max_overrun_alone_and_later_ticks_are_skipped(
+    site, systemd, clock, fire_all
+):
+    fire_all("ab")
+    for clock.now in range(NOON + 10 * MINUTE, NOON + HOUR, 10 * MINUTE):
+        systemd.fire("b")
+        assert systemd.states()["b"] == "running"
+    [skip] = site.sql("SELECT reason, count, detail FROM ingestion_skips WHERE source = 'b'")
+    assert skip == {"reason": "lock_held", "count": 5, "detail": "waiting for pool heavy"}
+    clock.now = NOON + HOUR + 1
+    assert systemd.states()["b"] == "late"
+    assert finish(systemd, "a") == "b"
+    assert site.runs("b")[0]["scheduled_for"].startswith("2027-01-15T12:00")
+
+
+def test_a_new_start_does_not_jump_the_line_and_one_by_hand_does(site, systemd, fire_all):
+    fire_all("ab", keys='[source.c]\ncommand = "true"\n[source.d]\ncommand = "true"')
+    systemd.end("a")
+    request_run(site.layout, "c", "hook")
+    assert systemd.fire("c", "trigger").wait.hold == "pool"
+    systemd.dispatch()
+    assert systemd.fire("d", "by-hand", Request()).run
+    assert [finish(systemd, "b"), finish(systemd, "d")] == ["d", "c"]
+
+
+def test_one_that_is_paused_or_locked_blocks_nobody(site, systemd, fire_all):
+    fire_all("abcd")
+    pauses.pause(site.layout, ["b"], "me", None, None)
+    systemd.locked = {"c"}
+    assert finish(systemd, "a") == "d"
+    assert site.sql("SELECT source, reason FROM ingestion_skips") == [
+        {"source": "b", "reason": "paused"}
+    ]
+    systemd.locked = set()
+    assert finish(systemd, "d") == "c"
+
+
+def test_a_dead_run_frees_its_slot(site, systemd, fire_all):
+    fire_all("ab")
+    site.sql("UPDATE ingestion_runs SET process = '1:999999999999'")
+    systemd.dispatch()
+    assert len(site.runs("b")) == 1
+
+
+def test_a_dependant_waits_without_a_slot_for_a_dependency_in_line(site, systemd, clock, fire_all):
+    fire_all("abc", keys='depends_on = ["b"]')
+    assert site.sql("SELECT source FROM ingestion_queue") == [{"source": "b"}]
+    assert systemd.health()["c"].waiting_for == "b"
+    assert finish(systemd, "a") == "b"
