@@ -55,7 +55,7 @@ class FakeSystemd:
         self.wake_at = None
         self.locked = set()  # sources whose lock another program holds
         self.open_runs = {}
-        self.is_rung = self._stops_early = False
+        self.is_rung = self._stops_early = self._has_opened = False
         monkeypatch.setattr(systemctl, "attempt", self._attempt)
         monkeypatch.setattr(systemctl, "arm_timer", lambda _, at, __: setattr(self, "wake_at", at))
         monkeypatch.setattr(systemctl, "armed_units", self._armed_units)
@@ -71,7 +71,7 @@ class FakeSystemd:
             start.admit(db, fire)
             start.decide(db, fire)
         if start.run:
-            self.open_runs[name] = start.run
+            self.open_runs[name], self._has_opened = start.run, True
         return start
 
     def fire_at_held_lock(self, name, instance=None):
@@ -119,6 +119,9 @@ class FakeSystemd:
         return {unit for unit in map(timer_unit, names) if (self.site.units / unit).exists()}
 
     def _answer(self, _path, wait=0):
+        if self._stops_early and self._has_opened:
+            self._has_opened = False
+            return False
         if wait > 2 and self._stops_early:
             raise _StillWaiting
         self.clock.sleep(wait)

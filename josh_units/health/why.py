@@ -52,9 +52,7 @@ def explain(layout: Layout, name: str) -> Explanation:
     steps = _next_steps(row, installed, ended)
     fate = _fate(tick, installed, row, recent, skip, snapshot.now) if tick else None
     if queued_tick and queued_tick.tick == tick:
-        fate = (
-            f"it is queued: {wait_in_words(row, snapshot.now) or 'it runs once the lock is free'}"
-        )
+        fate = f"it is queued: {wait_in_words(row, snapshot.now) or 'waiting for the lock'}"
     if row.trigger_at or row.state in ("late", "misconfigured", "failed", "new"):
         config = as_installed(layout, snapshot.sources)
         findings = doctor.on_this_host(layout, config, snapshot.sources)
@@ -127,7 +125,8 @@ def _next_steps(row: Health, installed: Installed, ended: Run | None) -> list[st
             ]
         case "running" | "late" if row.queued_for == "pool":
             return [
-                f"It starts when a slot is free; [pool.{source.pool}] slots sets their number. {run_now}"
+                f"It starts when a slot is free; to have more, raise [pool.{source.pool}] slots.",
+                run_now,
             ]
         case "running" | "late" if row.queued_for == "upstream":
             return [f"It starts when those have finished. {run_now}"]

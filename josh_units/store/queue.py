@@ -1,7 +1,7 @@
 """The queue of starts that wait. A row says that a source is due, and never what it runs."""
 
 from sqlite3 import Connection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from josh_units.store.kinds import Hold, QueuedCause, TriggeredBy
 from josh_units.text.times import stored_time, to_utc_text
@@ -34,10 +34,14 @@ _IN_LINE = "held_by = 'pool' AND held_detail = ?"
 
 def add(db: Connection, entry: Entry) -> Entry:
     """Queue a start, unless one for this cause is waiting already. Gives the one that waits."""
-    values = entry._asdict() | {"id": None, "origin_at": entry.origin_at or entry.queued_at}
+    values: dict[str, Any] = entry._asdict() | {
+        "id": None,
+        "origin_at": entry.origin_at or entry.queued_at,
+    }
     values |= {name: to_utc_text(values[name]) for name in _TIMES if values[name]}
+    columns, marks = ", ".join(values), ", ".join("?" * len(values))
     db.execute(
-        f"""INSERT INTO ingestion_queue ({", ".join(values)}) VALUES ({", ".join("?" * len(values))})
+        f"""INSERT INTO ingestion_queue ({columns}) VALUES ({marks})
             ON CONFLICT (source, cause) DO UPDATE SET origin_at = min(origin_at, excluded.origin_at)
         """,
         list(values.values()),
@@ -84,8 +88,8 @@ def set_hold(
 ) -> None:
     """Note what holds the entry. `held_at` is when a gate last took hold of it or let it go."""
     db.execute(
-        """UPDATE ingestion_queue SET held_by = ?1, held_detail = ?2, held_at =
-               iif(coalesce(held_by, 'lock') = 'lock' AND coalesce(?1, 'lock') = 'lock', held_at, ?3)
+        """UPDATE ingestion_queue SET held_by = ?1, held_detail = ?2, held_at = iif(
+               coalesce(held_by, 'lock') = 'lock' AND coalesce(?1, 'lock') = 'lock', held_at, ?3)
            WHERE id = ?4 AND (held_by IS NOT ?1 OR held_detail IS NOT ?2)""",
         [hold, detail, to_utc_text(now), entry.id],
     )

@@ -166,8 +166,8 @@ def _installed(values: dict[str, Any]) -> Installed:
         source["schedule"] = _schedule(schedule)
     if blackout := source.get("blackout"):
         patterns = tuple(map(_schedule, blackout["patterns"]))
-        source["blackout"] = Blackout(
-            **_fields(Blackout._fields, blackout) | {"patterns": patterns}
+        source["blackout"] = Blackout(**_fields(Blackout._fields, blackout))._replace(
+            patterns=patterns
         )
     if calendar:
         lines = tuple(Line(**_fields(Line._fields, line)) for line in calendar["lines"])
@@ -177,7 +177,7 @@ def _installed(values: dict[str, Any]) -> Installed:
 
 def _schedule(values: dict[str, Any]) -> Schedule:
     days = tuple(Days(**_fields(Days._fields, days)) for days in values["days"])
-    return Schedule(**_fields(Schedule._fields, values) | {"days": days})
+    return Schedule(**_fields(Schedule._fields, values))._replace(days=days)
 
 
 def _fields(names: tuple[str, ...], values: dict[str, Any]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+from josh_units.schedule.blackout import Blackout
 from josh_units.schedule.ticks import Schedule
 from josh_units.schedule.zones import local_time
 from josh_units.text.times import DAY, MINUTE
@@ -75,14 +76,15 @@ def make_timeline(report: Report) -> Timeline:
 
 def _ticks_and_sources(report: Report) -> list[tuple[set[int], list[str]]]:
     """Return the coming day's ticks of each schedule, with the sources that share it."""
-    sharing: dict[tuple[Schedule, int], list[str]] = defaultdict(list)
+    sharing: dict[tuple[Schedule, Blackout | None, int], list[str]] = defaultdict(list)
     for entry in report.entries:
         if entry.schedule and entry.next_fire:
-            sharing[entry.schedule, entry.next_fire].append(entry.name)
-    return [
-        (set(schedule.between(first - 1, report.now + DAY)), names)
-        for (schedule, first), names in sharing.items()
-    ]
+            sharing[entry.schedule, entry.blackout, entry.next_fire].append(entry.name)
+    groups = []
+    for (schedule, blackout, first), names in sharing.items():
+        ticks = schedule.between(first - 1, report.now + DAY)
+        groups.append(({tick for tick in ticks if not (blackout and blackout.covers(tick))}, names))
+    return groups
 
 
 def _slot(start: int, together: Counter[int]) -> Slot:

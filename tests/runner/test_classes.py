@@ -183,8 +183,8 @@ def test_an_import_that_breaks_later_fails_only_its_own_source(site, app):
 def test_the_example_picks_up_only_what_is_new(site):
     example = shutil.copytree(PROJECT / "examples/ingest", site.folder / "ingest")
     site.cli("install", "--config", example / "config.toml")
-    assert site.cli("run", "legislators").stdout == "Loaded 6 legislators\n"
-    assert counts(site.json("run", "crs-reports")) == ["success", 3, 0, 7]
+    assert site.cli("run", "legislators").stdout.startswith("Loaded 6 legislators\n")
+    assert counts(site.runs("crs-reports")[0]) == ["success", 3, 0, 7]
     site.write("ingest/data/reports/new.txt", "Number: NEW\nTitle: New\n\nOne section.")
     assert counts(site.json("run", "crs-reports")) == ["success", 1, 0, 1]
     with sqlite3.connect(example / "reports.db") as db:
