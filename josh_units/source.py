@@ -9,6 +9,20 @@ from josh_units.text.times import HOUR, MINUTE, WEEK
 Mode = Literal["scheduled", "manual", "paused", "on-demand"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 
+SHELL = ("/bin/sh", "-c")
+PIPEFAIL_SHELL = ("/bin/bash", "-o", "pipefail", "-c")
+
+
+def shell_command(script: str, *, pipefail: bool = False) -> tuple[str, ...]:
+    """Return the argv of a string command. Its last word is $0, so that arguments become "$@"."""
+    return (*(PIPEFAIL_SHELL if pipefail else SHELL), script, "sh")
+
+
+def script_of(command: tuple[str, ...]) -> str | None:
+    """Return the text of a string command, or None for any other argv."""
+    is_string = command[:-2] in (SHELL, PIPEFAIL_SHELL) and command[-1] == "sh"
+    return command[-2] if is_string else None
+
 
 class Source(NamedTuple):
     name: str

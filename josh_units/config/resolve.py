@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+from josh_units.config.job_warnings import job_warnings
 from josh_units.config.keys import INVALID
 from josh_units.errors import BadInput
 from josh_units.schedule.gaps import shortest_gap
 from josh_units.schedule.parse import Reading, every, parse, zone_of
 from josh_units.schedule.ticks import Schedule
 from josh_units.schedule.words import days_in_words
-from josh_units.source import Source
+from josh_units.source import Source, script_of, shell_command
 from josh_units.text.times import duration_text
 from josh_units.text.wording import did_you_mean
 
@@ -48,6 +49,9 @@ class Resolution:
         """Build the source, which is of use only if `mistakes` stays empty."""
         self.mistakes += self._conflicts()
         given = {key: value for key, value in self.settings.items() if value is not INVALID}
+        self.warnings += job_warnings(given, self.own)
+        if given.get("pipefail") and (script := script_of(given.get("command", ()))):
+            given["command"] = shell_command(script, pipefail=True)
         schedule = None
         try:
             schedule = self._schedule(given)

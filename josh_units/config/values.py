@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from josh_units.errors import BadInput
 from josh_units.schedule.zone_names import find_zone
+from josh_units.source import shell_command
 from josh_units.system.layout import is_reserved
 from josh_units.text.times import DAY, HOUR, MINUTE, WEEK, YEAR
 from josh_units.text.wording import did_you_mean, listed, quoted
@@ -175,7 +176,7 @@ def _program(value: object, base: Path) -> str:
 
 def _command(value: object, base: Path) -> tuple[str, ...]:
     if isinstance(value, str) and value.strip():
-        return ("/bin/sh", "-c", argument(value), "sh")
+        return shell_command(argument(value))
     if not isinstance(value, list) or not value:
         raise BadInput(
             "it names nothing to run", 'Give a list like ["/bin/job", "-v"], or a string.'

@@ -12,10 +12,12 @@ from __future__ import annotations
 import importlib
 import inspect
 import json
+import numbers
 import os
 import signal
 import sys
 import traceback
+from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any, AsyncIterator
 
@@ -95,11 +97,47 @@ def inspect_target(kind: str, path: str) -> dict[str, Any]:
 
 
 async def resolve(value: Any) -> Any:
-    return await value if inspect.isawaitable(value) else value
+    while inspect.isawaitable(value):  # an async method may return another's call unawaited
+        value = await value
+    return value
+
+
+def is_single(value: Any) -> bool:
+    """Whether iterating would take one thing apart, into its letters, keys or fields."""
+    is_named_tuple = isinstance(value, tuple) and hasattr(value, "_fields")
+    return is_named_tuple or isinstance(value, (str, bytes, bytearray, Mapping))
+
+
+def check_many(method: str, value: Any, noun: str) -> None:
+    kind = type(value).__name__
+    if is_single(value):
+        raise TypeError(f"{method} returned one {kind}; write `yield {noun}` or `return [{noun}]`")
+    if kind == "DataFrame":
+        raise TypeError(
+            f"{method} returned a DataFrame, which yields columns; return a list of its rows"
+        )
+
+
+def print_traceback(error: BaseException) -> None:
+    """Print it with the application's frames alone."""
+    whole = traceback.TracebackException.from_exception(error)
+    parts = [whole]
+    for part in parts:
+        files = [frame.filename for frame in part.stack]
+        # The event loop's frames lie between our first and our last.
+        ours = [index for index, file in enumerate(files) if file == __file__]
+        theirs = part.stack[ours[-1] + 1 :] if ours else part.stack
+        part.stack[:] = [frame for frame in theirs if not is_importlib(frame.filename)]
+        linked = [part.__cause__, part.__context__, *(getattr(part, "exceptions", None) or ())]
+        parts += filter(None, linked)
+    print("".join(whole.format()), end="", file=sys.stderr)
+
+
+def is_importlib(file: str) -> bool:
+    return file == importlib.__file__ or file.startswith("<frozen importlib")
 
 
 async def iterate(values: Any) -> AsyncIterator[Any]:
-    values = await resolve(values)
     if hasattr(values, "__aiter__"):
         async for value in values:
             yield value
@@ -114,11 +152,13 @@ class Pipeline:
         self.counts = {"discovered": 0, "failed": 0, "loaded": 0}
         self.stage = "import"
         self.first_error = ""
+        self.warnings: dict[str, str] = {}  # the latest of each stage
         self.must_stop = False
         signal.signal(signal.SIGUSR1, lambda *_: setattr(self, "must_stop", True))
 
     def report(self, stage: str, **more: Any) -> None:
         self.stage = stage
+        more["warning"] = "; ".join(self.warnings.values())
         print(json.dumps({"stage": stage, **self.counts, **more}), file=self.reports, flush=True)
 
     def run(self) -> bool:
@@ -130,13 +170,11 @@ class Pipeline:
                 import asyncio
 
                 return asyncio.run(self.drive(item))
-            # Plain code gets no event loop, so that it may start one of its own.
-            self.drive(item).send(None)
-            raise TypeError("a method returned an awaitable; declare it with `async def`")
-        except StopIteration as finished:
-            return bool(finished.value)
-        except Exception as error:
-            traceback.print_exc()
+            return run_without_loop(self.drive(item))
+        except SystemExit:
+            raise
+        except BaseException as error:  # asyncio's CancelledError is no Exception
+            print_traceback(error)
             self.report(self.stage, error=f"{self.stage} failed: {last_line(error)}")
             return False
 
@@ -155,7 +193,15 @@ class Pipeline:
             state=json.loads(self.orders["state"]),
         )
         self.report("discover")
-        async for reference in iterate(source.discover(context)):
+        references = await resolve(source.discover(context))
+        if isinstance(references, Mapping):
+            self.warnings["discover"] = (
+                "discover returned a dict, so its keys were the references; "
+                "return list(the_dict) if that is meant, or else [the_dict]"
+            )
+        else:
+            check_many("discover", references, "reference")
+        async for reference in iterate(references):
             self.counts["discovered"] += 1
             if self.must_stop:
                 self.report("stopped")
@@ -167,7 +213,11 @@ class Pipeline:
             self.report("done", error=f"{share}; the first, {self.first_error}")
             return False
         self.stage = "saving context.state"
-        self.report("done", state=state_text(context.state))
+        state = state_text(context.state)
+        change = json_change(context.state, "context.state")
+        if change and self.orders["mode"] == "incremental":
+            self.warnings["state"] = change
+        self.report("done", state=state)
         return True
 
     async def ingest(self, source: Any, reference: Any) -> None:
@@ -175,16 +225,44 @@ class Pipeline:
             self.report("fetch")
             raw = await resolve(source.fetch(reference))
             self.report("parse")
-            records = [record async for record in iterate(source.parse(raw))]
+            parsed = await resolve(source.parse(raw))
+            check_many("parse", parsed, "record")
+            records = [record async for record in iterate(parsed)]
             self.report("load")
-            loaded = await resolve(source.load(records))
-            self.counts["loaded"] += loaded if type(loaded) is int else len(records)
+            given = len(records)  # load may empty the list
+            self.counts["loaded"] += self.count(await resolve(source.load(records)), given)
         except Exception as error:
             failure = f"{self.stage} of {repr(reference)[:100]}: {last_line(error)}"
             print(f"Failed: {failure}", file=sys.stderr)
-            traceback.print_exc()
+            print_traceback(error)
             self.counts["failed"] += 1
             self.first_error = self.first_error or failure
+
+    def count(self, result: Any, given: int) -> int:
+        """Return how many records were loaded, going by what `load` returned."""
+        if inspect.isgenerator(result) or inspect.isasyncgen(result) or isinstance(result, map):
+            raise TypeError(
+                "load is a generator or returned one, so its work never ran; "
+                "save the records in a plain loop, with no `yield`"
+            )
+        if result is True or not isinstance(result, numbers.Integral):
+            return given
+        if result is False or result < 0:
+            self.warnings["load"] = (
+                f"load returned {result}, which was counted as 0 records; "
+                "raise an exception if it failed, or else return a count or None"
+            )
+            return 0
+        return int(result)
+
+
+def run_without_loop(coroutine: Any) -> bool:
+    """Run plain code with no event loop, so that it may start one of its own."""
+    try:
+        coroutine.send(None)
+    except StopIteration as finished:
+        return bool(finished.value)
+    raise TypeError("a method returned an awaitable; declare it with `async def`")
 
 
 def is_async(method: Any) -> bool:
@@ -198,6 +276,24 @@ def state_text(state: Any) -> str:
     if len(text) > MAX_STATE_BYTES:
         raise ValueError("it is larger than 1 MiB as JSON; keep bulk data in a file")
     return text
+
+
+def json_change(value: Any, place: str) -> str | None:
+    """Describe the first thing in the value that JSON gives back changed, if there is one."""
+    if isinstance(value, tuple):
+        return f"{place} is a tuple, and the next run gets a list; store a list"
+    if not isinstance(value, (dict, list)):
+        return None
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if isinstance(value, dict) and not isinstance(key, str):
+            return (
+                f"{place} has the key {key!r}, which the next run gets as "
+                f'"{json.dumps(key)}"; use strings as keys'
+            )
+        change = json_change(item, f"{place}[{key!r:.40}]")
+        if change:
+            return change
+    return None
 
 
 def main(verb: str) -> int:

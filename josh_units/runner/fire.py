@@ -148,9 +148,10 @@ class FireHandler:
         except job.CannotStart as error:
             outcome = Outcome("failed", error=str(error))
         else:
-            supervisor = Supervisor(started, run, self.journal, self.signals)
+            supervisor = Supervisor(started, self.source, run, self.journal, self.signals)
             ending = supervisor.watch(deadline, self._skip_passing_ticks)
-            outcome = judge(ending, not self.source.command, request.time_limit(self.source))
+            limit = request.time_limit(self.source)
+            outcome = judge(ending, self.source, run.mode, limit, loaded_before=0)
             state = ending.report.get("state")
         succeeded = outcome.status == "success"
         level = NOTICE if succeeded else ERROR

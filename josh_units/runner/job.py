@@ -8,7 +8,8 @@ from sqlite3 import Connection
 from typing import NamedTuple
 
 from josh_units.guest import DRIVER
-from josh_units.runner.tree import MARK_VARIABLE
+from josh_units.runner import records
+from josh_units.runner.tree import MARK_VARIABLE, ProcessTree
 from josh_units.source import Source
 from josh_units.starts.request import Request
 from josh_units.store import progress, runs
@@ -35,6 +36,8 @@ class Job(NamedTuple):
     pid: int
     output: int
     reports: int | None  # from the driver of a class
+    tree: ProcessTree
+    records_file: str
 
 
 class CannotStart(Exception):
@@ -62,11 +65,14 @@ def start(layout: Layout, source: Source, orders: Orders) -> Job:
         given[_ORDERS] = _input(_orders_for_driver(source, orders))
         reports, given[_REPORTS] = os.pipe()
     search_path = os.fsdecode(environment.get(b"PATH") or DEFAULT_PATH)
+    records_file = records.records_file(layout, orders.run)
+    records.discard(records_file)  # a new database gives out old ids again
+    tree = ProcessTree()
     try:
         pid = _spawn(find_program(argv[0], search_path), argv, environment, given)
     except OSError as error:
         raise CannotStart(f"cannot start {argv[0]}: {error.strerror}") from None
-    return Job(pid, output, reports)
+    return Job(pid, output, reports, tree, records_file)
 
 
 def _environment(layout: Layout, source: Source, orders: Orders) -> dict[bytes, bytes]:
@@ -86,6 +92,7 @@ def _environment(layout: Layout, source: Source, orders: Orders) -> dict[bytes, 
         "JOSH_TRIGGERED_BY": run.triggered_by,
         "JOSH_SCHEDULED_FOR": run.scheduled_for or "",
         "JOSH_LAST_SUCCESS_AT": orders.last_success_at or "",
+        "JOSH_RECORDS_FILE": records.records_file(layout, run),
         "JOSH_LOCK_HELD": "1",
         MARK_VARIABLE: run.process or "",
     }

@@ -1,12 +1,18 @@
 """What the runner tells the journal and `systemctl status`, or a terminal when run from one."""
 
+import fcntl
+import math
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 
+from josh_units.runner.backlog import Backlog
+from josh_units.runner.signals import Signals
 from josh_units.starts.skips import skip_in_words
 from josh_units.store.ticks import Skip
 from josh_units.system import clock
+from josh_units.system.programs import LOCK_DESCRIPTOR
 from josh_units.system.status_line import StatusLine
 from josh_units.text.times import to_utc_text
 
@@ -14,13 +20,16 @@ ERROR, WARNING, NOTICE = 3, 4, 5
 
 _STDOUT, _STDERR = 1, 2
 _STATUS_INTERVAL = 0.2
+_PATIENCE_WITH_JOURNALD = 10
+_PATIENCE_WHEN_STOPPED = 1
 
 
 class Journal:
     def __init__(self) -> None:
-        stream = os.fstat(_STDERR)
-        self.is_journald = os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"
-        self._line = StatusLine()
+        self.is_journald = _is_journald(_STDERR)
+        self.backlog = Backlog()
+        self._relays_to_journald = _is_journald(_STDOUT)
+        self._line = StatusLine(self.backlog.write)
         self._is_mid_line = False
         self._held_status: str | None = None
         self._status_due = clock.monotonic() + _STATUS_INTERVAL
@@ -41,6 +50,8 @@ class Journal:
             self.say(f"Skipped {which}: {skip_in_words(skip)}", level)
 
     def relay(self, output: bytes) -> None:
+        if self._relays_to_journald:
+            output = _with_priorities(output, self._is_mid_line)
         self._write(_STDOUT, output)
         self._is_mid_line = not output.endswith(b"\n")
 
@@ -60,18 +71,44 @@ class Journal:
         # sdnotify drops a message that is not Latin-1, and systemd one that is not UTF-8.
         text = " ".join(self._held_status.split()).encode("ascii", "replace").decode()
         _notifier()(f"STATUS={text}")
-        if not self._is_mid_line:
+        if not self._is_mid_line and self.backlog.blocked_on is None:
             self._line.show(text)
         self._held_status, self._status_due = None, now + _STATUS_INTERVAL
         return None
 
+    def finish(self, signals: Signals) -> None:
+        """Wait for a slow reader to take the last output, once all else is done.
+
+        A pager may take as long as it likes, but a unit that stayed would hold back its timer.
+        """
+        if self.backlog.blocked_on is None:
+            return
+        with suppress(OSError):
+            fcntl.flock(LOCK_DESCRIPTOR, fcntl.LOCK_UN)
+        limit = clock.monotonic() + (_PATIENCE_WITH_JOURNALD if self.is_journald else math.inf)
+        while self.backlog.blocked_on is not None and clock.monotonic() < limit:
+            if signals.asked_to_end:
+                limit = min(limit, clock.monotonic() + _PATIENCE_WHEN_STOPPED)
+            signals.wait(limit, [], self.backlog.blocked_on)
+            self.backlog.flush()
+
     def _write(self, descriptor: int, data: bytes) -> None:
-        try:
-            self._line.clear()
-            while data:
-                data = data[os.write(descriptor, data) :]
-        except OSError:
-            pass  # a reader that has gone must not cost the run its record
+        self._line.clear()
+        self.backlog.write(descriptor, data)
+
+
+def _is_journald(descriptor: int) -> bool:
+    stream = os.fstat(descriptor)
+    return os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"
+
+
+def _with_priorities(output: bytes, is_mid_line: bool) -> bytes:
+    """Put the usual priority before each line that begins with `<`.
+
+    journald would take a job's own `<3>` for one, and drop it. It also ends a line at a NUL.
+    """
+    output = output.replace(b"\n<", b"\n<6><").replace(b"\0<", b"\0<6><")
+    return b"<6>" + output if output.startswith(b"<") and not is_mid_line else output
 
 
 @cache

@@ -50,6 +50,8 @@ def main(arguments: list[str]) -> int:
         journal.say(f"Cannot keep the record: {error}", ERROR)
         doorbell.ring(layout.at(HEALTH_BELL))
         return 1
+    finally:
+        journal.finish(signals)
 
 
 def _settings_of(layout: Layout, name: str) -> Installed:

@@ -1,9 +1,11 @@
 """From what was seen of a job to what is recorded and said. Pure."""
 
 import signal
+from collections.abc import Iterator
 
-from josh_units.runner.supervise import TAIL_BYTES, Ending
-from josh_units.store.kinds import RunStatus
+from josh_units.runner.supervise import TAIL_BYTES, Ending, Leftovers, success_codes
+from josh_units.source import Source
+from josh_units.store.kinds import RunMode, RunStatus
 from josh_units.store.runs import Outcome
 from josh_units.text.times import duration_text
 
@@ -16,21 +18,29 @@ _VERBS = {
 }
 
 
-def judge(ending: Ending, is_class: bool, timeout: int | None) -> Outcome:
+def judge(
+    ending: Ending, source: Source, mode: RunMode, timeout: int | None, loaded_before: int
+) -> Outcome:
+    """`loaded_before` counts the records of the earlier attempts of the run's series."""
     output = _text(ending.tail)
-    status, error = _status(ending, is_class, timeout)
+    status, error = _status(ending, source, timeout)
     last_line = output.strip().rpartition("\n")[2].strip()
     if status == "failed" and last_line and not ending.report.get("error"):
         error = f"{error}: {last_line}"
+    loaded = ending.records.records if source.command else ending.report.get("loaded")
+    is_short = loaded_before + (loaded or 0) < (source.min_records or 0)
+    if status == "success" and mode == "incremental" and is_short:
+        status, error = "failed", _too_few(ending, source, loaded, loaded_before)
     code = ending.exit_code
     return Outcome(
         status,
         exit_code=128 - code if code and code < 0 else code,
-        error=error and error[:_LONGEST_ERROR].encode(errors="replace").decode(),
+        error=_storable(error),
         items_discovered=ending.report.get("discovered"),
         items_failed=ending.report.get("failed"),
-        records_loaded=ending.report.get("loaded"),
+        records_loaded=loaded,
         output=output or None,
+        warning=_storable("; ".join(_warnings(ending, source))),
     )
 
 
@@ -42,10 +52,14 @@ def summary(run_id: int, outcome: Outcome, seconds: float) -> str:
             f" ({outcome.items_discovered} discovered, {outcome.items_failed} failed, "
             f"{outcome.records_loaded} records loaded)"
         )
-    return f"{text}: {outcome.error}" if outcome.error else text
+    elif outcome.records_loaded is not None:
+        text += f" ({outcome.records_loaded} records loaded)"
+    if outcome.error:
+        text += f": {outcome.error}"
+    return f"{text}\nWarning: {outcome.warning}" if outcome.warning else text
 
 
-def _status(ending: Ending, is_class: bool, timeout: int | None) -> tuple[RunStatus, str | None]:
+def _status(ending: Ending, source: Source, timeout: int | None) -> tuple[RunStatus, str | None]:
     code, report = ending.exit_code or 0, ending.report
     if ending.cut_short_by == "timeout":
         return "timeout", f"ran into its timeout of {duration_text(timeout or 0)}"
@@ -55,15 +69,63 @@ def _status(ending: Ending, is_class: bool, timeout: int | None) -> tuple[RunSta
     was_ended = ending.was_asked_to_end and code < 0 and code != -signal.SIGKILL
     if ending.cut_short_by or was_ended or report.get("stage") == "stopped":
         return "interrupted", "its unit was stopped before it could finish"
-    if code < 0:
-        return "failed", f"killed by signal {-code} ({signal.strsignal(-code)})"
+    is_good_code = code in success_codes(source)
+    if code < 0 and not is_good_code:
+        return "failed", _how_it_ended(code)
     if report.get("error"):
         return "failed", str(report["error"])
-    if code:
-        return "failed", f"exited with status {code}"
-    if is_class and report.get("stage") != "done":
+    if not is_good_code:
+        return "failed", _how_it_ended(code)
+    if not source.command and report.get("stage") != "done":
         return "failed", "exited before its pipeline had finished"
     return "success", None
+
+
+def _how_it_ended(code: int) -> str:
+    if code < 0:
+        return f"killed by signal {-code} ({signal.strsignal(-code)})"
+    return f"exited with status {code}"
+
+
+def _too_few(ending: Ending, source: Source, loaded: int | None, loaded_before: int) -> str:
+    wanted = f"min_records is {source.min_records}"
+    if loaded is None and not loaded_before:
+        return f"{wanted}, but {ending.records.problem or 'no count is in JOSH_RECORDS_FILE'}"
+    who = "its attempts" if loaded_before else "it"
+    return f"{wanted}, but {who} loaded {loaded_before + (loaded or 0)}"
+
+
+def _warnings(ending: Ending, source: Source) -> Iterator[str]:
+    # "0s" says that what the job leaves behind does not matter.
+    minds_children = source.wait_for_children != 0
+    if minds_children and ending.leftovers:
+        yield _killed(ending.leftovers, source)
+    if minds_children and (child := ending.failed_child):
+        yield (
+            f"{child.name} failed in the background: {_how_it_ended(child.code)}; "
+            "run it in the foreground, so that the run fails with it"
+        )
+    if source.command and ending.records.problem:
+        yield ending.records.problem
+    if ending.report.get("warning"):
+        yield str(ending.report["warning"])
+
+
+def _killed(leftovers: Leftovers, source: Source) -> str:
+    if leftovers.killed_for == "timeout":
+        when = "at the timeout; raise timeout"
+    elif leftovers.killed_for != "wait_for_children":
+        when = "when the unit was stopped; run the source again"
+    elif source.wait_for_children == "next-tick":
+        when = "before the next tick; run the source less often"
+    else:
+        when = f"after {duration_text(source.wait_for_children)}; raise wait_for_children"
+    names = ", ".join(leftovers.names[:5]) or "a process"
+    return f"{names} outlived the job and had to be killed {when} if that was part of its work"
+
+
+def _storable(text: str | None) -> str | None:
+    return text[:_LONGEST_ERROR].encode(errors="replace").decode() if text else None
 
 
 def _text(tail: bytes) -> str:

@@ -24,10 +24,14 @@ class Signals:
     def asked_to_end(self) -> bool:
         return self.shutdown_at is not None or self.stop_at is not None
 
-    def wait(self, until: float, descriptors: list[int]) -> list[int]:
-        """Wait for that monotonic time, a signal or input. Gives the descriptors with input."""
+    def wait(self, until: float, descriptors: list[int], writer: int | None = None) -> list[int]:
+        """Wait for that monotonic time, a signal, input, or room to write to `writer`.
+
+        Gives the descriptors with input.
+        """
         seconds = min(max(until - clock.monotonic(), 0), _LONGEST_WAIT)
-        ready = select.select([self._wakeups, *descriptors], [], [], seconds)[0]
+        writers = [] if writer is None else [writer]
+        ready = select.select([self._wakeups, *descriptors], writers, [], seconds)[0]
         if self._wakeups in ready:
             os.read(self._wakeups, 4096)
         return [descriptor for descriptor in descriptors if descriptor in ready]

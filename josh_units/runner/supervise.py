@@ -8,10 +8,12 @@ from typing import Any, Literal, NamedTuple
 
 from josh_units.runner.job import Job
 from josh_units.runner.journal import Journal
+from josh_units.runner.records import Count, take_count
 from josh_units.runner.signals import Signals
-from josh_units.runner.tree import ProcessTree, signal_quietly
+from josh_units.runner.tree import Exit, signal_quietly
+from josh_units.source import Source
 from josh_units.store.runs import Run
-from josh_units.system import clock
+from josh_units.system import clock, exit_status
 
 TAIL_BYTES = 4096
 
@@ -20,12 +22,25 @@ _TIME_TO_FINISH = 20
 _TIME_TO_OBEY_TERM = 4
 _TIME_TO_DIE = 2
 
-_LAST_OUTPUT_WAIT = 1
+_MARGIN_BEFORE_TICK = _TIME_TO_OBEY_TERM + _TIME_TO_DIE + 2
+_READ_BYTES = 1 << 16
+_LARGEST_PIPE = 1 << 20
 _LONGEST_REPORT = 4 << 20
 _NEVER = float("inf")
 
 
 Cutoff = Literal["timeout", "stop", "shutdown"]
+
+# A job ends its own helpers with these, and a shell passes them on as 128 and more.
+_DISMISSALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGPIPE)
+_HARMLESS_CODES = {*(-n for n in _DISMISSALS), *(128 + n for n in _DISMISSALS)}
+
+
+class Leftovers(NamedTuple):
+    """Processes that outlived the job's main one, and had to be killed."""
+
+    names: list[str]
+    killed_for: Cutoff | Literal["wait_for_children"]
 
 
 class Ending(NamedTuple):
@@ -36,36 +51,57 @@ class Ending(NamedTuple):
     was_asked_to_end: bool
     tail: bytes
     report: dict[str, Any]  # a class's last word
+    records: Count = Count()  # a command's
+    leftovers: Leftovers | None = None
+    failed_child: Exit | None = None  # the first that failed with no process left to notice
 
 
 class Supervisor:
-    def __init__(self, job: Job, run: Run, journal: Journal, signals: Signals) -> None:
-        self._job, self._run, self._journal, self._signals = job, run, journal, signals
+    def __init__(
+        self, job: Job, source: Source, run: Run, journal: Journal, signals: Signals
+    ) -> None:
+        self._job, self._source, self._run = job, source, run
+        self._journal, self._signals = journal, signals
         self._open = [job.output] if job.reports is None else [job.output, job.reports]
         self._exit_code: int | None = None
+        self._failed_child: Exit | None = None
+        self._is_told_of_shutdown = False
         self._tail = b""
         self._unread_report = b""
         self._report: dict[str, Any] = {}
 
     def watch(self, deadline: float, meanwhile: Callable[[], float]) -> Ending:
         """Wait for the job's end. `meanwhile` gives the seconds within which to call it again."""
-        cause = self._let_it_run(deadline, meanwhile)
-        if cause:
+        tree, leftovers = self._job.tree, None
+        cause = self._wait(lambda: self._exit_code is not None, deadline, meanwhile)
+        if not cause and not tree.is_empty():
+            leftovers = self._wait_for_children(deadline, meanwhile)
+        if leftovers and leftovers.killed_for == "stop":
+            cause, leftovers = "stop", None
+        failed_child = self._failed_child  # what we kill from here on has not failed
+        if not tree.is_empty():
             self._end_tree()
         self._collect_last_output()
-        asked = self._signals.asked_to_end
-        return Ending(self._exit_code, cause, asked, self._tail, self._report)
+        return Ending(
+            self._exit_code,
+            cause,
+            self._signals.asked_to_end,
+            self._tail,
+            self._report,
+            take_count(self._job.records_file),
+            leftovers,
+            failed_child,
+        )
 
-    def _let_it_run(self, deadline: float, meanwhile: Callable[[], float]) -> Cutoff | None:
-        """Give why it must be cut short, or None once it has ended by itself."""
-        signals, is_told = self._signals, False
-        while not self._has_exited():
-            if signals.shutdown_at and not is_told:
-                if self._job.reports is not None:
-                    signal_quietly(self._job.pid, signal.SIGUSR1)  # stop after this reference
-                if not signals.stop_at:
-                    self._journal.say(f"Asked to stop; the job has {_TIME_TO_FINISH}s to finish")
-                is_told = True
+    def _wait(
+        self, is_over: Callable[[], bool], deadline: float, meanwhile: Callable[[], float]
+    ) -> Cutoff | None:
+        """Give why the wait was cut short, or None once it is over."""
+        signals = self._signals
+        self._reap()
+        while not is_over():
+            if signals.shutdown_at and not self._is_told_of_shutdown:
+                self._tell_of_shutdown()
             limits: dict[Cutoff, float] = {
                 "stop": signals.stop_at or _NEVER,
                 "shutdown": (signals.shutdown_at or _NEVER) + _TIME_TO_FINISH,
@@ -75,42 +111,69 @@ class Supervisor:
             if clock.monotonic() >= limit:
                 return cause
             self._pump(min(limit, clock.monotonic() + meanwhile()))
+            self._reap()
         return None
 
+    def _tell_of_shutdown(self) -> None:
+        if self._job.reports is not None and self._exit_code is None:
+            signal_quietly(self._job.pid, signal.SIGUSR1)  # stop after this reference
+        if not self._signals.stop_at:
+            self._journal.say(f"Asked to stop; the job has {_TIME_TO_FINISH}s to finish")
+        self._is_told_of_shutdown = True
+
+    def _wait_for_children(
+        self, deadline: float, meanwhile: Callable[[], float]
+    ) -> Leftovers | None:
+        """Let what outlives the main process go on for a while. Gives what is then left."""
+        limit = clock.monotonic() + seconds_for_children(self._source, clock.now())
+        self._journal.status(f"Run {self._run.id}: waiting for the job's children")
+        cause = self._wait(self._job.tree.is_empty, min(limit, deadline), meanwhile)
+        if cause is None:
+            return None
+        is_out_of_patience = cause == "timeout" and limit < deadline
+        return Leftovers(
+            self._job.tree.names(), "wait_for_children" if is_out_of_patience else cause
+        )
+
     def _end_tree(self) -> None:
-        tree = ProcessTree(self._job.pid, self._run.process or "")
+        tree = self._job.tree
         self._journal.status(f"Run {self._run.id}: stopping")
         tree.send(signal.SIGTERM)
         kill_at = clock.monotonic() + _TIME_TO_OBEY_TERM
-        while clock.monotonic() < kill_at + _TIME_TO_DIE and tree.members():
+        while clock.monotonic() < kill_at + _TIME_TO_DIE and not tree.is_empty():
             if clock.monotonic() >= kill_at:
                 tree.send(signal.SIGKILL)
-            look_again = clock.monotonic() + 0.1
-            while clock.monotonic() < look_again:
-                self._pump(look_again)
-        self._has_exited()
+                signal_quietly(-self._job.pid, signal.SIGKILL)  # /proc may hide some
+            self._pump(clock.monotonic() + 0.1)
+            self._reap()
 
     def _collect_last_output(self) -> None:
-        # A `tee` gets a moment to finish; a child in the background may hold the pipe for ever.
-        limit = clock.monotonic() + _LAST_OUTPUT_WAIT
-        while self._open and clock.monotonic() < limit:
-            self._pump(limit)
-        if self._open:
-            ProcessTree(self._job.pid, self._run.process or "").send(signal.SIGKILL)
-            self._pump(0)
-        signal_quietly(-self._job.pid, signal.SIGKILL)
+        """Read what is still in the pipes. A process beyond our reach may hold them for ever."""
+        for _ in range(_LARGEST_PIPE // _READ_BYTES + 1):
+            if self._open:
+                self._read(self._signals.wait(0, self._open))
 
-    def _has_exited(self) -> bool:
-        if self._exit_code is None:
-            pid, status = os.waitpid(self._job.pid, os.WNOHANG)
-            if pid:
-                self._exit_code = os.waitstatus_to_exitcode(status)
-        return self._exit_code is not None
+    def _reap(self) -> None:
+        exits = {one.pid: one for one in self._job.tree.reap()}
+        if self._exit_code is None and self._job.pid in exits:
+            self._exit_code = exits.pop(self._job.pid).code
+        # While the main process lives, it is the judge of its children.
+        if self._exit_code is not None and self._failed_child is None:
+            harmless = _HARMLESS_CODES | success_codes(self._source)
+            failures = (one for one in exits.values() if one.code not in harmless)
+            self._failed_child = next(failures, None)
 
     def _pump(self, until: float) -> None:
+        """Move output until something happens. While the reader is behind, the job's waits."""
+        backlog = self._journal.backlog
         until = min(until, self._journal.flush_status() or _NEVER)
-        for descriptor in self._signals.wait(until, self._open):
-            data = os.read(descriptor, 1 << 16)
+        wanted = [one for one in self._open if one != self._job.output or not backlog.is_full]
+        self._read(self._signals.wait(until, wanted, backlog.blocked_on))
+        backlog.flush()
+
+    def _read(self, descriptors: list[int]) -> None:
+        for descriptor in descriptors:
+            data = os.read(descriptor, _READ_BYTES)
             if not data:
                 self._open.remove(descriptor)
             elif descriptor == self._job.output:
@@ -130,3 +193,18 @@ class Supervisor:
         except (IndexError, KeyError, TypeError, ValueError):
             return
         self._report = report
+
+
+def success_codes(source: Source) -> set[int]:
+    """Return the exit codes that are a success, with signals as negative ones."""
+    return {0, *source.ok_exit_codes, *exit_status.success_codes(source.service)}
+
+
+def seconds_for_children(source: Source, now: float) -> float:
+    """Return how long from now processes may outlive the job's main one."""
+    if source.wait_for_children != "next-tick":
+        return source.wait_for_children
+    if source.timer_schedule is None:
+        return _NEVER
+    until_tick = source.timer_schedule.next_after(now) - now
+    return max(until_tick - _MARGIN_BEFORE_TICK, until_tick / 2)

@@ -1,41 +1,59 @@
 """Every process that a job started, even one that left its session and lost its parent."""
 
+import ctypes
 import os
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from josh_units.system.processes import Process, find_process
 
 MARK_VARIABLE = "JOSH_UNITS_RUNNER"
 
+_PR_SET_CHILD_SUBREAPER = 36
+_ENDED_WITHOUT_REAPING = os.WEXITED | os.WNOHANG | os.WNOWAIT
+
+
+class Exit(NamedTuple):
+    pid: int
+    name: str
+    code: int  # negative for a signal
+
 
 class ProcessTree:
-    """A job's processes. systemd would end them too, but only after the lock is free."""
+    """The runner's descendants. Make it before the job starts.
 
-    def __init__(self, leader: int, mark: str) -> None:
-        self._leader = leader
-        self._mark = f"{MARK_VARIABLE}={mark}".encode()
-        self._seen: set[str] = set()
+    It has the kernel hand the job's orphans to the runner instead of PID 1, so none can slip away.
+    systemd would end them too, but only after the lock is free.
+    """
+
+    def __init__(self) -> None:
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+        # With PAMName=, systemd leaves a helper as our child, and it is none of the job's.
+        self._strangers = {one.identity for one in _descendants()} if _has_children() else set()
+
+    def is_empty(self) -> bool:
+        """Whether all have ended and been reaped. As a rule that takes one system call."""
+        return not (self.members() if self._strangers else _has_children())
 
     def members(self) -> list[Process]:
-        pids = (int(name) for name in os.listdir("/proc") if name.isdecimal())
-        everyone = [process for process in map(find_process, pids) if process]
-        found = {process.pid: process for process in everyone if self._is_marked(process)}
-        while children := [p for p in everyone if p.parent in found and p.pid not in found]:
-            found.update((child.pid, child) for child in children)
-        self._seen.update(process.identity for process in found.values())
-        return list(found.values())
+        return [process for process in _descendants() if process.identity not in self._strangers]
+
+    def names(self) -> list[str]:
+        return sorted({_name_of(process.pid) for process in self.members()})
 
     def send(self, number: int) -> None:
         for process in self.members():
             signal_quietly(process.pid, number)
 
-    def _is_marked(self, process: Process) -> bool:
-        if process.session == self._leader or process.identity in self._seen:
-            return True
+    def reap(self) -> Iterator[Exit]:
+        """Yield each child of the runner that has ended since the last call."""
         try:
-            with open(f"/proc/{process.pid}/environ", "rb") as file:
-                return self._mark in file.read().split(b"\0")
-        except OSError:
-            return False
+            while ended := os.waitid(os.P_ALL, 0, _ENDED_WITHOUT_REAPING):
+                name = _name_of(ended.si_pid)
+                _, status = os.waitpid(ended.si_pid, 0)
+                yield Exit(ended.si_pid, name, os.waitstatus_to_exitcode(status))
+        except ChildProcessError:
+            return
 
 
 def signal_quietly(pid: int, number: int) -> None:
@@ -43,3 +61,30 @@ def signal_quietly(pid: int, number: int) -> None:
         os.kill(pid, number)
     except (ProcessLookupError, PermissionError):
         return
+
+
+def _has_children() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, _ENDED_WITHOUT_REAPING)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def _descendants() -> list[Process]:
+    pids = (int(name) for name in os.listdir("/proc") if name.isdecimal())
+    everyone = [process for process in map(find_process, pids) if process]
+    found: list[Process] = []
+    parents = {os.getpid()}
+    while children := [p for p in everyone if p.parent in parents and p.pid not in parents]:
+        found += children
+        parents.update(child.pid for child in children)
+    return found
+
+
+def _name_of(pid: int) -> str:
+    try:
+        with open(f"/proc/{pid}/comm", encoding="utf-8", errors="replace") as file:
+            return file.read().strip()
+    except OSError:
+        return f"pid {pid}"

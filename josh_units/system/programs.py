@@ -8,6 +8,7 @@ from functools import cache
 
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 FLOCK = "/usr/bin/flock"
+LOCK_DESCRIPTOR = 9
 
 
 def find_program(program: str, search_path: str) -> str:
@@ -33,7 +34,8 @@ def runner_command(name: str, lock_file: str) -> list[str]:
     """
     runner = shlex.join(module_command("josh_units.runner"))
     script = (
-        f"exec 9<{shlex.quote(lock_file)}; {FLOCK} --nonblock 9 || exec {runner} held {name} $1; "
+        f"exec {LOCK_DESCRIPTOR}<{shlex.quote(lock_file)}; "
+        f"{FLOCK} --nonblock {LOCK_DESCRIPTOR} || exec {runner} held {name} $1; "
         f"exec {runner} start {name} $1"
     )
     return ["/bin/sh", "-c", script, "sh"]

@@ -1,12 +1,14 @@
 """One line of progress at the foot of a terminal, and nothing at all in a pipe."""
 
 import os
+from collections.abc import Callable
 
 _STDERR = 2
 
 
 class StatusLine:
-    def __init__(self) -> None:
+    def __init__(self, write: Callable[[int, bytes], object] = os.write) -> None:
+        self._write = write
         self.is_visible = os.isatty(_STDERR) and os.environ.get("TERM") != "dumb"
         self._is_drawn = False
 
@@ -14,10 +16,10 @@ class StatusLine:
         if self.is_visible:
             width = (os.get_terminal_size(_STDERR).columns or 80) - 1
             shown = "".join(filter(str.isprintable, text))[:width]
-            os.write(_STDERR, f"\r\033[K{shown}".encode())
+            self._write(_STDERR, f"\r\033[K{shown}".encode())
             self._is_drawn = True
 
     def clear(self) -> None:
         if self._is_drawn:
-            os.write(_STDERR, b"\r\033[K")
+            self._write(_STDERR, b"\r\033[K")
             self._is_drawn = False

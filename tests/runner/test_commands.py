@@ -33,6 +33,7 @@ def test_a_job_is_told_about_its_run(site):
         "JOSH_TRIGGERED_BY": "manual",
         "JOSH_SCHEDULED_FOR": "",
         "JOSH_LAST_SUCCESS_AT": site.runs("a")[0]["started_at"],
+        "JOSH_RECORDS_FILE": str(site.work("a") / ".records-2"),
         "JOSH_LOCK_HELD": "1",
         "JOSH_UNITS_ROOT": str(site.root),
         "JOSH_UNITS_RUNNER": site.runs("a")[1]["process"],
@@ -82,12 +83,9 @@ def test_a_held_lock_exits_75_and_names_the_run(site):
     ]
 
 
-def test_a_child_left_in_the_background_keeps_no_lock(site):
-    site.install(source("setsid sleep 60 >/dev/null 2>&1 & echo $! >> pids; ls /proc/$$/fd"))
+def test_a_job_does_not_inherit_the_lock(site):
+    site.install(source("ls /proc/$$/fd; true"))
     assert site.cli("run", "a").stdout.split() == ["0", "1", "2"]
-    site.cli("run", "a")
-    for pid in (site.work("a") / "pids").read_text().split():
-        subprocess.run(["kill", pid], check=False)
 
 
 @pytest.mark.parametrize("ending", ["timeout", "interrupted"])

@@ -1,0 +1,77 @@
+"""A job's children, count and output, in the sandbox and with the real journal."""
+
+import pytest
+
+from tests.needs import wait_for
+
+CONFIG = r"""
+    [defaults]
+    pipefail = false
+    [source.hides]
+    command = "setsid env -i sleep 1234 >/dev/null 2>&1 &"
+    wait_for_children = "2s"
+    [source.late]
+    command = "setsid sh -c 'sleep 1; echo 5 > $JOSH_RECORDS_FILE' &> log"
+    min_records = 5
+    [source.late-root]
+    user = "root"
+    command = "setsid sh -c 'sleep 1; echo 5 > $JOSH_RECORDS_FILE' &> log"
+    min_records = 5
+    [source.pam]
+    command = "echo 5 > $JOSH_RECORDS_FILE"
+    sandbox = false
+    service.PAMName = "runuser"
+    [source.piped]
+    command = "(exit 24) | cat"
+    pipefail = true
+    service.SuccessExitStatus = 24
+    [source.angles]
+    command = "printf '<3>one\\n<'; sleep .2; printf '4>two '; sleep .2; echo '<5>'"
+    [source.floods]
+    command = "touch ready; until [ -e go ]; do sleep .1; done; yes $(printf %4000s x)"
+    timeout = "5s"
+"""
+WORK = "/var/lib/josh-units/work"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _configured(host):
+    host.configure(CONFIG)
+
+
+def run(host, name):
+    host.run(f"josh-units run {name}")
+    return host.runs(name)[-1]
+
+
+def test_a_child_that_hides_is_killed_with_a_warning(host):
+    assert "sleep outlived the job" in run(host, "hides")["warning"]
+
+
+@pytest.mark.parametrize("name", ["late", "late-root", "pam"])
+def test_the_run_waits_for_the_jobs_own_children_and_takes_their_count(host, name):
+    row = run(host, name)
+    assert (row["status"], row["records_loaded"], row["warning"]) == ("success", 5, None)
+
+
+def test_a_pipes_failure_can_be_declared_a_success(host):
+    row = run(host, "piped")
+    assert (row["status"], row["exit_code"]) == ("success", 24)
+
+
+def test_a_line_that_looks_like_a_priority_stays_whole(host):
+    assert host.out("josh-units run angles") == "<3>one\n<4>two <5>"
+    assert "\n<3>one\n<4>two <5>\n" in host.journal("--identifier=josh-angles")
+
+
+def test_the_timeout_holds_while_journald_is_frozen(host):
+    host.run("josh-units run floods --detach")
+    wait_for(host.path(f"{WORK}/floods/ready").exists)
+    journald = host.show("systemd-journald.service", "MainPID")
+    assert int(journald) > 1
+    host.run(f"kill -STOP {journald}; touch {WORK}/floods/go")
+    try:
+        wait_for(lambda: host.runs("floods", "status = 'timeout'"), 30)
+    finally:
+        host.run(f"kill -CONT {journald}")
+    assert "x" in host.runs("floods")[0]["output"]
