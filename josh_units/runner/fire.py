@@ -1,35 +1,32 @@
-"""One fire, with the source's lock in hand: from its admission to the closed row."""
+"""One fire, with the source's lock in hand: its admission, and any wait for dependencies."""
 
 import math
 import os
 from contextlib import suppress
 
 from josh_units.errors import JoshUnitsError, LockHeld
-from josh_units.runner import job
-from josh_units.runner.journal import ERROR, NOTICE, WARNING, Journal
-from josh_units.runner.outcome import judge, summary
+from josh_units.runner.attempt import Attempt
+from josh_units.runner.journal import ERROR, WARNING, Journal
 from josh_units.runner.signals import Signals
-from josh_units.runner.supervise import Supervisor
 from josh_units.starts import request as requests
 from josh_units.starts.admission import Fire, latest_fire
-from josh_units.starts.attempts import Runner, close_run
+from josh_units.starts.attempts import Runner
 from josh_units.starts.dead_runs import close_dead_runs_of
 from josh_units.starts.held_lock import has_live_runner
 from josh_units.starts.path import Start
 from josh_units.starts.request import Request
 from josh_units.starts.skips import record_unrun_ticks
-from josh_units.store import progress, queue, runs, ticks, waits
+from josh_units.store import queue, runs, waits
 from josh_units.store.connection import Database
-from josh_units.store.runs import Outcome, Run
+from josh_units.store.runs import Run
 from josh_units.store.settings import Installed
 from josh_units.system import clock, doorbell
 from josh_units.system import layout as paths
 from josh_units.system.layout import Layout
 from josh_units.system.processes import this_process
-from josh_units.text.times import duration_text, to_utc_text
+from josh_units.text.times import duration_text
 
 _DEPENDENCY_POLL = 0.5
-_WRITE_PATIENCE = 10
 _BRIEFLY = 0.2  # how long a write in mid-run waits for the database, while nobody watches the job
 
 
@@ -144,71 +141,12 @@ class FireHandler:
         self._announce_skips()
 
     def _execute(self, run: Run, request: Request, deadline: float) -> bool:
-        began, state = clock.monotonic(), None
-        with self.database.use() as db:
-            orders = job.read_orders(db, self.source, run, request)
-            previous = runs.recent(db, run.source, 2)[1:]
-        was_troubled = any(one.status != "success" or one.warning for one in previous)
         if self.start.warning:
             self.journal.say(f"Running as asked, though there is {self.start.warning}", WARNING)
-        if (
-            run.attempt == 1
-            and any(one.status != "success" for one in previous)
-            and self.source.retry
-        ):
-            doorbell.ring(self.layout.at(paths.HEALTH_BELL))  # this run may have ended a series
-        about = _about(run)
-        self.journal.say(f"Run {run.id} started ({about})")
-        self.journal.status(f"Run {run.id}: running ({about})")
-        try:
-            started = job.start(self.layout, self.source, orders)
-        except job.CannotStart as error:
-            outcome = Outcome("failed", error=str(error))
-        else:
-            supervisor = Supervisor(started, run, self.journal, self.signals)
-            ending = supervisor.watch(deadline, self._skip_passing_ticks)
-            outcome = judge(ending, not self.source.command, request.time_limit(self.source))
-            state = ending.report.get("state")
-        succeeded = outcome.status == "success"
-        level = NOTICE if succeeded else ERROR
-        self.journal.say(summary(run.id, outcome, clock.monotonic() - began), level)
-        self._close(run, outcome._replace(was_stopped=self.signals.stop_at is not None), state)
-        if not succeeded or outcome.warning or was_troubled:
-            doorbell.ring(self.layout.at(paths.HEALTH_BELL))
-        return succeeded
-
-    def _close(self, run: Run, outcome: Outcome, state: str | None) -> None:
-        """Write the outcome, however long the database stays locked or the disk full."""
-        ended_at, is_told = clock.now(), False
-        self.signals.stop_at = None  # a `stop` that ended the job is no reason to lose its outcome
-        while True:
-            try:
-                return self._write_outcome(run, outcome, state, ended_at)
-            except JoshUnitsError as error:
-                if self.signals.stop_at:
-                    raise
-                if not is_told:
-                    self.journal.say(f"Keeping the outcome until it can be written: {error}", ERROR)
-                    self.journal.status(f"Run {run.id}: waiting for the database", at_once=True)
-                    doorbell.ring(self.layout.at(paths.HEALTH_BELL))
-                is_told = True
-                clock.sleep(1)
-
-    def _write_outcome(
-        self, run: Run, outcome: Outcome, state: str | None, ended_at: float
-    ) -> None:
-        with self.database.transaction(_WRITE_PATIENCE) as db:
-            now = clock.now()
-            if outcome.status == "success" and self.journal.is_journald:
-                runs.forget_output_of_last_success(db, run.source)
-            if outcome.status == "success" and run.mode == "incremental" and state:
-                progress.write_state(db, run.source, state)
-            retry = close_run(db, self.source, run, outcome, now, ended_at)
-            if self.runner.instance is None:
-                ticks.set_busy_until(db, run.source, now)
-        if retry and retry.not_before:
-            attempt = f"Attempt {retry.attempt} of {len(self.source.retry) + 1}"
-            self.journal.say(f"{attempt} follows at {to_utc_text(retry.not_before)}")
+        attempt = Attempt(
+            self.layout, self.source, run, request, self.database, self.journal, self.signals
+        )
+        return attempt.execute(deadline, self._skip_passing_ticks)
 
     def _skip_passing_ticks(self) -> float:
         """Record the ticks that this runner is in the way of. Gives the seconds until the next.
@@ -229,15 +167,6 @@ class FireHandler:
     def _announce_skips(self) -> None:
         self.journal.say_skipped(self.start.skips)
         self.start.skips = []
-
-
-def _about(run: Run) -> str:
-    """Why the run has started, for the journal."""
-    cause = f"by {run.actor}" if run.actor else "after new data upstream"
-    if run.scheduled_for:
-        cause = f"for {run.scheduled_for}"
-    attempt = f", attempt {run.attempt}" if run.attempt > 1 else ""
-    return f"{run.mode}, {run.triggered_by}, {cause}{attempt}"
 
 
 def _request_by_hand(instance: str) -> Request | None:

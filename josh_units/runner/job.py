@@ -8,7 +8,8 @@ from sqlite3 import Connection
 from typing import NamedTuple
 
 from josh_units.guest import DRIVER
-from josh_units.runner.tree import MARK_VARIABLE
+from josh_units.runner import records
+from josh_units.runner.tree import MARK_VARIABLE, ProcessTree
 from josh_units.source import Source
 from josh_units.starts.request import Request
 from josh_units.store import progress, runs
@@ -29,12 +30,15 @@ class Orders(NamedTuple):
     request: Request
     last_success_at: str | None
     state: str
+    loaded_before: int  # the records of the earlier attempts of its series
 
 
 class Job(NamedTuple):
     pid: int
     output: int
     reports: int | None  # from the driver of a class
+    tree: ProcessTree
+    records_file: str
 
 
 class CannotStart(Exception):
@@ -44,7 +48,8 @@ class CannotStart(Exception):
 def read_orders(db: Connection, source: Source, run: Run, request: Request) -> Orders:
     good = runs.last_good_incremental(db, source.name)
     state = "{}" if source.command else progress.read_state(db, source.name)
-    return Orders(run, request, good.started_at if good else None, state)
+    loaded_before = runs.loaded_by_earlier_attempts(db, run)
+    return Orders(run, request, good.started_at if good else None, state, loaded_before)
 
 
 def start(layout: Layout, source: Source, orders: Orders) -> Job:
@@ -62,11 +67,14 @@ def start(layout: Layout, source: Source, orders: Orders) -> Job:
         given[_ORDERS] = _input(_orders_for_driver(source, orders))
         reports, given[_REPORTS] = os.pipe()
     search_path = os.fsdecode(environment.get(b"PATH") or DEFAULT_PATH)
+    records_file = records.records_file(layout, orders.run)
+    records.discard(records_file)  # a new database gives out old ids again
+    tree = ProcessTree()
     try:
         pid = _spawn(find_program(argv[0], search_path), argv, environment, given)
     except OSError as error:
         raise CannotStart(f"cannot start {argv[0]}: {error.strerror}") from None
-    return Job(pid, output, reports)
+    return Job(pid, output, reports, tree, records_file)
 
 
 def _environment(layout: Layout, source: Source, orders: Orders) -> dict[bytes, bytes]:
@@ -82,10 +90,12 @@ def _environment(layout: Layout, source: Source, orders: Orders) -> dict[bytes, 
         **source.fixed_environment(layout),
         "JOSH_SOURCE": source.name,
         "JOSH_RUN_ID": str(run.id),
+        "JOSH_ATTEMPT": str(run.attempt),
         "JOSH_MODE": run.mode,
         "JOSH_TRIGGERED_BY": run.triggered_by,
         "JOSH_SCHEDULED_FOR": run.scheduled_for or "",
         "JOSH_LAST_SUCCESS_AT": orders.last_success_at or "",
+        "JOSH_RECORDS_FILE": records.records_file(layout, run),
         "JOSH_LOCK_HELD": "1",
         MARK_VARIABLE: run.process or "",
     }
@@ -102,6 +112,7 @@ def _orders_for_driver(source: Source, orders: Orders) -> str:
             "mode": run.mode,
             "args": orders.request.args,
             "run_id": run.id,
+            "attempt": run.attempt,
             "last_success_at": orders.last_success_at,
             "state": orders.state,
         }

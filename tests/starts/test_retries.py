@@ -165,3 +165,13 @@ def test_a_retry_that_never_begins_is_late(systemd, clock, fail_at_noon):
     assert systemd.states() == {"a": "retrying"}
     clock.now = NOON + 8 * MINUTE
     assert systemd.states() == {"a": "late"}
+
+
+def test_min_records_counts_the_whole_series_and_the_job_knows_its_attempt(site):
+    command = "echo $JOSH_ATTEMPT > $JOSH_RECORDS_FILE"
+    site.install(f'[source.a]\ncommand = "{command}"\nmin_records = 3\nretry = ["1h", "1h"]')
+    site.cli("trigger", "a", code=1)
+    site.sql("UPDATE ingestion_queue SET not_before = queued_at")
+    site.cli("health-pass")
+    runs = [(run["status"], run["records_loaded"]) for run in site.runs("a")]
+    assert runs == [("failed", 1), ("success", 2)]

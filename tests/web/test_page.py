@@ -52,7 +52,7 @@ def test_every_state_shows_as_in_status_worst_first(browser, shown, page, script
     rows = browser.each("tbody tr", "[e.dataset.source, e.dataset.state]")
     assert rows == [list(pair) for pair in shown.states().items()]
     assert tuple(dict.fromkeys(state for _, state in rows)) == STATES
-    assert browser.each("h1") == ["5 of 11 sources need attention"]
+    assert browser.each("h1") == ["5 of 12 sources need attention"]
     assert all(browser.each("tbody tr, .chart", "e.checkVisibility()"))
     assert browser.each("#filter", "e.checkVisibility()") == [scripts]
 

@@ -13,7 +13,7 @@ NOW = from_utc_text(
 def source(name, minutes, hours, zone="UTC", paused_for=0):
     schedule = Schedule("", zone, tuple(minutes), tuple(hours), (Days(),))
     return SimpleNamespace(
-        name=name, schedule=schedule, next_fire=schedule.next_after(NOW + paused_for)
+        name=name, blackout=None, schedule=schedule, next_fire=schedule.next_after(NOW + paused_for)
     )
 
 

@@ -1,0 +1,116 @@
+"""One attempt of a job, from its open row to its closed one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from josh_units.errors import JoshUnitsError
+from josh_units.runner import job
+from josh_units.runner.journal import ERROR, NOTICE, Journal
+from josh_units.runner.outcome import judge, summary
+from josh_units.runner.signals import Signals
+from josh_units.runner.supervise import Supervisor
+from josh_units.source import Source
+from josh_units.starts.attempts import close_run
+from josh_units.starts.request import Request
+from josh_units.store import progress, runs, ticks
+from josh_units.store.connection import Database
+from josh_units.store.runs import Outcome, Run
+from josh_units.system import clock, doorbell
+from josh_units.system.layout import HEALTH_BELL, Layout
+from josh_units.text.times import to_utc_text
+
+_WRITE_PATIENCE = 10
+
+
+@dataclass
+class Attempt:
+    layout: Layout
+    source: Source
+    run: Run
+    request: Request
+    database: Database
+    journal: Journal
+    signals: Signals
+
+    def execute(self, deadline: float, meanwhile: Callable[[], float]) -> bool:
+        """Run the job and record its outcome. Gives whether it succeeded."""
+        run, began = self.run, clock.monotonic()
+        with self.database.use() as db:
+            orders = job.read_orders(db, self.source, run, self.request)
+            previous = runs.recent(db, run.source, 2)[1:]
+        follows_failure = any(one.status != "success" for one in previous)
+        if follows_failure and self.source.retry and run.attempt == 1:
+            self._wake_health_pass()  # this run may have ended a series, which must be told
+        self.journal.say(f"Run {run.id} started ({_about(run)})")
+        self.journal.status(f"Run {run.id}: running ({_about(run)})")
+        outcome, state = self._run_job(orders, deadline, meanwhile)
+        succeeded = outcome.status == "success"
+        level = NOTICE if succeeded else ERROR
+        self.journal.say(summary(run.id, outcome, clock.monotonic() - began), level)
+        self._close(outcome, state)
+        warnings = [outcome.warning, *(one.warning for one in previous)]
+        if not succeeded or follows_failure or any(warnings):
+            self._wake_health_pass()
+        return succeeded
+
+    def _run_job(
+        self, orders: job.Orders, deadline: float, meanwhile: Callable[[], float]
+    ) -> tuple[Outcome, str | None]:
+        """Give the outcome, and the state that a class has left."""
+        try:
+            started = job.start(self.layout, self.source, orders)
+        except job.CannotStart as error:
+            return Outcome("failed", error=str(error)), None
+        supervisor = Supervisor(started, self.source, self.run, self.journal, self.signals)
+        ending = supervisor.watch(deadline, meanwhile)
+        limit = self.request.time_limit(self.source)
+        outcome = judge(ending, self.source, self.run.mode, limit, orders.loaded_before)
+        was_stopped = self.signals.stop_at is not None
+        return outcome._replace(was_stopped=was_stopped), ending.report.get("state")
+
+    def _close(self, outcome: Outcome, state: str | None) -> None:
+        """Write the outcome, however long the database stays locked or the disk full."""
+        ended_at, is_told = clock.now(), False
+        self.signals.stop_at = None  # a `stop` that ended the job is no reason to lose its outcome
+        while True:
+            try:
+                return self._write(outcome, state, ended_at)
+            except JoshUnitsError as error:
+                if self.signals.stop_at:
+                    raise
+                if not is_told:
+                    self._tell_of_wait(error)
+                is_told = True
+                clock.sleep(1)
+
+    def _write(self, outcome: Outcome, state: str | None, ended_at: float) -> None:
+        run = self.run
+        with self.database.transaction(_WRITE_PATIENCE) as db:
+            now = clock.now()
+            if outcome.status == "success" and self.journal.is_journald:
+                runs.forget_output_of_last_success(db, run.source)
+            if outcome.status == "success" and run.mode == "incremental" and state:
+                progress.write_state(db, run.source, state)
+            retry = close_run(db, self.source, run, outcome, now, ended_at)
+            if run.instance is None:
+                ticks.set_busy_until(db, run.source, now)
+        if retry and retry.not_before:
+            attempt = f"Attempt {retry.attempt} of {len(self.source.retry) + 1}"
+            self.journal.say(f"{attempt} follows at {to_utc_text(retry.not_before)}")
+
+    def _tell_of_wait(self, error: JoshUnitsError) -> None:
+        self.journal.say(f"Keeping the outcome until it can be written: {error}", ERROR)
+        self.journal.status(f"Run {self.run.id}: waiting for the database", at_once=True)
+        self._wake_health_pass()
+
+    def _wake_health_pass(self) -> None:
+        doorbell.ring(self.layout.at(HEALTH_BELL))
+
+
+def _about(run: Run) -> str:
+    """Why the run has started, for the journal."""
+    cause = f"by {run.actor}" if run.actor else "after new data upstream"
+    if run.scheduled_for:
+        cause = f"for {run.scheduled_for}"
+    attempt = f", attempt {run.attempt}" if run.attempt > 1 else ""
+    return f"{run.mode}, {run.triggered_by}, {cause}{attempt}"
