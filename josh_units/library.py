@@ -34,8 +34,9 @@ def run_source(
     *,
     args: Sequence[str] = (),
     root: str | Path | None = None,
+    wait: bool = False,
 ) -> RunResult:
-    """Run an installed source once, and wait for it. A held lock gives the status `skipped`."""
+    """Run an installed source once, to its end. A held lock gives `skipped`, unless we `wait`."""
     run_mode = values.choice(mode, RUN_MODES)
     asker = values.choice(triggered_by, TRIGGERED_BY)
     if run_mode == "backfill" and asker == "scheduler":
@@ -43,7 +44,7 @@ def run_source(
     if isinstance(args, str) or (args and run_mode != "backfill"):
         raise BadInput("args is a list, for a backfill", 'Pass mode="backfill", args=["..."].')
     name = source if isinstance(source, str) else source.name
-    request = Request(run_mode, asker, caller(), tuple(map(values.argument, args)))
+    request = Request(run_mode, asker, caller(), tuple(map(values.argument, args)), wait=wait)
     return by_hand.run(_layout(root), name, request, Output())
 
 

@@ -68,6 +68,7 @@ class Source(NamedTuple):
     pool: str | None = None
     pool_slots: int = 1
     blackout: Blackout | None = None
+    stated_zone: str | None = None  # the `timezone` key, where the field of that name hides it
 
     @property
     def timer_schedule(self) -> Schedule | None:
@@ -86,6 +87,13 @@ class Source(NamedTuple):
     @property
     def program(self) -> str:
         return self.command[0] if self.command else self.python or ""
+
+    @property
+    def calendar_zone(self) -> str | None:
+        """The zone whose days a range follows, or None for the host's."""
+        if self.schedule and not self.schedule.interval:
+            return self.schedule.zone
+        return self.stated_zone or (None if self.timezone == "UTC" else self.timezone)
 
     def next_tick(self, after: float) -> int | None:
         """The first later tick of its timer that no blackout covers, if there is one."""

@@ -5,6 +5,7 @@ itself be alerted on.
 """
 
 import json
+from copy import deepcopy
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -18,6 +19,7 @@ class Outbox:
     pending: list[tuple[str, Event]] = field(default_factory=list)  # channel, event; oldest first
     stuck: set[str] = field(default_factory=set)  # the channels whose last delivery failed
     warned: set[str] = field(default_factory=set)  # the sources whose warning has been told
+    ranges: dict[str, str] = field(default_factory=dict)  # the ends of those told to have holes
 
     @property
     def undelivered(self) -> list[tuple[str, Event]]:
@@ -25,7 +27,7 @@ class Outbox:
         return [(channel, event) for channel, event in self.pending if channel in self.stuck]
 
     def copy(self) -> "Outbox":
-        return Outbox(dict(self.states), list(self.pending), set(self.stuck), set(self.warned))
+        return deepcopy(self)
 
     @classmethod
     def read(cls, path: str) -> "Outbox":
@@ -33,7 +35,7 @@ class Outbox:
             values = json.loads(Path(path).read_bytes())
             pending = [(channel, Event(**event)) for channel, event in values["pending"]]
             stuck, warned = (set(values.get(key, ())) for key in ("stuck", "warned"))
-            return cls(values["states"], pending, stuck, warned)
+            return cls(values["states"], pending, stuck, warned, values.get("ranges", {}))
         except FileNotFoundError:
             return cls()
         except (ValueError, KeyError, TypeError):
@@ -44,5 +46,5 @@ class Outbox:
         pending = [(channel, asdict(event)) for channel, event in self.pending]
         stuck = sorted(self.stuck)
         values = {"format": 1, "states": self.states, "pending": pending, "stuck": stuck}
-        values["warned"] = sorted(self.warned)
+        values |= {"warned": sorted(self.warned), "ranges": self.ranges}
         files.write_atomically(path, json.dumps(values), 0o600)

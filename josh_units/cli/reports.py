@@ -163,6 +163,8 @@ def _history_row(entry: dict[str, Any]) -> list[str]:
             entry["cause"] == "after" and "after new data upstream",
             entry["attempt"] != 1 and f"attempt {entry['attempt']}",
             entry["mode"] == "backfill" and "backfill",
+            entry["window_start"] and f"{entry['window_start']} to {entry['window_end']}",
+            entry["args"] and f"with {entry['args']}",
             entry["records_loaded"] is not None and f"{entry['records_loaded']} loaded",
         ]
         seconds = entry["duration_seconds"]

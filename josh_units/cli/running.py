@@ -1,22 +1,27 @@
 """run, backfill, trigger and stop."""
 
 from pathlib import Path
-from typing import Optional
+from typing import TYPE_CHECKING, Optional
 
 import typer
 
 from josh_units.cli import options, terminal
-from josh_units.errors import JoshUnitsError, LockHeld
+from josh_units.errors import BadInput, JoshUnitsError, LockHeld
 from josh_units.store.kinds import RunMode
 from josh_units.text.wording import printable
 
+if TYPE_CHECKING:
+    from josh_units.starts.request import Request
+
 _DETACH = typer.Option(False, "--detach", help="Return once it has begun; it survives a logout.")
+_WAIT = typer.Option(False, "--wait", help="Wait for a held lock, in place of exiting 75.")
 _TIMEOUT = typer.Option(None, metavar="DURATION", help="End it after this long, or `none`.")
 
 
 def run(
     name: str = options.NAME,
     detach: bool = _DETACH,
+    wait: bool = _WAIT,
     timeout: Optional[str] = _TIMEOUT,
     config: Optional[Path] = options.UNUSED_CONFIG,
     root: Optional[Path] = options.ROOT,
@@ -30,25 +35,58 @@ def run(
     Example:
       josh-units run crs-reports
     """
-    _run_by_hand("incremental", name, [], detach, timeout, root, as_json)
+    _run_by_hand(_request("incremental", [], timeout, wait), name, detach, root, as_json)
 
 
 def backfill(
     name: str = options.NAME,
     args: Optional[list[str]] = typer.Argument(None, metavar="[-- ARGS...]", show_default=False),
+    start: Optional[str] = typer.Option(
+        None, "--from", metavar="WHEN", help="Make one run for each window from this date or time."
+    ),
+    end: Optional[str] = typer.Option(
+        None, "--to", metavar="WHEN", help="Up to this one, which is not included."
+    ),
+    step: Optional[str] = typer.Option(
+        None, metavar="LENGTH", help="Of a window, like 6h, 2w or 1mo. Default: 1d."
+    ),
+    again: bool = typer.Option(False, "--again", help="Also run the windows that have succeeded."),
+    dry_run: bool = typer.Option(False, "--dry-run", help="List the windows, and run none."),
     detach: bool = _DETACH,
+    wait: bool = _WAIT,
     timeout: Optional[str] = _TIMEOUT,
     config: Optional[Path] = options.UNUSED_CONFIG,
     root: Optional[Path] = options.ROOT,
     as_json: bool = options.JSON,
 ) -> None:
-    """Run a source with arguments, and no timeout.
+    """Run a source with arguments or by date, with no timeout.
 
     \b
-    Example:
+    Examples:
       josh-units backfill crs-reports --detach -- --since 2020-01-01
+      josh-units backfill crs-reports --from 2020-01-01 --to 2023-01-01 --step 1mo
     """
-    _run_by_hand("backfill", name, list(args or ()), detach, timeout, root, as_json)
+    request = _request("backfill", list(args or ()), timeout, wait)
+    if start is None and end is None and not (step or again or dry_run):
+        return _run_by_hand(request, name, detach, root, as_json)
+    if start is None or end is None:
+        raise BadInput("a range needs both its ends", "Give --from and --to.")
+
+    from josh_units.cli import ranges
+    from josh_units.launch.ranges import plan_range
+    from josh_units.store.ranges import Range
+    from josh_units.system.accounts import require_root
+
+    layout = options.layout_of(root)
+    wanted = Range(
+        name, start, end, step or "1d", request.args, actor=request.actor, timeout=request.timeout
+    )
+    plan = plan_range(layout, wanted, again=again)
+    if dry_run:
+        return ranges.list_windows(plan, as_json)
+    if layout.is_live:
+        require_root("backfill")
+    return ranges.run_range(layout, plan, again=again, detach=detach, as_json=as_json)
 
 
 def trigger(
@@ -90,7 +128,7 @@ def stop(
     root: Optional[Path] = options.ROOT,
     as_json: bool = options.JSON,
 ) -> None:
-    """End a source's run, with all its processes.
+    """End a source's run, its retries and its range of windows.
 
     \b
     Example:
@@ -107,35 +145,34 @@ def stop(
         print(f"Stopped {name}." if was_running else f"{name} is not running.")
 
 
-def _run_by_hand(
-    mode: RunMode,
-    name: str,
-    args: list[str],
-    detach: bool,
-    timeout: str | None,
-    root: Path | None,
-    as_json: bool,
-) -> None:
-    from dataclasses import asdict
-
+def _request(mode: RunMode, args: list[str], timeout: str | None, wait: bool) -> "Request":
     from josh_units.config.values import limit
-    from josh_units.launch import by_hand
-    from josh_units.launch.output import Output
     from josh_units.starts.request import NO_TIMEOUT, Request
-    from josh_units.system.accounts import caller, require_root
+    from josh_units.system.accounts import caller
 
-    layout = options.layout_of(root)
     seconds = None
     if timeout is not None:
         seconds = options.read_option("--timeout", limit, timeout) or NO_TIMEOUT
+    return Request(mode, "manual", caller(), tuple(args), seconds, wait)
+
+
+def _run_by_hand(
+    request: "Request", name: str, detach: bool, root: Path | None, as_json: bool
+) -> None:
+    from dataclasses import asdict
+
+    from josh_units.launch import by_hand
+    from josh_units.launch.output import Output
+    from josh_units.system.accounts import require_root
+
+    layout = options.layout_of(root)
     if layout.is_live:
-        require_root("backfill" if mode == "backfill" else "run")
-    request = Request(mode, "manual", caller(), tuple(args), seconds)
+        require_root("backfill" if request.mode == "backfill" else "run")
     result = by_hand.run(layout, name, request, Output(job=2 if as_json else 1), detach=detach)
     if as_json:
         terminal.print_json(asdict(result))
     if result.status == "skipped":
-        hint = f"Wait for it, or end it with `josh-units stop {name}`."
+        hint = f"Add --wait, or end that run with `josh-units stop {name}`."
         raise LockHeld(f"{name} did not run: {result.error}", hint)
     if result.status != "success" and not (detach and result.status == "running"):
         # A runner has said why. A unit that could not start has had no chance to.

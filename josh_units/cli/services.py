@@ -33,7 +33,7 @@ def health_pass(
     settings.read_host(layout)
     if not layout.is_live:
         with suppress(JoshUnitsError):  # the pass itself says what is wrong
-            run_queued(layout, Output())
+            run_queued(layout, Output(), windows=True)
     this_pass = HealthPass(layout, _log)
     this_pass.run(lambda snapshot: publish(layout, snapshot))
     if this_pass.failures:

@@ -67,6 +67,7 @@ class Resolution:
             given["blackout"] = None
         given |= {
             "schedule": schedule,
+            "stated_zone": self._hidden_zone(schedule, given.get("timezone")),
             "timezone": schedule.zone if schedule else given.get("timezone", "UTC"),
             "follows_host_zone": self._follows_host_zone(schedule, given),
             "mode": given.get("mode") or _usual_mode(schedule, given),
@@ -104,6 +105,12 @@ class Resolution:
             )
         if self.own.get("expect_every") and mode not in ("on-demand", "paused") and not is_chained:
             self.warnings.append('expect_every has no effect unless mode is "on-demand"')
+
+    @staticmethod
+    def _hidden_zone(schedule: Schedule | None, stated: str | None) -> str | None:
+        """The stated zone of a source whose `timezone` reads UTC whatever was stated."""
+        is_hidden = schedule.interval if schedule else stated == "UTC"
+        return stated if is_hidden else None
 
     def _others(self, key: str, given: dict[str, Any]) -> tuple[str, ...]:
         """The names under that key. One that is shared by many does not tie a source to itself."""

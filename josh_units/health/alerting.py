@@ -8,7 +8,8 @@ from josh_units.alerts.events import ITSELF, Event, is_news, settled_state
 from josh_units.alerts.outbox import Outbox
 from josh_units.health.reasons import full_reason
 from josh_units.health.snapshot import Snapshot
-from josh_units.store import runs, settings
+from josh_units.health.waits import range_in_words
+from josh_units.store import ranges, runs, settings
 from josh_units.store.connection import open_database
 from josh_units.store.health import Health
 from josh_units.system import layout as paths
@@ -41,8 +42,19 @@ class Alerting:
                     event = Event.now(row.source, (before, after), reason, snapshot.now)
                     error = self._error(snapshot, row)
                     self._post(replace(event, error=error, warning=row.warning), to)
+                self._note_range(row, snapshot.now, to)
                 warned.update([row.source] if row.warning else [])
         self._outbox.warned = warned
+
+    def _note_range(self, row: Health, now: float, to: list[str]) -> None:
+        """Tell once of a range that has ended with holes."""
+        told = self._outbox.ranges.pop(row.source, None)
+        if row.range_ended_at and (asked := ranges.read_range(self._layout, row.source)):
+            self._outbox.ranges[row.source] = row.range_ended_at
+            if told != row.range_ended_at:
+                warning = f"{range_in_words(row)}. Go on with: {asked.command}"
+                event = Event.now(row.source, (row.state, row.state), warning, now)
+                self._post(replace(event, warning=warning), to)
 
     def note_itself(self, state: str, reason: str, now: float) -> None:
         if to := channels(self.alerts):

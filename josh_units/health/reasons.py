@@ -10,6 +10,10 @@ _ENDINGS = {"failed": "failed", "timeout": "timed out", "interrupted": "interrup
 
 def reason(row: Health, now: float) -> str:
     """The state in words that are safe to publish: none are a job's or a person's."""
+    return "; ".join(filter(None, [_state_in_words(row, now), waits.range_in_words(row)]))
+
+
+def _state_in_words(row: Health, now: float) -> str:
     if row.schedule_mode == "paused":
         text = f"Paused {ago(row.mode_changed_at, now)}"
         if row.paused_until:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from josh_units.store.health import Health
 from josh_units.text.times import HOUR, stored_time
-from josh_units.text.wording import ordinal
+from josh_units.text.wording import counted, ordinal
 
 _LATEST_TIME = 1e11
 
@@ -13,6 +13,8 @@ _LATEST_TIME = 1e11
 def wait_in_words(row: Health, now: float) -> str | None:
     """For example "attempt 2 of 4 at 02:11 CET", or "3rd in line for pool heavy"."""
     names, attempt = _names(row.queued_detail), _attempt(row)
+    if row.queued_cause == "window" and row.queued_for not in ("pool", "blackout"):
+        return None
     if row.queued_for == "pool":
         place = f"{ordinal(row.place_in_line or 1)} in line for pool {names}"
         return f"{attempt} is {place}" if row.retry_at else place
@@ -35,6 +37,13 @@ def notes(row: Health, now: float) -> list[str]:
     if row.paused_upstream:
         found.append(f"comes after {_names(row.paused_upstream)}, which is paused")
     return found
+
+
+def range_in_words(row: Health) -> str | None:
+    if not row.range_windows:
+        return None
+    done = f"{row.range_succeeded or 0:,} of {counted(row.range_windows, 'window')}"
+    return f"its backfill ended with only {done}" if row.range_ended_at else f"backfilled {done}"
 
 
 def blocker_in_words(row: Health) -> str:

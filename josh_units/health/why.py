@@ -11,7 +11,7 @@ from josh_units.health.snapshot import read_health
 from josh_units.health.waits import wait_in_words
 from josh_units.source import Source
 from josh_units.starts.skips import skip_in_words
-from josh_units.store import queue, runs, ticks
+from josh_units.store import queue, ranges, runs, ticks
 from josh_units.store.connection import open_database
 from josh_units.store.health import Health
 from josh_units.store.runs import Run
@@ -20,6 +20,8 @@ from josh_units.store.ticks import Skip
 from josh_units.system import layout as paths
 from josh_units.system.layout import Layout
 from josh_units.text.times import stored_time, to_utc_text
+
+_NOTHING_TO_DO = "Nothing to do."
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,12 @@ def explain(layout: Layout, name: str) -> Explanation:
     if row.state == "failed":
         ended = decisive
     steps = _next_steps(row, installed, ended)
+    if row.range_windows and (asked := ranges.read_range(layout, name)):
+        verb = "Go on with" if row.range_ended_at else "Follow"
+        steps = [step for step in steps if step != _NOTHING_TO_DO]
+        steps.append(
+            f"{verb} its backfill: `{asked.command}`. `josh-units stop {name}` cancels it."
+        )
     fate = _fate(tick, installed, row, recent, skip, snapshot.now) if tick else None
     if queued_tick and queued_tick.tick == tick:
         fate = f"it is queued: {wait_in_words(row, snapshot.now) or 'waiting for the lock'}"
@@ -159,7 +167,7 @@ def _next_steps(row: Health, installed: Installed, ended: Run | None) -> list[st
     return [
         f"Mend the cause of its warning; see `josh-units logs {name}`."
         if row.warning
-        else "Nothing to do."
+        else _NOTHING_TO_DO
     ]
 
 

@@ -5,13 +5,15 @@ from josh_units.source import Source
 from josh_units.starts.admission import Fire
 from josh_units.starts.dead_runs import close_dead_runs
 from josh_units.starts.skips import record_skips
-from josh_units.store import settings
+from josh_units.store import queue, settings
 from josh_units.store import sources as source_rows
 from josh_units.store.connection import open_database, transaction
 from josh_units.store.settings import Installed
 from josh_units.system import clock, doorbell, systemctl
 from josh_units.system import layout as paths
 from josh_units.system.layout import Layout
+
+_HEAD_START = 30  # of a tick that will run, over its source's retry or window
 
 
 def boot_pass(layout: Layout) -> None:
@@ -41,9 +43,12 @@ def _record_missed_ticks(
     with open_database(layout, database) as db:
         close_dead_runs(db, layout)
         with transaction(db):
-            fire = Fire(clock.now(), clock.now())
-            return [
+            now = clock.now()
+            due = [
                 sources[name].source
                 for name in sorted(sources.keys() & source_rows.rows(db).keys())
-                if record_skips(db, sources[name], fire).tick
+                if record_skips(db, sources[name], Fire(now, now)).tick
             ]
+            for source in due:
+                queue.put_off(db, source.name, now + source.startup_delay + _HEAD_START)
+    return due

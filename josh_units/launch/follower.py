@@ -12,8 +12,8 @@ from josh_units.text.times import duration_text
 class Follower:
     """Polls the journal from a cursor, since `journalctl -f` cannot say when it has shown all."""
 
-    def __init__(self, unit: str, output: Output) -> None:
-        self._unit, self._output = unit, output
+    def __init__(self, unit: str, output: Output, *, shows_status: bool = True) -> None:
+        self._unit, self._output, self._shows_status = unit, output, shows_status
         self._began = clock.now()
         self._position = f"--since=@{int(self._began) - 1}"
         self._line = StatusLine()
@@ -23,7 +23,7 @@ class Follower:
         if self._output.runner is None:
             return
         self._show_entries(f"_SYSTEMD_UNIT={self._unit}")
-        if self._line.is_visible:
+        if self._shows_status and self._line.is_visible:
             status = systemctl.show(self._unit, "StatusText").get("StatusText") or "Starting"
             self._line.show(f"[{duration_text(clock.now() - self._began)}] {status}")
 

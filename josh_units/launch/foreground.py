@@ -14,6 +14,7 @@ from josh_units.starts.request import Request
 from josh_units.starts.review import review_queue
 from josh_units.store import settings
 from josh_units.store.connection import open_database
+from josh_units.store.queue import Entry
 from josh_units.store.settings import Installed
 from josh_units.system import clock
 from josh_units.system import layout as paths
@@ -48,22 +49,36 @@ def launch(
     return True
 
 
-def run_queued(layout: Layout, output: Output) -> set[str]:
+def run_queued(layout: Layout, output: Output, *, windows: bool = False) -> set[str]:
     """Run all that the queue has ready, one at a time, as under `--root` no dispatcher does.
 
-    Gives the sources that had a run which failed.
+    A range is left to the command that follows it, unless `windows` is set. Gives the sources that
+    had a run which failed.
     """
     failed, tried = set(), set()
-    while ready := [e for e in review_queue(layout).ready.values() if e.id not in tried]:
+    while ready := [
+        e
+        for e in review_queue(layout).ready.values()
+        if e.id not in tried and (windows or e.cause != "window")
+    ]:
         entry = ready[0]
-        installed = settings.read_source(layout, entry.source)
-        process = _spawn(layout, installed, entry.cause, Request(), output)
-        exit_code = _wait(layout, installed, process)
+        exit_code = _run_entry(layout, entry, output)
         if exit_code not in (0, LockHeld.exit_code):
             failed.add(entry.source)
         if exit_code != 0:
             tried.add(entry.id)
     return failed
+
+
+def run_next(layout: Layout, output: Output) -> bool:
+    """Run one thing that is ready, a window included. Gives False if nothing could begin."""
+    ready = review_queue(layout).ready.values()
+    return any(_run_entry(layout, entry, output) != LockHeld.exit_code for entry in ready)
+
+
+def _run_entry(layout: Layout, entry: Entry, output: Output) -> int:
+    installed = settings.read_source(layout, entry.source)
+    return _wait(layout, installed, _spawn(layout, installed, entry.cause, Request(), output))
 
 
 def _spawn(

@@ -5,6 +5,7 @@ import signal
 from contextlib import suppress
 
 from josh_units.errors import JoshUnitsError
+from josh_units.launch import ranges
 from josh_units.launch.through_systemd import end_unit
 from josh_units.store import queue, runs, settings, waits
 from josh_units.store.connection import open_database
@@ -18,16 +19,17 @@ _PATIENCE = 35
 
 
 def stop(layout: Layout, name: str) -> bool:
-    """End the source's run and its series of retries, and give False if there was neither."""
+    """End the source's run, its retries and its range. Gives False if there were none."""
     if layout.is_live:
         require_root("stop")
+    had_range = ranges.cancel(layout, name)
     was_running = _end_run(layout, name)
     with open_database(layout, settings.read_host(layout).database) as db:
         was_retrying = queue.remove(db, name, "retry")
     if was_retrying:
         doorbell.ring(layout.at(paths.TRIGGER_BELL))
         doorbell.ring(layout.at(paths.HEALTH_BELL))
-    return was_running or was_retrying
+    return was_running or was_retrying or had_range
 
 
 def _end_run(layout: Layout, name: str) -> bool:

@@ -16,7 +16,7 @@ from josh_units.starts.held_lock import has_live_runner
 from josh_units.starts.path import Start
 from josh_units.starts.request import Request
 from josh_units.starts.skips import record_unrun_ticks
-from josh_units.store import queue, runs, waits
+from josh_units.store import queue, ranges, runs, waits
 from josh_units.store.connection import Database
 from josh_units.store.runs import Run
 from josh_units.store.settings import Installed
@@ -46,8 +46,7 @@ class FireHandler:
         self.fired_at = clock.now() - process.age
         invocation_id = os.environ.get("INVOCATION_ID") if journal.is_journald else None
         self.runner = Runner(process.identity, instance, invocation_id)
-        by_hand = _request_by_hand(instance) if instance and requests.is_by_hand(instance) else None
-        self.start = Start(layout, installed, self.runner, by_hand)
+        self.start = Start(layout, installed, self.runner, request_by_hand(instance))
         self.next_tick = math.inf
 
     def handle(self) -> bool:
@@ -55,6 +54,9 @@ class FireHandler:
         went_well = self._handle()
         with self.database.use() as db:
             is_anything_queued = not queue.is_empty(db)
+            progress = ranges.find_progress(db, self.source.name)
+        if progress and progress.ended_at and self.start.run and self.start.run.window_start:
+            doorbell.ring(self.layout.at(paths.HEALTH_BELL))
         if is_anything_queued and self.start.request:
             doorbell.ring(self.layout.at(paths.TRIGGER_BELL))
         return went_well
@@ -169,8 +171,10 @@ class FireHandler:
         self.start.skips = []
 
 
-def _request_by_hand(instance: str) -> Request | None:
+def request_by_hand(instance: str | None) -> Request | None:
     """Read root's request: a credential in a unit, and a variable in the foreground."""
+    if instance is None or not requests.is_by_hand(instance):
+        return None
     if text := os.environ.get(paths.REQUEST_VARIABLE):
         return requests.by_hand(instance, text)
     if folder := os.environ.get("CREDENTIALS_DIRECTORY"):

@@ -85,6 +85,7 @@ def _environment(layout: Layout, source: Source, orders: Orders) -> dict[bytes, 
     inherited = {name: value for name, _, value in pairs if name}
     for name in _NOT_FOR_THE_JOB:
         inherited.pop(name.encode(), None)
+    window = {"JOSH_WINDOW_START": run.window_start or "", "JOSH_WINDOW_END": run.window_end or ""}
     ours = {
         "PWD": os.getcwd(),
         **source.fixed_environment(layout),
@@ -96,6 +97,7 @@ def _environment(layout: Layout, source: Source, orders: Orders) -> dict[bytes, 
         "JOSH_SCHEDULED_FOR": run.scheduled_for or "",
         "JOSH_LAST_SUCCESS_AT": orders.last_success_at or "",
         "JOSH_RECORDS_FILE": records.records_file(layout, run),
+        **(window if run.window_start else {}),
         "JOSH_LOCK_HELD": "1",
         MARK_VARIABLE: run.process or "",
     }
@@ -113,6 +115,8 @@ def _orders_for_driver(source: Source, orders: Orders) -> str:
             "args": orders.request.args,
             "run_id": run.id,
             "attempt": run.attempt,
+            "window_start": run.window_start,
+            "window_end": run.window_end,
             "last_success_at": orders.last_success_at,
             "state": orders.state,
         }

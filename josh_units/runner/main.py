@@ -5,11 +5,12 @@ held NAME [INSTANCE]       when flock has found the lock held
 stopped NAME [INSTANCE]    the `ExecStopPost=` of the units that 0.1 wrote
 """
 
+import fcntl
 import os
 from contextlib import closing, suppress
 
 from josh_units.errors import JoshUnitsError, LockHeld
-from josh_units.runner.fire import FireHandler
+from josh_units.runner.fire import FireHandler, request_by_hand
 from josh_units.runner.journal import ERROR, WARNING, Journal
 from josh_units.runner.signals import Signals
 from josh_units.starts.dead_runs import UnitEnding, record_unit_ending
@@ -27,6 +28,9 @@ from josh_units.system.layout import (
     Layout,
     is_instance_of_command,
 )
+from josh_units.system.programs import LOCK_DESCRIPTOR
+
+_LOCK_POLL = 0.02  # short enough to get in between two windows of a range
 
 
 def main(arguments: list[str]) -> int:
@@ -40,10 +44,16 @@ def main(arguments: list[str]) -> int:
             _after_stop(layout, name, instance, journal)
             return 0
         installed = _settings_of(layout, name)
-        if verb == "start":
+        request = request_by_hand(instance)
+        while verb == "start" or (request and request.wait):
+            if verb == "held" and not _wait_for_lock(journal, signals):
+                return 1
             with suppress(LockHeld), closing(Database(layout, installed.database)) as database:
                 handler = FireHandler(layout, installed, instance, database, journal, signals)
                 return 0 if handler.handle() else 1
+            # An open run holds a lock file that has been replaced since.
+            if not (request and request.wait and signals.sleep(1)):
+                break
         _record_held_lock(layout, installed, instance, journal)
         return LockHeld.exit_code
     except JoshUnitsError as error:
@@ -52,6 +62,19 @@ def main(arguments: list[str]) -> int:
         return 1
     finally:
         journal.finish(signals)
+
+
+def _wait_for_lock(journal: Journal, signals: Signals) -> bool:
+    """Take the lock that the shell has opened for us. Gives False if we are stopped first."""
+    journal.say("Waiting for the lock")
+    journal.status("Waiting for the lock", at_once=True)
+    while True:
+        with suppress(BlockingIOError):
+            fcntl.flock(LOCK_DESCRIPTOR, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        if not signals.sleep(_LOCK_POLL):
+            journal.say("Stopped before the run began", WARNING)
+            return False
 
 
 def _settings_of(layout: Layout, name: str) -> Installed:

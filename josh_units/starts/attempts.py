@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from josh_units.source import Source
 from josh_units.starts.request import NO_TIMEOUT, Request
+from josh_units.starts.windows import move_range_on, note_opened_window
 from josh_units.store import chains, modes, queue, runs, ticks
 from josh_units.store import sources as source_rows
 from josh_units.store.queue import Entry
@@ -39,18 +40,23 @@ def open_run(db: Connection, source: Source, request: Request, runner: Runner, n
         mode=request.mode,
         triggered_by=request.triggered_by,
         started_at=to_utc_text(now),
-        cause=request.cause,
+        cause="retry" if request.attempt > 1 else request.cause,
         attempt=request.attempt,
         actor=request.actor,
         scheduled_for=to_utc_text(request.tick) if request.tick else None,
         origin_at=to_utc_text(request.origin_at or now),
         args=json.dumps(request.args) if request.args else None,
+        window_start=to_utc_text(request.window[0]) if request.window else None,
+        window_end=to_utc_text(request.window[1]) if request.window else None,
         timeout_seconds=request.time_limit(source) or NO_TIMEOUT,
         invocation_id=runner.invocation_id,
         instance=runner.instance,
         process=runner.process,
     )
-    return runs.insert(db, run)
+    run = runs.insert(db, run)
+    if request.window:
+        note_opened_window(db, run)
+    return run
 
 
 def close_run(
@@ -67,6 +73,9 @@ def close_run(
     then given.
     """
     runs.finish(db, run.id, outcome, ended_at or now)
+    retry = _retry_of(source, run, outcome, now)
+    if run.window_start:
+        return move_range_on(db, source, run, outcome, retry, now)
     if run.mode != "incremental":
         return None
     _set_next_due(db, source, now)
@@ -74,11 +83,20 @@ def close_run(
         source_rows.set_time(db, source.name, "records_at", ended_at or now)
     if outcome.status == "success":
         _queue_downstream(db, run, now)
+    is_paused = modes.current(db, source.name).mode == "paused"
+    return queue.add(db, retry) if retry and not is_paused else None
+
+
+def _retry_of(source: Source, run: Run, outcome: Outcome, now: float) -> Entry | None:
+    """The next attempt of the run's series, if it has one."""
+    if outcome.status == "success" or outcome.was_stopped or run.cause in (None, "manual"):
         return None
-    not_before = retry_time(source, run, outcome, now)
-    if not_before is None or modes.current(db, source.name).mode == "paused":
+    if not 1 <= run.attempt <= len(source.retry):
         return None
-    retry = Entry(
+    if source.retry_exit_codes and outcome.exit_code not in source.retry_exit_codes:
+        return None
+    due = now + source.retry[run.attempt - 1]
+    return Entry(
         source.name,
         "retry",
         queued_at=now,
@@ -87,22 +105,9 @@ def close_run(
         attempt=run.attempt + 1,
         retry_of=run.id,
         scheduled_for=stored_time(run.scheduled_for) or None,
-        not_before=not_before,
+        not_before=source.blackout.end_after(due) if source.blackout else due,
         origin_at=stored_time(run.origin_at),
     )
-    return queue.add(db, retry)
-
-
-def retry_time(source: Source, run: Run, outcome: Outcome, now: float) -> float | None:
-    """When a run that did not succeed is tried again, or None if it is not."""
-    if run.cause in (None, "manual") or outcome.was_stopped:
-        return None
-    if not 1 <= run.attempt <= len(source.retry):
-        return None
-    if source.retry_exit_codes and outcome.exit_code not in source.retry_exit_codes:
-        return None
-    due = now + source.retry[run.attempt - 1]
-    return source.blackout.end_after(due) if source.blackout else due
 
 
 def _queue_downstream(db: Connection, run: Run, now: float) -> None:

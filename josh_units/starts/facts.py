@@ -3,11 +3,10 @@
 from sqlite3 import Connection
 
 from josh_units.source import Source
-from josh_units.starts.admission import Fire, admit, latest_fire
+from josh_units.starts.admission import Fire, admit
 from josh_units.starts.gates import Facts
 from josh_units.starts.request import Request
 from josh_units.store import chains, modes, queue, runs, ticks, waits
-from josh_units.store import sources as source_rows
 from josh_units.store.queue import Entry
 from josh_units.store.settings import find_source
 from josh_units.system.layout import Layout
@@ -36,7 +35,6 @@ def read_facts(
         stale_dependencies=tuple(
             name for name in source.depends_on if _is_stale(db, source, name, fire.now)
         ),
-        has_overdue_tick=request.cause == "retry" and _has_overdue_tick(db, layout, source, fire),
         upstream=chains.read_upstream(db, source.after) if request.cause == "after" else {},
         is_in_line=any(map(_is_in_line, entries)),
         slots_taken=_slots_taken(db, source.pool, request) if source.pool else 0,
@@ -49,13 +47,6 @@ def _is_in_line(entry: Entry) -> bool:
 
 def _slots_taken(db: Connection, pool: str, request: Request) -> int:
     return runs.count_running_in_pool(db, pool) + queue.count_ahead(db, pool, request.entry)
-
-
-def _has_overdue_tick(db: Connection, layout: Layout, source: Source, fire: Fire) -> bool:
-    """Whether a tick whose timer did not fire, because the host was down, will still run."""
-    tick = _tick_to_run(db, layout, source.name, fire.now)
-    is_overdue = tick is not None and fire.now > latest_fire(source, tick)
-    return is_overdue and source_rows.is_timer_armed(db, source.name)
 
 
 def _is_busy(db: Connection, name: str) -> bool:
@@ -73,16 +64,13 @@ def _is_about_to_run(db: Connection, layout: Layout, name: str, fire: Fire) -> b
     """Whether it has a tick to run, which only its random delay or the boot pass holds back."""
     if (other := find_source(layout, name)) is None:
         return False
-    patience = other.source.randomized_delay + other.source.startup_delay + _PATIENCE
-    return fire.now - fire.at <= patience and _tick_to_run(db, layout, name, fire.now) is not None
-
-
-def _tick_to_run(db: Connection, layout: Layout, name: str, now: float) -> int | None:
-    installed = find_source(layout, name)
-    if not installed or modes.current(db, name).mode != "scheduled" or runs.running(db, name):
-        return None
-    fire = Fire(now, now, waited=installed.source.startup_delay)
-    return admit(installed, ticks.history(db, name), fire).tick
+    source = other.source
+    if fire.now - fire.at > source.randomized_delay + source.startup_delay + _PATIENCE:
+        return False
+    if modes.current(db, name).mode != "scheduled" or runs.running(db, name):
+        return False
+    its_fire = Fire(fire.now, fire.now, waited=source.startup_delay)
+    return admit(other, ticks.history(db, name), its_fire).tick is not None
 
 
 def _is_stale(db: Connection, source: Source, name: str, now: float) -> bool:

@@ -15,8 +15,6 @@ from josh_units.store.kinds import Hold, SkipReason
 from josh_units.text.times import duration_text
 from josh_units.text.wording import some_of
 
-_LOOK_AGAIN = 10
-
 
 class Facts(NamedTuple):
     """What the store says about a source and those around it."""
@@ -25,7 +23,6 @@ class Facts(NamedTuple):
     paused_until: float | None = None
     busy_dependencies: tuple[str, ...] = ()
     stale_dependencies: tuple[str, ...] = ()  # with no success within `needs_success_within`
-    has_overdue_tick: bool = False  # one that will still run, as after a boot
     upstream: Mapping[str, Upstream] = {}
     is_in_line: bool = False  # another incremental start of this source waits for the pool
     slots_taken: int = 0  # by runs in the pool, and by the starts in line before this one
@@ -56,11 +53,9 @@ def pause(request: Request, source: Source, facts: Facts, now: float) -> Answer:
 
 
 def retry(request: Request, source: Source, facts: Facts, now: float) -> Answer:
-    """A further attempt waits for its time, and lets a tick that will run go first."""
+    """A further attempt waits for its time."""
     if request.entry and request.entry.not_before and now < request.entry.not_before:
         return Wait("retry", until=request.entry.not_before)
-    if request.cause == "retry" and facts.has_overdue_tick:
-        return Wait("retry", until=now + _LOOK_AGAIN)
     return None
 
 

@@ -15,7 +15,9 @@ from josh_units.starts.gates import SkipTick, Wait
 from josh_units.starts.queued_ticks import skip_queued_tick
 from josh_units.starts.request import Request
 from josh_units.starts.skips import record_skips, skip_claimed_tick
+from josh_units.starts.windows import request_of_window
 from josh_units.store import modes, queue, ticks, waits
+from josh_units.store.kinds import QueuedCause
 from josh_units.store.runs import Outcome, Run
 from josh_units.store.settings import Installed
 from josh_units.store.ticks import Skip
@@ -40,8 +42,7 @@ class Start:
         source, self.wait = self.installed.source, None
         if cause := requests.queued_cause(self.runner.instance):
             modes.end_timed_pauses(db, source.name)
-            entry = queue.find(db, source.name, cause)
-            self.request = requests.of_entry(entry) if entry else None
+            self.request = self._queued_request(db, cause)
         elif requests.is_fire_of_tick(self.runner.instance):
             skips, tick = record_skips(db, self.installed, fire)
             self.skips += skips
@@ -56,14 +57,13 @@ class Start:
         """Ask the gates, and record their answer."""
         if (request := self.request) is None:
             return
-        source, self.wait = self.installed.source, None
+        source, was_waiting, self.wait = self.installed.source, self.wait is not None, None
         waits.end(db, source.name)
-        if request.entry and request.cause != "tick":
-            # A pause or `stop` may have ended it while the runner waited.
-            entry = queue.find(db, source.name, request.entry.cause)
-            if entry is None:
+        if was_waiting and request.entry and request.cause != "tick":
+            # A pause or `stop` may have ended it meanwhile.
+            request = self._queued_request(db, request.entry.cause)
+            if request is None:
                 return
-            request = requests.of_entry(entry)
         request = self.request = request._replace(origin_at=request.origin_at or fire.at)
         facts = read_facts(db, self.layout, source, request, fire)
         match gates.ask_gates(request, source, facts, fire.now):
@@ -106,6 +106,12 @@ class Start:
             run = open_run(db, source, self.request, self.runner, now)
             close_run(db, source, run, Outcome("failed", error=error), now)
             self.run = run._replace(status="failed", error=error)
+
+    def _queued_request(self, db: Connection, cause: QueuedCause) -> Request | None:
+        entry = queue.find(db, self.installed.source.name, cause)
+        if entry and cause == "window":
+            return request_of_window(db, self.layout, entry)
+        return requests.of_entry(entry) if entry else None
 
     def _follows_a_suspend(self, tick: int, fire: Fire) -> bool:
         may_wait = self.runner.process and self.installed.source.startup_delay and not fire.waited

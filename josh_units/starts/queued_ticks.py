@@ -11,9 +11,16 @@ from josh_units.store.ticks import Skip
 
 
 def is_made_up_later(db: Connection, source: Source) -> bool:
-    """Whether a tick that cannot run now should wait. It does not for an incremental run."""
-    is_loading = any(run.mode == "incremental" for run in runs.running(db, source.name))
-    return source.catch_up and not is_loading and not waits.find(db, source.name)
+    """Whether a tick that cannot run now should wait: with `catch_up`, or behind a window.
+
+    It never waits for an incremental run.
+    """
+    running = runs.running(db, source.name)
+    if any(run.mode == "incremental" for run in running) or waits.find(db, source.name):
+        return False
+    # The runner of a window takes the lock a moment before its row opens.
+    is_window_next = not running and queue.find(db, source.name, "window") is not None
+    return source.catch_up or is_window_next or any(run.window_start for run in running)
 
 
 def queue_latest_tick(db: Connection, installed: Installed, now: float) -> list[Skip]:
@@ -36,7 +43,7 @@ def queue_lost_tick(db: Connection, installed: Installed, now: float) -> None:
     """Queue a tick whose fire is over and has left no record, as on a full disk."""
     source, schedule = installed.source, installed.source.timer_schedule
     has_fired = schedule and now > latest_fire(source, schedule.latest(now))
-    if has_fired and is_made_up_later(db, source):
+    if has_fired and source.catch_up and is_made_up_later(db, source):
         queue_latest_tick(db, installed, now)
 
 

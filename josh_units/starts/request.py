@@ -3,6 +3,7 @@
 import json
 from typing import NamedTuple
 
+from josh_units.schedule.windows import Window
 from josh_units.source import Source
 from josh_units.store.kinds import QUEUED_CAUSES, Cause, QueuedCause, RunMode, TriggeredBy
 from josh_units.store.queue import Entry
@@ -11,7 +12,7 @@ from josh_units.system.layout import BOOT_INSTANCE, is_instance_of_command
 NO_TIMEOUT = 0
 
 # All that the file of a start by hand may say.
-_BY_HAND_FIELDS = ("mode", "triggered_by", "actor", "args", "timeout")
+_BY_HAND_FIELDS = ("mode", "triggered_by", "actor", "args", "timeout", "wait")
 
 
 class Request(NamedTuple):
@@ -20,10 +21,12 @@ class Request(NamedTuple):
     actor: str | None = None
     args: tuple[str, ...] = ()
     timeout: int | None = None  # None for the source's own
+    wait: bool = False  # for a held lock, in place of giving up
     cause: Cause = "manual"
     tick: int | None = None
     attempt: int = 1
     origin_at: float | None = None  # when the work began that has led to it
+    window: Window | None = None
     entry: Entry | None = None  # its place in the queue, if it has one
 
     def time_limit(self, source: Source) -> int | None:
@@ -57,6 +60,7 @@ def of_entry(entry: Entry) -> Request:
     """The request that a row of the queue stands for. No row can make it count as by hand."""
     is_external = entry.cause == "trigger" or entry.triggered_by == "external"
     return Request(
+        mode="backfill" if entry.cause == "window" else "incremental",
         triggered_by="external" if is_external else "scheduler",
         actor=entry.actor,
         cause=entry.cause,

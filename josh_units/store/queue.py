@@ -100,6 +100,15 @@ def set_queued_at(db: Connection, entry: Entry, now: float) -> None:
     db.execute(query, [to_utc_text(now), entry.id])
 
 
+def put_off(db: Connection, name: str, until: float) -> None:
+    """Let the source's retry and window wait at least until then."""
+    db.execute(
+        """UPDATE ingestion_queue SET not_before = max(coalesce(not_before, ''), ?)
+           WHERE source = ? AND cause IN ('retry', 'window')""",
+        [to_utc_text(until), name],
+    )
+
+
 def remove(db: Connection, name: str, cause: QueuedCause) -> bool:
     """Take the source's entry for this cause out, and give whether there was one."""
     query = "DELETE FROM ingestion_queue WHERE source = ? AND cause = ?"

@@ -11,6 +11,7 @@ _BATCH = 5000
 _KEPT = (
     "1",
     "status != 'running'",
+    "status != 'running' AND mode = 'incremental'",
     "status = 'success'",
     "status = 'success' AND mode = 'incremental'",
     "triggered_by = 'external'",

@@ -23,6 +23,8 @@ class Run(NamedTuple):
     actor: str | None = None
     scheduled_for: str | None = None
     args: str | None = None  # a backfill's, as JSON
+    window_start: str | None = None
+    window_end: str | None = None
     timeout_seconds: int | None = None  # 0 for none, and None for the source's own
     invocation_id: str | None = None
     instance: str | None = None

@@ -88,19 +88,19 @@ def staged_file(name: str, revision: str) -> str:
 
 
 def read_host(layout: Layout) -> HostSettings:
-    if (values := _read(layout.at(paths.HOST_FILE))) is None:
+    if (values := read_file(layout.at(paths.HOST_FILE))) is None:
         raise NotInstalled(layout)
-    return HostSettings(**_fields(HostSettings._fields, values))
+    return HostSettings(**known_fields(HostSettings._fields, values))
 
 
 def read_alerts(layout: Layout) -> Alerts:
-    return Alerts(**_fields(Alerts._fields, _read(layout.at(paths.ALERTS_FILE)) or {}))
+    return Alerts(**known_fields(Alerts._fields, read_file(layout.at(paths.ALERTS_FILE)) or {}))
 
 
 def find_source(layout: Layout, name: str, revision: str = "") -> Installed | None:
     """The source's settings, if any. In mid-install a unit gets the revision that it names."""
-    values = _read(layout.at(staged_file(name, revision))) if revision else None
-    values = values or _read(layout.at(source_file(name)))
+    values = read_file(layout.at(staged_file(name, revision))) if revision else None
+    values = values or read_file(layout.at(source_file(name)))
     return _installed(values) if values else None
 
 
@@ -143,7 +143,8 @@ def unknown_source(name: str, names: list[str]) -> BadInput:
     return BadInput(f"there is no source {quoted(name)}", hint)
 
 
-def _read(path: str) -> dict[str, Any] | None:
+def read_file(path: str) -> dict[str, Any] | None:
+    """The values in one of root's files, or None if it does not exist."""
     try:
         with open(path, "rb") as file:
             values: dict[str, Any] = json.load(file)
@@ -161,26 +162,26 @@ def _read(path: str) -> dict[str, Any] | None:
 
 
 def _installed(values: dict[str, Any]) -> Installed:
-    source, calendar = _fields(Source._fields, values), values.get("calendar")
+    source, calendar = known_fields(Source._fields, values), values.get("calendar")
     if schedule := source.get("schedule"):
         source["schedule"] = _schedule(schedule)
     if blackout := source.get("blackout"):
         patterns = tuple(map(_schedule, blackout["patterns"]))
-        source["blackout"] = Blackout(**_fields(Blackout._fields, blackout))._replace(
+        source["blackout"] = Blackout(**known_fields(Blackout._fields, blackout))._replace(
             patterns=patterns
         )
     if calendar:
-        lines = tuple(Line(**_fields(Line._fields, line)) for line in calendar["lines"])
-        calendar = Calendar(**{**_fields(Calendar._fields, calendar), "lines": lines})
+        lines = tuple(Line(**known_fields(Line._fields, line)) for line in calendar["lines"])
+        calendar = Calendar(**{**known_fields(Calendar._fields, calendar), "lines": lines})
     return Installed(Source(**source), values["database"], calendar, values["since"])
 
 
 def _schedule(values: dict[str, Any]) -> Schedule:
-    days = tuple(Days(**_fields(Days._fields, days)) for days in values["days"])
-    return Schedule(**_fields(Schedule._fields, values))._replace(days=days)
+    days = tuple(Days(**known_fields(Days._fields, days)) for days in values["days"])
+    return Schedule(**known_fields(Schedule._fields, values))._replace(days=days)
 
 
-def _fields(names: tuple[str, ...], values: dict[str, Any]) -> dict[str, Any]:
+def known_fields(names: tuple[str, ...], values: dict[str, Any]) -> dict[str, Any]:
     return {name: _frozen(values[name]) for name in names if name in values}
 
 

@@ -119,14 +119,9 @@ def remove(db: Connection, names: Collection[str]) -> None:
             FROM ingestion_sources WHERE name = ? AND schedule_mode = 'paused'""",
         [[name] for name in names],
     )
-    for table in ("ingestion_queue", "ingestion_links", "ingestion_extensions"):
+    for table in ("ingestion_queue", "ingestion_links", "ingestion_extensions", "ingestion_ranges"):
         db.executemany(f"DELETE FROM {table} WHERE source = ?", [[name] for name in names])
     db.executemany("DELETE FROM ingestion_sources WHERE name = ?", [[name] for name in names])
-
-
-def is_timer_armed(db: Connection, name: str) -> bool:
-    query = "SELECT 1 FROM ingestion_sources WHERE name = ? AND timer_armed"
-    return bool(db.execute(query, [name]).fetchall())
 
 
 def set_timers_armed(db: Connection, armed: dict[str, bool]) -> None:

@@ -154,8 +154,9 @@ def test_at_boot_a_tick_that_will_run_goes_first(
 ):
     fail_at_noon()
     clock.now = NOON + back_at
-    systemd.dispatch()
+    clock.at(clock.now + 1, systemd.dispatch)
     boot_pass(site.layout)
+    systemd.dispatch()
     assert [run["cause"] for run in site.runs("a")] == ["tick", cause]
 
 

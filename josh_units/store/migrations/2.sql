@@ -112,6 +112,19 @@ BEGIN
 END;
 UPDATE ingestion_sources SET trigger_at = trigger_at;
 
+-- How far a source's range of windows is. What the windows are is in a file of root's.
+CREATE TABLE ingestion_ranges (
+    source TEXT PRIMARY KEY NOT NULL,
+    asked_at TEXT NOT NULL,
+    total INTEGER NOT NULL CHECK (total BETWEEN 1 AND 1e6),
+    planned INTEGER NOT NULL CHECK (planned BETWEEN 0 AND total),
+    succeeded INTEGER NOT NULL CHECK (succeeded BETWEEN 0 AND total),
+    position INTEGER NOT NULL CHECK (position BETWEEN 0 AND planned),
+    failures_in_a_row INTEGER NOT NULL CHECK (failures_in_a_row BETWEEN 0 AND 1e6),
+    run_id INTEGER,
+    ended_at TEXT
+);
+
 -- A start by hand that found the lock held has no run. This tells whoever asked for it.
 CREATE TABLE ingestion_refusals (
     instance TEXT PRIMARY KEY NOT NULL,

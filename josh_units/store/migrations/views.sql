@@ -263,9 +263,13 @@ SELECT
     (SELECT group_concat(link.upstream, ', ') FROM ingestion_links AS link
      JOIN ingestion_sources AS up ON up.name = link.upstream
      WHERE link.source = s.name AND up.schedule_mode = 'paused') AS paused_upstream,
-    CASE WHEN julianday(s.blackout_until) > julianday() THEN s.blackout_until END AS blackout_until
+    CASE WHEN julianday(s.blackout_until) > julianday() THEN s.blackout_until END AS blackout_until,
+    ranges.total AS range_windows,
+    ranges.succeeded AS range_succeeded,
+    ranges.ended_at AS range_ended_at
 FROM judged AS s
 LEFT JOIN ingestion_queue AS queued ON queued.id = queued_id
+LEFT JOIN ingestion_ranges AS ranges ON ranges.source = s.name
 LEFT JOIN line ON line.id = queued_id
 LEFT JOIN ingestion_runs AS last ON last.id = last_id
 LEFT JOIN ingestion_runs AS ended ON ended.id = ended_id

@@ -37,6 +37,17 @@ CREATE TABLE ingestion_queue (
     held_at TEXT,
     UNIQUE (source, cause)
 );
+CREATE TABLE ingestion_ranges (
+    source TEXT PRIMARY KEY NOT NULL,
+    asked_at TEXT NOT NULL,
+    total INTEGER NOT NULL CHECK (total BETWEEN 1 AND 1e6),
+    planned INTEGER NOT NULL CHECK (planned BETWEEN 0 AND total),
+    succeeded INTEGER NOT NULL CHECK (succeeded BETWEEN 0 AND total),
+    position INTEGER NOT NULL CHECK (position BETWEEN 0 AND planned),
+    failures_in_a_row INTEGER NOT NULL CHECK (failures_in_a_row BETWEEN 0 AND 1e6),
+    run_id INTEGER,
+    ended_at TEXT
+);
 CREATE TABLE ingestion_refusals (
     instance TEXT PRIMARY KEY NOT NULL,
     refused_at TEXT NOT NULL,
@@ -64,13 +75,13 @@ CREATE TABLE ingestion_runs (
     process TEXT,
     output TEXT
 , attempt INTEGER NOT NULL DEFAULT 1, cause TEXT, warning TEXT, args TEXT, window_start TEXT, window_end TEXT, cpu_seconds REAL, peak_memory_bytes INTEGER, found_dead INTEGER NOT NULL DEFAULT 0, retried INTEGER NOT NULL DEFAULT 0, origin_at TEXT, timeout_seconds INTEGER);
-INSERT INTO "ingestion_runs" VALUES(1,'nightly','incremental','manual','root',NULL,'2026-12-26T10:22:16.526Z','2026-12-26T10:22:16.553Z','success',0,NULL,NULL,NULL,NULL,NULL,'run-50370020','28864:286851','fetched
-',1,'manual',NULL,NULL,NULL,NULL,NULL,NULL,0,0,'2026-12-26T10:22:16.356Z',21600);
-INSERT INTO "ingestion_runs" VALUES(2,'broken','incremental','manual','root',NULL,'2026-12-26T10:22:17.336Z','2026-12-26T10:22:17.355Z','failed',3,'exited with status 3',NULL,NULL,NULL,NULL,'run-92d0ea79','28884:286930',NULL,1,'manual',NULL,NULL,NULL,NULL,NULL,NULL,0,0,'2026-12-26T10:22:17.146Z',21600);
+INSERT INTO "ingestion_runs" VALUES(1,'nightly','incremental','manual','root',NULL,'2026-12-26T10:32:06.726Z','2026-12-26T10:32:06.752Z','success',0,NULL,NULL,NULL,NULL,NULL,'run-506f5418','11979:345866','fetched
+',1,'manual',NULL,NULL,NULL,NULL,NULL,NULL,0,0,'2026-12-26T10:32:06.506Z',21600);
+INSERT INTO "ingestion_runs" VALUES(2,'broken','incremental','manual','root',NULL,'2026-12-26T10:32:07.351Z','2026-12-26T10:32:07.363Z','failed',3,'exited with status 3',NULL,NULL,NULL,NULL,'run-6eb7c1f6','12046:345941',NULL,1,'manual',NULL,NULL,NULL,NULL,NULL,NULL,0,0,'2026-12-26T10:32:07.256Z',21600);
 CREATE TABLE ingestion_schema
                (version INTEGER PRIMARY KEY, applied_at TEXT);
-INSERT INTO "ingestion_schema" VALUES(1,'2026-12-26T10:22:15.665Z');
-INSERT INTO "ingestion_schema" VALUES(2,'2026-12-26T10:22:15.692Z');
+INSERT INTO "ingestion_schema" VALUES(1,'2026-12-26T10:32:06.101Z');
+INSERT INTO "ingestion_schema" VALUES(2,'2026-12-26T10:32:06.112Z');
 CREATE TABLE ingestion_skips (
     id INTEGER PRIMARY KEY,
     source TEXT NOT NULL,
@@ -80,7 +91,7 @@ CREATE TABLE ingestion_skips (
     reason TEXT NOT NULL CHECK (reason IN ('lock_held', 'missed', 'paused', 'blocked', 'blackout')),
     detail TEXT
 );
-INSERT INTO "ingestion_skips" VALUES(1,'resting','2026-12-26T10:22:18.157Z','2026-12-26T10:22:18.157Z',1,'paused',NULL);
+INSERT INTO "ingestion_skips" VALUES(1,'resting','2026-12-26T10:32:07.835Z','2026-12-26T10:32:07.835Z',1,'paused',NULL);
 CREATE TABLE ingestion_sources (
     name TEXT PRIMARY KEY NOT NULL,
     schedule_mode TEXT NOT NULL DEFAULT 'manual'
@@ -107,9 +118,9 @@ CREATE TABLE ingestion_sources (
     max_pause_seconds INTEGER DEFAULT 604800,
     alert_after_failures INTEGER NOT NULL DEFAULT 1
 , timeout_seconds INTEGER DEFAULT 21600, max_overrun_seconds INTEGER DEFAULT 3600, is_max_overrun_set INTEGER NOT NULL DEFAULT 0, expect_records_seconds INTEGER, records_at TEXT, timer_changed_at TEXT, waiting_since TEXT, max_attempts INTEGER NOT NULL DEFAULT 1, pool TEXT, upstream TEXT, chained_at TEXT, blackout TEXT, blackout_since TEXT, blackout_until TEXT);
-INSERT INTO "ingestion_sources" VALUES('nightly','scheduled','2026-12-26T10:22:15.725Z','scheduled',NULL,NULL,NULL,NULL,NULL,1,'2026-12-27T07:30:00.000Z','2026-12-26T10:22:15.813Z',NULL,NULL,NULL,NULL,NULL,NULL,30,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "ingestion_sources" VALUES('resting','paused','2026-12-26T10:22:18.157Z','scheduled','scheduled','2026-12-26T10:22:15.725Z','root','upstream is down',NULL,1,'2026-12-26T10:30:00.000Z','2026-12-26T10:22:15.813Z',NULL,NULL,NULL,NULL,NULL,NULL,30,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "ingestion_sources" VALUES('broken','on-demand','2026-12-26T10:22:15.725Z','on-demand',NULL,NULL,NULL,NULL,NULL,0,NULL,'2026-12-26T10:22:15.813Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ingestion_sources" VALUES('nightly','scheduled','2026-12-26T10:32:06.144Z','scheduled',NULL,NULL,NULL,NULL,NULL,1,'2026-12-27T07:30:00.000Z','2026-12-26T10:32:06.189Z',NULL,NULL,NULL,NULL,NULL,NULL,30,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ingestion_sources" VALUES('resting','paused','2026-12-26T10:32:07.835Z','scheduled','scheduled','2026-12-26T10:32:06.144Z','root','upstream is down',NULL,1,'2026-12-26T10:45:00.000Z','2026-12-26T10:32:06.189Z',NULL,NULL,NULL,NULL,NULL,NULL,30,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ingestion_sources" VALUES('broken','on-demand','2026-12-26T10:32:06.144Z','on-demand',NULL,NULL,NULL,NULL,NULL,0,NULL,'2026-12-26T10:32:06.189Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL);
 CREATE TABLE ingestion_state (
     source TEXT PRIMARY KEY NOT NULL,
     state TEXT NOT NULL
@@ -398,9 +409,13 @@ SELECT
     (SELECT group_concat(link.upstream, ', ') FROM ingestion_links AS link
      JOIN ingestion_sources AS up ON up.name = link.upstream
      WHERE link.source = s.name AND up.schedule_mode = 'paused') AS paused_upstream,
-    CASE WHEN julianday(s.blackout_until) > julianday() THEN s.blackout_until END AS blackout_until
+    CASE WHEN julianday(s.blackout_until) > julianday() THEN s.blackout_until END AS blackout_until,
+    ranges.total AS range_windows,
+    ranges.succeeded AS range_succeeded,
+    ranges.ended_at AS range_ended_at
 FROM judged AS s
 LEFT JOIN ingestion_queue AS queued ON queued.id = queued_id
+LEFT JOIN ingestion_ranges AS ranges ON ranges.source = s.name
 LEFT JOIN line ON line.id = queued_id
 LEFT JOIN ingestion_runs AS last ON last.id = last_id
 LEFT JOIN ingestion_runs AS ended ON ended.id = ended_id

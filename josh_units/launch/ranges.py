@@ -1,0 +1,127 @@
+"""`backfill --from --to`: planning a range, starting it, and following it to its end."""
+
+import os
+import subprocess
+from collections.abc import Callable
+from typing import NamedTuple
+
+from josh_units.errors import BadInput, JoshUnitsError
+from josh_units.launch import foreground, through_systemd
+from josh_units.launch.follower import Follower
+from josh_units.launch.output import Output
+from josh_units.schedule.windows import Window, cut_into_windows, read_bound, read_step
+from josh_units.schedule.zone_names import host_zone
+from josh_units.starts.windows import begin_range, cancel_range
+from josh_units.store import database_file, ranges, runs, schema, settings
+from josh_units.store.connection import open_database, transaction
+from josh_units.store.ranges import Range, RangeProgress
+from josh_units.system import clock, doorbell, files
+from josh_units.system import layout as paths
+from josh_units.system.accounts import service_account
+from josh_units.system.layout import Layout
+from josh_units.system.programs import module_command
+from josh_units.text.times import to_utc_text
+
+_POLL = 0.5
+
+
+class RangePlan(NamedTuple):
+    asked: Range
+    zone: str
+    windows: list[Window]  # all of them, whether or not they are still to do
+
+
+def plan_range(layout: Layout, wanted: Range, *, again: bool) -> RangePlan:
+    """Work out the windows, and which have not succeeded yet. It changes nothing."""
+    installed = settings.read_source(layout, wanted.source)
+    zone = installed.source.calendar_zone or host_zone(layout.root)
+    step = read_step(wanted.step)
+    windows = cut_into_windows(read_bound(wanted.start, zone), read_bound(wanted.end, zone), step)
+    asked = wanted._replace(step=str(step), total=len(windows), todo=tuple(windows))
+    if database_file.version(layout, installed.database) < schema.VERSION:
+        return RangePlan(asked, zone, windows)  # it has no windows yet, and is not migrated here
+    earlier = ranges.read_range(layout, wanted.source)
+    with open_database(layout, installed.database) as db:
+        if again:
+            asked = asked._replace(after_run=runs.last_id(db))
+        elif earlier and earlier.is_same_as(asked):
+            asked = asked._replace(after_run=earlier.after_run)
+        done = ranges.succeeded_windows(db, asked)
+    todo = tuple(window for window in windows if window not in done)
+    return RangePlan(asked._replace(todo=todo), zone, windows)
+
+
+def start_range(layout: Layout, asked: Range, *, again: bool) -> None:
+    """Queue its first window, unless the same range is under way already."""
+    name = asked.source
+    with files.exclusive(layout.at(paths.INSTALL_LOCK)):
+        earlier, progress = ranges.read_range(layout, name), read_progress(layout, name)
+        if earlier and progress and not progress.ended_at:
+            if again or not earlier.is_same_as(asked):
+                raise BadInput(
+                    f"{name} has a range under way: `{earlier.command}`",
+                    f"Wait for it, or cancel it with `josh-units stop {name}`.",
+                )
+        elif asked.todo:
+            _write_range(layout, asked._replace(asked_at=to_utc_text(clock.now())))
+        elif earlier and earlier.is_same_as(asked):
+            cancel(layout, name)
+    doorbell.ring(layout.at(paths.TRIGGER_BELL))
+
+
+def follow_range(
+    layout: Layout, name: str, output: Output, show: Callable[[RangeProgress], None]
+) -> None:
+    """Return when the range has ended. Under `--root` this is what runs its windows."""
+    follower = Follower(paths.instance_unit(name, "window"), output, shows_status=False)
+    try:
+        while (progress := read_progress(layout, name)) and not progress.ended_at:
+            show(progress)
+            if layout.is_live:
+                follower.catch_up()
+            elif foreground.run_next(layout, output):
+                continue
+            clock.sleep(_POLL)
+    except KeyboardInterrupt:
+        cancel(layout, name)
+        if layout.is_live:
+            through_systemd.end_unit(paths.instance_unit(name, "window"), at_once=True)
+    if layout.is_live:
+        follower.finish(None)
+
+
+def follow_in_background(layout: Layout, asked: Range) -> None:
+    """Under `--root` no dispatcher runs the windows, so another process of ours does."""
+    subprocess.Popen(
+        [*module_command("josh_units"), "backfill", "--root", layout.root, *asked.arguments],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+
+def read_progress(layout: Layout, name: str) -> RangeProgress | None:
+    with open_database(layout, settings.read_host(layout).database) as db:
+        return ranges.find_progress(db, name)
+
+
+def cancel(layout: Layout, name: str) -> bool:
+    """Forget the source's range, and give whether it had one. A running window goes on."""
+    with open_database(layout, settings.read_host(layout).database) as db, transaction(db):
+        return cancel_range(db, name)
+
+
+def require_dispatcher(layout: Layout) -> None:
+    if layout.is_live and not doorbell.ring(layout.at(paths.TRIGGER_BELL)):
+        message = "josh-units-trigger.socket is not listening, so no window would start"
+        raise JoshUnitsError(message, "Run `josh-units install`.")
+
+
+def _write_range(layout: Layout, asked: Range) -> None:
+    file = ranges.range_file(layout, asked.source)
+    group = service_account().pw_gid if layout.is_live else -1
+    files.make_folder(os.path.dirname(file), 0o750, group=group)
+    files.write_atomically(file, ranges.to_json(asked), 0o640, group)
+    with open_database(layout, settings.read_host(layout).database) as db, transaction(db):
+        begin_range(db, asked, clock.now())
