@@ -19,6 +19,9 @@ def install(
     refresh: bool = typer.Option(
         False, "--refresh", help="Write the units anew from what is installed, as an upgrade does."
     ),
+    no_start: bool = typer.Option(
+        False, "--no-start", help="With --refresh: start and restart no unit."
+    ),
     config: Optional[Path] = options.CONFIG,
     root: Optional[Path] = options.ROOT,
     as_json: bool = options.JSON,
@@ -37,11 +40,13 @@ def install(
         raise BadInput(
             "--refresh has no --dry-run", "`josh-units doctor` shows what is out of date."
         )
+    if no_start and not refresh:
+        raise BadInput("--no-start needs --refresh", "`josh-units pause --all` holds every source.")
     if refresh and not settings.source_names(layout):
         return _report(as_json, "Nothing is installed.", changed=installer.migrate_history(layout))
     with terminal.progress() as progress:
         if refresh:
-            result = installer.refresh(layout, progress)
+            result = installer.refresh(layout, progress, may_start=not no_start)
         else:
             result = installer.install(layout, config, progress, dry_run=dry_run)
     for warning in result.warnings:
@@ -65,6 +70,7 @@ def uninstall(
     keep_settings: bool = typer.Option(
         False, "--keep-settings", help="Let `install --refresh` bring the units back."
     ),
+    no_stop: bool = typer.Option(False, "--no-stop", help="Remove the files, but stop no unit."),
     config: Optional[Path] = options.UNUSED_CONFIG,
     root: Optional[Path] = options.ROOT,
     as_json: bool = options.JSON,
@@ -85,7 +91,9 @@ def uninstall(
         typer.confirm(f"{question}?", abort=True, err=True)
     with terminal.progress() as progress:
         progress("Removing units")
-        changed, removed = uninstaller.uninstall(layout, keep_settings=keep_settings)
+        changed, removed = uninstaller.uninstall(
+            layout, keep_settings=keep_settings, may_stop=not no_stop
+        )
     text = f"Removed {counted(len(removed), 'source')}. The history stays."
     _report(as_json, text if changed else "Nothing is installed.", changed=changed, removed=removed)
 

@@ -70,7 +70,7 @@ def _print_verdict(verdict: "Verdict", as_json: bool) -> None:
 
 
 def metrics(
-    output: Optional[Path] = typer.Option(None, metavar="FILE", help="Write FILE, atomically."),
+    output: Optional[Path] = options.OUTPUT,
     config: Optional[Path] = options.UNUSED_CONFIG,
     root: Optional[Path] = options.ROOT,
     as_json: bool = options.JSON,
@@ -83,9 +83,9 @@ def metrics(
     """
     import json
 
+    from josh_units.cli.output import write_document
     from josh_units.health import metrics as gauges
     from josh_units.health.snapshot import read_health
-    from josh_units.system import files
 
     snapshot = read_health(options.layout_of(root))
     if as_json:
@@ -97,10 +97,7 @@ def metrics(
         text = json.dumps(samples, indent=2) + "\n"
     else:
         text = gauges.exposition(snapshot)
-    if output:
-        files.write_atomically(output, text)
-    else:
-        print(text, end="")
+    write_document(output, text)
 
 
 def alert_test(

@@ -29,6 +29,9 @@ CONFIG = typer.Option(
 )
 # Accepted everywhere, so that one set of options serves a whole script.
 UNUSED_CONFIG = typer.Option(None, "--config", hidden=True)
+OUTPUT = typer.Option(
+    None, metavar="FILE", readable=False, help="Write FILE, atomically; - is standard output."
+)
 JSON = typer.Option(False, "--json", help="Print JSON.")
 NAME = typer.Argument(..., metavar="NAME", show_default=False)
 ANY_NAME = typer.Argument(None, metavar="[NAME]", show_default=False)

@@ -1,6 +1,7 @@
 """status, history and why."""
 
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from typing import Any, Optional
 
@@ -89,17 +90,17 @@ def history(
     start = None if since is None else options.read_option("--since", _moment, since)
     layout = options.layout_of(root)
     with open_database(layout, settings.read_host(layout).database) as db:
-        if name is not None and not entries(db, name, limit=1):
+        if name is not None and not any(entries(db, name, limit=1)):
             settings.read_source(layout, name)  # a removed source keeps its history
         close_dead_runs(db, layout)
         found = entries(db, name, since=start, statuses=wanted, limit=limit or None)
-    if as_json:
-        terminal.print_json(found)
-    elif found:
-        head = ["WHEN", "SOURCE", "RUN", "STATUS", "TOOK", "DETAIL"]
-        terminal.print_table(head, list(map(_history_row, found)), state_column=3)
-    else:
-        print("No runs or skips on record.")
+        if as_json:
+            terminal.print_json_list(found)
+        elif first := next(found, None):
+            head = ["WHEN", "SOURCE", "RUN", "STATUS", "TOOK", "DETAIL"]
+            terminal.print_table(head, map(_history_row, chain([first], found)), state_column=3)
+        else:
+            print("No runs or skips on record.")
 
 
 def why(

@@ -3,12 +3,14 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from itertools import chain, islice
 
 from josh_units.system.status_line import StatusLine
 
+_ROWS_MEASURED = 10_000
 _RED, _GREEN, _YELLOW, _CYAN, _DIM, _BOLD = "1;31", "32", "33", "36", "2", "1"
 _COLOURS = {
     **dict.fromkeys(("misconfigured", "failed", "late", "timeout", "interrupted"), _RED),
@@ -21,6 +23,16 @@ _COLOURS = {
 
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2))
+
+
+def print_json_list(items: Iterable[object]) -> None:
+    """Print what `print_json` would of the list, but one item at a time."""
+    is_empty = True
+    for item in items:
+        sys.stdout.write("[" if is_empty else ",")
+        sys.stdout.write(json.dumps([item], indent=2).removeprefix("[").removesuffix("\n]"))
+        is_empty = False
+    print("[]" if is_empty else "\n]")
 
 
 def tell(text: str) -> None:
@@ -37,15 +49,20 @@ def in_colour(text: str, state: str) -> str:
     return _styled(text, _COLOURS.get(state))
 
 
-def print_table(head: Sequence[str], rows: Sequence[Sequence[str]], state_column: int = -1) -> None:
-    """The last column is free text, which moves to lines of its own where it does not fit."""
+def print_table(head: Sequence[str], rows: Iterable[Sequence[str]], state_column: int = -1) -> None:
+    """The last column is free text, which moves to lines of its own where it does not fit.
+
+    The first rows set the columns' widths, so that a table of any length is printed as it comes.
+    """
     import shutil
     import textwrap
 
     width = shutil.get_terminal_size().columns
-    sizes = [max(len(row[column]) for row in (head, *rows)) for column in range(len(head) - 1)]
+    rest = iter(rows)
+    first = [head, *islice(rest, _ROWS_MEASURED)]
+    sizes = [max(len(row[column]) for row in first) for column in range(len(head) - 1)]
     indent = sum(sizes) + 2 * len(sizes)
-    for row in (head, *rows):
+    for row in chain(first, rest):
         cells = [cell.ljust(size) for cell, size in zip(row, sizes, strict=False)]
         if state_column >= 0:
             cells[state_column] = in_colour(cells[state_column], row[state_column])

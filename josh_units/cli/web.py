@@ -1,6 +1,5 @@
 """dashboard, serve and token."""
 
-import sys
 from pathlib import Path
 from typing import Optional
 
@@ -23,7 +22,7 @@ token = typer.Typer(
 
 
 def dashboard(
-    output: Optional[Path] = typer.Option(None, metavar="FILE", help="Write FILE, atomically."),
+    output: Optional[Path] = options.OUTPUT,
     details: bool = typer.Option(
         False, "--details", help="Add commands, errors and names of people. Not for the public."
     ),
@@ -39,21 +38,14 @@ def dashboard(
     """
     import json
 
+    from josh_units.cli.output import write_document
     from josh_units.health.snapshot import read_health
-    from josh_units.system import files
     from josh_units.web import page, report
 
-    if output and output.exists() and not output.is_file():
-        raise BadInput(f"--output: {output} is not a file", "Name one, or leave it out to print.")
-    if output and not output.parent.is_dir():
-        raise BadInput(f"--output: there is no folder {output.parent}", "Create it first.")
     layout = options.layout_of(root)
     made = report.make_report(layout, read_health(layout), details=details)
     text = json.dumps(report.as_json(made), indent=2) + "\n" if as_json else page.render_page(made)
-    if output:
-        files.write_atomically(output, text)
-    else:
-        sys.stdout.buffer.write(text.encode(errors="replace"))  # UTF-8 whatever the locale
+    write_document(output, text)
 
 
 def serve(

@@ -127,8 +127,15 @@ def _dependency_mistakes(
             for error in unknown_dependencies(source, names):
                 yield error.within(places[name])
     if cycle := dependency_cycle(sources):
-        message = f"{places[cycle[0]]}: depends_on makes a cycle: {' -> '.join(cycle)}"
+        message = f"{places[cycle[0]]}: depends_on makes a cycle: {_cycle_in_words(cycle)}"
         yield BadInput(message, "Remove one link.")
+
+
+def _cycle_in_words(cycle: list[str]) -> str:
+    """The cycle ends with its first name. Of a long one, only both ends are shown."""
+    if len(cycle) > 10:
+        cycle = [*cycle[:4], f"({len(cycle) - 7:,} more)", *cycle[-3:]]
+    return " -> ".join(cycle)
 
 
 def _alert_mistakes(documents: Documents) -> Iterator[BadInput]:

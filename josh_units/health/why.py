@@ -1,14 +1,13 @@
 """`why`: what became of a source's last tick, and what to do next."""
 
-import re
 from dataclasses import dataclass
 
 from josh_units.config.loader import as_installed
 from josh_units.health import doctor
 from josh_units.health.advice import naming_config
 from josh_units.health.reasons import full_reason
+from josh_units.health.remedy import remedy
 from josh_units.health.snapshot import read_health
-from josh_units.source import Source
 from josh_units.starts.skips import skip_in_words
 from josh_units.store import queue, runs, ticks
 from josh_units.store.connection import open_database
@@ -105,7 +104,7 @@ def _next_steps(row: Health, installed: Installed, ended: Run | None) -> list[st
         case "paused" | "paused-too-long":
             return [f"`josh-units resume {name}` ends the pause."]
         case "failed" if ended:
-            return [_remedy(source, ended), run_now]
+            return [remedy(source, ended), run_now]
         case "late" if row.overdue_for == "overrun":
             return [
                 f"If it hangs, end it with `josh-units stop {name}`, and give it a timeout.",
@@ -140,16 +139,3 @@ def _next_steps(row: Health, installed: Installed, ended: Run | None) -> list[st
         if row.warning
         else "Nothing to do."
     ]
-
-
-def _remedy(source: Source, run: Run) -> str:
-    said = f"{run.error}\n{run.output}"
-    if source.sandbox and re.search(r"Read-only file system|readonly database|EROFS", said):
-        return 'The sandbox lets it write only its own folder. Add the path to writable = ["..."].'
-    if "Permission denied" in said:
-        return f"It runs as {source.user}. Give that user access, or set user."
-    if run.status == "timeout":
-        return "Raise timeout, or find out what it was waiting for."
-    if "oom-kill" in said:
-        return "Give it more memory; see MemoryMax in its service table."
-    return f"Read `josh-units logs {source.name} --run {run.id}`, and mend the cause."

@@ -10,10 +10,10 @@ from pathlib import Path
 from sqlite3 import Connection
 
 from josh_units.errors import JoshUnitsError
-from josh_units.install import folders, removal, web_host
+from josh_units.install import database, folders, removal, web_host
 from josh_units.install.plan import Plan, ticks_alike
 from josh_units.starts.skips import record_unrun_ticks
-from josh_units.store import database_file, queue, settings
+from josh_units.store import queue, settings
 from josh_units.store import sources as source_rows
 from josh_units.store.connection import open_database, transaction
 from josh_units.system import clock, doorbell, files, systemctl
@@ -26,21 +26,38 @@ from josh_units.units import render
 Progress = Callable[[str], None]
 
 
-def apply(layout: Layout, plan: Plan, progress: Progress) -> None:
-    has_systemd = plan.existing.armed is not None
+def apply(layout: Layout, plan: Plan, progress: Progress) -> list[str]:
+    """Carry the plan out, and give the warnings about the database."""
     progress("Preparing folders and the database")
-    later = _prepare(layout, plan)
+    later = _prepare_folders(layout, plan)
+    warnings = database.prepare(layout, plan)
+    try:
+        _add_rows(layout, plan)
+        _put_in_place(layout, plan, later, progress)
+    except (JoshUnitsError, OSError) as error:
+        if warnings:  # which the next install would have no cause to repeat
+            raise JoshUnitsError(str(error).rstrip("."), f"Note that {warnings[0]}") from None
+        raise
+    return warnings
+
+
+def _put_in_place(
+    layout: Layout, plan: Plan, later: list[folders.Fault], progress: Progress
+) -> None:
+    has_systemd = plan.existing.armed is not None
     group = service_account().pw_gid if layout.is_live else -1
     progress("Writing units")
     staged = _stage_settings(layout, plan, group)
     if plan.needs_reload:
         files.write_atomically(layout.at(paths.UNFINISHED_FILE), "")
         _write_units(layout, plan)
-        removal.remove_units(layout, plan.units_to_remove, plan.existing.units.links - plan.links)
+        links = plan.existing.units.links - plan.links
+        removal.remove_units(layout, plan.units_to_remove, links, may_stop=plan.may_start_and_stop)
     if has_systemd and plan.needs_reload:
         progress("Reloading systemd")
         systemctl.call("daemon-reload")
-        _stop_outdated(plan)
+        if plan.may_start_and_stop:
+            _stop_outdated(plan)
     folders.mend(layout, later)
     # The units are loaded, so their settings must follow even if one of them cannot be armed.
     progress("Arming timers")
@@ -59,8 +76,8 @@ def apply(layout: Layout, plan: Plan, progress: Progress) -> None:
         doorbell.ring(layout.at(paths.HEALTH_BELL))  # or they would lag by up to five minutes
 
 
-def _prepare(layout: Layout, plan: Plan) -> list[folders.Fault]:
-    """Make the accounts, folders and database.
+def _prepare_folders(layout: Layout, plan: Plan) -> list[folders.Fault]:
+    """Make the accounts and folders.
 
     Gives the faults that must wait, because an old unit still needs its old user's lock.
     """
@@ -77,17 +94,18 @@ def _prepare(layout: Layout, plan: Plan) -> list[folders.Fault]:
     }
     later = [fault for fault in before.faults if fault.entry.path in moved and not fault.is_missing]
     folders.mend(layout, [fault for fault in before.faults if fault not in later])
-    if before.host and before.host.database != host.database:
-        database_file.copy(layout, before.host.database, host.database)
-    database_file.create_or_migrate(layout, host.database)
-    with open_database(layout, host.database) as db, transaction(db):
+    return later
+
+
+def _add_rows(layout: Layout, plan: Plan) -> None:
+    before = plan.existing
+    with open_database(layout, plan.config.host.database) as db, transaction(db):
         source_rows.add_missing(db, plan.config.sources.values(), clock.now())
         # A stopped timer fires the moment it is armed, and an install starts no run.
         stopped = plan.unarmed & before.units.ours.keys()
         for name in before.sources.keys() & plan.sources.keys():
             if paths.timer_unit(name) in stopped:
                 record_unrun_ticks(db, before.sources[name], clock.now())
-    return later
 
 
 def _stage_settings(layout: Layout, plan: Plan, group: int) -> dict[str, str]:
@@ -144,7 +162,10 @@ def _update_rows(db: Connection, plan: Plan) -> None:
         if name not in existing.rows_in_step:
             source_rows.update(db, new.source)
     source_rows.remove(db, source_rows.rows(db).keys() - plan.sources.keys())
-    armed = {name: plan.arms and bool(new.calendar) for name, new in plan.sources.items()}
+    armed = {
+        name: bool(new.calendar) and (plan.arms or paths.timer_unit(name) in (existing.armed or ()))
+        for name, new in plan.sources.items()
+    }
     source_rows.set_timers_armed(db, armed)
 
 

@@ -3,7 +3,9 @@
 import os
 import stat
 import subprocess
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -151,9 +153,25 @@ def _problem(entry: Entry, found: os.stat_result, accounts: _Accounts) -> str | 
 
 
 def _hand_over(folder: str, owner: int, group: int) -> None:
-    """Give a source's files to its new user. Links are not followed."""
+    """Give a source's files to its new user, but for those that also have a name elsewhere."""
     before = Path(folder).stat().st_uid
-    for _, folders, names, descriptor in os.fwalk(folder):
-        for name in (*folders, *names):
-            if os.stat(name, dir_fd=descriptor, follow_symlinks=False).st_uid == before:
+    names_inside = Counter(
+        (found.st_dev, found.st_ino) for _, _, found in _contents(folder) if found.st_nlink > 1
+    )
+    for descriptor, name, found in _contents(folder):
+        is_only_here = stat.S_ISDIR(found.st_mode) or found.st_nlink in (
+            1,
+            names_inside[found.st_dev, found.st_ino],
+        )
+        if found.st_uid == before and is_only_here:
+            with suppress(FileNotFoundError):
                 os.chown(name, owner, group, dir_fd=descriptor, follow_symlinks=False)
+
+
+def _contents(folder: str) -> Iterator[tuple[int, str, os.stat_result]]:
+    """All that lies below, as its folder's descriptor, name and status. No link is followed."""
+    # With the slash it enters a work folder that root has linked to another disk.
+    for _, folders, names, descriptor in os.fwalk(f"{folder}/"):
+        for name in (*folders, *names):
+            with suppress(FileNotFoundError):  # a run of the old user may still be at work
+                yield descriptor, name, os.stat(name, dir_fd=descriptor, follow_symlinks=False)

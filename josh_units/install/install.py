@@ -8,7 +8,7 @@ from pathlib import Path
 
 from josh_units.config.loader import Config, as_installed, config_file, load
 from josh_units.errors import BadInput, JoshUnitsError, Mistakes
-from josh_units.install import preflight, removal, web_host
+from josh_units.install import database, hazards, preflight, removal, web_host
 from josh_units.install.apply import Progress, apply
 from josh_units.install.on_disk import is_masked
 from josh_units.install.plan import Plan, make_plan
@@ -33,7 +33,9 @@ def install(layout: Layout, named: Path | None, progress: Progress, *, dry_run: 
     progress("Reading the configuration")
     config = _read(layout, named)
     if dry_run:
-        return _checked(layout, config, progress)
+        result = _checked(layout, config, progress)
+        foreseen = database.foresee(layout, result.plan).warning
+        return Result(result.plan, (*result.warnings, foreseen)) if foreseen else result
     if layout.is_live:
         require_root("install")
     systemctl.require_running(layout)
@@ -43,18 +45,23 @@ def install(layout: Layout, named: Path | None, progress: Progress, *, dry_run: 
         return _carry_out(layout, _checked(layout, config, progress), progress)
 
 
-def refresh(layout: Layout, progress: Progress) -> Result:
+def refresh(layout: Layout, progress: Progress, *, may_start: bool = True) -> Result:
     """For upgrades: write the units anew from the installed settings.
 
     It works without systemd, does not stop at a source that has lost its program, and leaves a
-    target stopped that the operator has stopped.
+    target stopped that the operator has stopped. It never replaces a lost database, which would
+    end every pause unasked.
     """
     if layout.is_live:
         require_root("install")
     with install_lock(layout, progress):
         plan = make_plan(layout, as_installed(layout), clock.now())
         armed, units = plan.existing.armed, plan.existing.units
-        plan.arms = armed is None or paths.TARGET in armed or paths.TARGET not in units.ours
+        plan.may_start_and_stop, plan.may_start_empty = may_start, False
+        database.refuse_loss(layout, plan, database.foresee(layout, plan))
+        plan.arms = armed is None or (
+            may_start and (paths.TARGET in armed or paths.TARGET not in units.ours)
+        )
         plan.leave_alone(units.foreign)
         return _carry_out(layout, Result(plan, ()), progress)
 
@@ -63,13 +70,12 @@ def migrate_history(layout: Layout) -> bool:
     """Migrate the database that `uninstall` kept. Gives False if there was no need."""
     if not os.path.exists(layout.at(paths.HOST_FILE)):
         return False
-    database = settings.read_host(layout).database
-    if (
-        not os.path.exists(layout.at(database))
-        or database_file.version(layout, database) == schema.VERSION
-    ):
+    path = settings.read_host(layout).database
+    if not database_file.has_record(layout, path):
         return False
-    database_file.create_or_migrate(layout, database)
+    if database_file.version(layout, path) == schema.VERSION:
+        return False
+    database_file.create_or_migrate(layout, path)
     return True
 
 
@@ -83,9 +89,9 @@ def install_lock(layout: Layout, progress: Progress = lambda _: None) -> Iterato
 def _carry_out(layout: Layout, result: Result, progress: Progress) -> Result:
     if result.plan.existing.armed is not None:
         removal.forget_retired(layout)
-    if result.plan.changed:
-        apply(layout, result.plan, progress)
-    return result
+    if not result.plan.changed:
+        return result
+    return Result(result.plan, (*result.warnings, *apply(layout, result.plan, progress)))
 
 
 def _read(layout: Layout, named: Path | None) -> Config:
@@ -111,7 +117,8 @@ def _checked(layout: Layout, config: Config, progress: Progress) -> Result:
     _refuse_foreign_units(layout, plan)
     _refuse_move_during_run(layout, plan)
     progress("Verifying units")
-    warnings, before = list(config.warnings), plan.existing.host
+    warnings, before = [*config.warnings, *hazards.private_tmp(config)], plan.existing.host
+    warnings += map(str, hazards.network_database(layout, config.host.database))
     if before and before.config != config.host.config and plan.removed:
         warnings.append(f"the last install read {before.config}")
     return Result(plan, (*warnings, *verify(plan.units_to_write, plan.units, config.places)))

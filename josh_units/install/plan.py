@@ -42,6 +42,8 @@ class Plan:
     sources: dict[str, Installed]
     units: dict[str, str]
     arms: bool = True
+    may_start_and_stop: bool = True  # units; a host's policy can forbid that to a package
+    may_start_empty: bool = True  # a database, in place of one that is lost
     links: set[str] = field(init=False)
     units_to_write: dict[str, str] = field(init=False)
     units_to_remove: list[str] = field(init=False)

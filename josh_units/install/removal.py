@@ -11,10 +11,12 @@ from josh_units.system import layout as paths
 from josh_units.system.layout import Layout
 
 
-def remove_units(layout: Layout, units: Collection[str], links: Collection[str]) -> None:
+def remove_units(
+    layout: Layout, units: Collection[str], links: Collection[str], *, may_stop: bool
+) -> None:
     folder = Path(layout.at(paths.UNIT_DIR))
     if units and systemctl.is_running(layout):
-        _wind_down(folder, units)
+        _wind_down(folder, units, may_stop)
     for name in (*links, *units):
         (folder / name).unlink(missing_ok=True)
     with suppress(OSError):
@@ -30,9 +32,10 @@ def forget_retired(layout: Layout) -> None:
             systemctl.attempt("reset-failed", name)
 
 
-def _wind_down(folder: Path, units: Collection[str]) -> None:
+def _wind_down(folder: Path, units: Collection[str], may_stop: bool) -> None:
     jobs = {name for name in units if name.endswith(".service") and paths.source_of_unit(name)}
-    systemctl.stop(systemctl.states("josh-*").keys() & (set(units) - jobs))
+    if may_stop:
+        systemctl.stop(systemctl.states("josh-*").keys() & (set(units) - jobs))
     states = systemctl.states("josh-*")
     failed = [name for name in units if states.get(name) == "failed"]
     if failed:

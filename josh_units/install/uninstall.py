@@ -24,13 +24,15 @@ def installed_names(layout: Layout) -> list[str]:
     return sorted({*of_units, *settings.source_names(layout)})
 
 
-def uninstall(layout: Layout, *, keep_settings: bool = False) -> tuple[bool, list[str]]:
+def uninstall(
+    layout: Layout, *, keep_settings: bool = False, may_stop: bool = True
+) -> tuple[bool, list[str]]:
     """Whether anything changed, and the sources that went."""
     if not installed_names(layout) and not read_units(layout).ours:
         return False, []
     with install_lock(layout):
         names, units = installed_names(layout), read_units(layout)
-        removal.remove_units(layout, units.ours, units.links)
+        removal.remove_units(layout, units.ours, units.links, may_stop=may_stop)
         if systemctl.is_running(layout):
             systemctl.call("daemon-reload")
             removal.forget_retired(layout)

@@ -6,8 +6,17 @@ import sqlite3
 from josh_units.errors import JoshUnitsError
 from josh_units.store.settings import NoAccess
 
+_RESTORE = (
+    "Restore it, or run `josh-units install` to start an empty one, "
+    "with no history, pauses or carried state."
+)
+
 
 class DatabaseUnusable(JoshUnitsError):
+    pass
+
+
+class DatabaseDamaged(DatabaseUnusable):
     pass
 
 
@@ -32,12 +41,17 @@ def explain(error: sqlite3.Error, path: str) -> JoshUnitsError:
 
 
 def missing(path: str) -> DatabaseUnusable:
-    hint = "Restore it, or run `josh-units install` to start an empty one."
-    return DatabaseUnusable(f"the database {path} is missing", hint)
+    return DatabaseUnusable(f"the database {path} is missing", _RESTORE)
+
+
+def lost(path: str) -> DatabaseUnusable:
+    if not os.path.exists(path):
+        return missing(path)
+    return DatabaseUnusable(f"the database {path} has been emptied", _RESTORE)
 
 
 def damaged(path: str, how: str) -> DatabaseUnusable:
-    return DatabaseUnusable(
+    return DatabaseDamaged(
         f"the database {path} is damaged ({how})",
         "Restore it, or move it aside and run `josh-units install`; it was left untouched.",
     )

@@ -1,6 +1,8 @@
 """Runs and skips side by side, newest first."""
 
-from collections.abc import Sequence
+import heapq
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from sqlite3 import Connection
 from typing import Any
 
@@ -28,10 +30,11 @@ def entries(
     since: float | None = None,
     statuses: Sequence[str] = (),
     limit: int | None = None,
-) -> list[Entry]:
+) -> Iterator[Entry]:
+    """The entries, read as they are asked for. The connection must stay open until the last."""
     tables = sqlite_utils.Database(db)
     reasons = [*statuses, *(SKIP_REASONS if "skipped" in statuses else ())]
-    found: list[Entry] = []
+    streams: list[Iterator[Entry]] = []
     for table, columns, kind, wanted in (
         ("ingestion_runs", _RUNS, "status", statuses),
         ("ingestion_skips", _SKIPS, "reason", reasons),
@@ -43,11 +46,12 @@ def entries(
             conditions["at >= ?"] = [to_utc_text(since)]
         if wanted:
             conditions[f"{kind} IN ({', '.join('?' * len(wanted))})"] = wanted
-        found += tables[table].rows_where(
-            " AND ".join(conditions) or None,
-            [value for values in conditions.values() for value in values],
-            select=columns,
-            order_by="id DESC" if name else "at DESC",
-            limit=limit,
-        )
-    return sorted(found, key=lambda entry: str(entry["at"]), reverse=True)[:limit]
+        where = " AND ".join(conditions) or "1"
+        # A source's index is by id, and gives its newest rows without a sort of them all.
+        order = "id DESC" if name and limit else "at DESC, id DESC"
+        query = f"SELECT {columns} FROM {table} WHERE {where} ORDER BY {order} LIMIT ?"
+        if name and limit:
+            query = f"SELECT * FROM ({query}) ORDER BY at DESC"
+        values = [value for values in conditions.values() for value in values]
+        streams.append(tables.query(query, [*values, limit or -1]))
+    return islice(heapq.merge(*streams, key=lambda entry: str(entry["at"]), reverse=True), limit)

@@ -90,6 +90,31 @@ def write_all_atomically(
             raise OSError(error.errno, error.strerror, f"{folder_path}/{name}") from None
 
 
+def write_output(path: str | Path, text: str) -> None:
+    """Write where a user asks. A plain file is replaced whole; a link, FIFO or device stays."""
+    path = Path(path)
+    for _ in range(_MAX_LINKS):
+        with open_folder(path.parent) as folder:
+            try:
+                found = os.lstat(path.name, dir_fd=folder)
+            except FileNotFoundError:
+                found = None
+            if found is None or stat.S_ISREG(found.st_mode):
+                return write_atomically(path, text)
+            if not stat.S_ISLNK(found.st_mode):
+                return _write_into(path, folder, text, os.O_NOFOLLOW)
+            if not (_is_trusted(folder) or _is_roots_for_good(found, folder)):
+                raise JoshUnitsError(
+                    f"{path} is a link in a folder that others can write",
+                    "Root follows no such link; name the real path.",
+                )
+            real_folder = Path(os.path.realpath(path.parent))
+            if real_folder.is_relative_to("/proc"):  # /dev/stdout leads to a descriptor, not a name
+                return _write_into(path, folder, text, os.O_APPEND)
+            path = real_folder / os.readlink(path.name, dir_fd=folder)
+    raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), str(path))
+
+
 def remove_leftovers(folder: str | Path) -> None:
     """Delete the drafts of a writer that was killed."""
     for file in Path(folder).glob(f".*{_TEMPORARY}"):
@@ -127,6 +152,22 @@ def exclusive(path: str, on_wait: Callable[[], None] = lambda: None) -> Iterator
             fcntl.flock(lock, fcntl.LOCK_EX)
             waited = True
         yield waited
+
+
+def _write_into(path: Path, folder: int, text: str, flags: int) -> None:
+    try:
+        with open(
+            os.open(path.name, os.O_WRONLY | os.O_NOCTTY | flags, dir_fd=folder), "wb"
+        ) as file:
+            file.write(text.encode(errors="replace"))
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+def _is_roots_for_good(link: os.stat_result, folder: int) -> bool:
+    """Whether root made the link in a folder such as /tmp, where nobody else can replace it."""
+    found = os.fstat(folder)
+    return link.st_uid == found.st_uid == 0 and bool(found.st_mode & stat.S_ISVTX)
 
 
 def _walk(path: str, links_left: int) -> int:

@@ -92,6 +92,13 @@ def to_arm(units: dict[str, str]) -> set[str]:
     return {name for name in units if not name.endswith(".service")}
 
 
+def has_private_tmp(source: Source, host: HostSettings) -> bool:
+    """Whether the sandbox gives it a /tmp of its own, and its service table has no say in that."""
+    return (
+        source.sandbox and not _uses_tmp(source, host) and "PrivateTmp" not in dict(source.service)
+    )
+
+
 def _web_units(host: HostSettings) -> dict[str, str]:
     service = _unit(
         paths.WEB_SERVICE,

@@ -1,0 +1,103 @@
+"""Which record an install goes on from, when the database has moved or is lost.
+
+Nothing is deleted, and whatever is not a plain carrying over comes with a warning.
+"""
+
+import os
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import count
+
+from josh_units.install.plan import Plan
+from josh_units.store import database_file, failures
+from josh_units.system import clock
+from josh_units.system.layout import Layout
+from josh_units.text.wording import printable
+
+
+@dataclass(frozen=True)
+class Steps:
+    warning: str | None = None
+    copy_from: str | None = None
+    set_aside_as: str | None = None
+    is_lost: bool = False
+
+
+def foresee(layout: Layout, plan: Plan) -> Steps:
+    """The steps, as far as they can be told before the file's owner and mode are mended."""
+    path = plan.config.host.database
+    is_faulty = any(f.entry.path in (path, os.path.dirname(path)) for f in plan.existing.faults)
+    if is_faulty and not database_file.is_blank(layout, path):
+        return Steps()
+    return _decide(layout, plan)
+
+
+def prepare(layout: Layout, plan: Plan) -> list[str]:
+    """Make the database ready at its path, and give the warnings."""
+    path, steps = plan.config.host.database, _decide(layout, plan)
+    refuse_loss(layout, plan, steps)
+    if steps.set_aside_as:
+        database_file.keep_copy(layout, path, steps.set_aside_as)
+    if steps.copy_from:
+        database_file.copy(layout, steps.copy_from, path)
+    database_file.create_or_migrate(layout, path)
+    return [steps.warning] if steps.warning else []
+
+
+def refuse_loss(layout: Layout, plan: Plan, steps: Steps) -> None:
+    if steps.is_lost and not plan.may_start_empty:
+        raise failures.lost(layout.at(plan.config.host.database))
+
+
+def _decide(layout: Layout, plan: Plan) -> Steps:
+    if plan.existing.host is None:
+        return Steps()
+    old, new = plan.existing.host.database, plan.config.host.database
+    has_new = database_file.has_record(layout, new)
+    if os.path.realpath(layout.at(old)) == os.path.realpath(layout.at(new)):
+        return Steps() if has_new else _lost(layout, old, "is missing or empty")
+    try:
+        has_old, fate = database_file.has_record(layout, old), "is missing or empty"
+    except failures.DatabaseDamaged:
+        has_old, fate = False, "is damaged"
+    if not has_new:
+        return Steps(copy_from=old) if has_old else _lost(layout, old, fate)
+    if not has_old:
+        return _going_on(layout, new, f"{layout.at(old)} {fate}")
+    return _between_two_records(layout, old, new)
+
+
+def _between_two_records(layout: Layout, old: str, new: str) -> Steps:
+    if database_file.same_record(layout, old, new):
+        return Steps()
+    if database_file.continues(layout, new, old):
+        return _going_on(layout, new, f"{layout.at(old)} is behind, and stays as it is")
+    aside = _dated_name(layout, new)
+    warning = (
+        f"{layout.at(new)} holds another history, which is set aside as {layout.at(aside)}; "
+        f"the history, pauses and carried state in use are carried over from {layout.at(old)}"
+    )
+    return Steps(warning, copy_from=old, set_aside_as=aside)
+
+
+def _lost(layout: Layout, path: str, fate: str) -> Steps:
+    warning = (
+        f"the database {layout.at(path)} {fate}, so this install starts an empty one. The history, "
+        "the pauses and the carried state are lost: sources that were paused with "
+        "`josh-units pause` run again. If you have a backup, restore it and install again."
+    )
+    return Steps(warning, is_lost=True)
+
+
+def _going_on(layout: Layout, path: str, cause: str) -> Steps:
+    start = database_file.last_run_start(layout, path)
+    age = f"whose last run began at {printable(start)}" if start else "which has no runs"
+    return Steps(
+        f"{cause}, so the history, pauses and carried state are those of {layout.at(path)}, {age}"
+    )
+
+
+def _dated_name(layout: Layout, path: str) -> str:
+    dated = f"{path}.{datetime.fromtimestamp(clock.now(), UTC):%Y-%m-%d}"
+    names = (dated if number == 1 else f"{dated}.{number}" for number in count(1))
+    return next(name for name in names if not os.path.lexists(layout.at(name)))
