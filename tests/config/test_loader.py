@@ -153,3 +153,10 @@ def test_the_json_schema_agrees_with_the_loader():
     for wrong in ('shedule = "@daily"', 'mode = "off"', "sandbox = 1"):
         with pytest.raises(jsonschema.ValidationError):
             jsonschema.validate(tomllib.loads(f"[source.a]\n{wrong}"), json_schema())
+
+
+def test_a_long_cycle_gets_a_short_message(site):
+    table = '[source.s{}]\ncommand = "true"\ndepends_on = ["s{}"]\n'
+    said = site.refusal("".join(table.format(n, (n + 1) % 5000) for n in range(5000)))
+    assert "s0 -> s1 -> s2 -> s3 -> (4,994 more) -> s4998 -> s4999 -> s0. Remove" in said
+    assert len(said) < 400

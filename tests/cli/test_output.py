@@ -1,0 +1,91 @@
+"""`--output`, and output of any length."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.needs import need_root
+
+
+@pytest.fixture(autouse=True)
+def _installed(site):
+    site.install('[source.a]\ncommand = "true"\n')
+
+
+@pytest.mark.parametrize("verb", ["metrics", "dashboard"])
+def test_a_dash_a_fifo_and_a_link(site, verb, monkeypatch):
+    monkeypatch.chdir(site.folder)
+    start = site.cli(verb).stdout[:20]
+    for name in ("-", "/dev/stdout"):
+        assert site.cli(verb, "--output", name).stdout[:20] == start
+    fifo, link, target = site.folder / "fifo", site.folder / "link", site.folder / "target"
+    os.mkfifo(fifo)
+    with open(os.open(fifo, os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        site.cli(verb, "--output", fifo)
+        assert reader.read()[:20] == start
+    link.symlink_to("target")
+    site.cli(verb, "--output", link)
+    assert (fifo.is_fifo(), link.is_symlink(), target.read_text()[:20]) == (True, True, start)
+
+
+def test_a_device_is_written_into(site):
+    terminal, device = os.openpty()
+    site.cli("metrics", "--output", os.ttyname(device))
+    assert os.read(terminal, 6) == b"# HELP"
+    os.close(terminal)
+    os.close(device)
+
+
+def test_root_follows_no_link_that_another_could_have_made(site):
+    need_root()
+    precious, link = site.write("precious", "kept"), site.folder / "open/link"
+    link.parent.mkdir()
+    link.parent.chmod(0o1777)
+    link.symlink_to(precious)
+    os.lchown(link, 1, 1)
+    assert "others can write" in site.cli("metrics", "--output", link, code=1).stderr
+    assert precious.read_text() == "kept"
+    os.lchown(link, 0, 0)
+    site.cli("metrics", "--output", link)
+    assert precious.read_text().startswith("# HELP")
+
+
+def add_history(site, count):
+    """Runs and skips by turns, a second apart."""
+    numbers = f"""WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count}),
+        t(i, at) AS (SELECT i, strftime('%Y-%m-%dT%H:%M:%fZ', 1e9 + i, 'unixepoch') FROM n)"""
+    site.sql(
+        f"""{numbers} INSERT INTO ingestion_runs (source, status, started_at, error)
+            SELECT 'a', 'failed', at, hex(zeroblob(20)) FROM t WHERE i % 2"""
+    )
+    site.sql(
+        f"""{numbers} INSERT INTO ingestion_skips (source, reason, scheduled_for)
+            SELECT 'a', 'missed', at FROM t WHERE NOT i % 2"""
+    )
+
+
+def test_history_is_one_list_newest_first(site):
+    assert site.cli("history", "--json").stdout == "[]\n"
+    add_history(site, 6)
+    text = site.cli("history", "--json", "--limit", 0).stdout
+    entries = json.loads(text)
+    assert text == json.dumps(entries, indent=2) + "\n"
+    assert [entry["at"][18] for entry in entries] == list("654321")
+    assert site.json("history", "a", "--limit", 0) == entries
+    assert site.json("history", "a", "--limit", 3) == entries[:3]
+
+
+@pytest.mark.parametrize("options", [["--json"], []], ids=["json", "table"])
+def test_a_long_history_takes_no_more_memory(site, options):
+    def peak_megabytes(limit):
+        script = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+        argv = site.argv("history", "--limit", limit, *options)
+        return int(subprocess.check_output([sys.executable, "-c", script, *argv])) / 1024
+
+    add_history(site, 40_000)
+    assert peak_megabytes(0) < peak_megabytes(10_000) + 8
