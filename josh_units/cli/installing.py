@@ -70,7 +70,7 @@ def uninstall(
     keep_settings: bool = typer.Option(
         False, "--keep-settings", help="Let `install --refresh` bring the units back."
     ),
-    no_stop: bool = typer.Option(False, "--no-stop", help="Remove the files, but stop no unit."),
+    no_stop: bool = typer.Option(False, "--no-stop", help="Stop no timer, and no web server."),
     config: Optional[Path] = options.UNUSED_CONFIG,
     root: Optional[Path] = options.ROOT,
     as_json: bool = options.JSON,

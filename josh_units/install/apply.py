@@ -69,7 +69,8 @@ def _put_in_place(
     _commit_settings(layout, plan, staged, group)
     if has_systemd and plan.arms:
         _confirm_armed(plan, refusal)
-    Path(layout.at(paths.UNFINISHED_FILE)).unlink(missing_ok=True)
+    if plan.may_start_and_stop or not _orphaned_sockets(plan):
+        Path(layout.at(paths.UNFINISHED_FILE)).unlink(missing_ok=True)
     if is_anything_queued:
         doorbell.ring(layout.at(paths.TRIGGER_BELL))
     if plan.config.host.textfile or plan.config.host.dashboard_file:
@@ -136,7 +137,7 @@ def _write_units(layout: Layout, plan: Plan) -> None:
 def _stop_outdated(plan: Plan) -> None:
     """Stop the sockets that changed. Unlike a timer, one needs more than a reload."""
     sockets = [name for name in plan.existing.units.ours if name.endswith(".socket")]
-    for socket in sockets:
+    for socket in (*sockets, *_orphaned_sockets(plan)):
         pair = {socket, socket.replace(".socket", ".service")}
         if socket in plan.units and (
             pair & plan.units_to_write.keys() or plan.existing.is_unfinished
@@ -146,6 +147,12 @@ def _stop_outdated(plan: Plan) -> None:
             systemctl.attempt("stop", *sorted(pair))
             if not plan.arms:
                 systemctl.attempt("start", socket)
+
+
+def _orphaned_sockets(plan: Plan) -> list[str]:
+    """Those that `uninstall --no-stop` left active. They hear nothing until they are restarted."""
+    fileless = (plan.existing.armed or set()) - plan.existing.units.ours.keys()
+    return sorted(name for name in fileless & plan.units.keys() if name.endswith(".socket"))
 
 
 def _update_rows(db: Connection, plan: Plan) -> None:

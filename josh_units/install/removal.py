@@ -34,8 +34,11 @@ def forget_retired(layout: Layout) -> None:
 
 def _wind_down(folder: Path, units: Collection[str], may_stop: bool) -> None:
     jobs = {name for name in units if name.endswith(".service") and paths.source_of_unit(name)}
-    if may_stop:
-        systemctl.stop(systemctl.states("josh-*").keys() & (set(units) - jobs))
+    # A doorbell that outlived its unit file would leave a FIFO which systemd refuses to reopen.
+    doorbells = {name for name in units if name.endswith(".socket") and name != paths.WEB_SOCKET}
+    systemctl.stop(
+        systemctl.states("josh-*").keys() & (set(units) - jobs if may_stop else doorbells)
+    )
     states = systemctl.states("josh-*")
     failed = [name for name in units if states.get(name) == "failed"]
     if failed:

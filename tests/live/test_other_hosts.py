@@ -113,11 +113,13 @@ def test_a_policy_keeps_the_package_from_stopping_and_starting(host, forbidding)
     host.run("dpkg --remove josh-units")
     assert not host.path("/etc/systemd/system/josh-yearly.timer").exists()
     state = host.show("josh-units.target", "ActiveState")
-    host.run("systemctl stop 'josh-*'")
+    host.run("systemctl stop 'josh-*.timer'")
     host.dpkg("--install", images.package())
     assert state == "active"
     assert host.path("/etc/systemd/system/josh-yearly.timer").exists()
-    assert host.out("systemctl list-units --state=active --no-legend 'josh-*'") == ""
+    assert host.out("systemctl list-units --state=active --no-legend 'josh-*.timer'") == ""
+    host.run("josh-units install && curl -sf http://127.0.0.1:8787/")
+    assert host.out("josh-units doctor") == "No problems found."
 
 
 def test_needrestart_is_told_to_leave_jobs_alone(host):

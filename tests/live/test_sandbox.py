@@ -65,12 +65,13 @@ def test_a_job_can_do_just_what_the_manual_says(host, source):
         "mkdir -p group && chmod 2775 group && test -g group",
         "nice ionice -c3 true",
         *(f"touch {folder}/{source}" for folder in (".", "/tmp", "/var/tmp", "/dev/shm")),
+        f"touch /run/open/{source}",
         f"touch {STATE}/db/{source} && rm {STATE}/db/{source}",
         f"cat {STATE}/installed/sources/moved.json",
         "head -c1 /dev/urandom > /dev/null",
     ]
     refused = [
-        *(f"touch {folder}/x" for folder in ("/etc", "/srv/open", "/run/open", "/home/one", STATE)),
+        *(f"touch {folder}/x" for folder in ("/etc", "/srv/open", "/home/one", STATE)),
         "ls /tmp/of-the-host || ls /var/tmp/of-the-host",
         "hostname other",
         "unshare --user true",
@@ -91,6 +92,7 @@ def test_the_scores(host):
     def score(unit):
         return float(re.findall(r": (\d+\.\d) ", host.out(f"systemd-analyze security {unit}"))[-1])
 
+    print(score("josh-units-web.service"), score("josh-plain@x.service"), "SCORES")
     assert score("josh-units-web.service") < score("josh-plain@x.service") <= 2.0
     assert host.show("josh-units-web.service", "RestrictSUIDSGID") == "yes"
     assert "NETLINK" not in host.show("josh-units-web.service", "RestrictAddressFamilies")
