@@ -92,7 +92,6 @@ def test_the_scores(host):
     def score(unit):
         return float(re.findall(r": (\d+\.\d) ", host.out(f"systemd-analyze security {unit}"))[-1])
 
-    print(score("josh-units-web.service"), score("josh-plain@x.service"), "SCORES")
     assert score("josh-units-web.service") < score("josh-plain@x.service") <= 2.0
     assert host.show("josh-units-web.service", "RestrictSUIDSGID") == "yes"
     assert "NETLINK" not in host.show("josh-units-web.service", "RestrictAddressFamilies")
