@@ -68,6 +68,7 @@ class Source(NamedTuple):
     pool: str | None = None
     pool_slots: int = 1
     blackout: Blackout | None = None
+    renamed_from: str | None = None
     stated_zone: str | None = None  # the `timezone` key, where the field of that name hides it
 
     @property

@@ -19,6 +19,9 @@ def install(
     refresh: bool = typer.Option(
         False, "--refresh", help="Write the units anew from what is installed, as an upgrade does."
     ),
+    no_start: bool = typer.Option(
+        False, "--no-start", help="With --refresh: start and restart no unit."
+    ),
     config: Optional[Path] = options.CONFIG,
     root: Optional[Path] = options.ROOT,
     as_json: bool = options.JSON,
@@ -37,11 +40,13 @@ def install(
         raise BadInput(
             "--refresh has no --dry-run", "`josh-units doctor` shows what is out of date."
         )
+    if no_start and not refresh:
+        raise BadInput("--no-start needs --refresh", "`josh-units pause --all` holds every source.")
     if refresh and not settings.source_names(layout):
         return _report(as_json, "Nothing is installed.", changed=installer.migrate_history(layout))
     with terminal.progress() as progress:
         if refresh:
-            result = installer.refresh(layout, progress)
+            result = installer.refresh(layout, progress, may_start=not no_start)
         else:
             result = installer.install(layout, config, progress, dry_run=dry_run)
     for warning in result.warnings:
@@ -55,6 +60,7 @@ def install(
         added=plan.added,
         updated=plan.updated,
         removed=plan.removed,
+        **({"renamed": plan.renames} if plan.renames else {}),
         warnings=result.warnings,
         **({"diff": "\n".join(diff)} if dry_run else {}),
     )
@@ -65,6 +71,7 @@ def uninstall(
     keep_settings: bool = typer.Option(
         False, "--keep-settings", help="Let `install --refresh` bring the units back."
     ),
+    no_stop: bool = typer.Option(False, "--no-stop", help="Stop no timer, and no web server."),
     config: Optional[Path] = options.UNUSED_CONFIG,
     root: Optional[Path] = options.ROOT,
     as_json: bool = options.JSON,
@@ -85,7 +92,9 @@ def uninstall(
         typer.confirm(f"{question}?", abort=True, err=True)
     with terminal.progress() as progress:
         progress("Removing units")
-        changed, removed = uninstaller.uninstall(layout, keep_settings=keep_settings)
+        changed, removed = uninstaller.uninstall(
+            layout, keep_settings=keep_settings, may_stop=not no_stop
+        )
     text = f"Removed {counted(len(removed), 'source')}. The history stays."
     _report(as_json, text if changed else "Nothing is installed.", changed=changed, removed=removed)
 
@@ -116,10 +125,12 @@ def _plan_in_words(plan: "Plan", root: str, dry_run: bool) -> list[str]:
     if not plan.changed:
         return [f"No changes: {counts}, all up to date."]
     mended = [] if plan.existing.host is None else plan.mended
+    renames = {new: old for new, old in plan.renames.items() if old in plan.existing.sources}
     changes = (
-        ("Would add", "Added", plan.added),
+        ("Would rename", "Renamed", [f"{old} to {new}" for new, old in renames.items()]),
+        ("Would add", "Added", [name for name in plan.added if name not in renames]),
         ("Would update", "Updated", plan.updated),
-        ("Would remove", "Removed", plan.removed),
+        ("Would remove", "Removed", sorted(set(plan.removed) - set(renames.values()))),
         ("Would renew", "Renewed", mended),
     )
     most = len(plan.sources) + len(plan.removed) if dry_run else 20

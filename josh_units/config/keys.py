@@ -46,6 +46,7 @@ SOURCE = {
     "after": Key(v.list_of(v.NAME), "Run when these sources have new data."),
     "pool": Key(v.POOL, "Share the slots of [pool.NAME], or one slot if it has no such table."),
     "blackout": Key(v.BLACKOUT, "Cron texts, dates and ranges in which nothing starts by itself."),
+    "renamed_from": Key(v.NAME, "Take over that name's history, state, pause and folder."),
     "depends_on": Key(v.list_of(v.NAME), "Sources whose incremental runs it waits for."),
     "needs_success_within": Key(v.LIMIT, "Skip a tick unless each of those succeeded so lately."),
     "expect_every": Key(v.LIMIT, "An on-demand source is late with no trigger for this long."),
@@ -65,12 +66,12 @@ SOURCE = {
 DEFAULTS = {
     name: key
     for name, key in SOURCE.items()
-    if name not in ("schedule", "every", "command", "class", "after")
+    if name not in ("schedule", "every", "command", "class", "after", "renamed_from")
 }
 DISCOVER = {
     "target": Key(v.IMPORT_PATH, "The function that gives the sources, as module:function."),
     "discovery_timeout": Key(v.LIMIT, "How long that function may take. Default: 30s."),
-    **{name: key for name, key in SOURCE.items() if name != "class"},
+    **{name: key for name, key in SOURCE.items() if name not in ("class", "renamed_from")},
 }
 
 POOL = {"slots": Key(v.SLOTS, "How many of its sources may run at once. Default: 1.")}

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,7 @@ def load(layout: Layout, file: str | Path, *, import_classes: bool = False) -> C
         warnings += [f"{own.place}: {warning}" for warning in resolution.warnings]
         is_valid[name] = not resolution.mistakes and keys.INVALID not in given.values()
     mistakes += _dependency_mistakes(sources, places, documents.is_complete)
+    mistakes += _rename_mistakes(sources, places)
     mistakes += _alert_mistakes(documents)
     warnings += _pool_warnings(documents, sources, places)
     if import_classes:
@@ -131,8 +133,20 @@ def _dependency_mistakes(
             for error in unknown_dependencies(source, names):
                 yield error.within(places[name])
     if cycle := dependency_cycle(sources):
-        message = f"{places[cycle[0]]}: depends_on makes a cycle: {' -> '.join(cycle)}"
+        is_chained = any(other in sources[name].after for name, other in pairwise(cycle))
+        keys_at_fault = "after and depends_on make" if is_chained else "depends_on makes"
+        message = f"{places[cycle[0]]}: {keys_at_fault} a cycle: {_cycle_in_words(cycle)}"
         yield BadInput(message, "Remove one link.")
+
+
+def _rename_mistakes(sources: dict[str, Source], places: dict[str, str]) -> Iterator[BadInput]:
+    heirs: dict[str, str] = {}
+    for name, source in sources.items():
+        old, place = source.renamed_from, f"{places[name]}: renamed_from"
+        if old in sources:
+            yield BadInput(f"{place}: {old} is still configured", "Remove its table, or this key.")
+        elif old and heirs.setdefault(old, name) != name:
+            yield BadInput(f"{place}: {heirs[old]} is renamed from {old} too", "Keep one.")
 
 
 def _pool_warnings(
@@ -146,6 +160,13 @@ def _pool_warnings(
     for pool, table in documents.pools.items():
         if pool not in first_member:
             yield f"{table.place}: no source is in it; give those that should be the key pool"
+
+
+def _cycle_in_words(cycle: list[str]) -> str:
+    """The cycle ends with its first name. Of a long one, only both ends are shown."""
+    if len(cycle) > 10:
+        cycle = [*cycle[:4], f"({len(cycle) - 7:,} more)", *cycle[-3:]]
+    return " -> ".join(cycle)
 
 
 def _alert_mistakes(documents: Documents) -> Iterator[BadInput]:

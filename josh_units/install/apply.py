@@ -10,10 +10,10 @@ from pathlib import Path
 from sqlite3 import Connection
 
 from josh_units.errors import JoshUnitsError
-from josh_units.install import folders, removal, web_host
+from josh_units.install import database, folders, removal, renames, web_host
 from josh_units.install.plan import Plan, ticks_alike
 from josh_units.starts.skips import record_unrun_ticks
-from josh_units.store import database_file, queue, settings
+from josh_units.store import queue, settings
 from josh_units.store import sources as source_rows
 from josh_units.store.connection import open_database, transaction
 from josh_units.system import clock, doorbell, files, systemctl
@@ -26,21 +26,39 @@ from josh_units.units import render
 Progress = Callable[[str], None]
 
 
-def apply(layout: Layout, plan: Plan, progress: Progress) -> None:
-    has_systemd = plan.existing.armed is not None
+def apply(layout: Layout, plan: Plan, progress: Progress) -> list[str]:
+    """Carry the plan out, and give the warnings about the database."""
     progress("Preparing folders and the database")
-    later = _prepare(layout, plan)
+    later = _prepare_folders(layout, plan)
+    warnings = database.prepare(layout, plan)
+    try:
+        renames.carry_over(layout, plan)
+        _add_rows(layout, plan)
+        _put_in_place(layout, plan, later, progress)
+    except (JoshUnitsError, OSError) as error:
+        if warnings:  # which the next install would have no cause to repeat
+            raise JoshUnitsError(str(error).rstrip("."), f"Note that {warnings[0]}") from None
+        raise
+    return warnings
+
+
+def _put_in_place(
+    layout: Layout, plan: Plan, later: list[folders.Fault], progress: Progress
+) -> None:
+    has_systemd = plan.existing.armed is not None
     group = service_account().pw_gid if layout.is_live else -1
     progress("Writing units")
     staged = _stage_settings(layout, plan, group)
     if plan.needs_reload:
         files.write_atomically(layout.at(paths.UNFINISHED_FILE), "")
         _write_units(layout, plan)
-        removal.remove_units(layout, plan.units_to_remove, plan.existing.units.links - plan.links)
+        links = plan.existing.units.links - plan.links
+        removal.remove_units(layout, plan.units_to_remove, links, may_stop=plan.may_start_and_stop)
     if has_systemd and plan.needs_reload:
         progress("Reloading systemd")
         systemctl.call("daemon-reload")
-        _stop_outdated(plan)
+        if plan.may_start_and_stop:
+            _stop_outdated(plan)
     folders.mend(layout, later)
     # The units are loaded, so their settings must follow even if one of them cannot be armed.
     progress("Arming timers")
@@ -52,15 +70,16 @@ def apply(layout: Layout, plan: Plan, progress: Progress) -> None:
     _commit_settings(layout, plan, staged, group)
     if has_systemd and plan.arms:
         _confirm_armed(plan, refusal)
-    Path(layout.at(paths.UNFINISHED_FILE)).unlink(missing_ok=True)
+    if plan.may_start_and_stop or not _orphaned_sockets(plan):
+        Path(layout.at(paths.UNFINISHED_FILE)).unlink(missing_ok=True)
     if is_anything_queued:
         doorbell.ring(layout.at(paths.TRIGGER_BELL))
     if plan.config.host.textfile or plan.config.host.dashboard_file:
         doorbell.ring(layout.at(paths.HEALTH_BELL))  # or they would lag by up to five minutes
 
 
-def _prepare(layout: Layout, plan: Plan) -> list[folders.Fault]:
-    """Make the accounts, folders and database.
+def _prepare_folders(layout: Layout, plan: Plan) -> list[folders.Fault]:
+    """Make the accounts and folders.
 
     Gives the faults that must wait, because an old unit still needs its old user's lock.
     """
@@ -77,17 +96,18 @@ def _prepare(layout: Layout, plan: Plan) -> list[folders.Fault]:
     }
     later = [fault for fault in before.faults if fault.entry.path in moved and not fault.is_missing]
     folders.mend(layout, [fault for fault in before.faults if fault not in later])
-    if before.host and before.host.database != host.database:
-        database_file.copy(layout, before.host.database, host.database)
-    database_file.create_or_migrate(layout, host.database)
-    with open_database(layout, host.database) as db, transaction(db):
+    return later
+
+
+def _add_rows(layout: Layout, plan: Plan) -> None:
+    before = plan.existing
+    with open_database(layout, plan.config.host.database) as db, transaction(db):
         source_rows.add_missing(db, plan.config.sources.values(), clock.now())
         # A stopped timer fires the moment it is armed, and an install starts no run.
         stopped = plan.unarmed & before.units.ours.keys()
         for name in before.sources.keys() & plan.sources.keys():
             if paths.timer_unit(name) in stopped:
                 record_unrun_ticks(db, before.sources[name], clock.now())
-    return later
 
 
 def _stage_settings(layout: Layout, plan: Plan, group: int) -> dict[str, str]:
@@ -118,7 +138,7 @@ def _write_units(layout: Layout, plan: Plan) -> None:
 def _stop_outdated(plan: Plan) -> None:
     """Stop the sockets that changed. Unlike a timer, one needs more than a reload."""
     sockets = [name for name in plan.existing.units.ours if name.endswith(".socket")]
-    for socket in sockets:
+    for socket in (*sockets, *_orphaned_sockets(plan)):
         pair = {socket, socket.replace(".socket", ".service")}
         if socket in plan.units and (
             pair & plan.units_to_write.keys() or plan.existing.is_unfinished
@@ -130,21 +150,34 @@ def _stop_outdated(plan: Plan) -> None:
                 systemctl.attempt("start", socket)
 
 
+def _orphaned_sockets(plan: Plan) -> list[str]:
+    """Those that `uninstall --no-stop` left active. They hear nothing until they are restarted."""
+    fileless = (plan.existing.armed or set()) - plan.existing.units.ours.keys()
+    return sorted(name for name in fileless & plan.units.keys() if name.endswith(".socket"))
+
+
 def _update_rows(db: Connection, plan: Plan) -> None:
     now, existing = clock.now(), plan.existing
+    old_names = plan.renames
     for name, new in plan.sources.items():
         old = existing.sources.get(name)
         is_rearmed = bool(new.calendar) and paths.timer_unit(name) not in existing.units.ours
-        if old is None or is_rearmed or not ticks_alike(old.source, new.source):
+        former = existing.sources.get(old_names.get(name, ""))
+        if former and ticks_alike(former.source, new.source):
+            pass  # its ticks go on as they were, and so does any lateness
+        elif old is None or is_rearmed or not ticks_alike(old.source, new.source):
             if old and not is_rearmed:
                 record_unrun_ticks(db, old, now)
             source_rows.start_schedule(db, new.source, now)
         elif old.calendar != new.calendar:
             source_rows.move_next_due(db, new.source, now)
-        if name not in existing.rows_in_step:
+        if name not in existing.rows_in_step or name in old_names:
             source_rows.update(db, new.source, now)
     source_rows.remove(db, source_rows.rows(db).keys() - plan.sources.keys())
-    armed = {name: plan.arms and bool(new.calendar) for name, new in plan.sources.items()}
+    armed = {
+        name: bool(new.calendar) and (plan.arms or paths.timer_unit(name) in (existing.armed or ()))
+        for name, new in plan.sources.items()
+    }
     source_rows.set_timers_armed(db, armed)
 
 

@@ -42,6 +42,8 @@ class Plan:
     sources: dict[str, Installed]
     units: dict[str, str]
     arms: bool = True
+    may_start_and_stop: bool = True  # units; a host's policy can forbid that to a package
+    may_start_empty: bool = True  # a database, in place of one that is lost
     links: set[str] = field(init=False)
     units_to_write: dict[str, str] = field(init=False)
     units_to_remove: list[str] = field(init=False)
@@ -61,6 +63,16 @@ class Plan:
     @property
     def added(self) -> list[str]:
         return sorted(self.sources.keys() - self.existing.sources.keys())
+
+    @property
+    def renames(self) -> dict[str, str]:
+        """The old name of each source whose `renamed_from` is not installed yet."""
+        before = {name: one.source.renamed_from for name, one in self.existing.sources.items()}
+        return {
+            name: source.renamed_from
+            for name, source in self.config.sources.items()
+            if source.renamed_from and before.get(name) != source.renamed_from
+        }
 
     @property
     def removed(self) -> list[str]:

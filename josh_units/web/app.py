@@ -12,6 +12,7 @@ from josh_units.health.metrics import exposition
 from josh_units.health.snapshot import read_health
 from josh_units.starts.triggers import Paused, request_run
 from josh_units.store import settings
+from josh_units.store.tokens import Token
 from josh_units.system.layout import Layout
 from josh_units.web import tokens
 from josh_units.web.background import BackgroundRuns
@@ -76,7 +77,7 @@ class _Trigger:
             _log.warning("josh-units-trigger.socket is not listening; %s waits for it", name)
         return _json(202, {"source": name, "accepted": True})
 
-    def _token(self) -> tokens.Token | None:
+    def _token(self) -> Token | None:
         scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
         return tokens.identify(self._layout, secret.strip()) if scheme.lower() == "bearer" else None
 

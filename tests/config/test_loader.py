@@ -193,3 +193,10 @@ def test_a_blackout_takes_a_bare_date_and_the_zone_of_an_unscheduled_source(read
     keys = 'command = "true"\nevery = "1h"\ntimezone = "Asia/Tokyo"\nblackout = [2027-12-25]'
     blackout = read(f"[source.a]\n{keys}").sources["a"].blackout
     assert (blackout.zone, blackout.texts) == ("Asia/Tokyo", ("2027-12-25",))
+
+
+def test_a_long_cycle_gets_a_short_message(site):
+    table = '[source.s{}]\ncommand = "true"\ndepends_on = ["s{}"]\n'
+    said = site.refusal("".join(table.format(n, (n + 1) % 5000) for n in range(5000)))
+    assert "s0 -> s1 -> s2 -> s3 -> (4,994 more) -> s4998 -> s4999 -> s0. Remove" in said
+    assert len(said) < 400

@@ -29,6 +29,7 @@ ALTER TABLE ingestion_sources ADD COLUMN timer_changed_at TEXT;
 ALTER TABLE ingestion_sources ADD COLUMN waiting_since TEXT;
 ALTER TABLE ingestion_sources ADD COLUMN max_attempts INTEGER NOT NULL DEFAULT 1;
 ALTER TABLE ingestion_sources ADD COLUMN pool TEXT;
+ALTER TABLE ingestion_sources ADD COLUMN renamed_from TEXT;
 -- The names in `after`, with spaces between, and when the last chained run began.
 ALTER TABLE ingestion_sources ADD COLUMN upstream TEXT;
 ALTER TABLE ingestion_sources ADD COLUMN chained_at TEXT;

@@ -1,0 +1,94 @@
+"""`renamed_from`: letting a source take over all that belonged to another name.
+
+Each step can be done twice, so that the next install finishes a rename that was cut off.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from josh_units.errors import BadInput, JoshUnitsError
+from josh_units.install import folders
+from josh_units.install.plan import Plan
+from josh_units.starts.dead_runs import close_dead_runs_of
+from josh_units.starts.skips import record_unrun_ticks
+from josh_units.store import database_file, renames, runs, schema, tokens
+from josh_units.store import sources as source_rows
+from josh_units.store.connection import open_database, transaction
+from josh_units.store.ranges import range_file
+from josh_units.system import clock, files
+from josh_units.system import layout as paths
+from josh_units.system.layout import Layout
+from josh_units.system.processes import has_ended
+from josh_units.text.wording import did_you_mean
+
+
+def check(layout: Layout, plan: Plan) -> list[str]:
+    """Refuse a rename that would lose something. Gives warnings, and changes nothing."""
+    host, warnings = plan.existing.host, []
+    if not (plan.renames and host and database_file.has_record(layout, host.database)):
+        return []
+    with open_database(layout, host.database, any_version=True) as db:
+        is_current = schema.stored_version(db) == schema.VERSION
+        running = {name for name, process in runs.running_processes(db) if not has_ended(process)}
+        for new, old in plan.renames.items():
+            place = f"{plan.config.places[new]}: renamed_from"
+            if old in running:
+                raise _is_running(old)
+            if is_current and renames.is_renamed(db, old, new):
+                continue
+            if old not in plan.existing.sources and not renames.has_history(db, old):
+                hint = did_you_mean(old, plan.removed)
+                warnings.append(f"{place}: nothing here is named {old}. {hint}".rstrip())
+            elif renames.has_history(db, new) or _has_files(layout, new):
+                hint = "Remove renamed_from to keep the two apart, or pick a name that is new."
+                raise BadInput(f"{place}: {new} has a history of its own", hint)
+    return warnings
+
+
+@contextmanager
+def old_names_locked(layout: Layout, plan: Plan) -> Iterator[None]:
+    """Keep the old names from running until their units are gone."""
+    lock_dir = (plan.existing.host or plan.config.host).lock_dir
+    with ExitStack() as held:
+        for old in plan.renames.values():
+            file = layout.at(paths.lock_file(lock_dir, old))
+            if os.path.exists(file) and not held.enter_context(files.lock_if_free(file)):
+                raise _is_running(old)
+        yield
+
+
+def carry_over(layout: Layout, plan: Plan) -> None:
+    host, now = plan.config.host, clock.now()
+    with open_database(layout, host.database) as db, transaction(db):
+        rows = source_rows.rows(db)
+        for new, old in plan.renames.items():
+            if (installed := plan.existing.sources.get(old)) and old in rows:
+                close_dead_runs_of(db, installed.source, holds_lock=True)
+                record_unrun_ticks(db, installed, now)
+            renames.rename(db, old, new)
+            source_rows.add_missing(db, [plan.config.sources[new]], now)
+            renames.mark_renamed(db, old, new)
+    for new, old in plan.renames.items():
+        if not _has_files(layout, new):
+            _move(layout.at(paths.work_dir(old)), layout.at(paths.work_dir(new)))
+        folders.mend(layout, folders.faults(layout, host, [plan.config.sources[new]]))
+        _move(range_file(layout, old), range_file(layout, new))
+        tokens.rename_in_scopes(layout, old, new)
+
+
+def _move(old: str, new: str) -> None:
+    with suppress(FileNotFoundError):
+        os.rename(old, new)
+
+
+def _has_files(layout: Layout, name: str) -> bool:
+    try:
+        return bool(os.listdir(layout.at(paths.work_dir(name))))
+    except (FileNotFoundError, PermissionError):  # a dry run needs no root
+        return False
+
+
+def _is_running(old: str) -> JoshUnitsError:
+    hint = f"Install again when it has ended, or end it with `josh-units stop {old}`."
+    return JoshUnitsError(f"{old} cannot be renamed while it is running", hint)

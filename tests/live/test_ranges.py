@@ -1,0 +1,77 @@
+"""Backfills by date, `--wait` and a rename, through real systemd."""
+
+import subprocess
+
+import pytest
+
+from tests.needs import wait_for
+
+WORK = "/var/lib/josh-units/work"
+GATED = "until [ -e go ]; do sleep .2; done"
+CONFIG = f"""
+    [source.days]
+    timezone = "America/New_York"
+    command = 'echo $JOSH_WINDOW_START $JOSH_WINDOW_END "$@"'
+    [source.cut]
+    command = '[ ! -e first ] || {{ {GATED}; }}; touch first'
+    [source.waits]
+    command = "{GATED}"
+    [source.called-off]
+    command = "{GATED}"
+    [source.old]
+    command = "echo ran >> log; cat log"
+"""
+RANGE = "--from 2027-03-13 --to 2027-03-16"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _installed(host):
+    host.configure(CONFIG)
+
+
+def test_the_command_follows_the_range_and_shows_each_windows_output(host):
+    assert host.out(f"josh-units backfill days {RANGE} -- x").splitlines() == [
+        "2027-03-13T05:00:00.000Z 2027-03-14T05:00:00.000Z x",
+        "2027-03-14T05:00:00.000Z 2027-03-15T04:00:00.000Z x",
+        "2027-03-15T04:00:00.000Z 2027-03-16T04:00:00.000Z x",
+        "The range is whole: 3 windows.",
+    ]
+    assert {(run["cause"], run["actor"]) for run in host.runs("days")} == {("window", "root")}
+
+
+def test_it_survives_a_power_cut(host):
+    host.run(f"josh-units backfill cut {RANGE} --detach")
+    wait_for(lambda: len(host.runs("cut")) == 2)
+    host.cut_power()
+    host.path(f"{WORK}/cut/go").touch()
+    host.boot()
+    wait_for(lambda: len(host.runs("cut", "status = 'success'")) == 3)
+    days = [(run["window_start"][8:10], run["status"]) for run in host.runs("cut")]
+    assert days == [("13", "success"), ("14", "interrupted"), ("14", "success"), ("15", "success")]
+
+
+def test_ctrl_c_cancels_it_and_ends_its_window(host):
+    command = host.argv(f"echo $$ > /root/pid; exec josh-units backfill called-off {RANGE}")
+    with subprocess.Popen(command) as follower:
+        wait_for(lambda: host.runs("called-off"))
+        host.run("kill -INT $(cat /root/pid)")
+    assert follower.returncode == 1
+    wait_for(lambda: [run["status"] for run in host.runs("called-off")] == ["interrupted"])
+    assert host.sql("SELECT * FROM ingestion_queue WHERE source = 'called-off'") == []
+
+
+def test_wait_takes_its_turn_at_the_lock(host):
+    host.run("josh-units run waits --detach")
+    with subprocess.Popen(host.argv("josh-units backfill waits --wait")) as waiting:
+        wait_for(lambda: "Waiting for the lock" in host.journal("-t", "josh-waits"))
+        host.run(f"touch {WORK}/waits/go")
+    assert (waiting.returncode, len(host.runs("waits"))) == (0, 2)
+
+
+def test_a_renamed_source_keeps_its_files_even_under_a_new_user(host):
+    host.run("josh-units run old; useradd other")
+    host.configure(
+        CONFIG.replace("[source.old]", '[source.new]\nrenamed_from = "old"\nuser = "other"')
+    )
+    assert (host.out("josh-units run new"), len(host.runs("new"))) == ("ran\nran", 2)
+    assert host.out("josh-units doctor") == "No problems found."
