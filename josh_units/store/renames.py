@@ -32,6 +32,12 @@ def is_renamed(db: Connection, old: str, new: str) -> bool:
 def rename(db: Connection, old: str, new: str) -> None:
     """Do so inside a transaction. Done a second time, it keeps what it had carried over."""
     conflict = "IGNORE" if is_renamed(db, old, new) else "REPLACE"
+    # The row is made anew, with the pause that the old name had when it was removed.
+    db.execute(
+        """DELETE FROM ingestion_sources WHERE name = ? AND ? = 'REPLACE'
+           AND EXISTS (SELECT 1 FROM ingestion_kept_pauses WHERE name = ?)""",
+        [new, conflict, old],
+    )
     for table, column in NAME_COLUMNS:
         db.execute(f"UPDATE OR {conflict} {table} SET {column} = ? WHERE {column} = ?", [new, old])
 
