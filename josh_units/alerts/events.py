@@ -1,54 +1,36 @@
-"""Which changes of health are news: one event on turning unhealthy, one on recovering. Pure."""
+"""`Event`: one piece of news about a source, or about the tool itself."""
 
 import socket
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
-from josh_units.store.health import UNHEALTHY, Health
-from josh_units.text.times import to_utc_text
-from josh_units.text.wording import printable
+from josh_units.store.health import UNHEALTHY, State
 
 # Stands for the source in events about the tool itself. No source can have this name.
 ITSELF = "units"
+
+EventState = Literal[State, "test"]
+Kind = Literal["change", "warning", "range", "reminder"]
 
 
 @dataclass(frozen=True)
 class Event:
     source: str
-    state: str
-    previous_state: str
+    state: EventState
+    previous_state: EventState
     reason: str
-    host: str
     at: str
+    host: str = field(default_factory=socket.gethostname)
+    kind: Kind = "change"
     error: str | None = None
     warning: str | None = None
-
-    @classmethod
-    def now(cls, source: str, change: tuple[str, str], reason: str, now: float) -> "Event":
-        """`change` is the state before and after."""
-        return cls(source, change[1], change[0], reason, socket.gethostname(), to_utc_text(now))
-
-    @property
-    def headline(self) -> str:
-        who = "josh-units" if self.source == ITSELF else self.source
-        state = f"{self.state}, with a warning" if self.warning else self.state
-        return printable(f"{who} on {self.host} is {state}")
+    run_id: int | None = None
+    last_success_at: str | None = None
+    unhealthy_since: str | None = None
+    output: str | None = None  # its last lines
+    blocked_by: list[str] = field(default_factory=list)
+    next_command: str | None = None
 
     @property
-    def text(self) -> str:
-        return printable(
-            f"{self.headline}: {self.reason}" + (f" ({self.error})" if self.error else "")
-        )
-
-    def payload(self) -> dict[str, object]:
-        """`text` is what chat webhooks show."""
-        return {**asdict(self), "healthy": self.state not in UNHEALTHY, "text": self.text}
-
-
-def settled_state(before: str, row: Health) -> str:
-    """The state to remember. A retry under way, or a failure that is tolerated, decides nothing."""
-    is_retry = row.state in ("running", "retrying") and before in ("late", "blocked")
-    return before if is_retry or row.is_tolerated else row.state
-
-
-def is_news(before: str, after: str) -> bool:
-    return (before in UNHEALTHY) != (after in UNHEALTHY)
+    def is_healthy(self) -> bool:
+        return self.state not in UNHEALTHY

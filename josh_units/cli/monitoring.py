@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Optional
 import typer
 
 from josh_units.cli import options, terminal
-from josh_units.errors import BadInput, JoshUnitsError
-from josh_units.system import clock
+from josh_units.errors import JoshUnitsError
 from josh_units.system.accounts import is_root
+from josh_units.system.status_line import StatusLine
 from josh_units.text.wording import counted
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ def check(
     Example:
       josh-units check
     """
+    from josh_units.alerts.watch import read_troubles
     from josh_units.health import nagios
     from josh_units.health.drift import drift
     from josh_units.health.snapshot import read_health
@@ -40,7 +41,7 @@ def check(
     layout = options.layout_of(root)
     snapshot = read_health(layout, *names or ())
     causes = drift(layout, snapshot.sources.values(), snapshot.now)
-    verdict = nagios.verdict(snapshot.rows, snapshot.now, causes)
+    verdict = nagios.verdict(snapshot.rows, snapshot.now, causes, read_troubles(layout))
     _print_verdict(verdict, as_json)
     raise _Checked(verdict.code)
 
@@ -106,36 +107,26 @@ def alert_test(
     root: Optional[Path] = options.ROOT,
     as_json: bool = options.JSON,
 ) -> None:
-    """Send a test alert by every installed channel.
+    """Send a test alert by every channel, and ping the heartbeat.
 
     \b
     Example:
       josh-units alert-test
     """
-    from josh_units.alerts.delivery import Undelivered, channels, deliver
-    from josh_units.alerts.events import ITSELF, Event
-    from josh_units.config.loader import as_installed
+    from josh_units.alerts.trial import try_channels
     from josh_units.system.accounts import require_root
 
-    layout = options.layout_of(root)
+    layout, line = options.layout_of(root), StatusLine()
     if layout.is_live:
         require_root("alert-test")
-    installed = as_installed(layout)
-    addresses = [address for source in installed.sources.values() for address in source.mail_to]
-    event = Event.now(ITSELF, ("ok", "test"), "This is a test alert", clock.now())
-    errors: dict[str, str | None] = dict.fromkeys(channels(installed.alerts, addresses))
-    if not errors:
-        hint = "Set command, webhook_url or mail_to under [alerts], and install."
-        raise BadInput("no alert channel is installed", hint)
-    for channel in errors:
-        try:
-            with terminal.progress() as progress:
-                progress(f"Sending by {channel}")
-                deliver(installed.alerts, channel, event, output=2 if as_json else None)
-        except Undelivered as error:
-            errors[channel] = str(error)
+    errors = {}
+    for channel, error in try_channels(
+        layout, lambda name: line.show(f"Sending by {name}..."), output=2 if as_json else None
+    ):
+        line.clear()
+        errors[channel] = error
         if not as_json:
-            print(f"{channel}: {errors[channel] or 'delivered'}", flush=True)
+            print(f"{channel}: {error or 'delivered'}", flush=True)
     if as_json:
         terminal.print_json(
             [{"channel": c, "delivered": not e, "error": e} for c, e in errors.items()]

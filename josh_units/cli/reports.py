@@ -28,10 +28,14 @@ def status(
     Example:
       josh-units status
     """
+    from josh_units.alerts.watch import read_troubles
     from josh_units.health.reasons import ago, full_reason
     from josh_units.health.snapshot import read_health
 
-    snapshot = read_health(options.layout_of(root), *([] if name is None else [name]))
+    layout = options.layout_of(root)
+    snapshot = read_health(layout, *([] if name is None else [name]))
+    for trouble in read_troubles(layout):
+        terminal.warn(f"{trouble.problem}. {trouble.fix}")
     now = snapshot.now
     if as_json:
         return terminal.print_json(

@@ -30,9 +30,10 @@ def health_pass(
     layout = options.layout_of(root)
     if layout.is_live:
         require_root("health-pass")
-    settings.read_host(layout)
+    with suppress(settings.Damaged):  # of which the pass must tell
+        settings.read_host(layout)
     if not layout.is_live:
-        with suppress(JoshUnitsError):  # the pass itself says what is wrong
+        with suppress(JoshUnitsError, OSError):  # the pass itself says what is wrong
             run_queued(layout, Output(), windows=True)
     this_pass = HealthPass(layout, _log)
     this_pass.run(lambda snapshot: publish(layout, snapshot))

@@ -89,6 +89,8 @@ TABLES = {
         "webhook_url_file": Key(v.PATH, "A file that holds the webhook's URL."),
         "heartbeat_url": Key(v.URL, "Gets a GET from each health pass."),
         "heartbeat_url_file": Key(v.PATH, "A file that holds the heartbeat's URL."),
+        "apprise_file": Key(v.PATH, "A file of Apprise URLs, for ntfy, Discord, Teams and others."),
+        "remind_every": Key(v.LIMIT, "Remind by mail and Apprise of what is broken. Default: 24h."),
         "mail_to": Key(v.list_of(v.ADDRESS), "Addresses that get each event."),
         "mail_from": Key(v.ADDRESS, "The sender. Default: sendmail's."),
         "sendmail": Key(v.PROGRAM, "Default: /usr/sbin/sendmail."),

@@ -325,5 +325,7 @@ SERVICE = Kind(_service, {"type": "object"})
 USER = _matching(r"[A-Za-z_][A-Za-z0-9_.-]{0,31}", "a user's name", "Give a name, not a number.")
 IMPORT_PATH = _matching(r"[\w.]+:[\w.]+", "an import path", 'Write it like "ingest.sources:Bills".')
 ADDRESS = _matching(
-    r"[A-Za-z0-9_][A-Za-z0-9_.+=%'@-]{0,250}", "a mail address", "Give one bare address to an item."
+    r"[A-Za-z0-9_][A-Za-z0-9_.+=%'-]{0,63}(@[A-Za-z0-9_-]{1,63}(\.[A-Za-z0-9_-]{1,63}){0,10})?",
+    "a mail address",
+    "Give one bare address to an item.",
 )

@@ -2,13 +2,12 @@
 
 import errno
 import os
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from josh_units.alerts.delivery import Undelivered, read_url
-from josh_units.alerts.outbox import Outbox
+from josh_units.alerts import checks, watch
+from josh_units.alerts.outbox import read_outbox
 from josh_units.config.loader import Config, as_installed, load
 from josh_units.errors import BadInput, JoshUnitsError, Mistakes
 from josh_units.health import drift
@@ -37,8 +36,8 @@ class Finding:
 
 
 def examine(layout: Layout, config_file: str) -> list[Finding]:
-    sources = settings.read_sources(layout)
-    if not sources:
+    sources = settings.read_sources(layout, skip_damaged=True)
+    if not settings.source_names(layout):
         return [*_loaded(layout, config_file)[1], Finding("nothing is installed", _INSTALL)]
     installed = as_installed(layout, sources)
     found = [*_not_installed_yet(layout, installed, config_file), *_in_database(layout, installed)]
@@ -70,6 +69,8 @@ def on_this_host(
 
 def mode_mismatch(row: Health, installed: Installed) -> Finding:
     name, declared = row.source, installed.source.unpaused_mode
+    if row.has_damaged_settings:
+        return Finding(f"the installed settings of {name} are damaged", _INSTALL, name)
     if row.mode_changed_at is None:
         return Finding(f"{name} has no row in the database", _INSTALL, name)
     timer = "its timer is armed" if row.timer_armed else "no timer is armed"
@@ -179,23 +180,11 @@ def _in_own_units(
 
 
 def _in_alerts(layout: Layout, config: Config) -> Iterator[Finding]:
-    alerts = config.alerts
+    yield from (Finding(trouble.problem, trouble.fix) for trouble in watch.read_troubles(layout))
     if layout.is_live and not is_root():
         return
-    if pending := Outbox.read(layout.at(paths.OUTBOX_FILE)).undelivered:
+    if pending := read_outbox(layout).undelivered:
         channel, oldest = pending[0]
         problem = f"{counted(len(pending), 'alert')} not delivered, by {channel} since {oldest.at}"
         yield Finding(problem, "`josh-units alert-test` shows why; the next pass tries again.")
-    if not layout.is_live:
-        return
-    sends_mail = alerts.mail_to or any(source.mail_to for source in config.sources.values())
-    for program in (*alerts.command[:1], *([alerts.sendmail] if sends_mail else [])):
-        if not shutil.which(program):
-            yield Finding(
-                f"alerts need {program}, which is missing", "Install it, or name another."
-            )
-    for file in filter(None, (alerts.webhook_url_file, alerts.heartbeat_url_file)):
-        try:
-            read_url(None, file)
-        except Undelivered as error:
-            yield Finding(str(error), "Put the URL in it, alone, with mode 600.")
+    yield from (Finding(error.message, error.hint) for error in checks.obstacles(layout, config))

@@ -1,106 +1,173 @@
 """The health pass. No step that fails keeps another from being done."""
 
 import os
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from sqlite3 import Connection
 
-from josh_units.alerts.delivery import Undelivered, ping_heartbeat
+from josh_units.alerts import channels, watch
+from josh_units.alerts.channels import heartbeat
+from josh_units.alerts.channels.failures import Undelivered
+from josh_units.alerts.events import EventState
+from josh_units.alerts.sending import Sender
+from josh_units.alerts.trial import HEARTBEAT
+from josh_units.alerts.watch import Trouble
 from josh_units.errors import JoshUnitsError
-from josh_units.health import drift, nagios
+from josh_units.health import alerting, drift, nagios
 from josh_units.health.advice import naming_config
-from josh_units.health.alerting import Alerting
+from josh_units.health.housekeeping import keep_house
 from josh_units.health.metrics import exposition
 from josh_units.health.snapshot import Snapshot, read_health
 from josh_units.install import removal
-from josh_units.starts.queued_ticks import queue_lost_tick
-from josh_units.starts.skips import record_missed_ticks
-from josh_units.store import queue, retention
-from josh_units.store.connection import open_database, transaction
-from josh_units.store.settings import Installed
+from josh_units.store import database_file, settings
 from josh_units.system import clock, doorbell, files, systemctl
 from josh_units.system import layout as paths
 from josh_units.system.layout import Layout
-from josh_units.system.processes import seconds_since_boot
-from josh_units.text.times import MINUTE, stored_time
+from josh_units.text.times import rough_duration
 from josh_units.text.wording import some_of
+
+# Sources that fail together do so over some seconds, and people get one message for all.
+_QUIET = 5
+_LONGEST_GATHERING = 60
+_KEEPS_FAILING = 3  # passes in a row
+_SEE_JOURNAL = "See `journalctl -u josh-units-health`."
 
 
 class HealthPass:
     def __init__(self, layout: Layout, say: Callable[[str], None]) -> None:
         self._layout, self._say = layout, say
         self.failures: list[str] = []
+        self._failed_steps: set[str] = set()
+        self._troubles: dict[str, Trouble] = {}
 
     def run(self, publish: Callable[[Snapshot], None] = lambda _: None) -> None:
         """Do the pass. `publish` is one more step that needs the snapshot."""
-        with files.exclusive(self._layout.at(paths.HEALTH_LOCK)):
-            doorbell.answer(self._layout.at(paths.HEALTH_BELL))
-            alerting = Alerting(self._layout, self._say, self._fail)
-            snapshot = self._look(alerting)
+        layout = self._layout
+        with files.exclusive(layout.at(paths.HEALTH_LOCK)):
+            doorbell.answer(layout.at(paths.HEALTH_BELL))
+            self._sender = sender = Sender(layout, self._read_alerts(), self._say, self._fail)
+            snapshot = self._gather(publish)
+            sender.flush()
             if snapshot:
-                with self._step("Writing the metrics"):
-                    self._write_metrics(snapshot)
-                with self._step("Writing the dashboard"):
-                    publish(snapshot)
-            alerting.flush()
-            # A pass that could not see has no business saying that all is well.
-            if snapshot:
-                with self._step("The heartbeat"):
-                    ping_heartbeat(alerting.alerts)
-                with self._step("Housekeeping"):
-                    self._keep_house(snapshot)
+                with self._vital_step("writing to the database"):
+                    database_file.note_pass(layout, snapshot.host.database, clock.now())
+                with self._step("housekeeping"):
+                    keep_house(layout, snapshot)
+            self._note_broken_channels()
+            self._ping_heartbeat()
+            self._tell_of_itself(snapshot)
+            sender.flush()
+            self._note_broken_channels()
+            watch.write_note(layout, list(self._troubles.values()), clock.now())
 
-    def _look(self, alerting: Alerting) -> Snapshot | None:
-        try:
+    def _read_alerts(self) -> settings.Alerts:
+        with self._vital_step("reading [alerts]"):
+            return settings.read_alerts(self._layout)
+        return settings.Alerts()
+
+    def _gather(self, publish: Callable[[Snapshot], None]) -> Snapshot | None:
+        """Look, and tell programs at once. While news for people keeps coming, look again."""
+        limit, bell = clock.monotonic() + _LONGEST_GATHERING, self._layout.at(paths.HEALTH_BELL)
+        while True:
+            if snapshot := self._look():
+                with self._step("writing the metrics"):
+                    self._write_metrics(snapshot)
+                with self._step("writing the dashboard"):
+                    publish(snapshot)
+            self._sender.flush(to_people=False)
+            outbox = self._sender.outbox
+            is_awaited = any(
+                channels.is_for_people(channel) and channel not in outbox.failing
+                for channel, _ in outbox.pending
+            )
+            may_wait = systemctl.is_running(self._layout) and clock.monotonic() < limit
+            if not (is_awaited and may_wait and doorbell.answer(bell, _QUIET)):
+                return snapshot
+
+    def _look(self) -> Snapshot | None:
+        layout = self._layout
+        with self._vital_step("reading health"):
             # Half-way through an install, timers and modes disagree.
-            with files.exclusive(self._layout.at(paths.INSTALL_LOCK)):
-                snapshot = read_health(self._layout)
-                if systemctl.is_running(self._layout):
-                    removal.forget_retired(self._layout)
-            alerting.note_sources(snapshot)
-        except JoshUnitsError as error:
-            self._fail(f"Cannot read health: {error}")
-            alerting.note_itself("failed", str(error), clock.now())
-            return None
-        causes = drift.drift(self._layout, snapshot.sources.values(), snapshot.now)
-        if causes:
-            named = "; ".join(f"{cause} ({some_of(names)})" for cause, names in causes.items())
-            fix = naming_config(self._layout, snapshot.host, drift.FIX)
-            alerting.note_itself("misconfigured", f"{named}. {fix}", snapshot.now)
-        else:
-            alerting.note_itself("ok", "The database and the timers' lines are sound", snapshot.now)
-        if (verdict := nagios.verdict(snapshot.rows, snapshot.now, causes)).code != nagios.OK:
-            self._say(f"{verdict.label}: {verdict.summary}")
-        return snapshot
+            with files.exclusive(layout.at(paths.INSTALL_LOCK)):
+                snapshot = read_health(layout)
+                if systemctl.is_running(layout):
+                    removal.forget_retired(layout)
+            alerting.note_sources(layout, self._sender, snapshot)
+            # What cannot be read has not been removed.
+            if not (self._troubles or any(row.has_damaged_settings for row in snapshot.rows)):
+                addresses = {name: one.source.mail_to for name, one in snapshot.sources.items()}
+                self._sender.drop_removed_channels(addresses)
+            return snapshot
+        return None
 
     def _write_metrics(self, snapshot: Snapshot) -> None:
         if textfile := snapshot.host.textfile:
             publish_file(self._layout, textfile, exposition(snapshot))
 
-    def _keep_house(self, snapshot: Snapshot) -> None:
-        with open_database(self._layout, snapshot.host.database) as db:
-            for row in snapshot.rows:
-                if row.mode_changed_at and stored_time(row.next_due_at) < snapshot.now:
-                    with transaction(db):
-                        self._settle_ticks(db, snapshot.sources[row.source], bool(row.timer_armed))
-            if not queue.is_empty(db):
-                doorbell.ring(self._layout.at(paths.TRIGGER_BELL))
-            if snapshot.host.retention:
-                retention.prune(db, snapshot.now - snapshot.host.retention)
+    def _note_broken_channels(self) -> None:
+        for channel, failing in self._sender.broken_channels().items():
+            since = rough_duration(clock.now() - failing.since)
+            problem = f"alerts by {channel} have not arrived for {since} ({failing.error})"
+            fix = "Mend it, and then run `josh-units alert-test`."
+            self._troubles[channel] = Trouble(channel, problem, fix)
+        if cause := self._sender.cannot_write:
+            problem = f"the outbox cannot be written ({cause})"
+            self._troubles["outbox"] = Trouble("outbox", problem, "Free some space.")
 
-    def _settle_ticks(self, db: Connection, installed: Installed, is_armed: bool) -> None:
-        record_missed_ticks(db, installed, clock.now())
-        # Soon after a boot, catching up is for the boot pass, which serves the `startup_delay`.
-        has_settled = seconds_since_boot() > installed.source.startup_delay + MINUTE
-        if is_armed and has_settled and systemctl.is_running(self._layout):
-            queue_lost_tick(db, installed, clock.now())
+    def _ping_heartbeat(self) -> None:
+        if not heartbeat.is_configured(self._sender.alerts):
+            self._sender.outbox.failed_steps.pop(HEARTBEAT, None)
+        elif self._troubles:
+            self._say(f"The heartbeat is withheld: {next(iter(self._troubles.values())).problem}")
+        else:
+            with self._step(HEARTBEAT):
+                heartbeat.ping(self._sender.alerts)
+
+    def _tell_of_itself(self, snapshot: Snapshot | None) -> None:
+        troubles = list(self._troubles.values())
+        state: EventState = "failed" if troubles else "ok"
+        with self._step("checking the timers' lines"):
+            if snapshot and (drifted := self._drift(snapshot)):
+                state, troubles = "failed" if troubles else "misconfigured", troubles + drifted
+        alerting.note_itself(self._sender, state, troubles, clock.now())
+
+    def _drift(self, snapshot: Snapshot) -> list[Trouble]:
+        causes = drift.drift(self._layout, snapshot.sources.values(), snapshot.now)
+        if (verdict := nagios.verdict(snapshot.rows, snapshot.now, causes)).code != nagios.OK:
+            self._say(f"{verdict.label}: {verdict.summary}")
+        fix = naming_config(self._layout, snapshot.host, drift.FIX)
+        return [Trouble(cause, f"{cause} ({some_of(them)})", fix) for cause, them in causes.items()]
+
+    @contextmanager
+    def _vital_step(self, what: str) -> Iterator[None]:
+        """A step without which the pass cannot say that all is well."""
+        try:
+            yield
+        except Exception as error:
+            self._troubles[what] = self._trouble(what, error)
 
     @contextmanager
     def _step(self, what: str) -> Iterator[None]:
+        """A step that is a trouble only once it keeps failing."""
+        counts = self._sender.outbox.failed_steps
         try:
             yield
-        except (JoshUnitsError, Undelivered, OSError) as error:
-            self._fail(f"{what} failed: {error}")
+        except Exception as error:
+            trouble, is_counted = self._trouble(what, error), what in self._failed_steps
+            counts[what] = counts.get(what, 0) + (not is_counted)
+            self._failed_steps.add(what)
+            if counts[what] >= _KEEPS_FAILING:
+                self._troubles[what] = trouble
+        else:
+            counts.pop(what, None)
+
+    def _trouble(self, what: str, error: Exception) -> Trouble:
+        if not isinstance(error, JoshUnitsError | Undelivered | OSError):
+            traceback.print_exception(error)
+        self._fail(f"{what.capitalize()} failed: {error}")
+        if isinstance(error, JoshUnitsError):
+            return Trouble(what, f"{what} fails: {error.message}", error.hint or _SEE_JOURNAL)
+        return Trouble(what, f"{what} fails: {error}", _SEE_JOURNAL)
 
     def _fail(self, message: str) -> None:
         self.failures.append(message)
@@ -108,6 +175,6 @@ class HealthPass:
 
 
 def publish_file(layout: Layout, path: str, text: str) -> None:
-    """A file that the configuration asks each pass to write."""
+    """Write a file that the configuration asks each pass for."""
     files.ensure_folder(os.path.dirname(layout.at(path)))
     files.write_atomically(layout.at(path), text)

@@ -1,9 +1,10 @@
 """Health as a Nagios plugin's verdict. Pure."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from josh_units.alerts.watch import Trouble
 from josh_units.health.waits import blocker_in_words, wait_in_words
 from josh_units.store.health import STATES, UNHEALTHY, Health
 from josh_units.text.wording import counted, printable, some_of
@@ -30,7 +31,9 @@ class Verdict:
         return f"{text} | {data}" if data else text
 
 
-def verdict(rows: list[Health], now: float, drift: Iterable[str] = ()) -> Verdict:
+def verdict(
+    rows: list[Health], now: float, drift: Iterable[str] = (), troubles: Sequence[Trouble] = ()
+) -> Verdict:
     troubled = [row for row in rows if row.state in UNHEALTHY]
     states = Counter(row.state for row in rows)
     counts = {"sources": len(rows), "unhealthy": len(troubled)}
@@ -46,8 +49,12 @@ def verdict(rows: list[Health], now: float, drift: Iterable[str] = ()) -> Verdic
     words = [(row.source, wait_in_words(row, now)) for row in rows]
     waiting = [f"{name} ({wait})" for name, wait in words if wait]
     notes = [f"{len(waiting)} waiting: {some_of(waiting, 3)}"] if waiting else []
-    code = max([WARNING if causes else OK, *map(_severity, troubled)])
-    return Verdict(code, "; ".join([summary, *causes, *notes]), counts)
+    code = max([CRITICAL if troubles else OK, WARNING if causes else OK, *map(_severity, troubled)])
+    return Verdict(
+        code,
+        "; ".join([*(trouble.problem for trouble in troubles), summary, *causes, *notes]),
+        counts,
+    )
 
 
 def _trouble(row: Health) -> str:

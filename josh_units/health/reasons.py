@@ -14,6 +14,8 @@ def reason(row: Health, now: float) -> str:
 
 
 def _state_in_words(row: Health, now: float) -> str:
+    if row.has_damaged_settings:
+        return "Its installed settings are damaged"
     if row.schedule_mode == "paused":
         text = f"Paused {ago(row.mode_changed_at, now)}"
         if row.paused_until:

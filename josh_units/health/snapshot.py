@@ -6,6 +6,7 @@ from sqlite3 import Connection
 from josh_units.errors import JoshUnitsError
 from josh_units.health.blackouts import note_blackouts
 from josh_units.install.on_disk import unit_exists
+from josh_units.source import Source
 from josh_units.starts.dead_runs import close_dead_runs
 from josh_units.store import modes, runs, settings, ticks
 from josh_units.store import sources as source_rows
@@ -42,7 +43,8 @@ class Snapshot:
 def read_health(layout: Layout, *names: str) -> Snapshot:
     """The health of the named sources, or of all."""
     host = settings.read_host(layout)
-    sources = settings.read_named_sources(layout, names)
+    named = settings.read_named_sources(layout, names)
+    sources = {name: installed for name, installed in named.items() if installed}
     armed = _armed_timers(layout, list(sources))
     with open_database(layout, host.database) as db:
         now = clock.now()
@@ -51,10 +53,16 @@ def read_health(layout: Layout, *names: str) -> Snapshot:
             with transaction(db):
                 modes.end_timed_pauses(db)
         _refresh_rows(db, sources, armed, now)
-        found = {row.source: row for row in health_rows(db) if row.source in sources}
-    # A source whose row was deleted can never run, and must not just vanish from sight.
-    lost = [Health(n, e.source.mode, "misconfigured") for n, e in sources.items() if n not in found]
-    return Snapshot(now, host, sources, [*lost, *found.values()])
+        found = {row.source: row for row in health_rows(db) if row.source in named}
+    broken = []
+    for name, installed in named.items():
+        if installed is None:
+            row = found.pop(name, Health(name, "manual", "misconfigured"))
+            broken.append(row._replace(state="misconfigured", has_damaged_settings=True))
+            sources[name] = Installed(Source(name), host.database)
+        elif name not in found:  # it can never run, and must not just vanish from sight
+            broken.append(Health(name, installed.source.mode, "misconfigured"))
+    return Snapshot(now, host, sources, [*broken, *found.values()])
 
 
 def _armed_timers(layout: Layout, names: list[str]) -> dict[str, bool]:

@@ -60,7 +60,8 @@ def explain(layout: Layout, name: str) -> Explanation:
     fate = _fate(tick, installed, row, recent, skip, snapshot.now) if tick else None
     if queued_tick and queued_tick.tick == tick:
         fate = f"it is queued: {wait_in_words(row, snapshot.now) or 'waiting for the lock'}"
-    if row.trigger_at or row.state in ("late", "misconfigured", "failed", "new"):
+    is_in_doubt = row.trigger_at or row.state in ("late", "misconfigured", "failed", "new")
+    if is_in_doubt and not row.has_damaged_settings:
         config = as_installed(layout, snapshot.sources)
         findings = doctor.on_this_host(layout, config, snapshot.sources)
         steps = [f"{finding.problem}. {finding.fix}" for finding in findings] + steps

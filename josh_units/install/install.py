@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from josh_units.alerts import checks
 from josh_units.config.loader import Config, as_installed, config_file, load
 from josh_units.errors import BadInput, JoshUnitsError, Mistakes
 from josh_units.install import database, hazards, preflight, removal, renames, web_host
@@ -120,6 +121,7 @@ def _checked(layout: Layout, config: Config, progress: Progress) -> Result:
     progress("Verifying units")
     warnings, before = [*config.warnings, *hazards.private_tmp(config)], plan.existing.host
     warnings += map(str, hazards.network_database(layout, config.host.database))
+    warnings += (f"[alerts]: {obstacle}" for obstacle in checks.obstacles(layout, config))
     warnings += renames.check(layout, plan)
     if before and before.config != config.host.config and plan.removed:
         warnings.append(f"the last install read {before.config}")

@@ -13,7 +13,7 @@ from josh_units.source import Source
 from josh_units.store import database_file, schema, settings
 from josh_units.store import sources as source_rows
 from josh_units.store.connection import open_database
-from josh_units.store.settings import Alerts, HostSettings, Installed, NoAccess
+from josh_units.store.settings import Alerts, Damaged, HostSettings, Installed, NoAccess
 from josh_units.system import layout as paths
 from josh_units.system import systemctl
 from josh_units.system.layout import Layout
@@ -176,11 +176,13 @@ def ticks_alike(one: Source, other: Source) -> bool:
 
 def _read_existing(layout: Layout, config: Config) -> ExistingInstall:
     has_host = os.path.exists(layout.at(paths.HOST_FILE))
-    sources = settings.read_sources(layout)
+    sources = settings.read_sources(layout, skip_damaged=True)
     try:
         alerts = settings.read_alerts(layout)
     except NoAccess:
         alerts = config.alerts
+    except Damaged:
+        alerts = None
     faults = folders.faults(layout, config.host, config.sources.values())
     rows = _rows(layout, config.host, faults)
     return ExistingInstall(

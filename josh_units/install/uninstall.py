@@ -52,6 +52,12 @@ def _forget_settings(layout: Layout) -> None:
     for folder in (paths.SOURCES_DIR, paths.STAGED_DIR):
         for file in Path(layout.at(folder)).glob("*"):
             file.unlink()
-    for path in (paths.ALERTS_FILE, paths.OUTBOX_FILE, paths.UNFINISHED_FILE):
+    for path in (
+        paths.ALERTS_FILE,
+        paths.OUTBOX_FILE,
+        paths.SPARE_OUTBOX_FILE,
+        paths.HEALTH_NOTE,
+        paths.UNFINISHED_FILE,
+    ):
         with suppress(FileNotFoundError):
             os.unlink(layout.at(path))

@@ -18,7 +18,7 @@ _HEAD_START = 30  # of a tick that will run, over its source's retry or window
 
 def boot_pass(layout: Layout) -> None:
     began = clock.monotonic()
-    host, sources = settings.read_host(layout), settings.read_sources(layout)
+    host, sources = settings.read_host(layout), settings.read_sources(layout, skip_damaged=True)
     # Locks may lie on a tmpfs, and in an image all is still root's. A database is never made.
     faults = folders.faults(layout, host, [entry.source for entry in sources.values()])
     folders.mend(

@@ -8,7 +8,7 @@ from josh_units.starts.gates import Facts
 from josh_units.starts.request import Request
 from josh_units.store import chains, modes, queue, runs, ticks, waits
 from josh_units.store.queue import Entry
-from josh_units.store.settings import find_source
+from josh_units.store.settings import find_sound_source
 from josh_units.system.layout import Layout
 from josh_units.system.processes import has_ended
 from josh_units.text.times import stored_time
@@ -62,7 +62,7 @@ def _is_busy(db: Connection, name: str) -> bool:
 
 def _is_about_to_run(db: Connection, layout: Layout, name: str, fire: Fire) -> bool:
     """Whether it has a tick to run, which only its random delay or the boot pass holds back."""
-    if (other := find_source(layout, name)) is None:
+    if (other := find_sound_source(layout, name)) is None:
         return False
     source = other.source
     if fire.now - fire.at > source.randomized_delay + source.startup_delay + _PATIENCE:

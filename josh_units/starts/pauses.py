@@ -49,7 +49,7 @@ def _tell_dispatcher(layout: Layout) -> None:
 
 def _chosen(layout: Layout, names: list[str] | None) -> list[Source]:
     chosen = settings.read_named_sources(layout, names or ())
-    return [chosen[name].source for name in sorted(chosen)]
+    return [one.source if (one := chosen[name]) else Source(name) for name in sorted(chosen)]
 
 
 def _is_off_its_mode(source: Source, mode: Mode) -> bool:

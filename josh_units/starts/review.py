@@ -46,7 +46,9 @@ def review_queue(layout: Layout) -> Review:
             for entry in queue.entries(db):
                 if entry.id in awaiting_their_turn and entry.held_detail in review.full_pools:
                     continue
-                if entry.source in names and (found := settings.find_source(layout, entry.source)):
+                if entry.source in names and (
+                    found := settings.find_sound_source(layout, entry.source)
+                ):
                     _review_entry(db, layout, found.source, entry, review)
     return review
 

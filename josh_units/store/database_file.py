@@ -12,6 +12,7 @@ from josh_units.store.connection import open_database, transaction
 from josh_units.store.failures import DatabaseUnusable, damaged
 from josh_units.store.settings import NoAccess
 from josh_units.system.layout import Layout
+from josh_units.text.times import to_utc_text
 
 _RUNS = "SELECT id, source, started_at FROM ingestion_runs"
 
@@ -102,6 +103,11 @@ def same_record(layout: Layout, path: str, other_path: str) -> bool:
             for query in (f"SELECT * FROM {_identifier(table)}" for table in tables)
             for row, other_row in zip_longest(db.execute(query), other.execute(query))
         )
+
+
+def note_pass(layout: Layout, path: str, now: float) -> None:
+    with open_database(layout, path) as db:
+        db.execute("INSERT OR REPLACE INTO ingestion_last_pass VALUES (1, ?)", [to_utc_text(now)])
 
 
 def check_integrity(layout: Layout, path: str) -> None:

@@ -61,6 +61,7 @@ class Health(NamedTuple):
     range_windows: int | None = None
     range_succeeded: int | None = None
     range_ended_at: str | None = None
+    has_damaged_settings: bool = False  # not a column, since SQL cannot see the files
 
     @property
     def is_tolerated(self) -> bool:
@@ -75,5 +76,7 @@ class Health(NamedTuple):
 
 def health_rows(db: Connection) -> list[Health]:
     """The health of every source, worst first."""
-    rows = db.execute(f"SELECT {', '.join(Health._fields)} FROM ingestion_health")
-    return sorted(map(Health._make, rows), key=lambda row: (STATES.index(row.state), row.source))
+    rows = db.execute(f"SELECT {', '.join(Health._fields[:-1])} FROM ingestion_health")
+    return sorted(
+        (Health(*row) for row in rows), key=lambda row: (STATES.index(row.state), row.source)
+    )

@@ -119,6 +119,13 @@ def recent(db: Connection, name: str, count: int) -> list[Run]:
     return _select(db, "source = ? ORDER BY id DESC LIMIT ?", name, count)
 
 
+def outcomes_after(db: Connection, name: str, run_id: int) -> list[Run]:
+    """The last hundred later runs whose outcomes count for the source's health, oldest first."""
+    condition = """source = ? AND id > ? AND status != 'running' AND window_start IS NULL
+                   AND NOT retried ORDER BY id DESC LIMIT 100"""
+    return _select(db, condition, name, run_id)[::-1]
+
+
 def last_id(db: Connection) -> int:
     return int(db.execute("SELECT coalesce(max(id), 0) FROM ingestion_runs").fetchone()[0])
 

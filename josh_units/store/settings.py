@@ -5,7 +5,7 @@ A key that a file lacks takes its default and an unknown one is passed over, so 
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from josh_units.errors import BadInput, JoshUnitsError
@@ -46,6 +46,8 @@ class Alerts(NamedTuple):
     mail_from: str | None = None
     sendmail: str = "/usr/sbin/sendmail"
     timeout: int = 30
+    apprise_file: str | None = None
+    remind_every: int | None = DAY
 
 
 class Installed(NamedTuple):
@@ -61,6 +63,11 @@ class NotInstalled(JoshUnitsError):
     def __init__(self, layout: Layout) -> None:
         where = f" under {layout.root}" if layout.root else ""
         super().__init__(f"nothing is installed{where}", "Run `josh-units install` first.")
+
+
+class Damaged(JoshUnitsError):
+    def __init__(self, path: str) -> None:
+        super().__init__(f"{path} is damaged", "Delete it and run `josh-units install`.")
 
 
 class NoAccess(JoshUnitsError):
@@ -101,7 +108,18 @@ def find_source(layout: Layout, name: str, revision: str = "") -> Installed | No
     """The source's settings, if any. In mid-install a unit gets the revision that it names."""
     values = read_file(layout.at(staged_file(name, revision))) if revision else None
     values = values or read_file(layout.at(source_file(name)))
-    return _installed(values) if values else None
+    try:
+        return _installed(values) if values else None
+    except (KeyError, TypeError):
+        raise Damaged(layout.at(source_file(name))) from None
+
+
+def find_sound_source(layout: Layout, name: str) -> Installed | None:
+    """The same, for those who go on without a source whose file is damaged."""
+    try:
+        return find_source(layout, name)
+    except Damaged:
+        return None
 
 
 def source_names(layout: Layout) -> list[str]:
@@ -115,8 +133,9 @@ def source_names(layout: Layout) -> list[str]:
     return sorted(file[:-5] for file in files if file.endswith(".json") and file[0] != ".")
 
 
-def read_sources(layout: Layout) -> dict[str, Installed]:
-    found = ((name, find_source(layout, name)) for name in source_names(layout))
+def read_sources(layout: Layout, *, skip_damaged: bool = False) -> dict[str, Installed]:
+    find = find_sound_source if skip_damaged else find_source
+    found = ((name, find(layout, name)) for name in source_names(layout))
     return {name: installed for name, installed in found if installed}
 
 
@@ -130,12 +149,13 @@ def read_source(layout: Layout, name: str) -> Installed:
     raise unknown_source(name, names)
 
 
-def read_named_sources(layout: Layout, names: Iterable[str]) -> dict[str, Installed]:
-    """The settings of these sources, or of all if there are no names."""
-    sources = {name: read_source(layout, name) for name in names} or read_sources(layout)
-    if not sources:
+def read_named_sources(layout: Layout, names: Collection[str]) -> dict[str, Installed | None]:
+    """The settings of these sources, or of all if there are no names. None stands for damage."""
+    if not (known := source_names(layout)):
         raise NotInstalled(layout)
-    return sources
+    for name in set(names) - set(known):
+        raise unknown_source(name, known)
+    return {name: find_sound_source(layout, name) for name in names or known}
 
 
 def unknown_source(name: str, names: list[str]) -> BadInput:
@@ -154,8 +174,7 @@ def read_file(path: str) -> dict[str, Any] | None:
     except PermissionError:
         raise NoAccess(path) from None
     except (ValueError, KeyError, TypeError):
-        hint = "Delete it and run `josh-units install`."
-        raise JoshUnitsError(f"{path} is damaged", hint) from None
+        raise Damaged(path) from None
     if version > FORMAT:
         raise JoshUnitsError(f"{path} is from a newer josh-units", "Install that version again.")
     return values

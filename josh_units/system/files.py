@@ -83,6 +83,7 @@ def write_all_atomically(
                 os.sync()
             for name in texts:
                 os.rename(temporary[name], name, src_dir_fd=folder, dst_dir_fd=folder)
+            _sync_names(folder)
         except OSError as error:
             for leftover in temporary.values():
                 with suppress(OSError):
@@ -113,6 +114,16 @@ def write_output(path: str | Path, text: str) -> None:
                 return _write_into(path, folder, text, os.O_APPEND)
             path = real_folder / os.readlink(path.name, dir_fd=folder)
     raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), str(path))
+
+
+def _sync_names(folder: int) -> None:
+    """Put the folder's entries on the disk, without which a power cut could undo a rename."""
+    with suppress(PermissionError):  # a folder that we may write but not read
+        descriptor = os.open(".", os.O_RDONLY, dir_fd=folder)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def remove_leftovers(folder: str | Path) -> None:

@@ -27,6 +27,8 @@ REQUEST_DIR = f"{RUNTIME_DIR}/requests"
 INSTALL_LOCK = f"{RUNTIME_DIR}/install.lock"
 HEALTH_LOCK = f"{RUNTIME_DIR}/health.lock"
 TOKENS_LOCK = f"{RUNTIME_DIR}/tokens.lock"
+HEALTH_NOTE = f"{RUNTIME_DIR}/health.json"
+SPARE_OUTBOX_FILE = f"{RUNTIME_DIR}/outbox.json"  # while the disk is full
 HEALTH_BELL = f"{RUNTIME_DIR}/health"
 TRIGGER_BELL = f"{RUNTIME_DIR}/trigger"
 

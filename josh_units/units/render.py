@@ -68,6 +68,7 @@ def own_units(host: HostSettings) -> dict[str, str]:
         units[f"{name}.socket"] = _unit("doorbell.socket", fifo=fifo, purpose=purpose)
         units[f"{name}.service"] = _unit(
             "doorbell.service",
+            fifo=fifo,
             verb=verb,
             purpose=purpose,
             name=name,

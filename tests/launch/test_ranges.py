@@ -27,7 +27,7 @@ def test_a_range_with_a_hole_alerts_once_and_the_same_command_fills_it(site):
     for _ in range(2):
         site.cli("health-pass")
     event = json.loads((site.folder / "events").read_text())
-    command = event["text"].partition("Go on with: josh-units ")[2]
+    command = event["next_command"].removeprefix("sudo josh-units ")
     assert command in site.json("why", "a")["next_steps"][-1]
     assert [row["done"] for row in site.json("backfill", "--dry-run", *RANGE, "--", "x y")] == [
         True,

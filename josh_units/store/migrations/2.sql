@@ -126,6 +126,9 @@ CREATE TABLE ingestion_ranges (
     ended_at TEXT
 );
 
+-- Each health pass writes its time here, to find out whether the database can be written.
+CREATE TABLE ingestion_last_pass (id INTEGER PRIMARY KEY, at TEXT NOT NULL);
+
 -- A start by hand that found the lock held has no run. This tells whoever asked for it.
 CREATE TABLE ingestion_refusals (
     instance TEXT PRIMARY KEY NOT NULL,

@@ -15,6 +15,7 @@ CREATE TABLE ingestion_kept_pauses (
     pause_reason TEXT,
     paused_until TEXT
 );
+CREATE TABLE ingestion_last_pass (id INTEGER PRIMARY KEY, at TEXT NOT NULL);
 CREATE TABLE ingestion_links (
     source TEXT NOT NULL,
     upstream TEXT NOT NULL,
@@ -75,13 +76,13 @@ CREATE TABLE ingestion_runs (
     process TEXT,
     output TEXT
 , attempt INTEGER NOT NULL DEFAULT 1, cause TEXT, warning TEXT, args TEXT, window_start TEXT, window_end TEXT, cpu_seconds REAL, peak_memory_bytes INTEGER, found_dead INTEGER NOT NULL DEFAULT 0, retried INTEGER NOT NULL DEFAULT 0, origin_at TEXT, timeout_seconds INTEGER);
-INSERT INTO "ingestion_runs" VALUES(1,'nightly','incremental','manual','root',NULL,'2026-12-26T10:35:09.632Z','2026-12-26T10:35:09.671Z','success',0,NULL,NULL,NULL,NULL,NULL,'run-0168c5e6','20517:364153','fetched
-',1,'manual',NULL,NULL,NULL,NULL,NULL,NULL,0,0,'2026-12-26T10:35:09.376Z',21600);
-INSERT INTO "ingestion_runs" VALUES(2,'broken','incremental','manual','root',NULL,'2026-12-26T10:35:10.829Z','2026-12-26T10:35:10.853Z','failed',3,'exited with status 3',NULL,NULL,NULL,NULL,'run-8f9c7c2f','20623:364276',NULL,1,'manual',NULL,NULL,NULL,NULL,NULL,NULL,0,0,'2026-12-26T10:35:10.606Z',21600);
+INSERT INTO "ingestion_runs" VALUES(1,'nightly','incremental','manual','root',NULL,'2026-12-26T10:43:29.539Z','2026-12-26T10:43:29.552Z','success',0,NULL,NULL,NULL,NULL,NULL,'run-38880af4','17126:414156','fetched
+',1,'manual',NULL,NULL,NULL,NULL,NULL,NULL,0,0,'2026-12-26T10:43:29.406Z',21600);
+INSERT INTO "ingestion_runs" VALUES(2,'broken','incremental','manual','root',NULL,'2026-12-26T10:43:29.976Z','2026-12-26T10:43:29.980Z','failed',3,'exited with status 3',NULL,NULL,NULL,NULL,'run-e4d408e0','17166:414202',NULL,1,'manual',NULL,NULL,NULL,NULL,NULL,NULL,0,0,'2026-12-26T10:43:29.866Z',21600);
 CREATE TABLE ingestion_schema
                (version INTEGER PRIMARY KEY, applied_at TEXT);
-INSERT INTO "ingestion_schema" VALUES(1,'2026-12-26T10:35:08.565Z');
-INSERT INTO "ingestion_schema" VALUES(2,'2026-12-26T10:35:08.579Z');
+INSERT INTO "ingestion_schema" VALUES(1,'2026-12-26T10:43:28.978Z');
+INSERT INTO "ingestion_schema" VALUES(2,'2026-12-26T10:43:28.991Z');
 CREATE TABLE ingestion_skips (
     id INTEGER PRIMARY KEY,
     source TEXT NOT NULL,
@@ -91,7 +92,7 @@ CREATE TABLE ingestion_skips (
     reason TEXT NOT NULL CHECK (reason IN ('lock_held', 'missed', 'paused', 'blocked', 'blackout')),
     detail TEXT
 );
-INSERT INTO "ingestion_skips" VALUES(1,'resting','2026-12-26T10:35:11.474Z','2026-12-26T10:35:11.474Z',1,'paused',NULL);
+INSERT INTO "ingestion_skips" VALUES(1,'resting','2026-12-26T10:43:30.260Z','2026-12-26T10:43:30.260Z',1,'paused',NULL);
 CREATE TABLE ingestion_sources (
     name TEXT PRIMARY KEY NOT NULL,
     schedule_mode TEXT NOT NULL DEFAULT 'manual'
@@ -118,9 +119,9 @@ CREATE TABLE ingestion_sources (
     max_pause_seconds INTEGER DEFAULT 604800,
     alert_after_failures INTEGER NOT NULL DEFAULT 1
 , timeout_seconds INTEGER DEFAULT 21600, max_overrun_seconds INTEGER DEFAULT 3600, is_max_overrun_set INTEGER NOT NULL DEFAULT 0, expect_records_seconds INTEGER, records_at TEXT, timer_changed_at TEXT, waiting_since TEXT, max_attempts INTEGER NOT NULL DEFAULT 1, pool TEXT, renamed_from TEXT, upstream TEXT, chained_at TEXT, blackout TEXT, blackout_since TEXT, blackout_until TEXT);
-INSERT INTO "ingestion_sources" VALUES('nightly','scheduled','2026-12-26T10:35:08.614Z','scheduled',NULL,NULL,NULL,NULL,NULL,1,'2026-12-27T07:30:00.000Z','2026-12-26T10:35:08.753Z',NULL,NULL,NULL,NULL,NULL,NULL,30,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "ingestion_sources" VALUES('resting','paused','2026-12-26T10:35:11.474Z','scheduled','scheduled','2026-12-26T10:35:08.614Z','root','upstream is down',NULL,1,'2026-12-26T10:45:00.000Z','2026-12-26T10:35:08.753Z',NULL,NULL,NULL,NULL,NULL,NULL,30,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "ingestion_sources" VALUES('broken','on-demand','2026-12-26T10:35:08.614Z','on-demand',NULL,NULL,NULL,NULL,NULL,0,NULL,'2026-12-26T10:35:08.753Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ingestion_sources" VALUES('nightly','scheduled','2026-12-26T10:43:29.016Z','scheduled',NULL,NULL,NULL,NULL,NULL,1,'2026-12-27T07:30:00.000Z','2026-12-26T10:43:29.098Z',NULL,NULL,NULL,NULL,NULL,NULL,30,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ingestion_sources" VALUES('resting','paused','2026-12-26T10:43:30.260Z','scheduled','scheduled','2026-12-26T10:43:29.016Z','root','upstream is down',NULL,1,'2026-12-26T10:45:00.000Z','2026-12-26T10:43:29.098Z',NULL,NULL,NULL,NULL,NULL,NULL,30,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ingestion_sources" VALUES('broken','on-demand','2026-12-26T10:43:29.016Z','on-demand',NULL,NULL,NULL,NULL,NULL,0,NULL,'2026-12-26T10:43:29.098Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
 CREATE TABLE ingestion_state (
     source TEXT PRIMARY KEY NOT NULL,
     state TEXT NOT NULL

@@ -1,0 +1,54 @@
+"""Watching the watcher: when the last health pass finished, and what kept it from its work.
+
+The note is in /run, where a full disk cannot touch it and the group can read it.
+"""
+
+import json
+import os
+from contextlib import suppress
+from typing import NamedTuple
+
+from josh_units.system import clock, files, systemctl
+from josh_units.system import layout as paths
+from josh_units.system.accounts import service_account
+from josh_units.system.layout import Layout
+from josh_units.system.processes import seconds_since_boot
+from josh_units.text.times import MINUTE, rough_duration
+
+_SILENT_AFTER = 15 * MINUTE
+
+
+class Trouble(NamedTuple):
+    """A reason why josh-units might not tell of something that is wrong."""
+
+    key: str  # the same for as long as it is the same trouble
+    problem: str
+    fix: str
+
+
+def write_note(layout: Layout, troubles: list[Trouble], finished_at: float) -> None:
+    text = json.dumps({"finished_at": finished_at, "troubles": troubles})
+    group = service_account().pw_gid if layout.is_live else -1
+    files.write_atomically(layout.at(paths.HEALTH_NOTE), text, 0o640, group)
+
+
+def read_note(layout: Layout) -> tuple[list[Trouble], float]:
+    """The last pass's troubles and when it finished, which is 0 if none has since the boot."""
+    with suppress(OSError, ValueError), open(layout.at(paths.HEALTH_NOTE), "rb") as file:
+        note = json.load(file)
+        return [Trouble(*trouble) for trouble in note["troubles"]], note["finished_at"]
+    return [], 0
+
+
+def read_troubles(layout: Layout) -> list[Trouble]:
+    """Those of the last pass, and under a running systemd the lack of any pass."""
+    troubles, finished_at = read_note(layout)
+    if not systemctl.is_running(layout):
+        return troubles
+    installed_at = os.path.getmtime(layout.at(paths.HOST_FILE))
+    silence = min(clock.now() - max(finished_at, installed_at), seconds_since_boot())
+    if silence > _SILENT_AFTER:
+        problem = f"no health pass has finished for {rough_duration(silence)}, so no alert goes out"
+        fix = "See `journalctl -u josh-units-health`, and `systemctl list-timers 'josh-*'`."
+        troubles.append(Trouble("silence", problem, fix))
+    return troubles
