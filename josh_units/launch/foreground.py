@@ -70,15 +70,21 @@ def run_queued(layout: Layout, output: Output, *, windows: bool = False) -> set[
     return failed
 
 
-def run_next(layout: Layout, output: Output) -> bool:
+def run_next(layout: Layout, output: Output, on_signal: Callable[[int], None]) -> bool:
     """Run one thing that is ready, a window included. Gives False if nothing could begin."""
     ready = review_queue(layout).ready.values()
-    return any(_run_entry(layout, entry, output) != LockHeld.exit_code for entry in ready)
+    return any(
+        _run_entry(layout, entry, output, on_signal) != LockHeld.exit_code for entry in ready
+    )
 
 
-def _run_entry(layout: Layout, entry: Entry, output: Output) -> int:
+def _run_entry(
+    layout: Layout, entry: Entry, output: Output, on_signal: Callable[[int], None] | None = None
+) -> int:
     installed = settings.read_source(layout, entry.source)
-    return _wait(layout, installed, _spawn(layout, installed, entry.cause, Request(), output))
+    return _wait(
+        layout, installed, _spawn(layout, installed, entry.cause, Request(), output), on_signal
+    )
 
 
 def _spawn(
@@ -104,8 +110,18 @@ def _spawn(
     )
 
 
-def _wait(layout: Layout, installed: Installed, process: subprocess.Popen[bytes]) -> int:
-    with forwarded_signals(process.send_signal):
+def _wait(
+    layout: Layout,
+    installed: Installed,
+    process: subprocess.Popen[bytes],
+    on_signal: Callable[[int], None] | None = None,
+) -> int:
+    def forward(number: int) -> None:
+        process.send_signal(number)
+        if on_signal:
+            on_signal(number)
+
+    with forwarded_signals(forward):
         exit_code = process.wait()
     if exit_code < 0:
         with open_database(layout, installed.database) as db:

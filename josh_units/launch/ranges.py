@@ -1,13 +1,16 @@
 """`backfill --from --to`: planning a range, starting it, and following it to its end."""
 
 import os
+import signal
 import subprocess
+import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
 from josh_units.errors import BadInput, JoshUnitsError
 from josh_units.launch import foreground, through_systemd
 from josh_units.launch.follower import Follower
+from josh_units.launch.forwarding import forwarded_signals
 from josh_units.launch.output import Output
 from josh_units.schedule.windows import Window, cut_into_windows, read_bound, read_step
 from josh_units.schedule.zone_names import host_zone
@@ -74,18 +77,21 @@ def follow_range(
 ) -> None:
     """Return when the range has ended. Under `--root` this is what runs its windows."""
     follower = Follower(paths.instance_unit(name, "window"), output, shows_status=False)
-    try:
-        while (progress := read_progress(layout, name)) and not progress.ended_at:
+    received: list[int] = []
+    with forwarded_signals(received.append):
+        while not received and (progress := read_progress(layout, name)) and not progress.ended_at:
             show(progress)
             if layout.is_live:
                 follower.catch_up()
-            elif foreground.run_next(layout, output):
+            elif foreground.run_next(layout, output, received.append):
                 continue
             clock.sleep(_POLL)
-    except KeyboardInterrupt:
+    if signal.SIGINT in received:
         cancel(layout, name)
         if layout.is_live:
             through_systemd.end_unit(paths.instance_unit(name, "window"), at_once=True)
+    elif received:
+        sys.exit(128 + signal.SIGTERM)  # as at a shutdown, which the range must outlast
     if layout.is_live:
         follower.finish(None)
 
