@@ -70,6 +70,7 @@ class Source(NamedTuple):
     blackout: Blackout | None = None
     renamed_from: str | None = None
     stated_zone: str | None = None  # the `timezone` key, where the field of that name hides it
+    max_failed_items: int = 0
 
     @property
     def timer_schedule(self) -> Schedule | None:

@@ -18,6 +18,7 @@ from josh_units.cli import (
     running,
     schedules,
     services,
+    state,
     web,
 )
 from josh_units.cli.terminal import tell
@@ -28,7 +29,7 @@ _MAX_MISTAKES = 1000
 VERBS: tuple[Callable[..., None], ...] = (
     *(installing.install, installing.uninstall, schedules.convert, schedules.schedule),
     *(running.run, running.backfill, running.trigger, running.stop),
-    *(pausing.pause, pausing.resume),
+    *(pausing.pause, pausing.resume, state.state),
     *(reports.status, reports.history, logs.logs, reports.why),
     *(monitoring.check, monitoring.metrics, monitoring.alert_test, monitoring.doctor),
     importing.import_crontab,

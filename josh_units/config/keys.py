@@ -40,6 +40,7 @@ SOURCE = {
     "pipefail": Key(v.FLAG, "Run a string command under bash -o pipefail. Default: false."),
     "ok_exit_codes": Key(v.EXIT_CODES, "Further exit codes that are a success."),
     "min_records": Key(v.RECORD_COUNT, "An incremental run fails if it has loaded fewer."),
+    "max_failed_items": Key(v.FAILED_ITEMS, "How many failed references of a class are kept."),
     "expect_records_every": Key(v.LIMIT, "It is late with no record loaded for this long."),
     "retry": Key(v.RETRY, "The pauses before further attempts of a run that fails."),
     "retry_exit_codes": Key(v.EXIT_CODES, "Retry only these exit codes. Default: any failure."),

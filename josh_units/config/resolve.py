@@ -103,6 +103,8 @@ class Resolution:
                 "depends_on only orders runs, and nothing starts this source; to run it when "
                 'those have new data, use after, or else set mode = "manual"'
             )
+        if self.own.get("max_failed_items") and "command" in has:
+            self.warnings.append("max_failed_items has no effect on a command, only on a class")
         if self.own.get("expect_every") and mode not in ("on-demand", "paused") and not is_chained:
             self.warnings.append('expect_every has no effect unless mode is "on-demand"')
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from josh_units.errors import JoshUnitsError
 from josh_units.runner import job
+from josh_units.runner.checkpoints import Checkpoints
 from josh_units.runner.journal import ERROR, NOTICE, Journal
 from josh_units.runner.outcome import judge, summary
 from josh_units.runner.signals import Signals
@@ -31,6 +32,9 @@ class Attempt:
     database: Database
     journal: Journal
     signals: Signals
+
+    def __post_init__(self) -> None:
+        self._checkpoints = Checkpoints(self.run, self.database, self.journal)
 
     def execute(self, deadline: float, meanwhile: Callable[[], float]) -> bool:
         """Run the job and record its outcome. Gives whether it succeeded."""
@@ -61,7 +65,9 @@ class Attempt:
             started = job.start(self.layout, self.source, orders)
         except job.CannotStart as error:
             return Outcome("failed", error=str(error)), None
-        supervisor = Supervisor(started, self.source, self.run, self.journal, self.signals)
+        supervisor = Supervisor(
+            started, self.source, self.run, self.journal, self.signals, self._checkpoints
+        )
         ending = supervisor.watch(deadline, meanwhile)
         limit = self.request.time_limit(self.source)
         outcome = judge(ending, self.source, self.run.mode, limit, orders.loaded_before)
@@ -87,6 +93,7 @@ class Attempt:
         run = self.run
         with self.database.transaction(_WRITE_PATIENCE) as db:
             now = clock.now()
+            self._checkpoints.write(db)
             if outcome.status == "success" and self.journal.is_journald:
                 runs.forget_output_of_last_success(db, run.source)
             if outcome.status == "success" and run.mode == "incremental" and state:

@@ -31,6 +31,7 @@ class Orders(NamedTuple):
     last_success_at: str | None
     state: str
     loaded_before: int  # the records of the earlier attempts of its series
+    failed_references: list[str]
 
 
 class Job(NamedTuple):
@@ -49,7 +50,8 @@ def read_orders(db: Connection, source: Source, run: Run, request: Request) -> O
     good = runs.last_good_incremental(db, source.name)
     state = "{}" if source.command else progress.read_state(db, source.name)
     loaded_before = runs.loaded_by_earlier_attempts(db, run)
-    return Orders(run, request, good.started_at if good else None, state, loaded_before)
+    failed = [] if source.command else [i.reference for i in progress.failed_items(db, source.name)]
+    return Orders(run, request, good.started_at if good else None, state, loaded_before, failed)
 
 
 def start(layout: Layout, source: Source, orders: Orders) -> Job:
@@ -119,6 +121,8 @@ def _orders_for_driver(source: Source, orders: Orders) -> str:
             "window_end": run.window_end,
             "last_success_at": orders.last_success_at,
             "state": orders.state,
+            "failed_references": orders.failed_references,
+            "max_failed_items": source.max_failed_items,
         }
     )
 

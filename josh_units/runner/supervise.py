@@ -6,6 +6,7 @@ import signal
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
+from josh_units.runner.checkpoints import Checkpoints
 from josh_units.runner.job import Job
 from josh_units.runner.journal import Journal
 from josh_units.runner.records import Count, take_count
@@ -58,10 +59,17 @@ class Ending(NamedTuple):
 
 class Supervisor:
     def __init__(
-        self, job: Job, source: Source, run: Run, journal: Journal, signals: Signals
+        self,
+        job: Job,
+        source: Source,
+        run: Run,
+        journal: Journal,
+        signals: Signals,
+        checkpoints: Checkpoints,
     ) -> None:
         self._job, self._source, self._run = job, source, run
         self._journal, self._signals = journal, signals
+        self._checkpoints = checkpoints
         self._open = [job.output] if job.reports is None else [job.output, job.reports]
         self._exit_code: int | None = None
         self._failed_child: Exit | None = None
@@ -166,7 +174,7 @@ class Supervisor:
     def _pump(self, until: float) -> None:
         """Move output until something happens. While the reader is behind, the job's waits."""
         backlog = self._journal.backlog
-        until = min(until, self._journal.flush_status() or _NEVER)
+        until = min(until, self._journal.flush_status() or _NEVER, self._checkpoints.flush())
         wanted = [one for one in self._open if one != self._job.output or not backlog.is_full]
         self._read(self._signals.wait(until, wanted, backlog.blocked_on))
         backlog.flush()
@@ -183,14 +191,20 @@ class Supervisor:
                 self._read_reports(data)
 
     def _read_reports(self, data: bytes) -> None:
-        """Keep the newest of the driver's reports, each of which is whole in itself."""
+        """Pass on all of the driver's progress, and keep the newest of its reports."""
         *lines, rest = (self._unread_report + data).split(b"\n")
         self._unread_report = rest[-_LONGEST_REPORT:]
+        newest = b""
+        for line in lines:
+            if line.startswith(b"{"):
+                newest = line
+            else:
+                self._checkpoints.take(line)
         try:
-            report = json.loads(lines[-1].decode())
+            report = json.loads(newest.decode())
             counts = "{discovered} discovered, {failed} failed, {loaded} loaded".format(**report)
             self._journal.status(f"Run {self._run.id}: {report['stage']}; {counts}")
-        except (IndexError, KeyError, TypeError, ValueError):
+        except (KeyError, TypeError, ValueError):
             return
         self._report = report
 

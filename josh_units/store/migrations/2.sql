@@ -54,6 +54,18 @@ CREATE TABLE ingestion_extensions (
     PRIMARY KEY (source, since, seconds)
 );
 
+-- The references that a class's next incremental run tries again, as JSON.
+CREATE TABLE ingestion_failed_items (
+    source TEXT NOT NULL,
+    reference TEXT NOT NULL,
+    error TEXT NOT NULL,
+    attempts INTEGER NOT NULL DEFAULT 1,
+    first_failed_at TEXT NOT NULL,
+    last_failed_at TEXT NOT NULL,
+    run_id INTEGER NOT NULL,
+    PRIMARY KEY (source, reference)
+);
+
 -- The pauses of removed sources, for the rollback that brings one back.
 CREATE TABLE ingestion_kept_pauses (
     name TEXT PRIMARY KEY NOT NULL,

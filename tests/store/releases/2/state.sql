@@ -6,6 +6,16 @@ CREATE TABLE ingestion_extensions (
     due_at TEXT,
     PRIMARY KEY (source, since, seconds)
 );
+CREATE TABLE ingestion_failed_items (
+    source TEXT NOT NULL,
+    reference TEXT NOT NULL,
+    error TEXT NOT NULL,
+    attempts INTEGER NOT NULL DEFAULT 1,
+    first_failed_at TEXT NOT NULL,
+    last_failed_at TEXT NOT NULL,
+    run_id INTEGER NOT NULL,
+    PRIMARY KEY (source, reference)
+);
 CREATE TABLE ingestion_kept_pauses (
     name TEXT PRIMARY KEY NOT NULL,
     declared_mode TEXT,
@@ -75,13 +85,13 @@ CREATE TABLE ingestion_runs (
     process TEXT,
     output TEXT
 , attempt INTEGER NOT NULL DEFAULT 1, cause TEXT, warning TEXT, args TEXT, window_start TEXT, window_end TEXT, cpu_seconds REAL, peak_memory_bytes INTEGER, found_dead INTEGER NOT NULL DEFAULT 0, retried INTEGER NOT NULL DEFAULT 0, origin_at TEXT, timeout_seconds INTEGER);
-INSERT INTO "ingestion_runs" VALUES(1,'nightly','incremental','manual','root',NULL,'2026-12-26T10:35:09.632Z','2026-12-26T10:35:09.671Z','success',0,NULL,NULL,NULL,NULL,NULL,'run-0168c5e6','20517:364153','fetched
-',1,'manual',NULL,NULL,NULL,NULL,NULL,NULL,0,0,'2026-12-26T10:35:09.376Z',21600);
-INSERT INTO "ingestion_runs" VALUES(2,'broken','incremental','manual','root',NULL,'2026-12-26T10:35:10.829Z','2026-12-26T10:35:10.853Z','failed',3,'exited with status 3',NULL,NULL,NULL,NULL,'run-8f9c7c2f','20623:364276',NULL,1,'manual',NULL,NULL,NULL,NULL,NULL,NULL,0,0,'2026-12-26T10:35:10.606Z',21600);
+INSERT INTO "ingestion_runs" VALUES(1,'nightly','incremental','manual','root',NULL,'2026-12-26T10:37:15.647Z','2026-12-26T10:37:15.654Z','success',0,NULL,NULL,NULL,NULL,NULL,'run-3b001154','29534:376766','fetched
+',1,'manual',NULL,NULL,NULL,NULL,NULL,NULL,0,0,'2026-12-26T10:37:15.506Z',21600);
+INSERT INTO "ingestion_runs" VALUES(2,'broken','incremental','manual','root',NULL,'2026-12-26T10:37:16.174Z','2026-12-26T10:37:16.178Z','failed',3,'exited with status 3',NULL,NULL,NULL,NULL,'run-2fd54c99','29573:376825',NULL,1,'manual',NULL,NULL,NULL,NULL,NULL,NULL,0,0,'2026-12-26T10:37:16.096Z',21600);
 CREATE TABLE ingestion_schema
                (version INTEGER PRIMARY KEY, applied_at TEXT);
-INSERT INTO "ingestion_schema" VALUES(1,'2026-12-26T10:35:08.565Z');
-INSERT INTO "ingestion_schema" VALUES(2,'2026-12-26T10:35:08.579Z');
+INSERT INTO "ingestion_schema" VALUES(1,'2026-12-26T10:37:15.082Z');
+INSERT INTO "ingestion_schema" VALUES(2,'2026-12-26T10:37:15.094Z');
 CREATE TABLE ingestion_skips (
     id INTEGER PRIMARY KEY,
     source TEXT NOT NULL,
@@ -91,7 +101,7 @@ CREATE TABLE ingestion_skips (
     reason TEXT NOT NULL CHECK (reason IN ('lock_held', 'missed', 'paused', 'blocked', 'blackout')),
     detail TEXT
 );
-INSERT INTO "ingestion_skips" VALUES(1,'resting','2026-12-26T10:35:11.474Z','2026-12-26T10:35:11.474Z',1,'paused',NULL);
+INSERT INTO "ingestion_skips" VALUES(1,'resting','2026-12-26T10:37:16.482Z','2026-12-26T10:37:16.482Z',1,'paused',NULL);
 CREATE TABLE ingestion_sources (
     name TEXT PRIMARY KEY NOT NULL,
     schedule_mode TEXT NOT NULL DEFAULT 'manual'
@@ -118,9 +128,9 @@ CREATE TABLE ingestion_sources (
     max_pause_seconds INTEGER DEFAULT 604800,
     alert_after_failures INTEGER NOT NULL DEFAULT 1
 , timeout_seconds INTEGER DEFAULT 21600, max_overrun_seconds INTEGER DEFAULT 3600, is_max_overrun_set INTEGER NOT NULL DEFAULT 0, expect_records_seconds INTEGER, records_at TEXT, timer_changed_at TEXT, waiting_since TEXT, max_attempts INTEGER NOT NULL DEFAULT 1, pool TEXT, renamed_from TEXT, upstream TEXT, chained_at TEXT, blackout TEXT, blackout_since TEXT, blackout_until TEXT);
-INSERT INTO "ingestion_sources" VALUES('nightly','scheduled','2026-12-26T10:35:08.614Z','scheduled',NULL,NULL,NULL,NULL,NULL,1,'2026-12-27T07:30:00.000Z','2026-12-26T10:35:08.753Z',NULL,NULL,NULL,NULL,NULL,NULL,30,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "ingestion_sources" VALUES('resting','paused','2026-12-26T10:35:11.474Z','scheduled','scheduled','2026-12-26T10:35:08.614Z','root','upstream is down',NULL,1,'2026-12-26T10:45:00.000Z','2026-12-26T10:35:08.753Z',NULL,NULL,NULL,NULL,NULL,NULL,30,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "ingestion_sources" VALUES('broken','on-demand','2026-12-26T10:35:08.614Z','on-demand',NULL,NULL,NULL,NULL,NULL,0,NULL,'2026-12-26T10:35:08.753Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ingestion_sources" VALUES('nightly','scheduled','2026-12-26T10:37:15.117Z','scheduled',NULL,NULL,NULL,NULL,NULL,1,'2026-12-27T07:30:00.000Z','2026-12-26T10:37:15.195Z',NULL,NULL,NULL,NULL,NULL,NULL,30,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ingestion_sources" VALUES('resting','paused','2026-12-26T10:37:16.482Z','scheduled','scheduled','2026-12-26T10:37:15.117Z','root','upstream is down',NULL,1,'2026-12-26T10:45:00.000Z','2026-12-26T10:37:15.195Z',NULL,NULL,NULL,NULL,NULL,NULL,30,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ingestion_sources" VALUES('broken','on-demand','2026-12-26T10:37:15.117Z','on-demand',NULL,NULL,NULL,NULL,NULL,0,NULL,'2026-12-26T10:37:15.195Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
 CREATE TABLE ingestion_state (
     source TEXT PRIMARY KEY NOT NULL,
     state TEXT NOT NULL

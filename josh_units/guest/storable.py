@@ -1,0 +1,64 @@
+"""State and references as JSON text, and what keeps a value from being stored. Pure."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+MAX_STATE_BYTES = 1 << 20
+MAX_REFERENCE_BYTES = 4096
+
+_encode_reference = json.JSONEncoder(sort_keys=True, allow_nan=False).encode
+
+
+def state_text(state: Any) -> str:
+    if not isinstance(state, dict):
+        raise TypeError("it must stay a dict")
+    text = json.dumps(state)
+    if len(text) > MAX_STATE_BYTES:
+        raise ValueError("it is larger than 1 MiB as JSON; keep bulk data in a file")
+    return text
+
+
+def json_change(value: Any, place: str) -> str | None:
+    """Describe the first thing in the value that JSON gives back changed, if there is one."""
+    if isinstance(value, tuple):
+        return f"{place} is a tuple, and the next run gets a list; store a list"
+    if not isinstance(value, (dict, list)):
+        return None
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if isinstance(value, dict) and not isinstance(key, str):
+            return (
+                f"{place} has the key {key!r}, which the next run gets as "
+                f'"{json.dumps(key)}"; use strings as keys'
+            )
+        change = json_change(item, f"{place}[{key!r:.40}]")
+        if change:
+            return change
+    return None
+
+
+def reference_text(reference: Any) -> str:
+    """Return the one text of all equal references. Raises ValueError if it cannot be stored."""
+    try:
+        _require_plain(reference)
+        text = _encode_reference(reference)
+    except RecursionError:
+        raise ValueError("it is nested too deeply for JSON; yield an id") from None
+    if len(text) > MAX_REFERENCE_BYTES:
+        raise ValueError("it is larger than 4 KiB as JSON; yield an id, and let fetch get the rest")
+    return text
+
+
+def _require_plain(value: Any) -> None:
+    """Go by exact types, since JSON also takes an Enum or a tuple, and returns something else."""
+    kind = type(value)
+    if kind is dict and any(type(key) is not str for key in value):
+        raise ValueError("JSON would change a key that is no string; use strings as keys")
+    if kind is dict or kind is list:
+        for item in value.values() if kind is dict else value:
+            _require_plain(item)
+    elif value is not None and kind not in (str, int, float, bool):
+        raise ValueError(
+            f"JSON does not return a {kind.__name__}; yield strings, numbers, lists or dicts"
+        )
