@@ -8,7 +8,17 @@ from pathlib import Path
 
 from tests.live.host import Host
 
-ROWS = ("fire", "idle", "startup", "scale", "history", "migration", "burst", "install")
+ROWS = (
+    "fire",
+    "idle",
+    "startup",
+    "scale",
+    "history",
+    "migration",
+    "burst",
+    "checkpoints",
+    "install",
+)
 
 
 def main(chosen):

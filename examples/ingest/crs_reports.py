@@ -6,6 +6,7 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
+from datetime import datetime, timezone
 from email import message_from_string
 from pathlib import Path
 from typing import Any
@@ -16,18 +17,30 @@ DATABASE = os.environ.get("REPORTS_DATABASE", "reports.db")
 Section = tuple[str, int, str, str]
 
 
-class CrsReports:
-    def discover(self, context: Any) -> Iterator[Path]:
-        # The state is kept only if the run succeeds, so a document that fails is tried again.
-        seen = context.state.setdefault("modified", {})
-        for file in sorted(FOLDER.glob("*.txt")):
-            modified = file.stat().st_mtime_ns
-            if context.mode == "backfill" or seen.get(file.name) != modified:
-                seen[file.name] = modified
-                yield file
+def modified_at(file: Path) -> str:
+    """Return the time in the form of a window's bounds, in which times compare as text."""
+    moment = datetime.fromtimestamp(file.stat().st_mtime, timezone.utc)  # noqa: UP017
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
-    def fetch(self, file: Path) -> str:
-        return file.read_text(encoding="utf-8")
+
+class CrsReports:
+    def discover(self, context: Any) -> Iterator[str]:
+        # A reference is a name, since a Path is not JSON and could not be remembered if it failed.
+        files = {file.name: modified_at(file) for file in sorted(FOLDER.glob("*.txt"))}
+        if context.mode == "backfill":
+            start, end = context.window_start, context.window_end
+            yield from (name for name, at in files.items() if not start or start <= at < end)
+            return
+        seen = context.state.setdefault("modified", {})
+        for name, at in files.items():
+            if seen.get(name) != at:
+                yield name
+                # By now the document is loaded, or has failed and is remembered.
+                seen[name] = at
+                context.checkpoint()
+
+    def fetch(self, name: str) -> str:
+        return (FOLDER / name).read_text(encoding="utf-8")
 
     def parse(self, raw: str) -> Iterator[Section]:
         document = message_from_string(raw)

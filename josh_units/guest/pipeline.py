@@ -72,7 +72,12 @@ class Pipeline:
             )
         else:
             check_many("discover", references, "reference")
-        if await self.ingest_all(source, references):
+        try:
+            is_complete = await self.ingest_all(source, references)
+        finally:
+            # A `finally` of a `discover` that we abandon would save past its last reference.
+            self.progress.may_checkpoint = False
+        if is_complete:
             return self.finish(context)
         self.report("stopped")
         return False
@@ -99,14 +104,15 @@ class Pipeline:
 
     async def retry(self, source: Any) -> bool:
         """Try each reference that earlier runs have left. Give False if asked to stop."""
-        self.progress.is_retrying = True
+        # State may already cover the reference that waits behind these.
+        self.progress.may_checkpoint = False
         for text in self.progress.inherited:
             if not self.admit():
                 return False
             self.stage = "reading a remembered reference"
             await self.ingest(source, json.loads(text), text)
             self.report("discover")
-        self.progress.is_retrying = False
+        self.progress.may_checkpoint = True
         return True
 
     def admit(self) -> bool:

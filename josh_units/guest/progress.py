@@ -45,7 +45,7 @@ class Progress:
         self._limit: int = orders["max_failed_items"] if self._is_kept else 0
         self.inherited: list[str] = orders["failed_references"] if self._is_kept else []
         self.remembered = set(self.inherited)
-        self.is_retrying = False
+        self.may_checkpoint = True
         self.blocked_by = ""  # the first failure that is not remembered
         self._saved_state: str = orders["state"]
         self._has_begun = self._saved_early = self._saved_since_reference = False
@@ -72,8 +72,7 @@ class Progress:
         return context
 
     def checkpoint(self, state: Any) -> None:
-        # During the retries, state may already cover the reference that waits behind them.
-        if not self._is_kept or self.blocked_by or self.is_retrying:
+        if not self._is_kept or self.blocked_by or not self.may_checkpoint:
             return
         try:
             text = state_text(state)

@@ -189,6 +189,18 @@ def test_the_example_picks_up_only_what_is_new(site):
     assert counts(site.json("run", "crs-reports")) == ["success", 1, 0, 1]
     with sqlite3.connect(example / "reports.db") as db:
         assert db.execute("SELECT count(*) FROM sections").fetchall() == [(8,)]
+    site.write("ingest/data/reports/bad.txt", "Title: No number")
+    old = site.write("ingest/data/reports/old.txt", "Number: OLD\nTitle: Old\n\nOne.\n\nTwo.")
+    os.utime(old, (0, 1710090000))  # 10 March 2024
+    assert counts(site.json("run", "crs-reports")) == ["success", 2, 1, 2]
+    assert [item["reference"] for item in site.json("state", "crs-reports")["failed"]] == [
+        "bad.txt"
+    ]
+    site.cli("backfill", "crs-reports", "--from", "2024-03-10", "--to", "2024-03-12")
+    assert [run["records_loaded"] for run in site.runs("crs-reports", "window_start > ''")] == [
+        2,
+        0,
+    ]
 
 
 def test_the_library_takes_the_same_lock_and_writes_the_same_rows(site, app, monkeypatch):
