@@ -55,7 +55,7 @@ class Feed:
         assert self.session
         self.step("fetch", number)
         if number in self.plan.get("bad", ()):
-            raise OSError("500 \\\\udc80")
+            raise OSError("500 \\udc80")
         return number
 
     def parse(self, number):
@@ -101,13 +101,14 @@ class Feed:
 
 @pytest.mark.parametrize(("seed", "limit", "every"), [(1, 0, 1), (2, 3, 4), (3, 100, 3)])
 def test_killed_at_random_it_loses_nothing_and_repeats_only_the_unsaved(site, seed, limit, every):
-    chance, feed, end = random.Random(seed), Feed(site, limit), 120
+    chance, feed = random.Random(seed), Feed(site, limit)
     loads, unsaved, ends = Counter(), Counter(), Counter()
     for is_last in [False] * 11 + [True]:
         start, remembered = feed.saved()
-        ahead = [*remembered, *range(start, min(start + 14, end))]
+        end = start + 14
+        ahead = [*remembered, *range(start, end)]
         step = chance.choice(["fetch", "loaded", "loaded", "discover", "moved"])
-        cut = {chance.choice(["kill", "kill", "raise"]): f"{step} {chance.choice(ahead or [0])}"}
+        cut = {chance.choice(["kill", "kill", "raise"]): f"{step} {chance.choice(ahead)}"}
         plan = {} if is_last else {"bad": [n for n in ahead if chance.random() < 0.2], **cut}
         ends[feed.run(end=end, every=every, **plan)["status"]] += 1
         cursor, still_remembered = feed.saved()
