@@ -9,6 +9,7 @@ NAME_COLUMNS = (
     ("ingestion_runs", "source"),
     ("ingestion_skips", "source"),
     ("ingestion_state", "source"),
+    ("ingestion_failed_items", "source"),
     ("ingestion_queue", "source"),
     ("ingestion_ranges", "source"),
     ("ingestion_extensions", "source"),
