@@ -155,13 +155,9 @@ def exclusive(path: str, on_wait: Callable[[], None] = lambda: None) -> Iterator
     """Hold a lock of the tool's own. Gives whether another process had it first."""
     ensure_folder(Path(path).parent)
     with open(open_plain_file(path, os.O_RDONLY | os.O_CREAT), "rb") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            waited = False
-        except BlockingIOError:
+        if waited := not try_to_lock(lock.fileno()):
             on_wait()
             fcntl.flock(lock, fcntl.LOCK_EX)
-            waited = True
         yield waited
 
 
@@ -185,12 +181,15 @@ def _is_roots_for_good(link: os.stat_result, folder: int) -> bool:
 def lock_if_free(path: str) -> Iterator[bool]:
     """Hold a source's lock for a block, without waiting for it. Gives whether we have it."""
     with open(open_plain_file(path, os.O_RDONLY), "rb") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            is_ours = True
-        except BlockingIOError:
-            is_ours = False
-        yield is_ours
+        yield try_to_lock(lock.fileno())
+
+
+def try_to_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def _walk(path: str, links_left: int) -> int:
