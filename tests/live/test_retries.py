@@ -1,0 +1,132 @@
+"""A failed run is tried again, and between the attempts nothing of ours is running."""
+
+import time
+
+import pytest
+
+from josh_units.text.times import from_utc_text
+from tests.live import jobs
+from tests.live.clock import ticks_of, zone_turning_at
+from tests.needs import wait_for
+from tests.packaging import debs
+
+PAUSES = {
+    "spent": ["1s", "1s"],
+    "outpaced": ["1h"],
+    "killed": ["1s"],
+    "stopped": ["1s"],
+    "patient": ["1h"],
+    "cut": ["4s"],
+    "upgraded": ["25s"],
+}
+SOURCES = {name: {"mode": "on-demand", "retry": pauses} for name, pauses in PAUSES.items()}
+TIMER = "josh-units-trigger.timer"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _installed(host):
+    jobs.set_up(host, SOURCES)
+
+
+def fail_once(host, name):
+    """Gives the time of the second attempt."""
+    jobs.mark(host, f"{name}.fail1")
+    host.run(f"josh-units trigger {name}")
+    return from_utc_text(jobs.wait_for_hold(host, name, "retry")["not_before"])
+
+
+def wake_ups(host):
+    timers = host.json(f"systemctl list-timers --output=json {TIMER}")
+    return [timer["next"] / 1e6 for timer in timers if timer["next"]]
+
+
+def assert_second_attempt_succeeds(host, name, due):
+    jobs.wait_for_line(host, f"end {name}", times=2)
+    jobs.wait_until_idle(host)
+    assert jobs.attempts(host, name) == [(1, "failed"), (2, "success")]
+    assert from_utc_text(host.runs(name)[1]["started_at"]) >= due
+    assert jobs.alerts(host, name) == []
+
+
+def test_a_tick_that_fails_twice_gives_three_rows_and_no_alert(host):
+    tick = int(time.time()) + 10
+    wall = time.gmtime(tick + zone_turning_at(host, "Test/Soon", tick))
+    flaky = {"schedule": time.strftime("TZ=Test/Soon %M %H * * *", wall), "retry": ["1s", "4s"]}
+    jobs.mark(host, "flaky.fail1", "flaky.fail2")
+    jobs.set_up(host, SOURCES | {"flaky": flaky})
+    jobs.wait_for_line(host, "end flaky", times=3)
+    jobs.wait_until_idle(host)
+    assert jobs.attempts(host, "flaky") == [(1, "failed"), (2, "failed"), (3, "success")]
+    assert ticks_of(host.runs("flaky")) == [tick] * 3
+    assert (jobs.status(host, "flaky")["state"], jobs.alerts(host, "flaky")) == ("ok", [])
+
+
+def test_the_wait_is_a_timer_with_no_process_and_no_lock(host):
+    due = fail_once(host, "patient")
+    jobs.wait_until_idle(host)
+    assert wake_ups(host) == [pytest.approx(due, abs=1)]
+    row = jobs.status(host, "patient")
+    assert (row["state"], "attempt 2 of 2 at" in row["reason"]) == ("retrying", True)
+    jobs.unmark(host, "patient.fail1")
+    host.run("josh-units run patient")
+    jobs.wait_until_idle(host)
+    assert jobs.attempts(host, "patient") == [(1, "failed"), (1, "success")]
+    assert (wake_ups(host), jobs.alerts(host, "patient")) == ([], [])
+
+
+def test_spent_retries_alert_once(host):
+    jobs.mark(host, "spent.fail")
+    host.run("josh-units trigger spent")
+    wait_for(lambda: jobs.alerts(host, "spent"))
+    host.run("josh-units health-pass")
+    assert jobs.attempts(host, "spent") == [(1, "failed"), (2, "failed"), (3, "failed")]
+    assert jobs.alerts(host, "spent") == ["failed"]
+
+
+def test_a_source_whose_next_trigger_always_comes_first_still_alerts(host):
+    fail_once(host, "outpaced")
+    jobs.wait_until_idle(host)
+    assert jobs.alerts(host, "outpaced") == []
+    for times in (2, 3):
+        host.run("josh-units trigger outpaced")
+        jobs.wait_for_line(host, "end outpaced", times)
+        jobs.wait_until_idle(host)
+        assert jobs.alerts(host, "outpaced") == ["failed"]
+    host.run("josh-units stop outpaced")
+    jobs.wait_until_idle(host)
+    assert (wake_ups(host), jobs.alerts(host, "outpaced")) == ([], ["failed"])
+
+
+def test_a_killed_runner_is_retried_and_a_stopped_one_is_not(host):
+    for name in ("killed", "stopped"):
+        jobs.mark(host, f"{name}.hold")
+        host.run(f"josh-units trigger {name}")
+        jobs.wait_for_line(host, f"start {name}")
+    host.run("josh-units stop stopped")
+    jobs.kill_runner(host, "killed")
+    jobs.wait_for_line(host, "start killed", times=2)
+    jobs.unmark(host, "killed.hold")
+    jobs.wait_until_idle(host)
+    assert jobs.attempts(host, "killed") == [(1, "interrupted"), (2, "success")]
+    assert jobs.attempts(host, "stopped") == [(1, "interrupted")]
+    assert jobs.alerts(host, "killed") == []
+
+
+def test_a_power_cut_in_the_wait_loses_nothing_and_doubles_nothing(host):
+    due = fail_once(host, "cut")
+    host.cut_power()
+    assert time.time() < due
+    host.boot()
+    host.stop_health_timer()
+    assert_second_attempt_succeeds(host, "cut", due)
+
+
+def test_nor_does_a_reinstall_or_an_upgrade(host, tmp_path):
+    newer = debs.next_release(tmp_path)
+    due = fail_once(host, "upgraded")
+    host.run("josh-units install")
+    host.dpkg("--install", newer)
+    host.stop_health_timer()
+    assert time.time() < due
+    assert debs.NEXT_RELEASE in host.out("systemctl cat josh-upgraded.service")
+    assert_second_attempt_succeeds(host, "upgraded", due)
