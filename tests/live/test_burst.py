@@ -1,37 +1,86 @@
+"""200 sources that are due in the same second. Each test has both Debians, to share the wait."""
+
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
 
 import pytest
 
+from josh_units.text.times import to_utc_text
+from tests.live import jobs
 from tests.live.clock import wait_until, zone_turning_at
 from tests.live.host import Host
-from tests.live.images import SUITES
+from tests.live.images import SUITES, package
 from tests.needs import wait_for
 
-COUNT = "SELECT count(*) AS runs, count(DISTINCT source) AS sources FROM ingestion_runs"
+pytestmark = pytest.mark.alone
+
+NAMES = [f"s{n}" for n in range(200)]
 
 
-def arm(host, tick):
-    offset = zone_turning_at(host, "Test/Soon", tick)
-    schedule = time.strftime("TZ=Test/Soon %M %H * * *", time.gmtime(tick + offset))
-    tables = (f'[source.s{n}]\nschedule = "{schedule}"\ncommand = "true"\n' for n in range(200))
-    host.configure('[defaults]\nrandomized_delay = "0s"\nstartup_delay = "0s"\n' + "".join(tables))
+@pytest.fixture(scope="module")
+def hosts():
+    with Host(SUITES[0]) as older, Host(SUITES[1]) as newer:
+        on_each((older, newer), lambda host: host.dpkg("--install", package()))
+        yield older, newer
+
+
+def on_each(hosts, action):
+    with ThreadPoolExecutor() as threads:
+        return list(threads.map(action, hosts))
+
+
+def burst(hosts, more="", **keys):
+    """Install the sources and wait for their tick, which is given."""
+    tick = int(time.time()) + 15
+
+    def arm(host):
+        zone = f"Test/At{tick}"
+        wall = time.gmtime(tick + zone_turning_at(host, zone, tick))
+        table = {"schedule": time.strftime(f"TZ={zone} %M %H * * *", wall), **keys}
+        jobs.set_up(host, dict.fromkeys(NAMES, table), more)
+
+    on_each(hosts, arm)
     assert time.time() < tick
+    wait_until(tick)
+    return tick
 
 
-def rows_after_the_burst(host):
-    wait_for(lambda: host.sql(f"{COUNT} WHERE status = 'success'")[0]["runs"] >= 200, 180, 2)
-    return host.sql(COUNT), host.sql("SELECT * FROM ingestion_skips")
+def assert_each_ran_once(host, tick):
+    query = f"SELECT source, status FROM ingestion_runs WHERE scheduled_for = '{to_utc_text(tick)}'"
+    wait_for(lambda: len(host.sql(f"{query} AND status = 'success'")) >= len(NAMES), 180, 2)
+    assert sorted(run["source"] for run in host.sql(query)) == sorted(NAMES)
+    assert host.sql("SELECT * FROM ingestion_skips") == []
 
 
-@pytest.mark.alone
-def test_200_sources_firing_in_the_same_second_lose_no_row():
-    """Both Debians in one test, to share the wait."""
-    with Host(SUITES[0]) as older, Host(SUITES[1]) as newer, ThreadPoolExecutor() as pool:
-        hosts = (older, newer)
-        list(pool.map(Host.install_package, hosts))
-        tick = int(time.time()) + 15
-        list(pool.map(arm, hosts, (tick, tick)))
-        wait_until(tick)
+def test_200_sources_firing_in_the_same_second_lose_no_row(hosts):
+    tick = burst(hosts)
+    for host in hosts:
+        assert_each_ran_once(host, tick)
+
+
+def line_behind_the_first_four(host):
+    """In the order of arrival, once all have come and only those four have processes."""
+    query = "SELECT source FROM ingestion_queue ORDER BY id"
+    wait_for(lambda: (len(host.sql(query)), len(jobs.ledger(host, *NAMES))) == (196, 4), 180, 2)
+    wait_for(lambda: sum("/srv/job" not in line for line in jobs.our_processes(host)) == 4, every=1)
+    return [entry["source"] for entry in host.sql(query)]
+
+
+def test_in_a_pool_of_4_they_wait_in_line_with_no_process(hosts):
+    for host in hosts:
+        host.write(f"{jobs.FOLDER}/hold", "")
+    try:
+        tick = burst(hosts, "[pool.heavy]\nslots = 4\n", pool="heavy")
+        lines = on_each(hosts, line_behind_the_first_four)
+    finally:
         for host in hosts:
-            assert rows_after_the_burst(host) == ([{"runs": 200, "sources": 200}], [])
+            jobs.unmark(host, "hold")
+    for host, line in zip(hosts, lines, strict=True):
+        assert_each_ran_once(host, tick)
+        ledger = [entry.split() for entry in jobs.ledger(host, *NAMES)]
+        assert max(accumulate(1 if event == "start" else -1 for event, _ in ledger)) == 4
+        # Four may be starting at once, so a job can write its line before three that were ahead.
+        started = [name for event, name in ledger if event == "start"][4:]
+        assert sorted(started) == sorted(line)
+        assert max(line.index(name) - place for place, name in enumerate(started)) <= 3

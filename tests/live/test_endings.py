@@ -1,15 +1,13 @@
 """However a run ends, its processes are gone, its row is closed and its lock is free."""
 
 import json
-import os
 import subprocess
-from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
 from tests.live.clock import ended_run
-from tests.needs import lacking, wait_for
+from tests.live.memory import little_memory
+from tests.needs import wait_for
 
 STUBBORN = "trap '' TERM; (env -i setsid sleep 1001 &); touch ready; sleep 1001"
 GATED = "touch ready; until [ -e go ]; do sleep .5; done"
@@ -112,33 +110,8 @@ def test_a_child_in_the_background_keeps_no_lock(host):
     assert_all_gone(host, "daemon", "success")
 
 
-@contextmanager
-def begun_with_little_memory(host, name):
-    """A container gets no memory controller of its own on cgroup v1, so set one from outside."""
-    if "memory" in host.out("cat /sys/fs/cgroup/cgroup.controllers", check=False):
-        unit = begin(host, name)
-        host.run(f"systemctl set-property --runtime {unit} MemoryMax=60M MemorySwapMax=0")
-        yield
-        return
-    cgroup = Path("/sys/fs/cgroup/memory") / host.name
-    if not os.access(cgroup.parent, os.W_OK):
-        lacking("it needs a memory controller that it may write to")
-    unit = begin(host, name)
-    cgroup.mkdir()
-    (cgroup / "memory.limit_in_bytes").write_text("60M")
-    (cgroup / "memory.swappiness").write_text("0")
-    for process in Path("/proc").glob("[0-9]*"):
-        if subprocess.run(["grep", "-qsF", unit, process / "cgroup"]).returncode == 0:
-            subprocess.run(["sh", "-c", f"echo {process.name} > {cgroup}/cgroup.procs"])
-    try:
-        yield
-    finally:
-        wait_for(lambda: not (cgroup / "cgroup.procs").read_text())
-        cgroup.rmdir()
-
-
 def test_an_oom_kill_leaves_no_row_running(host):
-    with begun_with_little_memory(host, "hungry"):
+    with little_memory(host, begin(host, "hungry")):
         release(host, "hungry")
         run = ended_run(host, "hungry")
     assert run["status"] in ("failed", "interrupted")

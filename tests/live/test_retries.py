@@ -17,7 +17,7 @@ PAUSES = {
     "stopped": ["1s"],
     "patient": ["1h"],
     "cut": ["4s"],
-    "upgraded": ["25s"],
+    "upgraded": ["20s"],
 }
 SOURCES = {name: {"mode": "on-demand", "retry": pauses} for name, pauses in PAUSES.items()}
 TIMER = "josh-units-trigger.timer"
@@ -128,5 +128,5 @@ def test_nor_does_a_reinstall_or_an_upgrade(host, tmp_path):
     host.dpkg("--install", newer)
     host.stop_health_timer()
     assert time.time() < due
-    assert debs.NEXT_RELEASE in host.out("systemctl cat josh-upgraded.service")
+    assert debs.NEXT_RELEASE in host.out("systemctl cat josh-upgraded@retry.service")
     assert_second_attempt_succeeds(host, "upgraded", due)
