@@ -1,5 +1,7 @@
 """Sources that wait for one another. The health timer is stopped, so no pass helps them on."""
 
+from itertools import pairwise
+
 import pytest
 
 from tests.live import jobs
@@ -22,7 +24,7 @@ SOURCES = {
     **diamond("broken", retry=["1s"]),
     **{name: keys | {"pool": "chain"} for name, keys in diamond("pooled").items()},
     LINKS[0]: ON_DEMAND,
-    **{name: {"after": [before]} for before, name in zip(LINKS, LINKS[1:], strict=False)},
+    **{name: {"after": [before]} for before, name in pairwise(LINKS)},
     **{
         f"{ending}-{turn}": ON_DEMAND | {"pool": ending}
         for ending in ("kill", "oom", "cut")
