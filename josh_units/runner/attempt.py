@@ -17,7 +17,7 @@ from josh_units.store import progress, runs, ticks
 from josh_units.store.connection import Database
 from josh_units.store.runs import Outcome, Run
 from josh_units.system import clock, doorbell
-from josh_units.system.layout import HEALTH_BELL, Layout
+from josh_units.system.layout import HEALTH_BELL, TRIGGER_BELL, Layout
 from josh_units.text.times import to_utc_text
 
 _WRITE_PATIENCE = 10
@@ -45,6 +45,7 @@ class Attempt:
         follows_failure = any(one.status != "success" for one in previous)
         if follows_failure and self.source.retry and run.attempt == 1:
             self._wake_health_pass()  # this run may have ended a series, which must be told
+            doorbell.ring(self.layout.at(TRIGGER_BELL))  # and its timer stopped
         self.journal.say(f"Run {run.id} started ({_about(run)})")
         self.journal.status(f"Run {run.id}: running ({_about(run)})")
         outcome, state = self._run_job(orders, deadline, meanwhile)

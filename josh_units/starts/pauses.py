@@ -20,7 +20,8 @@ def pause(
         for source in paused:
             modes.pause(db, source.name, actor, reason, until)
         ends = {source: modes.current(db, source.name).paused_until for source in paused}
-    _tell_dispatcher(layout)
+    # Even with an empty queue, since a retry that it has ended leaves a timer to stop.
+    doorbell.ring(layout.at(paths.TRIGGER_BELL))
     return ends
 
 

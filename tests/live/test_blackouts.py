@@ -87,5 +87,5 @@ def test_nothing_is_late_within_but_a_source_that_stays_silent_afterwards_is(hos
 
 
 def test_install_warns_of_a_blackout_that_covers_every_tick(night):
-    [warning] = [text for text in map(str, night.installed["warnings"]) if "blackout" in text]
-    assert "never" in warning
+    [warning] = [text for text in night.installed["warnings"] if "covers every tick" in text]
+    assert "source never:" in warning

@@ -16,6 +16,7 @@ PAUSES = {
     "killed": ["1s"],
     "stopped": ["1s"],
     "patient": ["1h"],
+    "paused": ["1h"],
     "cut": ["4s"],
     "upgraded": ["20s"],
 }
@@ -71,7 +72,16 @@ def test_the_wait_is_a_timer_with_no_process_and_no_lock(host):
     host.run("josh-units run patient")
     jobs.wait_until_idle(host)
     assert jobs.attempts(host, "patient") == [(1, "failed"), (1, "success")]
-    assert (wake_ups(host), jobs.alerts(host, "patient")) == ([], [])
+    assert jobs.alerts(host, "patient") == []
+    wait_for(lambda: not wake_ups(host), 20)
+
+
+def test_a_pause_ends_the_wait_and_its_timer(host):
+    fail_once(host, "paused")
+    jobs.wait_until_idle(host)
+    host.run("josh-units pause paused --reason 'upstream is down'")
+    wait_for(lambda: not wake_ups(host), 20)
+    assert jobs.attempts(host, "paused") == [(1, "failed")]
 
 
 def test_spent_retries_alert_once(host):
