@@ -146,7 +146,7 @@ def _next_steps(row: Health, installed: Installed, ended: Run | None) -> list[st
         case _ if row.queued_for == "blackout":
             return [f"It starts when its blackout ends. {run_now}"]
         case _ if row.paused_upstream:
-            return [f"Its chain is held until you resume {row.paused_upstream}. {run_now}"]
+            return [f"No new data comes from {row.paused_upstream} until you resume it. {run_now}"]
         case _ if row.trigger_at:
             unit = paths.instance_unit(name, "trigger")
             return [f"A trigger is waiting for its run. See `journalctl -u {unit}`."]
@@ -162,6 +162,10 @@ def _next_steps(row: Health, installed: Installed, ended: Run | None) -> list[st
                 "grace or catch_up = true would make up for such a tick.",
                 run_now,
             ]
+        case "new" if source.after and not source.timer_schedule:
+            return [f"It runs when {' or '.join(source.after)} has new data. {run_now}"]
+        case "new" if row.last_skip_reason == "blackout":
+            return [f"It runs at its first tick outside a blackout. {run_now}"]
         case "new":
             return [f"It has not been due yet. {run_now}"]
     return [

@@ -2,6 +2,7 @@
 
 import pytest
 
+from josh_units.health.why import explain
 from josh_units.starts.request import Request
 from josh_units.starts.triggers import request_run
 from josh_units.text.times import HOUR, MINUTE
@@ -32,6 +33,14 @@ def test_it_skips_ticks_and_raises_no_late_until_it_is_over(site, systemd, clock
     assert systemd.states() == {"a": "late"}
     systemd.fire("a")
     assert skips(site) == [("blackout", 3), ("missed", 1)]
+
+
+def test_why_does_not_say_that_a_source_with_a_skipped_tick_has_not_been_due(site, systemd, clock):
+    clock.now = NOON + 30 * MINUTE
+    site.install(HOURLY)
+    clock.now = NOON + HOUR
+    systemd.fire("a")
+    assert "first tick outside a blackout" in explain(site.layout, "a").next_steps[-1]
 
 
 def test_it_clears_no_source_that_was_late(site, systemd, clock):
