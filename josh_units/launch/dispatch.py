@@ -71,12 +71,18 @@ class _Dispatcher:
             launch.is_given_up = True
             advice = f"See: josh-units why {name}"
             self._say(f"{name} has not started; each health pass tries again. {advice}")
-            with open_database(self._layout, settings.read_host(self._layout).database) as db:
-                leave_the_line(db, entry, clock.now())
+            self._leave_the_line(entry)
             return
-        systemctl.attempt("start", "--no-block", paths.instance_unit(name, entry.cause))
+        done = systemctl.attempt("start", "--no-block", paths.instance_unit(name, entry.cause))
+        if done.returncode:  # as for a masked unit, which has no runner to say so
+            self._say(done.stderr.strip())
+            self._leave_the_line(entry)
         launch.next_at = clock.monotonic() + launch.pause
         launch.pause *= 2
+
+    def _leave_the_line(self, entry: Entry) -> None:
+        with open_database(self._layout, settings.read_host(self._layout).database) as db:
+            leave_the_line(db, entry, clock.now())
 
     def _arm_timer(self, wake_up: WakeUp | None) -> None:
         if wake_up == self._armed_for:

@@ -30,6 +30,7 @@ SOURCES = {
         for ending in ("kill", "oom", "cut")
         for turn in ("first", "next")
     },
+    **{name: ON_DEMAND | {"pool": "mask"} for name in ("masked", "behind")},
     "occupant": ON_DEMAND | {"pool": "shared"},
     "needed": ON_DEMAND | {"pool": "shared"},
     "needy": ON_DEMAND | {"pool": "shared", "depends_on": ["needed"]},
@@ -102,6 +103,18 @@ def test_a_dependant_that_is_first_in_line_does_not_keep_its_dependency_out(host
     jobs.unmark(host, "occupant.hold")
     names = ("occupant", "needed", "needy")
     assert final_ledger(host, *names) == one_by_one(*names)
+
+
+def test_a_start_that_systemd_refuses_does_not_hold_up_the_line(host):
+    def said():
+        return host.journal("-u", "josh-units-trigger")
+
+    host.run("systemctl mask --runtime josh-masked@trigger.service")
+    host.run("josh-units trigger masked && josh-units trigger behind")
+    jobs.wait_for_line(host, "end behind")
+    assert ("is masked" in said(), "masked has not started" in said()) == (True, False)
+    host.run("systemctl unmask --runtime josh-masked@trigger.service")
+    assert final_ledger(host, "behind", "masked") == one_by_one("behind", "masked")
 
 
 def kill(host):
