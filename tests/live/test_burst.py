@@ -1,4 +1,4 @@
-"""200 sources that are due in the same second. Each test has both Debians, to share the wait."""
+"""200 sources that are due in the same second. Both Debians are in one test, to share the wait."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -30,15 +30,15 @@ def on_each(hosts, action):
         return list(threads.map(action, hosts))
 
 
-def burst(hosts, more="", **keys):
+def burst(hosts):
     """Install the sources and wait for their tick, which is given."""
     tick = int(time.time()) + 15
 
     def arm(host):
-        zone = f"Test/At{tick}"
+        zone = "Test/Soon"
         wall = time.gmtime(tick + zone_turning_at(host, zone, tick))
-        table = {"schedule": time.strftime(f"TZ={zone} %M %H * * *", wall), **keys}
-        jobs.set_up(host, dict.fromkeys(NAMES, table), more)
+        table = {"schedule": time.strftime(f"TZ={zone} %M %H * * *", wall), "pool": "heavy"}
+        jobs.set_up(host, dict.fromkeys(NAMES, table), "[pool.heavy]\nslots = 4\n")
 
     on_each(hosts, arm)
     assert time.time() < tick
@@ -53,12 +53,6 @@ def assert_each_ran_once(host, tick):
     assert host.sql("SELECT * FROM ingestion_skips") == []
 
 
-def test_200_sources_firing_in_the_same_second_lose_no_row(hosts):
-    tick = burst(hosts)
-    for host in hosts:
-        assert_each_ran_once(host, tick)
-
-
 def line_behind_the_first_four(host):
     """In the order of arrival, once all have come and only those four have processes."""
     query = "SELECT source FROM ingestion_queue ORDER BY id"
@@ -67,11 +61,11 @@ def line_behind_the_first_four(host):
     return [entry["source"] for entry in host.sql(query)]
 
 
-def test_in_a_pool_of_4_they_wait_in_line_with_no_process(hosts):
+def test_none_is_lost_and_they_wait_for_a_pool_of_4_in_order_with_no_process(hosts):
     for host in hosts:
         host.write(f"{jobs.FOLDER}/hold", "")
     try:
-        tick = burst(hosts, "[pool.heavy]\nslots = 4\n", pool="heavy")
+        tick = burst(hosts)
         lines = on_each(hosts, line_behind_the_first_four)
     finally:
         for host in hosts:
