@@ -68,11 +68,11 @@ def test_the_wait_is_a_timer_with_no_process_and_no_lock(host):
     assert wake_ups(host) == [pytest.approx(due, abs=1)]
     row = jobs.status(host, "patient")
     assert (row["state"], "attempt 2 of 2 at" in row["reason"]) == ("retrying", True)
+    assert jobs.alerts(host, "patient") == []
     jobs.unmark(host, "patient.fail1")
     host.run("josh-units run patient")
     jobs.wait_until_idle(host)
     assert jobs.attempts(host, "patient") == [(1, "failed"), (1, "success")]
-    assert jobs.alerts(host, "patient") == []
     wait_for(lambda: not wake_ups(host), 20)
 
 
