@@ -55,14 +55,14 @@ def install(
     diff = list(plan.diff()) if dry_run else []
     return _report(
         as_json,
-        "\n".join([*diff, *_plan_in_words(plan, layout.root, dry_run)]),
+        "\n".join([*_plan_in_words(plan, layout.root, dry_run), *([""] if diff else []), *diff]),
         changed=plan.changed,
         added=plan.added,
         updated=plan.updated,
         removed=plan.removed,
         **({"renamed": plan.renames} if plan.renames else {}),
         warnings=result.warnings,
-        **({"diff": "\n".join(diff)} if dry_run else {}),
+        **({"changes": plan.changes, "diff": "\n".join(diff)} if dry_run else {}),
     )
 
 
@@ -140,6 +140,12 @@ def _plan_in_words(plan: "Plan", root: str, dry_run: bool) -> list[str]:
         if names
     ]
     if dry_run:
-        return [*lines, "Dry run: nothing was changed."]
+        words = [f"{name}: {'; '.join(changes)}" for name, changes in plan.changes.items()]
+        return [
+            f"Dry run of {counts}: nothing was changed.",
+            *lines,
+            *([""] if words else []),
+            *words,
+        ]
     is_armed = plan.arms and plan.existing.armed is not None
     return [*lines, f"Installed {counts}{' armed' if is_armed else ''}."]

@@ -2,48 +2,20 @@
 
 import os
 import sys
-from collections.abc import Callable
 from typing import NoReturn
 
 import typer
 
 from josh_units import __version__
-from josh_units.cli import (
-    importing,
-    installing,
-    logs,
-    monitoring,
-    pausing,
-    reports,
-    running,
-    schedules,
-    services,
-    state,
-    web,
-)
+from josh_units.cli import monitoring, web
 from josh_units.cli.terminal import tell
+from josh_units.cli.verbs import HIDDEN_VERBS, VERBS, GroupedVerbs
 from josh_units.errors import JoshUnitsError, Mistakes
 
 _MAX_MISTAKES = 1000
 
-VERBS: tuple[Callable[..., None], ...] = (
-    *(installing.install, installing.uninstall, schedules.convert, schedules.schedule),
-    *(running.run, running.backfill, running.trigger, running.stop),
-    *(pausing.pause, pausing.resume, state.state),
-    *(reports.status, reports.history, logs.logs, reports.why),
-    *(monitoring.check, monitoring.metrics, monitoring.alert_test, monitoring.doctor),
-    importing.import_crontab,
-    *(web.dashboard, web.serve),
-    *(services.health_pass, installing.schema),
-)
-# Only the generated units call these.
-HIDDEN_VERBS: tuple[Callable[..., None], ...] = (
-    services.boot_pass,
-    services.dispatch,
-    services.unit_failed,
-)
-
 app = typer.Typer(
+    cls=GroupedVerbs,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,

@@ -1,13 +1,21 @@
 """The options that verbs share."""
 
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
 import typer
 
+from josh_units.cli import terminal
 from josh_units.errors import BadInput
-from josh_units.system.layout import CONFIG_VARIABLE, ROOT_VARIABLE, Layout, layout_under
+from josh_units.system.layout import (
+    CONFIG_FILE,
+    CONFIG_VARIABLE,
+    ROOT_VARIABLE,
+    Layout,
+    layout_under,
+)
 
 T = TypeVar("T")
 
@@ -40,6 +48,17 @@ NAMES = typer.Argument(None, metavar="[NAME]...", show_default=False)
 
 def layout_of(root: Path | None) -> Layout:
     return layout_under(str(root or ""))
+
+
+def warn_of_edits(layout: Layout) -> None:
+    """Say so if the configuration has been edited, since the verb works from what is installed."""
+    from josh_units.config.edits import edited_file
+
+    if file := edited_file(layout):
+        named = "" if file == layout.at(CONFIG_FILE) else f" --config {shlex.quote(file)}"
+        terminal.warn(
+            f"the configuration has edits that are not installed; run `josh-units install{named}`"
+        )
 
 
 def read_option(option: str, read: Callable[[str], T], text: str) -> T:

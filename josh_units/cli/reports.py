@@ -29,11 +29,12 @@ def status(
       josh-units status
     """
     from josh_units.alerts.watch import read_troubles
-    from josh_units.health.reasons import ago, full_reason
+    from josh_units.health.reasons import ago, cause, full_reason
     from josh_units.health.snapshot import read_health
 
     layout = options.layout_of(root)
     snapshot = read_health(layout, *([] if name is None else [name]))
+    options.warn_of_edits(layout)
     for trouble in read_troubles(layout):
         terminal.warn(f"{trouble.problem}. {trouble.fix}")
     now = snapshot.now
@@ -52,7 +53,7 @@ def status(
             ago(row.last_success_at, now),
             printable(str(row.last_actor or row.last_triggered_by or "-")[:16]),
             f"in {rough_wait(fire - now)}" if (fire := snapshot.next_fire(row)) else "-",
-            full_reason(row, now),
+            "\n".join(filter(None, [full_reason(row, now), cause(row, now)])),
         ]
         for row in snapshot.rows
     ]
@@ -101,7 +102,7 @@ def history(
         if as_json:
             terminal.print_json_list(found)
         elif first := next(found, None):
-            head = ["WHEN", "SOURCE", "RUN", "STATUS", "TOOK", "DETAIL"]
+            head = ["WHEN", "SOURCE", "RUN", "STATUS", "TOOK", "CPU", "MEMORY", "DETAIL"]
             terminal.print_table(head, map(_history_row, chain([first], found)), state_column=3)
         else:
             print("No runs or skips on record.")
@@ -121,9 +122,11 @@ def why(
     """
     from dataclasses import asdict
 
+    from josh_units.health.waits import clock_time
     from josh_units.health.why import explain
 
     found = explain(options.layout_of(root), name)
+    options.warn_of_edits(options.layout_of(root))
     if as_json:
         return terminal.print_json(asdict(found))
     print(f"{name} is {terminal.in_colour(found.state, found.state)}. {found.reason}\n")
@@ -131,6 +134,8 @@ def why(
         f"{terminal.clock(found.last_tick)}: {found.what_became_of_it}" if found.last_tick else ""
     )
     fields = [
+        ("Since", [clock_time(since, clock.now())] if (since := found.unhealthy_since) else []),
+        ("Cause", [found.last_error] if found.last_error else []),
         ("Last tick", [tick or "none: it has no timer"]),
         ("Last run", [found.last_run or "never"]),
         ("Output", str(found.output or "").expandtabs().splitlines()[-_MAX_OUTPUT_LINES:]),
@@ -181,4 +186,21 @@ def _history_row(entry: dict[str, Any]) -> list[str]:
     detail = ", ".join(filter(None, facts)) + (f": {note}" if note else "")
     if entry.get("warning"):
         detail += f"; warning: {entry['warning']}"
-    return [when, printable(entry["source"]), run, entry["status"], took, printable(detail)]
+    return [
+        when,
+        printable(entry["source"]),
+        run,
+        entry["status"],
+        took,
+        *_usage(entry),
+        printable(detail),
+    ]
+
+
+def _usage(entry: dict[str, Any]) -> list[str]:
+    cpu, peak = entry.get("cpu_seconds"), entry.get("peak_memory_bytes")
+    if not (isinstance(cpu, float) and isinstance(peak, int)):
+        return ["-", "-"]
+    # In the units of MemoryMax.
+    memory = f"{peak / 2**30:.1f}G" if peak >= 2**30 else f"{peak / 2**20:.0f}M"
+    return [f"{cpu:.1f}s" if cpu < 60 else duration_text(cpu), memory]

@@ -81,6 +81,7 @@ def backfill(
     wanted = Range(
         name, start, end, step or "1d", request.args, actor=request.actor, timeout=request.timeout
     )
+    options.warn_of_edits(layout)
     plan = plan_range(layout, wanted, again=again)
     if dry_run:
         return ranges.list_windows(plan, as_json)
@@ -168,6 +169,7 @@ def _run_by_hand(
     layout = options.layout_of(root)
     if layout.is_live:
         require_root("backfill" if request.mode == "backfill" else "run")
+    options.warn_of_edits(layout)
     result = by_hand.run(layout, name, request, Output(job=2 if as_json else 1), detach=detach)
     if as_json:
         terminal.print_json(asdict(result))

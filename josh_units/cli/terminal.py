@@ -52,12 +52,13 @@ def in_colour(text: str, state: str) -> str:
 def print_table(head: Sequence[str], rows: Iterable[Sequence[str]], state_column: int = -1) -> None:
     """The last column is free text, which moves to lines of its own where it does not fit.
 
-    The first rows set the columns' widths, so that a table of any length is printed as it comes.
+    Further lines of it are notes, which a terminal gets cut to its width. A pipe gets all text
+    unbroken. The first rows set the columns' widths, so that a table of any length streams.
     """
     import shutil
     import textwrap
 
-    width = shutil.get_terminal_size().columns
+    width, is_terminal = max(shutil.get_terminal_size().columns, 20), sys.stdout.isatty()
     rest = iter(rows)
     first = [head, *islice(rest, _ROWS_MEASURED)]
     sizes = [max(len(row[column]) for row in first) for column in range(len(head) - 1)]
@@ -66,11 +67,15 @@ def print_table(head: Sequence[str], rows: Iterable[Sequence[str]], state_column
         cells = [cell.ljust(size) for cell, size in zip(row, sizes, strict=False)]
         if state_column >= 0:
             cells[state_column] = in_colour(cells[state_column], row[state_column])
-        fits = indent + len(row[-1]) <= width
-        line = "  ".join([*cells, row[-1] if fits else ""]).rstrip()
+        text, *notes = row[-1].split("\n")
+        fits = indent + len(text) <= width
+        line = "  ".join([*cells, text if fits else ""]).rstrip()
         print(_styled(line, _BOLD) if row is head else line)
         if not fits and row is not head:
-            print(textwrap.fill(row[-1], width, initial_indent="  ", subsequent_indent="  "))
+            print(textwrap.indent(textwrap.fill(text, width - 2) if is_terminal else text, "  "))
+        for note in notes:
+            is_cut = is_terminal and len(note) > width - 2
+            print(f"  {note[: width - 5]}..." if is_cut else f"  {note}")
 
 
 def print_fields(fields: Sequence[tuple[str, Sequence[str]]]) -> None:

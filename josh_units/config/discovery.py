@@ -57,7 +57,9 @@ def discover(
         settings = layered(
             shared, keys.read_table(declared, keys.SOURCE, Path("/"), place, mistakes)
         )
-        yield name, Table(place, settings | _what_runs(name, found, target, shared))
+        origins = dict.fromkeys([*table.settings, "class"], "discover")
+        origins |= dict.fromkeys(declared, "class")
+        yield name, Table(place, settings | _what_runs(name, found, target, shared), origins)
 
 
 def check_classes(layout: Layout, sources: dict[str, Source]) -> Iterator[BadInput]:

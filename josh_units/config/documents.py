@@ -1,12 +1,12 @@
 """The configuration's files, read into tables of checked values that know where they stand."""
 
-import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from josh_units.config import keys, values
+from josh_units.config.edits import config_files
 from josh_units.config.text import read_text
 from josh_units.config.toml_file import parse_toml
 from josh_units.errors import BadInput
@@ -19,6 +19,7 @@ _SOURCE_HEADING = re.compile(r'^\[source\.(?:[\w-]++|"[\w.-]++")\]', re.M)
 class Table:
     place: str  # for messages: the file, and the table in it
     settings: dict[str, Any]
+    origins: dict[str, str] = field(default_factory=dict)  # of a discovered source's keys
 
 
 @dataclass
@@ -104,7 +105,7 @@ class Documents:
 
 def read_documents(main: Path) -> Documents:
     documents = Documents()
-    for file in _files(main):
+    for file in config_files(main):
         documents.add(file)
     return documents
 
@@ -120,21 +121,6 @@ def _read_toml(file: Path) -> dict[str, Any]:
     if len(_SOURCE_HEADING.findall(text)) > keys.MAX_SOURCES:
         raise too_many_sources(str(file))
     return parse_toml(file, text)
-
-
-def _files(main: Path) -> list[Path]:
-    """List the main file and those in conf.d, without the leftovers of editors and dpkg."""
-    folder = main.parent / "conf.d"
-    try:
-        names = sorted(os.listdir(folder))
-    except (FileNotFoundError, NotADirectoryError):
-        names = []
-    except OSError as error:
-        raise BadInput(f"{folder}: {error.strerror}", "Check its mode.") from None
-    further = [
-        folder / name for name in names if name.lower().endswith(".toml") and name[0] not in ".#~"
-    ]
-    return [main, *further] if os.path.lexists(main) or not further else further
 
 
 def _unknown_table(name: str) -> BadInput:

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from josh_units.config import discovery, keys
+from josh_units.config import discovery, edits, keys
 from josh_units.config.documents import Documents, Table, read_documents, too_many_sources
 from josh_units.config.resolve import Resolution, dependency_cycle, layered, unknown_dependencies
 from josh_units.errors import BadInput, Mistakes
@@ -28,11 +28,14 @@ class Config:
     sources: dict[str, Source]
     places: dict[str, str]  # where each source is declared
     warnings: tuple[str, ...] = ()
+    origins: dict[str, dict[str, str]] = field(default_factory=dict)  # of each key that is set
+    fingerprint: str | None = None  # of the files, from before they were read
 
 
 def load(layout: Layout, file: str | Path, *, import_classes: bool = False) -> Config:
     """Read `file` and the conf.d beside it. Raises `Mistakes` with all that is wrong."""
     path = Path(os.path.abspath(file))
+    before_reading, origins = edits.fingerprint(path), {}
     documents = read_documents(path)
     mistakes = documents.mistakes
     discovered = _discovered(layout, documents)
@@ -42,6 +45,9 @@ def load(layout: Layout, file: str | Path, *, import_classes: bool = False) -> C
         own = documents.sources.get(name) or Table(discovered[name].place, {})
         lower = discovered[name].settings if name in discovered else documents.tables["defaults"]
         given = layered(lower, own.settings)
+        layers = discovered[name].origins if name in discovered else {}
+        layers = layers | dict.fromkeys(own.settings, "file")
+        origins[name] = {key: layers.get(key, "defaults") for key in given if key in keys.SOURCE}
         if pool := documents.pools.get(given.get("pool", "")):
             given["pool_slots"] = pool.settings.get("slots", 1)
         resolution = Resolution(name, given, own.settings, name in discovered, zone_of_host, now)
@@ -64,7 +70,8 @@ def load(layout: Layout, file: str | Path, *, import_classes: bool = False) -> C
     if mistakes:
         raise Mistakes(mistakes)
     alerts = Alerts(**documents.tables["alerts"])
-    return Config(_host(path, documents.tables), alerts, sources, places, tuple(warnings))
+    host = _host(path, documents.tables)
+    return Config(host, alerts, sources, places, tuple(warnings), origins, before_reading)
 
 
 def as_installed(layout: Layout, sources: dict[str, Installed] | None = None) -> Config:

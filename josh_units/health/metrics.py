@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TypeGuard
 
 from josh_units.health.snapshot import Snapshot
 from josh_units.source import MODES
@@ -23,7 +24,7 @@ def metrics(snapshot: Snapshot) -> list[Metric]:
 
     def each(name: str, meaning: str, value: Callable[[Health], float | None]) -> Metric:
         values = ((row.source, value(row)) for row in rows)
-        samples = [({"source": source}, v) for source, v in values if v is not None]
+        samples = [({"source": source}, v) for source, v in values if _is_number(v)]
         return Metric(f"josh_units_{name}", meaning, samples)
 
     def one_of(label: str, choices: tuple[str, ...], chosen: Callable[[Health], str]) -> Metric:
@@ -58,11 +59,18 @@ def metrics(snapshot: Snapshot) -> list[Metric]:
         each(
             "last_records_loaded",
             "The records that its last incremental run loaded.",
-            lambda row: (
-                row.last_records_loaded if isinstance(row.last_records_loaded, int) else None
-            ),
+            lambda row: row.last_records_loaded,
         ),
         each("source_warning", "1 if its last incremental run warned.", lambda r: bool(r.warning)),
+        each("last_run_cpu_seconds", "The CPU time of its last run.", lambda r: r.last_cpu_seconds),
+        each(
+            "last_run_peak_memory_bytes",
+            "The most memory that its last run held.",
+            lambda row: row.last_peak_memory_bytes,
+        ),
+        each(
+            "unhealthy_since_timestamp_seconds", "Since when.", lambda r: _time(r.unhealthy_since)
+        ),
         each("attempt", "The attempt that runs or waits, after the first.", lambda r: r.attempt),
         each("retry_timestamp_seconds", "When it is tried again.", lambda r: _time(r.retry_at)),
         each("place_in_line", "Its place in the line for its pool.", lambda r: r.place_in_line),
@@ -93,6 +101,11 @@ def _lines(metric: Metric) -> Iterator[str]:
         inside = ",".join(f'{name}="{text}"' for name, text in labels.items())
         number = f"{value:.3f}".removesuffix(".000")
         yield f"{metric.name}{{{inside}}} {number}" if inside else f"{metric.name} {number}"
+
+
+def _is_number(value: object) -> TypeGuard[float]:
+    """A job can put text in any column."""
+    return isinstance(value, int | float)
 
 
 def _time(stored: str | None) -> float | None:

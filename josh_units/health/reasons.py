@@ -38,6 +38,15 @@ def full_reason(row: Health, now: float) -> str:
     return printable(text)
 
 
+def cause(row: Health, now: float) -> str | None:
+    """Since when it has been unhealthy, and the error that keeps it so."""
+    error = printable(" ".join(str(row.last_error).split())) if row.last_error else None
+    if not row.unhealthy_since:
+        return error
+    since = f"Since {waits.clock_time(row.unhealthy_since, now)}"
+    return f"{since}: {error}" if error else since
+
+
 def ago(stored: str | None, now: float) -> str:
     return f"{rough_duration(now - stored_time(stored))} ago" if stored else "never"
 
@@ -55,14 +64,15 @@ def _condition(row: Health, now: float) -> str:
             ending += ", now overdue" if row.overdue else ""
             if row.last_status == "success":
                 return f"last incremental run {ending}"
-            is_again = row.last_status == "running"
-            attempt = waits.attempt_in_words(row)
-            again = f"{ending}, now running {attempt or 'again'}"
-            return again if is_again else f"{last_run}, {ending}"
+            if row.last_status != "running":
+                return f"{last_run}, {ending}"
+            again = "a backfill" if row.last_mode == "backfill" else waits.attempt_in_words(row)
+            return f"{ending}, now running {again or 'again'}"
         case "retrying" if row.last_status == "running":
             return _running(row, now)
         case "retrying":
-            return f"{last_run}, {_ENDINGS.get(row.last_status or '', 'OK')}; {_running(row, now)}"
+            ending = _ENDINGS.get(row.last_status or "", "a backfill")
+            return f"{last_run}, {ending}; {_running(row, now)}"
         case "running":
             return _running(row, now)
         case "blocked":

@@ -17,7 +17,7 @@ def wait_in_words(row: Health, now: float) -> str | None:
         return None
     if row.queued_for == "pool":
         place = f"{ordinal(row.place_in_line or 1)} in line for pool {names}"
-        return f"{attempt} is {place}" if row.retry_at else place
+        return f"{attempt} is {place}" if row.queued_cause == "retry" else place
     if row.retry_at and stored_time(row.retry_at) > now:
         return f"{attempt} at {clock_time(row.retry_at, now)}"
     if row.retry_at:

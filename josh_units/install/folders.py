@@ -93,7 +93,7 @@ def _entries(layout: Layout, host: HostSettings, sources: Iterable[Source]) -> I
     yield Entry(paths.WORK_DIR, 0o755, "root", None)
     for folder in (paths.INSTALLED_DIR, paths.SOURCES_DIR, paths.STAGED_DIR):
         yield Entry(folder, 0o750, "root", ACCOUNT)
-    yield _settings(paths.HOST_FILE)
+    yield from map(_settings, (paths.HOST_FILE, paths.FINGERPRINT_FILE, paths.ORIGINS_FILE))
     yield Entry(host.lock_dir, 0o755, "root", None, is_adoptable=host.lock_dir == paths.LOCK_DIR)
     folder = os.path.dirname(host.database)
     is_usual = folder == os.path.dirname(paths.DATABASE)

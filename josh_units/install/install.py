@@ -9,7 +9,7 @@ from pathlib import Path
 from josh_units.alerts import checks
 from josh_units.config.loader import Config, as_installed, config_file, load
 from josh_units.errors import BadInput, JoshUnitsError, Mistakes
-from josh_units.install import database, hazards, preflight, removal, renames, web_host
+from josh_units.install import database, hazards, preflight, provenance, removal, renames, web_host
 from josh_units.install.apply import Progress, apply
 from josh_units.install.on_disk import is_masked
 from josh_units.install.plan import Plan, make_plan
@@ -43,7 +43,9 @@ def install(layout: Layout, named: Path | None, progress: Progress, *, dry_run: 
     with install_lock(layout, progress) as waited:
         # The install that we waited for may have read a newer configuration than we did.
         config = _read(layout, named) if waited else config
-        return _carry_out(layout, _checked(layout, config, progress), progress)
+        result = _carry_out(layout, _checked(layout, config, progress), progress)
+        provenance.record(layout, config)
+        return result
 
 
 def refresh(layout: Layout, progress: Progress, *, may_start: bool = True) -> Result:

@@ -5,10 +5,12 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from josh_units.config import describe
 from josh_units.config.loader import Config
 from josh_units.install import folders
 from josh_units.install.on_disk import OnDisk, read_units
 from josh_units.schedule.calendar import calendar_for, is_current
+from josh_units.schedule.words import in_words
 from josh_units.source import Source
 from josh_units.store import database_file, schema, settings
 from josh_units.store import sources as source_rows
@@ -130,6 +132,20 @@ class Plan:
                 existing.rows_in_step != self.sources.keys() or existing.has_stray_rows,
             )
         )
+
+    @property
+    def changes(self) -> dict[str, list[str]]:
+        """In words, what becomes of each source that is added or updated."""
+        found, old_names = {}, self.renames
+        for name in (*self.added, *self.updated):
+            new = self.sources[name].source
+            if old := self.existing.sources.get(old_names.get(name, name)):
+                words = list(describe.changes(old.source, new))
+                found[name] = words or ["its units are written anew, with the same settings"]
+            else:
+                schedule = new.timer_schedule
+                found[name] = [f"new, {in_words(schedule) if schedule else new.mode}"]
+        return dict(sorted(found.items()))
 
     def diff(self) -> Iterator[str]:
         for name in sorted([*self.units_to_write, *self.units_to_remove]):

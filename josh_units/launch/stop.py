@@ -7,8 +7,9 @@ from contextlib import suppress
 from josh_units.errors import JoshUnitsError
 from josh_units.launch import ranges
 from josh_units.launch.through_systemd import end_unit
+from josh_units.starts.queued_ticks import call_off_waits
 from josh_units.store import queue, runs, settings, waits
-from josh_units.store.connection import open_database
+from josh_units.store.connection import open_database, transaction
 from josh_units.system import clock, doorbell, systemctl
 from josh_units.system import layout as paths
 from josh_units.system.accounts import require_root
@@ -19,17 +20,22 @@ _PATIENCE = 35
 
 
 def stop(layout: Layout, name: str) -> bool:
-    """End the source's run, its retries and its range. Gives False if there were none."""
+    """End the source's run, or else its wait, with its retries and its range.
+
+    Gives False if there were none.
+    """
     if layout.is_live:
         require_root("stop")
     had_range = ranges.cancel(layout, name)
     was_running = _end_run(layout, name)
-    with open_database(layout, settings.read_host(layout).database) as db:
-        was_retrying = queue.remove(db, name, "retry")
-    if was_retrying:
+    with open_database(layout, settings.read_host(layout).database) as db, transaction(db):
+        was_waiting = queue.remove(db, name, "retry")
+        if not was_running and (installed := settings.find_sound_source(layout, name)):
+            was_waiting |= call_off_waits(db, installed.source)
+    if was_waiting:
         doorbell.ring(layout.at(paths.TRIGGER_BELL))
         doorbell.ring(layout.at(paths.HEALTH_BELL))
-    return was_running or was_retrying or had_range
+    return was_running or was_waiting or had_range
 
 
 def _end_run(layout: Layout, name: str) -> bool:

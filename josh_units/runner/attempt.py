@@ -10,6 +10,7 @@ from josh_units.runner.journal import ERROR, NOTICE, Journal
 from josh_units.runner.outcome import judge, summary
 from josh_units.runner.signals import Signals
 from josh_units.runner.supervise import Supervisor
+from josh_units.runner.usage import Usage
 from josh_units.source import Source
 from josh_units.starts.attempts import close_run
 from josh_units.starts.request import Request
@@ -62,6 +63,7 @@ class Attempt:
         self, orders: job.Orders, deadline: float, meanwhile: Callable[[], float]
     ) -> tuple[Outcome, str | None]:
         """Give the outcome, and the state that a class has left."""
+        usage = Usage()
         try:
             started = job.start(self.layout, self.source, orders)
         except job.CannotStart as error:
@@ -69,11 +71,15 @@ class Attempt:
         supervisor = Supervisor(
             started, self.source, self.run, self.journal, self.signals, self._checkpoints
         )
-        ending = supervisor.watch(deadline, meanwhile)
+        ending = supervisor.watch(deadline, lambda: min(meanwhile(), usage.sample(started.tree)))
         limit = self.request.time_limit(self.source)
         outcome = judge(ending, self.source, self.run.mode, limit, orders.loaded_before)
-        was_stopped = self.signals.stop_at is not None
-        return outcome._replace(was_stopped=was_stopped), ending.report.get("state")
+        outcome = outcome._replace(
+            cpu_seconds=usage.cpu_seconds,
+            peak_memory_bytes=usage.peak_memory_bytes,
+            was_stopped=self.signals.stop_at is not None,
+        )
+        return outcome, ending.report.get("state")
 
     def _close(self, outcome: Outcome, state: str | None) -> None:
         """Write the outcome, however long the database stays locked or the disk full."""

@@ -54,3 +54,15 @@ def skip_queued_tick(db: Connection, source: Source) -> list[Skip]:
         return []
     queue.remove(db, source.name, "tick")
     return [skip_claimed_tick(db, source, entry.tick, "lock_held")] if entry.tick else []
+
+
+def call_off_waits(db: Connection, source: Source) -> bool:
+    """Take out the starts that wait for a pool or for upstream work, and give whether any did."""
+    entries = queue.entries_of(db, source.name)
+    waiting = [entry for entry in entries if entry.held_by in ("pool", "upstream")]
+    for entry in waiting:
+        queue.remove(db, source.name, entry.cause)
+        if entry.cause == "tick" and entry.tick:
+            detail = f"waiting for pool {source.pool} when it was stopped"
+            skip_claimed_tick(db, source, entry.tick, "lock_held", detail)
+    return bool(waiting)

@@ -78,6 +78,6 @@ def skip_claimed_tick(
 
 def skip_in_words(skip: Skip) -> str:
     if skip.reason == "lock_held" and skip.detail:
-        return f"an earlier start was still {skip.detail}"
+        return f"the source was {skip.detail}"
     cause = SKIP_CAUSES[skip.reason]
     return f"{cause}: {skip.detail}" if skip.detail else cause

@@ -58,6 +58,9 @@ class Health(NamedTuple):
     blocked_by: str | None = None
     paused_upstream: str | None = None
     blackout_until: str | None = None
+    last_error: str | None = None
+    last_cpu_seconds: float | None = None
+    last_peak_memory_bytes: int | None = None
     range_windows: int | None = None
     range_succeeded: int | None = None
     range_ended_at: str | None = None

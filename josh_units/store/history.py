@@ -18,7 +18,7 @@ Entry = dict[str, Any]
 _RUNS = """'run' AS kind, started_at AS at, id, source, status, mode, triggered_by, actor,
     scheduled_for, started_at, finished_at, exit_code, error, items_discovered, items_failed,
     records_loaded, invocation_id, cause, attempt,
-    args, window_start, window_end, warning,
+    args, window_start, window_end, cpu_seconds, peak_memory_bytes, warning,
     round((julianday(finished_at) - julianday(started_at)) * 86400, 3) AS duration_seconds"""
 _SKIPS = """'skip' AS kind, coalesce(last_scheduled_for, scheduled_for) AS at, source,
     'skipped' AS status, reason, scheduled_for, last_scheduled_for, count, detail"""

@@ -52,6 +52,8 @@ class Outcome(NamedTuple):
     records_loaded: int | None = None
     output: str | None = None
     warning: str | None = None
+    cpu_seconds: float | None = None
+    peak_memory_bytes: int | None = None
     found_dead: bool = False
     was_stopped: bool = False  # by `stop` or Ctrl-C
 

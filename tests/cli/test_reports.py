@@ -2,11 +2,14 @@ import os
 import pty
 import re
 import subprocess
+import sys
 
 import pytest
 
-from josh_units.cli.main import VERBS
+from josh_units.cli.verbs import GROUPS, VERBS
 from tests.health.helpers import DAY, HOUR, add_run, add_skip, ago, change
+from tests.needs import PROJECT
+from tests.site import COMMAND
 
 CONFIG = """
     [defaults]
@@ -132,3 +135,95 @@ def test_an_unknown_name_gets_a_suggestion(site, verb):
 def test_each_verbs_help_has_an_example(site, verb):
     shown = subprocess.check_output([site.argv(verb)[0], verb, "--help"], text=True)
     assert re.search(rf"Examples?:\n +.*josh-units {verb}", shown)
+
+
+def test_status_gives_the_cause_and_since_when_cut_for_a_terminal_and_whole_for_a_pipe(site):
+    site.install(CONFIG)
+    error = "no route to host " * 20 + "at last"
+    add_run(site, "legislators", "failed", 3 * DAY, error="the first")
+    add_run(site, "legislators", "failed", error=error)
+    assert re.search(rf"\n  Since {ago(3 * DAY)[:4]}-.*: {error}\n", site.cli("status").stdout)
+    shown = on_terminal(site.argv("status"), COLUMNS="70", NO_COLOR="1")
+    assert ("no route to host" in shown, max(map(len, shown.splitlines()))) == (True, 70)
+
+
+@pytest.mark.parametrize("command", ["status", "run crs-reports"])
+def test_an_edit_that_is_not_installed_gets_one_line(site, command):
+    def warnings():
+        return [line for line in site.cli(*command.split()).stderr.splitlines() if "edits" in line]
+
+    site.install(CONFIG)
+    site.write("config.toml", CONFIG + "    # only a comment")
+    assert warnings() == []
+    site.write("conf.d/more.toml", '[history]\nretention = "400d"')
+    assert warnings()[0].endswith(f"run `josh-units install --config {site.config}`")
+    assert (site.install()["changed"], warnings()) == (False, [])
+
+
+def test_a_runs_cpu_and_memory_include_its_children(site):
+    script = site.write(
+        "child.py",
+        """
+        import time
+        kept = b"x" * (60 << 20)
+        while time.process_time() < 0.3:
+            pass
+        time.sleep(3)
+        """,
+    )
+    child = f"{sys.executable} {script}"
+    site.install(f'[source.a]\ncommand = "{child} & {child}; wait"')
+    site.cli("run", "a")
+    [run] = site.json("history")
+    assert (run["cpu_seconds"] >= 0.6, run["peak_memory_bytes"] > 120 << 20) == (True, True)
+    assert re.search(r" [\d.]+s +1\d\dM", site.cli("history").stdout)
+    assert (
+        f'peak_memory_bytes{{source="a"}} {run["peak_memory_bytes"]}' in site.cli("metrics").stdout
+    )
+
+
+def test_help_groups_the_verbs_as_the_reference_does_and_a_typo_gets_a_suggestion(site):
+    shown = subprocess.check_output([COMMAND, "--help"], text=True)
+    reference = (PROJECT / "docs/reference/commands.md").read_text()
+    for title in GROUPS:
+        listed = re.findall(
+            r"^  (\S+)", shown.partition(f"{title}:\n")[2].partition("\n\n")[0], re.M
+        )
+        rows = reference.partition(f"## {title}\n")[2].partition("\n## ")[0]
+        assert listed == re.findall(r"`([a-z-]+)", "".join(re.findall(r"^\|[^|]*", rows, re.M)))
+    assert 'Did you mean "status"?' in site.cli("stauts", code=2).stderr
+
+
+def test_show_gives_each_setting_with_its_origin_and_no_secret(site):
+    site.write("app.py", "class A:\n    name, schedule = 'a', '0 2 * * *'\nsources = [A]")
+    site.write("a.env", "KEY=hush-hush-hush")
+    site.install(f"""
+        [defaults]
+        timeout = "90m"
+        [[discover]]
+        target = "app:sources"
+        python = "{sys.executable}"
+        working_directory = "."
+        command = "curl https://me:hush@example.org/"
+        [source.a]
+        env_file = "a.env"
+        environment = {{ API_TOKEN = "hush", REGION = "east" }}
+    """)
+    found = site.json("show", "a")
+    assert {
+        key: tuple(found["settings"][key].values()) for key in ("timeout", "schedule", "grace")
+    } == {
+        "timeout": ("1h30m", "defaults"),
+        "schedule": ("0 2 * * *", "class"),
+        "grace": ("5m", "built in"),
+    }
+    assert [found["settings"][key]["from"] for key in ("command", "env_file")] == [
+        "discover",
+        "file",
+    ]
+    shown = site.cli("show", "a").stdout
+    assert ("josh-a.timer" in shown, "east" in shown, "hush" in shown + str(found)) == (
+        True,
+        True,
+        False,
+    )

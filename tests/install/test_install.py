@@ -93,7 +93,11 @@ def test_a_dry_run_shows_a_diff_and_changes_nothing(site):
     shown = site.cli("install", "--dry-run", "--config", site.config).stdout
     assert "\n+OnCalendar=*-*-* 07:30:00 America/New_York\n" in shown
     assert '\n+  "command": ["echo", "two"],\n' in shown
-    assert "Would update: a" in shown
+    assert shown.splitlines()[1:4] == [
+        "Would update: a",
+        "",
+        'a: 02:00 becomes 07:30; command ["echo", "one"] becomes ["echo", "two"]',
+    ]
     assert snapshot(site.root) == before
 
 

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from josh_units.launch.stop import stop
 from josh_units.starts import pauses
 from josh_units.starts.request import Request
 from josh_units.starts.triggers import request_run
@@ -92,3 +93,10 @@ def test_a_dependant_waits_without_a_slot_for_a_dependency_in_line(site, systemd
     assert site.sql("SELECT source FROM ingestion_queue") == [{"source": "b"}]
     assert systemd.health()["c"].waiting_for == "b"
     assert finish(systemd, "a") == "b"
+
+
+def test_stop_takes_a_tick_out_of_the_line_as_a_skip(site, systemd, fire_all):
+    fire_all("abc")
+    assert [stop(site.layout, "b"), stop(site.layout, "b")] == [True, False]
+    assert finish(systemd, "a") == "c"
+    assert site.sql("SELECT source FROM ingestion_skips") == [{"source": "b"}]

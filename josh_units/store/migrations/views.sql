@@ -264,6 +264,10 @@ SELECT
      JOIN ingestion_sources AS up ON up.name = link.upstream
      WHERE link.source = s.name AND up.schedule_mode = 'paused') AS paused_upstream,
     CASE WHEN julianday(s.blackout_until) > julianday() THEN s.blackout_until END AS blackout_until,
+    (SELECT error FROM ingestion_runs WHERE id = CASE s.state
+        WHEN 'failed' THEN decisive_id WHEN 'retrying' THEN s.retry_of END) AS last_error,
+    ended.cpu_seconds AS last_cpu_seconds,
+    ended.peak_memory_bytes AS last_peak_memory_bytes,
     ranges.total AS range_windows,
     ranges.succeeded AS range_succeeded,
     ranges.ended_at AS range_ended_at

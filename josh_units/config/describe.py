@@ -1,0 +1,79 @@
+"""A source's settings in the configuration's own terms, and what differs between two. Pure."""
+
+import json
+from collections.abc import Iterator
+
+from josh_units.config import keys, values
+from josh_units.schedule.ticks import Schedule
+from josh_units.schedule.words import in_words
+from josh_units.source import Source, script_of
+from josh_units.text.times import duration_text
+from josh_units.text.wording import listed, printable
+
+_DURATIONS = (values.DURATION, values.LIMIT, values.CHILDREN_WAIT)
+_MAX_TIMES_LISTED = 4
+_LONGEST_VALUE = 60
+
+
+def settings_of(source: Source) -> dict[str, object]:
+    """Each key with the value in force, as it would be written. None stands for an unset one."""
+    schedule = source.schedule
+    interval = schedule.interval if schedule else 0
+    special: dict[str, object] = {
+        "schedule": schedule.text if schedule and not interval else None,
+        "every": duration_text(interval) if interval else None,
+        "timezone": source.stated_zone or source.timezone,
+        "command": script_of(source.command) or source.command or None,
+        "class": source.class_path or source.registry,
+        "retry": [duration_text(pause) for pause in source.retry],
+        "blackout": source.blackout.texts if source.blackout else (),
+        "environment": dict(source.environment),
+        "service": [f"{name}={value}" for name, value in source.service],
+    }
+    found = {}
+    for name, key in keys.SOURCE.items():
+        if name in special:
+            found[name] = special[name]
+        elif name in Source._fields:
+            value = getattr(source, name)
+            is_duration = any(key.kind is kind for kind in _DURATIONS)
+            found[name] = _duration(value) if is_duration else value
+    return found
+
+
+def as_text(value: object) -> str:
+    return (
+        "none" if value in (None, (), [], {}) else printable(json.dumps(value, ensure_ascii=False))
+    )
+
+
+def changes(old: Source, new: Source) -> Iterator[str]:
+    """Say in words what becomes of each setting that differs."""
+    before, after = settings_of(old), settings_of(new)
+    changed = [key for key in after if before[key] != after[key]]
+    if old.schedule != new.schedule:
+        yield _schedule_change(old.schedule, new.schedule)
+        changed = [key for key in changed if key not in ("schedule", "every", "timezone")]
+    if old.pool_slots != new.pool_slots:
+        yield f"its pool's slots, {old.pool_slots}, become {new.pool_slots}"
+    for key in changed:
+        was, becomes = as_text(before[key]), as_text(after[key])
+        if key in ("environment", "stdin") or max(len(was), len(becomes)) > _LONGEST_VALUE:
+            yield f"{key} changes"
+        else:
+            yield f"{key} {was} becomes {becomes}"
+
+
+def _duration(value: object) -> object:
+    return duration_text(value) if isinstance(value, int) else value
+
+
+def _schedule_change(old: Schedule | None, new: Schedule | None) -> str:
+    if old and new and old._replace(text="") == new._replace(text=""):
+        return f'its schedule is now written "{new.text}", with the same ticks'
+    if old and new and (old.days, old.zone) == (new.days, new.zone):
+        times = [[f"{h:02}:{m:02}" for h in one.hours for m in one.minutes] for one in (old, new)]
+        if all(0 < len(some) <= _MAX_TIMES_LISTED for some in times):
+            return f"{listed(times[0])} becomes {listed(times[1])}"
+    was, becomes = (f'"{in_words(one)}"' if one else "no schedule" for one in (old, new))
+    return f"{was} becomes {becomes}"

@@ -1,0 +1,48 @@
+"""Noticing an edit that is not installed, cheaply enough for every `status`."""
+
+import os
+from hashlib import sha256
+from pathlib import Path
+
+from josh_units.errors import BadInput, JoshUnitsError
+from josh_units.store import settings
+from josh_units.system.layout import FINGERPRINT_FILE, Layout
+
+
+def config_files(main: Path) -> list[Path]:
+    """List `main` and conf.d/*.toml, without the leftovers of editors and of dpkg."""
+    folder = main.parent / "conf.d"
+    try:
+        names = sorted(os.listdir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        names = []
+    except OSError as error:
+        raise BadInput(f"{folder}: {error.strerror}", "Check its mode.") from None
+    further = [
+        folder / name for name in names if name.lower().endswith(".toml") and name[0] not in ".#~"
+    ]
+    return [main, *further] if os.path.lexists(main) or not further else further
+
+
+def fingerprint(main: Path) -> str | None:
+    """A digest of the files without their comment lines, or None if they cannot be read again."""
+    digest = sha256()
+    try:
+        for file in config_files(main):
+            if not file.is_file():  # a pipe can be read only once
+                return None
+            lines = (line.strip() for line in file.read_bytes().splitlines())
+            digest.update(b"".join(line + b"\n" for line in lines if line[:1] not in b"#"))
+    except (OSError, BadInput):
+        return None
+    return digest.hexdigest()
+
+
+def edited_file(layout: Layout) -> str | None:
+    """The installed configuration's main file, if that or its conf.d has been edited since."""
+    try:
+        installed = (settings.read_file(layout.at(FINGERPRINT_FILE)) or {}).get("fingerprint")
+        main = settings.read_host(layout).config
+    except JoshUnitsError:
+        return None  # the verb itself has more to say of that
+    return main if installed and fingerprint(Path(main)) not in (None, installed) else None

@@ -1,0 +1,116 @@
+"""What to do about a source in each state. Pure."""
+
+from josh_units.health.remedy import remedy
+from josh_units.source import Source
+from josh_units.store.health import Health
+from josh_units.store.runs import Run
+from josh_units.store.ticks import Skip
+from josh_units.system import layout as paths
+
+
+def next_steps(row: Health, source: Source, ended: Run | None, skip: Skip | None) -> list[str]:
+    """`ended` is the run that keeps it failed, or else the last; `skip` is of the last tick."""
+    name = row.source
+    match row.state:
+        case "paused" | "paused-too-long":
+            return [f"`josh-units resume {name}` ends the pause."]
+        case "failed" | "retrying":
+            return [*([remedy(source, ended)] if ended else []), *_after_failure(row, source)]
+        case "running":
+            return _under_way(row, source)
+        case "blocked":
+            blockers = [one for one in source.after if one in str(row.blocked_by).split(", ")]
+            return [f"Ask `josh-units why {other}`." for other in blockers or source.depends_on]
+        case "late":
+            return _late(row, source, skip)
+        case "misconfigured":
+            return []  # `doctor` knows the fix
+        case "new" | "ok":
+            return _healthy(row, source)
+
+
+def _run_now(row: Health) -> str:
+    return f"`josh-units run {row.source}` runs it now."
+
+
+def _after_failure(row: Health, source: Source) -> list[str]:
+    if row.last_status == "running" or row.waiting_for or row.queued_for == "pool":
+        return _under_way(row, source)
+    if row.retry_at:
+        gives_up = f"`josh-units stop {row.source}` gives up."
+        return [f"It is tried again by itself. {_run_now(row)} {gives_up}"]
+    if row.last_mode == "backfill" and row.last_outcome_run_id == row.last_run_id:
+        return [f"A good backfill clears this, and so does `josh-units run {row.source}`."]
+    return [_run_now(row)]
+
+
+def _under_way(row: Health, source: Source) -> list[str]:
+    name = row.source
+    if row.waiting_for:
+        return [
+            f"It starts when {row.waiting_for} has ended. `josh-units stop {name}` calls it off."
+        ]
+    if row.last_status == "running":
+        return [f"`josh-units logs {name} -f` follows it; `josh-units stop {name}` ends it."]
+    if row.queued_for == "pool":
+        more = f"to have more, raise [pool.{source.pool}] slots"
+        return [f"It starts when a slot is free; {more}.", _run_now(row)]
+    if row.queued_for == "upstream":
+        return [f"It starts when those have finished. {_run_now(row)}"]
+    return ["It starts as soon as its lock is free."]
+
+
+def _late(row: Health, source: Source, skip: Skip | None) -> list[str]:
+    name = row.source
+    match row.overdue_for:
+        case "overrun" if row.last_status == "running":
+            limit = "backfill_timeout" if row.last_mode == "backfill" else "timeout"
+            return [
+                f"If it hangs, end it with `josh-units stop {name}`, and give it a {limit}.",
+                "If it is meant to take this long, raise max_overrun.",
+            ]
+        case "overrun":
+            return [*_under_way(row, source), "If such a wait is normal, raise max_overrun."]
+        case "records":
+            return [
+                f"Its runs load nothing. Check the feed, and read `josh-units logs {name}`.",
+                "A command reports its count by writing it to $JOSH_RECORDS_FILE.",
+            ]
+        case "start":
+            what = "A trigger" if row.trigger_at else "A start"
+            return [
+                f"{what} is waiting for its run. Another program may hold the lock; see "
+                f"`journalctl -t {paths.log_name(name)} -t josh-units-trigger`."
+            ]
+        case "trigger" if source.after:
+            return [f"Ask `josh-units why {other}`." for other in source.after]
+        case "trigger":
+            return [f"Check whatever should call `josh-units trigger {name}`."]
+    if skip and skip.reason == "lock_held":
+        return [f"Another run was in the way of its tick. {_run_now(row)}"]
+    advice = f"See `journalctl -u {paths.service_unit(name)}`."
+    if not source.catch_up:
+        advice += " If the host was down, catch_up = true would make up for such a tick."
+    return [advice, _run_now(row)]
+
+
+def _healthy(row: Health, source: Source) -> list[str]:
+    name = row.source
+    if row.warning:
+        return [f"Mend the cause of its warning; see `josh-units logs {name}`."]
+    if row.queued_for == "blackout":
+        return [f"It starts when its blackout ends. {_run_now(row)}"]
+    if row.trigger_at:
+        return ["A trigger is waiting for its run, which begins once the source is free."]
+    if row.paused_upstream:
+        return [
+            f"No new data comes from {row.paused_upstream} until you resume it. {_run_now(row)}"
+        ]
+    if row.state == "ok":
+        return []
+    if row.schedule_mode == "scheduled":
+        outside = " outside a blackout" if source.blackout else ""
+        return [f"It runs at its next tick{outside}. {_run_now(row)}"]
+    if source.after:
+        return [f"It runs when {' or '.join(source.after)} has new data. {_run_now(row)}"]
+    return [f"It has no schedule, so it waits to be started. {_run_now(row)}"]
