@@ -21,10 +21,14 @@ Say = Callable[[str], None]
 
 
 class Sender:
-    """The outbox for the length of one pass. `fail` is told what went wrong, and `say` the rest."""
+    """The outbox for the length of one pass. `fail` is told what went wrong, and `say` the rest.
 
-    def __init__(self, layout: Layout, alerts: Alerts, say: Say, fail: Say) -> None:
-        self._layout, self.alerts, self._say, self._fail = layout, alerts, say, fail
+    `alerts` is None if those settings cannot be read. Then all that waits goes on waiting.
+    """
+
+    def __init__(self, layout: Layout, alerts: Alerts | None, say: Say, fail: Say) -> None:
+        self._layout, self._say, self._fail = layout, say, fail
+        self.alerts, self.knows_channels = alerts or Alerts(), alerts is not None
         self.outbox = read_outbox(layout)
         self.cannot_write: str | None = None
         self._saved = None if is_kept_in_memory(layout) else deepcopy(self.outbox)
@@ -88,7 +92,7 @@ class Sender:
     def _may_try(self, channel: str) -> bool:
         failing = self.outbox.failing.get(channel)
         is_too_soon = failing is not None and clock.now() < failing.not_before
-        return channel not in self._given_up and not is_too_soon
+        return self.knows_channels and channel not in self._given_up and not is_too_soon
 
     def _try(self, channel: str, events: list[Event]) -> None:
         try:

@@ -1,10 +1,10 @@
-"""`alert-test`: trying every channel, which also mends one that was held to be broken."""
+"""`alert-test`: trying every channel. An accepted test mends a channel, and a refusal breaks it."""
 
 from collections.abc import Callable, Iterator
 
 from josh_units.alerts import channels, watch
 from josh_units.alerts.channels import heartbeat
-from josh_units.alerts.channels.failures import Undelivered
+from josh_units.alerts.channels.failures import Refused, Undelivered
 from josh_units.alerts.events import ITSELF, Event
 from josh_units.alerts.sending import Sender
 from josh_units.config.loader import as_installed
@@ -30,7 +30,7 @@ def try_channels(
         hint = "Set command, webhook_url, mail_to or apprise_file under [alerts], and install."
         raise BadInput("no alert channel is installed", hint)
     event = Event(ITSELF, "test", "ok", "This is a test alert", to_utc_text(clock.now()))
-    accepted = []
+    accepted, refused = [], {}
     for name in names:
         before_each(name)
         try:
@@ -39,6 +39,8 @@ def try_channels(
             else:
                 channels.deliver(alerts, name, [event], output)
         except Undelivered as error:
+            if isinstance(error, Refused) and name != HEARTBEAT:
+                refused[name] = error
             yield name, str(error)
         else:
             accepted.append(name)
@@ -47,8 +49,11 @@ def try_channels(
         sender = Sender(layout, alerts, lambda _: None, lambda _: None)
         for name in accepted:
             sender.note_delivery(name, None)
+        for name, refusal in refused.items():
+            sender.note_delivery(name, refusal)
         sender.save()
         troubles, finished_at = watch.read_note(layout)
-        if len(left := [one for one in troubles if one.key not in accepted]) < len(troubles):
+        left = [one for one in troubles if one.key not in accepted]
+        if refused or left != troubles:
             watch.write_note(layout, left, finished_at)
             doorbell.ring(layout.at(paths.HEALTH_BELL))

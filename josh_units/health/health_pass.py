@@ -45,7 +45,8 @@ class HealthPass:
         layout = self._layout
         with files.exclusive(layout.at(paths.HEALTH_LOCK)):
             doorbell.answer(layout.at(paths.HEALTH_BELL))
-            self._sender = sender = Sender(layout, self._read_alerts(), self._say, self._fail)
+            alerts = self._read_alerts()
+            self._sender = sender = Sender(layout, alerts, self._say, self._fail)
             snapshot = self._gather(publish)
             sender.flush()
             if snapshot:
@@ -53,17 +54,18 @@ class HealthPass:
                     database_file.note_pass(layout, snapshot.host.database, clock.now())
                 with self._step("housekeeping"):
                     keep_house(layout, snapshot)
+            drifted = self._drift(snapshot) if snapshot else []
             self._note_broken_channels()
             self._ping_heartbeat()
-            self._tell_of_itself(snapshot)
+            self._tell_of_itself(drifted)
             sender.flush()
             self._note_broken_channels()
             watch.write_note(layout, list(self._troubles.values()), clock.now())
 
-    def _read_alerts(self) -> settings.Alerts:
+    def _read_alerts(self) -> settings.Alerts | None:
         with self._vital_step("reading [alerts]"):
             return settings.read_alerts(self._layout)
-        return settings.Alerts()
+        return None
 
     def _gather(self, publish: Callable[[Snapshot], None]) -> Snapshot | None:
         """Look, and tell programs at once. While news for people keeps coming, look again."""
@@ -92,7 +94,9 @@ class HealthPass:
                 snapshot = read_health(layout)
                 if systemctl.is_running(layout):
                     removal.forget_retired(layout)
-            alerting.note_sources(layout, self._sender, snapshot)
+            # Otherwise the news would count as told, and most channels would never get it.
+            if self._sender.knows_channels:
+                alerting.note_sources(layout, self._sender, snapshot)
             # What cannot be read has not been removed.
             if not (self._troubles or any(row.has_damaged_settings for row in snapshot.rows)):
                 addresses = {name: one.source.mail_to for name, one in snapshot.sources.items()}
@@ -123,20 +127,20 @@ class HealthPass:
             with self._step(HEARTBEAT):
                 heartbeat.ping(self._sender.alerts)
 
-    def _tell_of_itself(self, snapshot: Snapshot | None) -> None:
+    def _tell_of_itself(self, drifted: list[Trouble]) -> None:
         troubles = list(self._troubles.values())
-        state: EventState = "failed" if troubles else "ok"
-        with self._step("checking the timers' lines"):
-            if snapshot and (drifted := self._drift(snapshot)):
-                state, troubles = "failed" if troubles else "misconfigured", troubles + drifted
-        alerting.note_itself(self._sender, state, troubles, clock.now())
+        state: EventState = "failed" if troubles else "misconfigured" if drifted else "ok"
+        if self._sender.knows_channels:
+            alerting.note_itself(self._sender, state, troubles + drifted, clock.now())
 
     def _drift(self, snapshot: Snapshot) -> list[Trouble]:
-        causes = drift.drift(self._layout, snapshot.sources.values(), snapshot.now)
-        if (verdict := nagios.verdict(snapshot.rows, snapshot.now, causes)).code != nagios.OK:
-            self._say(f"{verdict.label}: {verdict.summary}")
-        fix = naming_config(self._layout, snapshot.host, drift.FIX)
-        return [Trouble(cause, f"{cause} ({some_of(them)})", fix) for cause, them in causes.items()]
+        with self._step("checking the timers' lines"):
+            causes = drift.drift(self._layout, snapshot.sources.values(), snapshot.now)
+            if (verdict := nagios.verdict(snapshot.rows, snapshot.now, causes)).code != nagios.OK:
+                self._say(f"{verdict.label}: {verdict.summary}")
+            fix = naming_config(self._layout, snapshot.host, drift.FIX)
+            return [Trouble(one, f"{one} ({some_of(them)})", fix) for one, them in causes.items()]
+        return []
 
     @contextmanager
     def _vital_step(self, what: str) -> Iterator[None]:

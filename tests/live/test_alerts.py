@@ -1,0 +1,213 @@
+"""Alerts from the real health service, by real mailers and Debian 12's Apprise, to mock servers."""
+
+import json
+import shutil
+from contextlib import contextmanager
+from email import message_from_string, policy
+from pathlib import Path
+
+import pytest
+
+from tests.live import images
+from tests.needs import one_at_a_time, wait_for
+
+SERVICE = "josh-units-health.service"
+STATE = "/var/lib/josh-units"
+MOCK = "127.0.0.1:8025"
+HOOK = f'webhook_url = "http://{MOCK}/hook"\nheartbeat_url = "http://{MOCK}/beat"\n'
+MAIL = 'mail_to = "ops@example.org"\nmail_from = "units@example.org"\n'
+EXIM = """
+    primary_hostname = box.example.org
+    keep_environment =
+    begin routers
+    smarthost:
+      driver = manualroute
+      route_list = * 127.0.0.1::2525
+      self = send
+      transport = smtp
+    begin transports
+    smtp:
+      driver = smtp
+"""
+# The host may be younger than the 15 minutes, and its clock is this machine's.
+AN_HOUR_AFTER_BOOT = """
+    #!/usr/bin/python3
+    import runpy
+    from josh_units.alerts import watch
+    watch.seconds_since_boot = lambda: 3600
+    runpy.run_module("josh_units", run_name="__main__")
+"""
+
+
+@pytest.fixture(scope="module", params=["bookworm"])
+def suite(request):
+    """The one with the oldest Apprise."""
+    return request.param
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _mailers_and_mocks(host):
+    install_cached(host, "exim4-daemon-light", "msmtp", "apprise")
+    host.run("systemctl stop exim4")  # whose queue runs would hide a lost delivery
+    host.write("/etc/exim4/exim4.conf", EXIM)
+    host.write("/etc/msmtprc", "account default\nhost 127.0.0.1\nport 2525\n")
+    host.write("/root/mocks.py", Path(__file__).with_name("mock_servers.py").read_text())
+    host.run("systemd-run python3 /root/mocks.py")
+    wait_for(lambda: host.run("test -d /run/mock", check=False).returncode == 0)
+
+
+def install_cached(host, *packages):
+    """They stay out of the image, since other tests want a host with no mailer."""
+    cache = images.CACHE / "packages" / "-".join([images.image(host.suite).name, *packages])
+    archives = host.path("/var/cache/apt/archives")
+    with one_at_a_time("mailers"):
+        if not cache.exists():
+            host.apt_get("update")
+            host.apt_get("--download-only", "install", *packages)
+            shutil.copytree(archives, f"{cache}.draft", dirs_exist_ok=True)
+            Path(f"{cache}.draft").rename(cache)
+    shutil.copytree(cache, host.path("/root/debs"))
+    host.run("DEBIAN_FRONTEND=noninteractive dpkg --install /root/debs/*.deb", timeout=400)
+
+
+def begin(host, alerts, *names):
+    """Each test has sources of its own, which fail until the file /run/NAME exists."""
+    source = '[source.{0}]\ncommand = "echo no route; test -e /run/{0}"\n'
+    host.configure("".join(map(source.format, names)) + f"[alerts]\n{alerts}")
+    host.stop_health_timer()
+    one_pass(host)
+    host.run("rm -f /run/mock/*")
+
+
+def one_pass(host):
+    wait_for(lambda: host.show(SERVICE, "ActiveState") in ("inactive", "failed"), 120)
+    host.run(f"systemctl start {SERVICE}", check=False)
+
+
+def fail(host, name):
+    assert host.run(f"josh-units run {name}", check=False).returncode == 1
+
+
+def kept(host, name):
+    return list(map(json.loads, host.out(f"cat /run/mock/{name}", check=False).splitlines()))
+
+
+def bodies(host, path):
+    return [one["body"] for one in kept(host, "requests") if one["path"] == path]
+
+
+def states(host, source):
+    events = map(json.loads, bodies(host, "/hook"))
+    return [event["state"] for event in events if event["source"] == source]
+
+
+def message(mail):
+    return message_from_string(mail["text"], policy=policy.default)
+
+
+@contextmanager
+def service_with(host, *settings):
+    file = f"/etc/systemd/system/{SERVICE}.d/test.conf"
+    host.write(file, "\n".join(["[Service]", *settings, ""]))
+    host.run("systemctl daemon-reload")
+    try:
+        yield
+    finally:
+        host.run(f"rm -r {Path(file).parent}; systemctl daemon-reload")
+
+
+def test_exim_delivers_to_a_smarthost_that_answers_after_the_pass_has_ended(host):
+    begin(host, MAIL, "lost", "slow")
+    host.run("touch /run/mock/slow")
+    with service_with(host, "KillMode=control-group"):  # systemd's default
+        fail(host, "lost")
+        one_pass(host)
+    fail(host, "slow")
+    one_pass(host)
+    assert (host.out("exim -bpc"), kept(host, "mails")) == ("2", [])
+    host.run("rm /run/mock/slow")
+    wait_for(lambda: host.run("pgrep exim", check=False).returncode)
+    [mail] = kept(host, "mails")
+    assert message(mail)["Subject"].startswith("[josh-units] slow on ")
+    assert mail["sender"] == "units@example.org"
+    assert host.out("exim -bpc") == "1"
+
+
+def test_msmtp_delivers_with_the_envelope_sender(host):
+    begin(host, MAIL + 'sendmail = "/usr/bin/msmtp"', "other")
+    fail(host, "other")
+    [mail] = wait_for(lambda: kept(host, "mails"))
+    assert mail["sender"] == message(mail)["From"] == "units@example.org"
+    assert "  no route" in message(mail).get_content()
+
+
+def test_install_warns_of_mail_with_no_sendmail(host):
+    host.write("/etc/josh-units/config.toml", f'[source.a]\ncommand = "true"\n[alerts]\n{MAIL}')
+    host.run("mv /usr/sbin/sendmail /usr/sbin/sendmail.away")
+    try:
+        said = host.run("josh-units install").stderr
+    finally:
+        host.run("mv /usr/sbin/sendmail.away /usr/sbin/sendmail")
+    assert "mail_to needs /usr/sbin/sendmail, which is missing" in said
+
+
+def test_debians_apprise_delivers(host):
+    host.write("/etc/josh-units/apprise", f"json://{MOCK}/json\nntfy://{MOCK}/topic\n", 0o600)
+    begin(host, 'apprise_file = "apprise"', "chat")
+    fail(host, "chat")
+    requests = wait_for(lambda: len(found := kept(host, "requests")) == 2 and found)
+    assert ["Next: sudo josh-units why chat" in one["body"] for one in requests] == [True, True]
+
+
+def test_on_a_full_disk_an_alert_is_sent_once_and_its_recovery_comes(host):
+    begin(host, HOOK, "full")
+    host.run(f"cp -a {STATE} /root/state; mount -t tmpfs -o size=8M,mode=755 small {STATE}")
+    try:
+        host.run(f"cp -a /root/state/. {STATE}; rm -r /root/state")
+        with service_with(host, "ExecStart=", "ExecStart=/bin/true"):
+            fail(host, "full")
+            one_pass(host)
+        host.run(f"cat /dev/zero > {STATE}/filler", check=False)
+        for _ in range(3):
+            one_pass(host)
+        assert states(host, "units") == ["failed"]
+        assert bodies(host, "/beat") == []
+        assert host.run("josh-units check", check=False).returncode in (2, 3)
+        host.run(f"rm {STATE}/filler")
+        one_pass(host)
+        host.run("touch /run/full; josh-units run full")
+        one_pass(host)
+        assert states(host, "units") == states(host, "full") == ["failed", "ok"]
+        assert bodies(host, "/beat")
+        host.run("test ! -e /run/josh-units/outbox.json")
+    finally:
+        host.run(f"umount --lazy {STATE}")
+
+
+def test_a_pass_that_crashes_does_not_loop_and_is_noticed(host):
+    def said(verb):
+        done = host.run(f"/root/later {verb}", check=False)
+        return "no health pass has finished" in done.stdout + done.stderr
+
+    begin(host, HOOK, "unwatched")
+    host.write("/root/later", AN_HOUR_AFTER_BOOT, 0o755)
+    host.run(f"touch -d '-16 min' {STATE}/installed/host.json")
+    assert not said("check")
+    with service_with(host, "ExecStart=", "ExecStart=/bin/sh -c 'echo >> /run/mock/starts; exit 1'"):
+        host.run("rm /run/josh-units/health.json; echo > /run/josh-units/health")
+        wait_for(lambda: host.show(SERVICE, "ActiveState") == "failed")
+        assert [said(verb) for verb in ("check", "status", "doctor")] == [True] * 3
+        assert host.out("wc -l < /run/mock/starts") == "1"
+    host.run("josh-units install")
+    assert not said("check")
+
+
+def test_fifty_sources_that_fail_together_make_one_mail(host):
+    names = [f"many-{number}" for number in range(50)]
+    begin(host, MAIL + HOOK + 'sendmail = "/usr/bin/msmtp"', *names)
+    host.run(["systemctl", "start", "--no-block", *(f"josh-{name}.service" for name in names)])
+    wait_for(lambda: len(bodies(host, "/hook")) == 50, 240, every=1)
+    one_pass(host)
+    [mail] = kept(host, "mails")
+    assert message(mail)["Subject"].endswith(": 50 failed")
+    assert [name for name in names if f"{name} on " not in message(mail).get_content()] == []
