@@ -78,8 +78,8 @@ class Sender:
     def broken_channels(self) -> dict[str, Failing]:
         return {c: one for c, one in self.outbox.failing.items() if one.is_broken(clock.now())}
 
-    def save(self) -> None:
-        if self.outbox != self._saved:
+    def save(self, *, even_if_unchanged: bool = False) -> None:
+        if even_if_unchanged or self.outbox != self._saved:
             try:
                 write_outbox(self._layout, self.outbox)
                 self.cannot_write = None

@@ -15,6 +15,8 @@ from josh_units.system.layout import Layout
 from josh_units.system.processes import seconds_since_boot
 from josh_units.text.times import MINUTE, rough_duration
 
+UNWRITABLE_OUTBOX = "outbox"  # the key of that trouble
+
 _SILENT_AFTER = 15 * MINUTE
 
 

@@ -7,7 +7,7 @@ from josh_units.alerts import channels, news
 from josh_units.alerts.events import ITSELF, Event, EventState
 from josh_units.alerts.outbox import Told, ToldOfItself
 from josh_units.alerts.sending import Sender
-from josh_units.alerts.watch import Trouble
+from josh_units.alerts.watch import UNWRITABLE_OUTBOX, Trouble
 from josh_units.health.reasons import full_reason
 from josh_units.health.snapshot import Snapshot
 from josh_units.health.waits import range_in_words
@@ -40,7 +40,7 @@ def note_sources(layout: Layout, sender: Sender, snapshot: Snapshot) -> None:
 
 def note_itself(sender: Sender, state: EventState, troubles: list[Trouble], now: float) -> None:
     """Tell each channel that works how the tool itself is doing, if that has changed."""
-    told, keys = sender.outbox.told_of_itself, sorted(trouble.key for trouble in troubles)
+    told, keys = sender.outbox.told_of_itself, {trouble.key for trouble in troubles}
     reason = " ".join(f"{one.problem}. {one.fix}" for one in troubles) or "All is in order again"
     event = Event(ITSELF, state, "ok", reason, to_utc_text(now))
     event = replace(event, next_command="sudo josh-units doctor" if troubles else None)
@@ -49,13 +49,16 @@ def note_itself(sender: Sender, state: EventState, troubles: list[Trouble], now:
     for channel in (one for one in configured if one not in sender.broken_channels()):
         before = sender.outbox.told_of_itself[channel]
         is_due = troubles and news.is_reminder_due(before.at, sender.alerts.remind_every, now)
-        if before.state != state or set(keys) - set(before.troubles):
+        known = set(before.troubles) if before.state == state else set()
+        # A full disk makes one step after another fail, and that is no further news.
+        is_more = keys - known and UNWRITABLE_OUTBOX not in keys & known
+        if before.state != state or is_more:
             sender.post(replace(event, previous_state=before.state), [channel])
         elif is_due and channels.is_for_people(channel):
             sender.post(replace(event, previous_state=state, kind="reminder"), [channel])
         else:
             continue
-        sender.outbox.told_of_itself[channel] = ToldOfItself(state, keys, now)
+        sender.outbox.told_of_itself[channel] = ToldOfItself(state, sorted(keys | known), now)
 
 
 class _SourceNews:

@@ -55,6 +55,8 @@ class HealthPass:
                 with self._step("housekeeping"):
                     keep_house(layout, snapshot)
             drifted = self._drift(snapshot) if snapshot else []
+            # If the cause is a full disk, the first alert is to say so.
+            sender.save(even_if_unchanged=bool(self._troubles))
             self._note_broken_channels()
             self._ping_heartbeat()
             self._tell_of_itself(drifted)
@@ -116,7 +118,8 @@ class HealthPass:
             self._troubles[channel] = Trouble(channel, problem, fix)
         if cause := self._sender.cannot_write:
             problem = f"the outbox cannot be written ({cause})"
-            self._troubles["outbox"] = Trouble("outbox", problem, "Free some space.")
+            trouble = Trouble(watch.UNWRITABLE_OUTBOX, problem, "Free some space.")
+            self._troubles[trouble.key] = trouble
 
     def _ping_heartbeat(self) -> None:
         if not heartbeat.is_configured(self._sender.alerts):

@@ -73,6 +73,7 @@ def install_cached(host, *packages):
 def begin(host, alerts, *names):
     """Each test has sources of its own, which fail until the file /run/NAME exists."""
     source = '[source.{0}]\ncommand = "echo no route; test -e /run/{0}"\n'
+    source += 'schedule = "0 0 29 2 *"\n'
     host.configure("".join(map(source.format, names)) + f"[alerts]\n{alerts}")
     host.stop_health_timer()
     one_pass(host)
@@ -168,7 +169,7 @@ def test_on_a_full_disk_an_alert_is_sent_once_and_its_recovery_comes(host):
             fail(host, "full")
             one_pass(host)
         host.run(f"cat /dev/zero > {STATE}/filler", check=False)
-        for _ in range(3):
+        for _ in range(4):
             one_pass(host)
         assert states(host, "units") == ["failed"]
         assert bodies(host, "/beat") == []
@@ -193,7 +194,9 @@ def test_a_pass_that_crashes_does_not_loop_and_is_noticed(host):
     host.write("/root/later", AN_HOUR_AFTER_BOOT, 0o755)
     host.run(f"touch -d '-16 min' {STATE}/installed/host.json")
     assert not said("check")
-    with service_with(host, "ExecStart=", "ExecStart=/bin/sh -c 'echo >> /run/mock/starts; exit 1'"):
+    with service_with(
+        host, "ExecStart=", "ExecStart=/bin/sh -c 'echo >> /run/mock/starts; exit 1'"
+    ):
         host.run("rm /run/josh-units/health.json; echo > /run/josh-units/health")
         wait_for(lambda: host.show(SERVICE, "ActiveState") == "failed")
         assert [said(verb) for verb in ("check", "status", "doctor")] == [True] * 3
