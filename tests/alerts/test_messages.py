@@ -1,7 +1,7 @@
 """An alert says enough, and not too much."""
 
 from tests.alerts.helpers import install, source
-from tests.health.helpers import DAY, HOUR, add_run, add_skip
+from tests.health.helpers import DAY, HOUR, add_run, add_skip, ago, change
 
 
 def test_an_alert_says_what_happened_and_what_to_type(site, web, mailer, one_pass):
@@ -20,9 +20,11 @@ def test_an_alert_says_what_happened_and_what_to_type(site, web, mailer, one_pas
 
 
 def test_a_blocked_source_names_its_dependency(site, web, one_pass):
-    install(site, web.hook, source("a"), source("b"), source("c", 'depends_on = ["a", "b"]'))
+    keys = 'depends_on = ["a", "b"]\nneeds_success_within = "1h"'
+    install(site, web.hook, source("a"), source("b"), source("c", keys))
     add_run(site, "a", age=60)
-    add_skip(site, "c", "blocked", 30)
+    change(site, "c", next_due_at=ago(30))
+    add_skip(site, "c", "blocked", 20)
     one_pass()
     [event] = web.events()
     assert (event["state"], event["blocked_by"]) == ("blocked", ["b"])

@@ -207,8 +207,13 @@ def test_a_pass_that_crashes_does_not_loop_and_is_noticed(host):
 
 def test_fifty_sources_that_fail_together_make_one_mail(host):
     names = [f"many-{number}" for number in range(50)]
-    begin(host, MAIL + HOOK + 'sendmail = "/usr/bin/msmtp"', *names)
-    host.run(["systemctl", "start", "--no-block", *(f"josh-{name}.service" for name in names)])
+    keys = 'after = "first"\ncommand = "until test -e /run/go; do sleep 1; done; false"\n'
+    chained = "".join(f"[source.{name}]\n{keys}" for name in names)
+    begin(host, MAIL + HOOK + 'sendmail = "/usr/bin/msmtp"\n' + chained, "first")
+    host.run("touch /run/first; josh-units run first")
+    running = "SELECT id FROM ingestion_runs WHERE status = 'running'"
+    wait_for(lambda: len(host.sql(running)) == 50, 240, every=1)
+    host.run("touch /run/go")
     wait_for(lambda: len(bodies(host, "/hook")) == 50, 240, every=1)
     one_pass(host)
     [mail] = kept(host, "mails")
