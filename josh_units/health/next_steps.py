@@ -64,7 +64,7 @@ def _late(row: Health, source: Source, skip: Skip | None) -> list[str]:
     name = row.source
     match row.overdue_for:
         case "overrun" if row.last_status == "running":
-            limit = "backfill_timeout" if row.last_mode == "backfill" else "timeout"
+            limit = "--timeout" if row.last_mode == "backfill" else "timeout"
             return [
                 f"If it hangs, end it with `josh-units stop {name}`, and give it a {limit}.",
                 "If it is meant to take this long, raise max_overrun.",

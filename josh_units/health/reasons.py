@@ -66,8 +66,9 @@ def _condition(row: Health, now: float) -> str:
                 return f"last incremental run {ending}"
             if row.last_status != "running":
                 return f"{last_run}, {ending}"
-            again = "a backfill" if row.last_mode == "backfill" else waits.attempt_in_words(row)
-            return f"{ending}, now running {again or 'again'}"
+            if row.last_mode == "backfill":
+                return f"{ending}; a backfill is running"
+            return f"{ending}, now running {waits.attempt_in_words(row) or 'again'}"
         case "retrying" if row.last_status == "running":
             return _running(row, now)
         case "retrying":

@@ -66,7 +66,7 @@ def explain(layout: Layout, name: str) -> Explanation:
     is_in_doubt = row.trigger_at or row.state in ("late", "misconfigured", "failed", "new")
     if is_in_doubt and not row.has_damaged_settings:
         config = as_installed(layout, snapshot.sources)
-        findings = doctor.on_this_host(layout, config, snapshot.sources)
+        findings = list(doctor.on_this_host(layout, config, snapshot.sources))
         fixes = [finding.fix for finding in findings]
         steps = [step for step in steps if step not in fixes]
         steps = [f"{finding.problem}. {finding.fix}" for finding in findings] + steps
