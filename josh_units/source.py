@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple, get_args
 
 from josh_units.schedule.blackout import Blackout
 from josh_units.schedule.ticks import Schedule
+from josh_units.system.env_file import Syntax
 from josh_units.system.layout import ACCOUNT, Layout, work_dir
 from josh_units.text.times import HOUR, MINUTE, WEEK
 
@@ -71,6 +72,7 @@ class Source(NamedTuple):
     renamed_from: str | None = None
     stated_zone: str | None = None  # the `timezone` key, where the field of that name hides it
     max_failed_items: int = 0
+    env_syntax: Syntax = "systemd"
 
     @property
     def timer_schedule(self) -> Schedule | None:

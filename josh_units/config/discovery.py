@@ -15,7 +15,7 @@ from josh_units.source import Source
 from josh_units.system.layout import Layout
 from josh_units.text.wording import listed, printable
 
-_HOW_IT_RUNS = ("python", "user", "working_directory", "environment", "env_file")
+_HOW_IT_RUNS = ("python", "user", "working_directory", "environment", "env_file", "env_syntax")
 _KEY_OF_ATTRIBUTE = {
     "schedule": "schedule",
     "timezone": "timezone",

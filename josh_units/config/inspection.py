@@ -9,17 +9,19 @@ from contextlib import suppress
 from tempfile import TemporaryFile
 from typing import Any
 
-from josh_units.config.env_file import read_env_file
 from josh_units.errors import BadInput
 from josh_units.guest import DRIVER
+from josh_units.guest.masking import Mask
 from josh_units.source import Source
 from josh_units.system.accounts import find_user, groups_of_job, is_root
+from josh_units.system.env_file import Reading, read_env_file
 from josh_units.system.layout import ACCOUNT, Layout
 from josh_units.system.programs import DEFAULT_PATH
 from josh_units.text.times import duration_text
 from josh_units.text.wording import printable
 
 DEFAULT_TIMEOUT = 30
+_PRINTED_BYTES = 1 << 20
 
 # Hands the driver its two descriptors, and everything that the application prints to stderr.
 _REDIRECT = ["/bin/sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >&2', "sh"]
@@ -46,12 +48,12 @@ def inspect(
 ) -> list[dict[str, Any]]:
     """One answer for each order, which is ("class", path) or ("registry", path)."""
     switches_user = layout.is_live and is_root()
-    environment = {
-        **(_login_environment(source.user) if switches_user else os.environ),
-        **(read_env_file(source.env_file) if source.env_file else {}),
-        **source.fixed_environment(layout),
-        "PYTHONDONTWRITEBYTECODE": "1",
-    }
+    inherited = _login_environment(source.user) if switches_user else dict(os.environ)
+    fixed, reading = source.fixed_environment(layout), Reading({}, [])
+    if source.env_file:
+        reading = read_env_file(source.env_file, source.env_syntax, inherited | fixed)
+    environment = inherited | reading.values | fixed | {"PYTHONDONTWRITEBYTECODE": "1"}
+    mask = Mask(reading.values)
     directory = source.directory(layout)
     if not source.working_directory and not os.access(directory, os.X_OK):
         directory = "/"
@@ -74,8 +76,14 @@ def inspect(
         is_finished = _wait(process, timeout)
         answers.seek(0)
         found = [json.loads(line) for line in answers if line.endswith(b"\n")]
-        printed.seek(max(printed.seek(0, os.SEEK_END) - 400, 0))
-        last_line = printed.read().decode(errors="replace").strip().rpartition("\n")[2]
+        printed.seek(max(printed.seek(0, os.SEEK_END) - _PRINTED_BYTES, 0))
+        last_words = mask.clean(printed.read().decode(errors="replace"))[-400:]
+    last_line = last_words.strip().rpartition("\n")[2]
+    failures = [answer for answer in found if "error" in answer]
+    if reading.error and (failures or len(found) < len(orders)):
+        raise reading.error  # the likely cause
+    for answer in failures:
+        answer["error"] = mask.clean(answer["error"])
     if len(found) == len(orders):
         return found
     target, said = orders[len(found)][1], f": {printable(last_line)}" if last_line else ""

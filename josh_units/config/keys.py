@@ -10,6 +10,7 @@ from josh_units.config.address import LISTEN
 from josh_units.errors import BadInput
 from josh_units.schedule.parse import DIALECTS
 from josh_units.source import MODES
+from josh_units.system.env_file import SYNTAXES
 from josh_units.text.wording import did_you_mean, quoted
 
 MAX_SOURCES = 10_000
@@ -58,6 +59,7 @@ SOURCE = {
     "working_directory": Key(v.PATH, "Where it runs. Default: /var/lib/josh-units/work/NAME."),
     "environment": Key(v.ENVIRONMENT, "Variables for the job. Not for secrets."),
     "env_file": Key(v.ENV_FILE, "A file of NAME=value lines, which root alone need read."),
+    "env_syntax": Key(v.one_of(SYNTAXES), "Whose reading of env_file applies. Default: systemd."),
     "stdin": Key(v.TEXT, "Text for the job's standard input."),
     "sandbox": Key(v.FLAG, "Whether the service is hardened. Default: true."),
     "writable": Key(v.list_of(v.PATH), "Further paths that the sandbox may write."),

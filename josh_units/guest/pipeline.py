@@ -12,6 +12,7 @@ from typing import Any, Callable
 
 from .calling import check_many, is_async, iterate, resolve, run_without_loop
 from .finding import STAGES, import_object, registered
+from .masking import Mask
 from .progress import Context, Progress
 from .storable import json_change, state_text
 from .tracebacks import last_line, print_traceback
@@ -21,6 +22,7 @@ class Pipeline:
     def __init__(self, orders: dict[str, Any], send: Callable[[str], None]) -> None:
         self.orders, self.send = orders, send
         self.progress = Progress(orders, send)
+        self.clean = Mask(orders.get("variables", {})).clean
         self.counts = {"discovered": 0, "failed": 0, "loaded": 0}
         self.stage = "import"
         self.first_new_failure = ""
@@ -48,7 +50,7 @@ class Pipeline:
             raise
         except BaseException as error:  # asyncio's CancelledError is no Exception
             print_traceback(error)
-            self.report(self.stage, error=f"{self.stage} failed: {last_line(error)}")
+            self.report(self.stage, error=f"{self.stage} failed: {last_line(error, self.clean)}")
             return False
 
     def find(self) -> Any:
@@ -129,7 +131,7 @@ class Pipeline:
             return False
         self.stage = "saving context.state"
         state = state_text(context.state)
-        change = json_change(context.state, "context.state")
+        change = json_change(context.state, "context.state", self.clean)
         if change and self.orders["mode"] == "incremental":
             self.warnings["state"] = change
         if warnings := self.progress.warnings():
@@ -152,11 +154,12 @@ class Pipeline:
             given = len(records)  # load may empty the list
             self.counts["loaded"] += self.count(await resolve(source.load(records)), given)
         except Exception as error:
-            failure = f"{self.stage} of {repr(reference)[:100]}: {last_line(error)}"
+            cause = last_line(error, self.clean)
+            failure = f"{self.stage} of {self.clean(repr(reference))[:100]}: {cause}"
             print(f"Failed: {failure}", file=sys.stderr)
             print_traceback(error)
             self.counts["failed"] += 1
-            brief = f"{self.stage}: {last_line(error)}"
+            brief = f"{self.stage}: {cause}"
             self.progress.note_failed(text, obstacle, failure, brief)
             return failure
         self.progress.note_loaded(text)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from typing import Any
+from typing import Any, Callable
 
 MAX_STATE_BYTES = 1 << 20
 MAX_REFERENCE_BYTES = 4096
@@ -20,7 +20,7 @@ def state_text(state: Any) -> str:
     return text
 
 
-def json_change(value: Any, place: str) -> str | None:
+def json_change(value: Any, place: str, clean: Callable[[str], str] = str) -> str | None:
     """Describe the first thing in the value that JSON gives back changed, if there is one."""
     if isinstance(value, tuple):
         return f"{place} is a tuple, and the next run gets a list; store a list"
@@ -32,7 +32,7 @@ def json_change(value: Any, place: str) -> str | None:
                 f"{place} has the key {key!r}, which the next run gets as "
                 f'"{json.dumps(key)}"; use strings as keys'
             )
-        change = json_change(item, f"{place}[{key!r:.40}]")
+        change = json_change(item, f"{place}[{clean(repr(key)):.40}]", clean)
         if change:
             return change
     return None

@@ -6,14 +6,15 @@ import importlib
 import os
 import sys
 import traceback
+from typing import Callable
 
 
 def is_ours(file: str) -> bool:
     return os.path.dirname(file) == os.path.dirname(__file__)
 
 
-def last_line(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}"[:400]
+def last_line(error: BaseException, clean: Callable[[str], str] = str) -> str:
+    return clean(f"{type(error).__name__}: {error}")[:400]
 
 
 def print_traceback(error: BaseException) -> None:

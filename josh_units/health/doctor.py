@@ -13,7 +13,7 @@ from josh_units.errors import BadInput, JoshUnitsError, Mistakes
 from josh_units.health import drift
 from josh_units.health.advice import naming_config
 from josh_units.health.snapshot import read_health
-from josh_units.install import folders, hazards, preflight
+from josh_units.install import env_files, folders, hazards, preflight
 from josh_units.install.on_disk import is_masked, read_units
 from josh_units.store import database_file, settings
 from josh_units.store.health import Health
@@ -44,6 +44,8 @@ def examine(layout: Layout, config_file: str) -> list[Finding]:
     unsafe = hazards.network_database(layout, installed.host.database)
     found += [Finding(error.message, error.hint) for error in unsafe]
     found += on_this_host(layout, installed, sources)
+    for error, names, _ in env_files.flaws(installed.sources.values()):
+        found.append(Finding(error.message, error.hint, names[0] if len(names) == 1 else None))
     found += _in_own_units(layout, installed, sources)
     found += _in_alerts(layout, installed)
     host = installed.host._replace(config=os.path.abspath(config_file))

@@ -9,7 +9,16 @@ from pathlib import Path
 from josh_units.alerts import checks
 from josh_units.config.loader import Config, as_installed, config_file, load
 from josh_units.errors import BadInput, JoshUnitsError, Mistakes
-from josh_units.install import database, hazards, preflight, provenance, removal, renames, web_host
+from josh_units.install import (
+    database,
+    env_files,
+    hazards,
+    preflight,
+    provenance,
+    removal,
+    renames,
+    web_host,
+)
 from josh_units.install.apply import Progress, apply
 from josh_units.install.on_disk import is_masked
 from josh_units.install.plan import Plan, make_plan
@@ -124,10 +133,28 @@ def _checked(layout: Layout, config: Config, progress: Progress) -> Result:
     warnings, before = [*config.warnings, *hazards.private_tmp(config)], plan.existing.host
     warnings += map(str, hazards.network_database(layout, config.host.database))
     warnings += (f"[alerts]: {obstacle}" for obstacle in checks.obstacles(layout, config))
+    warnings += _check_env_files(layout, config)
     warnings += renames.check(layout, plan)
     if before and before.config != config.host.config and plan.removed:
         warnings.append(f"the last install read {before.config}")
     return Result(plan, (*warnings, *verify(plan.units_to_write, plan.units, config.places)))
+
+
+def _check_env_files(layout: Layout, config: Config) -> list[str]:
+    """Give warnings. A file that fails runs is refused, unless it is installed as it is."""
+
+    def is_installed(name: str) -> bool:
+        old, new = settings.find_sound_source(layout, name), config.sources[name]
+        return old is not None and (
+            (old.source.env_file, old.source.env_syntax) == (new.env_file, new.env_syntax)
+        )
+
+    found = list(env_files.flaws(config.sources.values()))
+    if refused := [
+        f.error for f in found if f.fails_runs and not any(map(is_installed, f.sources))
+    ]:
+        raise Mistakes(refused)
+    return [f"{f.error}{' Until then, runs fail.' if f.fails_runs else ''}" for f in found]
 
 
 def _refuse_foreign_units(layout: Layout, plan: Plan) -> None:

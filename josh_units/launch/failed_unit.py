@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from josh_units.config.loader import as_installed
-from josh_units.install import folders, preflight
+from josh_units.install import env_files, folders, preflight
 from josh_units.starts import request as requests
 from josh_units.starts.admission import Fire
 from josh_units.starts.attempts import Runner
@@ -67,6 +67,7 @@ def _obstacles(layout: Layout, installed: Installed) -> list[str]:
     place = f"{config.places[source.name]}: "
     return [
         *(error.message.removeprefix(place) for error in preflight.obstacles(config)),
+        *(flaw.error.message for flaw in env_files.flaws([source]) if flaw.fails_runs),
         *(str(fault) for fault in folders.faults(layout, config.host, [source])),
     ]
 

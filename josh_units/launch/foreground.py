@@ -3,10 +3,10 @@
 import os
 import subprocess
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
-from josh_units.config.env_file import read_env_file
-from josh_units.errors import LockHeld
+from josh_units.errors import BadInput, LockHeld
 from josh_units.launch.forwarding import forwarded_signals
 from josh_units.launch.output import SILENT, Output
 from josh_units.starts.dead_runs import close_dead_runs
@@ -94,9 +94,11 @@ def _spawn(
     lock = layout.at(paths.lock_file(settings.read_host(layout).lock_dir, source.name))
     if not layout.is_live and not os.path.exists(lock):
         Path(lock).touch(0o600)  # under --root no boot pass makes it anew
+    if source.env_file:
+        _require_access(source.env_file)
     environment = {
         **{name: value for name, value in os.environ.items() if name != paths.REVISION_VARIABLE},
-        **(read_env_file(source.env_file) if source.env_file else {}),
+        paths.ENV_FILE_VARIABLE: source.env_file or "",
         paths.ROOT_VARIABLE: layout.root,
         paths.REQUEST_VARIABLE: request.to_json(),
     }
@@ -108,6 +110,16 @@ def _spawn(
         env=environment,
         start_new_session=True,
     )
+
+
+def _require_access(env_file: str) -> None:
+    """Refuse a caller who may not read the file. All else that is wrong with it fails the run."""
+    with suppress(OSError):
+        try:
+            os.close(os.open(env_file, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY))
+        except PermissionError as error:
+            hint = "Use sudo, or check its mode."
+            raise BadInput(f"env_file {env_file}: {error.strerror}", hint) from None
 
 
 def _wait(

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from josh_units.errors import JoshUnitsError
+from josh_units.errors import BadInput, JoshUnitsError
+from josh_units.guest.masking import Mask
 from josh_units.runner import job
 from josh_units.runner.checkpoints import Checkpoints
 from josh_units.runner.journal import ERROR, NOTICE, Journal
@@ -11,6 +12,7 @@ from josh_units.runner.outcome import judge, summary
 from josh_units.runner.signals import Signals
 from josh_units.runner.supervise import Supervisor
 from josh_units.runner.usage import Usage
+from josh_units.runner.variables import read_variables
 from josh_units.source import Source
 from josh_units.starts.attempts import close_run
 from josh_units.starts.request import Request
@@ -35,14 +37,23 @@ class Attempt:
     signals: Signals
 
     def __post_init__(self) -> None:
-        self._checkpoints = Checkpoints(self.run, self.database, self.journal)
+        self._variables: dict[str, str] = {}
+        self._obstacle: str | None = None
+        try:
+            self._variables = read_variables(self.layout, self.source)
+        except BadInput as error:
+            self._obstacle = str(error)
+        self._mask = Mask(self._variables)
 
     def execute(self, deadline: float, meanwhile: Callable[[], float]) -> bool:
         """Run the job and record its outcome. Gives whether it succeeded."""
         run, began = self.run, clock.monotonic()
         with self.database.use() as db:
-            orders = job.read_orders(db, self.source, run, self.request)
+            orders = job.read_orders(db, self.source, run, self.request, self._variables)
             previous = runs.recent(db, run.source, 2)[1:]
+        self._checkpoints = Checkpoints(
+            run, self.database, self.journal, self._mask, orders.failed_references
+        )
         follows_failure = any(one.status != "success" for one in previous)
         if follows_failure and self.source.retry and run.attempt == 1:
             self._wake_health_pass()  # this run may have ended a series, which must be told
@@ -63,17 +74,27 @@ class Attempt:
         self, orders: job.Orders, deadline: float, meanwhile: Callable[[], float]
     ) -> tuple[Outcome, str | None]:
         """Give the outcome, and the state that a class has left."""
+        if self._obstacle:
+            return Outcome("failed", error=self._obstacle), None
         usage = Usage()
         try:
             started = job.start(self.layout, self.source, orders)
         except job.CannotStart as error:
-            return Outcome("failed", error=str(error)), None
+            return Outcome("failed", error=self._mask.clean(str(error))), None
         supervisor = Supervisor(
-            started, self.source, self.run, self.journal, self.signals, self._checkpoints
+            started,
+            self.source,
+            self.run,
+            self.journal,
+            self.signals,
+            self._checkpoints,
+            self._mask,
         )
         ending = supervisor.watch(deadline, lambda: min(meanwhile(), usage.sample(started.tree)))
         limit = self.request.time_limit(self.source)
-        outcome = judge(ending, self.source, self.run.mode, limit, orders.loaded_before)
+        outcome = judge(
+            ending, self.source, self.run.mode, limit, orders.loaded_before, self._mask.clean
+        )
         outcome = outcome._replace(
             cpu_seconds=usage.cpu_seconds,
             peak_memory_bytes=usage.peak_memory_bytes,

@@ -7,7 +7,9 @@ from sqlite3 import Connection
 from typing import NamedTuple
 
 from josh_units.errors import JoshUnitsError
+from josh_units.guest.masking import Mask
 from josh_units.runner.journal import WARNING, Journal
+from josh_units.runner.references import References
 from josh_units.store import progress
 from josh_units.store.connection import Database, transaction
 from josh_units.store.runs import Run
@@ -26,8 +28,11 @@ class _Failure(NamedTuple):
 class Checkpoints:
     """Holds what the driver has sent until it is written, however long the database is locked."""
 
-    def __init__(self, run: Run, database: Database, journal: Journal) -> None:
+    def __init__(
+        self, run: Run, database: Database, journal: Journal, mask: Mask, references: References
+    ) -> None:
         self._run, self._database, self._journal = run, database, journal
+        self._clean, self._stored = mask.clean, references.stored
         self._state: bytes | None = None
         self._references: dict[str, _Failure | None] = {}  # None for one to forget
         self._due = 0.0
@@ -42,9 +47,10 @@ class Checkpoints:
                 self._state = body
             elif kind == b"failed":
                 reference, error = json.loads(body)
-                self._references[_text(reference)] = _Failure(_text(error), clock.now())
+                failure = _Failure(self._clean(str(error)), clock.now())
+                self._references[self._stored(_text(reference))] = failure
             elif kind == b"loaded":
-                self._references[_text(json.loads(body))] = None
+                self._references[self._stored(_text(json.loads(body)))] = None
 
     def flush(self) -> float:
         """Write what is held, if it is time. Gives the monotonic time at which to call again."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from josh_units.guest import DRIVER
 from josh_units.runner import records
+from josh_units.runner.references import References
 from josh_units.runner.tree import MARK_VARIABLE, ProcessTree
 from josh_units.source import Source
 from josh_units.starts.request import Request
@@ -20,7 +21,12 @@ from josh_units.system.programs import DEFAULT_PATH, find_program
 
 # The driver's two descriptors, which it names too.
 _ORDERS, _REPORTS = 3, 4
-_NOT_FOR_THE_JOB = ("NOTIFY_SOCKET", paths.REVISION_VARIABLE, paths.REQUEST_VARIABLE)
+_NOT_FOR_THE_JOB = (
+    "NOTIFY_SOCKET",
+    paths.REVISION_VARIABLE,
+    paths.REQUEST_VARIABLE,
+    paths.ENV_FILE_VARIABLE,
+)
 
 
 class Orders(NamedTuple):
@@ -31,7 +37,8 @@ class Orders(NamedTuple):
     last_success_at: str | None
     state: str
     loaded_before: int  # the records of the earlier attempts of its series
-    failed_references: list[str]
+    failed_references: References
+    variables: dict[str, str]  # of its env_file
 
 
 class Job(NamedTuple):
@@ -46,12 +53,15 @@ class CannotStart(Exception):
     pass
 
 
-def read_orders(db: Connection, source: Source, run: Run, request: Request) -> Orders:
+def read_orders(
+    db: Connection, source: Source, run: Run, request: Request, variables: dict[str, str]
+) -> Orders:
     good = runs.last_good_incremental(db, source.name)
     state = "{}" if source.command else progress.read_state(db, source.name)
     loaded_before = runs.loaded_by_earlier_attempts(db, run)
     failed = [] if source.command else [i.reference for i in progress.failed_items(db, source.name)]
-    return Orders(run, request, good.started_at if good else None, state, loaded_before, failed)
+    last_success_at, references = good.started_at if good else None, References(variables, failed)
+    return Orders(run, request, last_success_at, state, loaded_before, references, variables)
 
 
 def start(layout: Layout, source: Source, orders: Orders) -> Job:
@@ -89,6 +99,7 @@ def _environment(layout: Layout, source: Source, orders: Orders) -> dict[bytes, 
         inherited.pop(name.encode(), None)
     window = {"JOSH_WINDOW_START": run.window_start or "", "JOSH_WINDOW_END": run.window_end or ""}
     ours = {
+        **orders.variables,
         "PWD": os.getcwd(),
         **source.fixed_environment(layout),
         "JOSH_SOURCE": source.name,
@@ -121,7 +132,8 @@ def _orders_for_driver(source: Source, orders: Orders) -> str:
             "window_end": run.window_end,
             "last_success_at": orders.last_success_at,
             "state": orders.state,
-            "failed_references": orders.failed_references,
+            "failed_references": orders.failed_references.remembered,
+            "variables": orders.variables,
             "max_failed_items": source.max_failed_items,
         }
     )

@@ -1,9 +1,10 @@
 """From what was seen of a job to what is recorded and said. Pure."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from josh_units.runner.supervise import TAIL_BYTES, Ending, Leftovers, success_codes
+from josh_units.runner.output import TAIL_BYTES
+from josh_units.runner.supervise import Ending, Leftovers, success_codes
 from josh_units.source import Source
 from josh_units.store.kinds import RunMode, RunStatus
 from josh_units.store.runs import Outcome
@@ -19,9 +20,17 @@ _VERBS = {
 
 
 def judge(
-    ending: Ending, source: Source, mode: RunMode, timeout: int | None, loaded_before: int
+    ending: Ending,
+    source: Source,
+    mode: RunMode,
+    timeout: int | None,
+    loaded_before: int,
+    clean: Callable[[str], str] = str,
 ) -> Outcome:
-    """`loaded_before` counts the records of the earlier attempts of the run's series."""
+    """`loaded_before` counts the records of the earlier attempts of the run's series.
+
+    `clean` masks a text. The tail is masked already.
+    """
     output = _text(ending.tail)
     status, error = _status(ending, source, timeout)
     last_line = output.strip().rpartition("\n")[2].strip()
@@ -35,12 +44,12 @@ def judge(
     return Outcome(
         status,
         exit_code=128 - code if code and code < 0 else code,
-        error=_storable(error),
+        error=_storable(clean(error or "")),
         items_discovered=ending.report.get("discovered"),
         items_failed=ending.report.get("failed"),
         records_loaded=loaded,
         output=output or None,
-        warning=_storable("; ".join(_warnings(ending, source))),
+        warning=_storable(clean("; ".join(_warnings(ending, source)))),
     )
 
 
@@ -124,7 +133,7 @@ def _killed(leftovers: Leftovers, source: Source) -> str:
     return f"{names} outlived the job and had to be killed {when} if that was part of its work"
 
 
-def _storable(text: str | None) -> str | None:
+def _storable(text: str) -> str | None:
     return text[:_LONGEST_ERROR].encode(errors="replace").decode() if text else None
 
 

@@ -7,10 +7,12 @@ import stat
 from contextlib import suppress
 from typing import NamedTuple
 
+from josh_units.guest.masking import Mask
 from josh_units.store.runs import Run
 from josh_units.system.layout import Layout, work_dir
 
 _MAX_BYTES = 60
+_READ_BYTES = 1 << 18  # enough to see the whole of a secret that begins in what is quoted
 
 
 class Count(NamedTuple):
@@ -25,10 +27,10 @@ def records_file(layout: Layout, run: Run) -> str:
     return layout.at(f"{work_dir(run.source)}/.records-{run.id}")
 
 
-def take_count(path: str) -> Count:
+def take_count(path: str, mask: Mask) -> Count:
     """Read the file and remove it."""
     try:
-        return _read(path)
+        return _read(path, mask)
     except FileNotFoundError:
         return Count()
     except OSError as error:
@@ -43,18 +45,18 @@ def discard(path: str) -> None:
         os.unlink(path)
 
 
-def _read(path: str) -> Count:
+def _read(path: str, mask: Mask) -> Count:
     descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY)
     try:
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
             return _bad("is not a regular file")
-        content = os.read(descriptor, _MAX_BYTES + 1)
+        content = os.read(descriptor, _READ_BYTES)
     finally:
         os.close(descriptor)
     # SQLite's integers hold any 18 digits.
     if len(content) <= _MAX_BYTES and re.fullmatch(rb"[0-9]{1,18}", content.strip()):
         return Count(int(content))
-    return _bad(f"holds {content[:_MAX_BYTES].decode(errors='replace').strip()!r}")
+    return _bad(f"holds {mask.clean(content.decode(errors='replace'))[:_MAX_BYTES].strip()!r}")
 
 
 def _bad(what: str) -> Count:

@@ -6,17 +6,17 @@ import signal
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
+from josh_units.guest.masking import Mask
 from josh_units.runner.checkpoints import Checkpoints
 from josh_units.runner.job import Job
 from josh_units.runner.journal import Journal
+from josh_units.runner.output import Output
 from josh_units.runner.records import Count, take_count
 from josh_units.runner.signals import Signals
 from josh_units.runner.tree import Exit, signal_quietly
 from josh_units.source import Source
 from josh_units.store.runs import Run
 from josh_units.system import clock, exit_status
-
-TAIL_BYTES = 4096
 
 # Together these stay below the units' TimeoutStopSec.
 _TIME_TO_FINISH = 20
@@ -66,6 +66,7 @@ class Supervisor:
         journal: Journal,
         signals: Signals,
         checkpoints: Checkpoints,
+        mask: Mask,
     ) -> None:
         self._job, self._source, self._run = job, source, run
         self._journal, self._signals = journal, signals
@@ -74,7 +75,7 @@ class Supervisor:
         self._exit_code: int | None = None
         self._failed_child: Exit | None = None
         self._is_told_of_shutdown = False
-        self._tail = b""
+        self._mask, self._output = mask, Output(mask)
         self._unread_report = b""
         self._report: dict[str, Any] = {}
 
@@ -94,9 +95,9 @@ class Supervisor:
             self._exit_code,
             cause,
             self._signals.asked_to_end,
-            self._tail,
+            self._output.tail,
             self._report,
-            take_count(self._job.records_file),
+            take_count(self._job.records_file, self._mask),
             leftovers,
             failed_child,
         )
@@ -160,6 +161,11 @@ class Supervisor:
         for _ in range(_LARGEST_PIPE // _READ_BYTES + 1):
             if self._open:
                 self._read(self._signals.wait(0, self._open))
+        self._relay(self._output.take(b"", is_last=True))
+
+    def _relay(self, data: bytes) -> None:
+        if data:
+            self._journal.relay(data)
 
     def _reap(self) -> None:
         exits = {one.pid: one for one in self._job.tree.reap()}
@@ -185,8 +191,7 @@ class Supervisor:
             if not data:
                 self._open.remove(descriptor)
             elif descriptor == self._job.output:
-                self._tail = (self._tail + data[-TAIL_BYTES:])[-TAIL_BYTES:]
-                self._journal.relay(data)
+                self._relay(self._output.take(data))
             else:
                 self._read_reports(data)
 

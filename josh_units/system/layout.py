@@ -41,11 +41,13 @@ WEB_SERVICE = "josh-units-web.service"
 QUEUE_TIMER = "josh-units-trigger.timer"  # transient; it starts the dispatcher
 BOOT_INSTANCE = "boot"
 REQUEST_CREDENTIAL = "josh-units-request"
+ENV_FILE_CREDENTIAL = "josh-units-env"
 
 ROOT_VARIABLE = "JOSH_UNITS_ROOT"
 CONFIG_VARIABLE = "JOSH_UNITS_CONFIG"
 REVISION_VARIABLE = "JOSH_UNITS_REVISION"
 REQUEST_VARIABLE = "JOSH_UNITS_REQUEST"
+ENV_FILE_VARIABLE = "JOSH_UNITS_ENV_FILE"  # where the runner can read the source's env_file
 
 
 class Layout(NamedTuple):

@@ -10,7 +10,7 @@ _PLAIN_WORD = re.compile(r"[A-Za-z0-9_./:=@+,-]+")
 
 
 def text(value: str) -> str:
-    """The rest of a line, as for `Description=` and `EnvironmentFile=`: quotes would be kept."""
+    """The rest of a line, as for `Description=` and `LoadCredential=`: quotes would be kept."""
     return value.replace("%", "%%")
 
 

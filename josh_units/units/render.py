@@ -43,6 +43,8 @@ def source_units(installed: Installed, host: HostSettings) -> dict[str, str]:
         "revision_variable": paths.REVISION_VARIABLE,
         "revision": revision(installed),
         "credential": paths.REQUEST_CREDENTIAL,
+        "env_credential": paths.ENV_FILE_CREDENTIAL,
+        "env_variable": paths.ENV_FILE_VARIABLE,
         "request_file": paths.request_file(name, "%i"),
         "start": runner_command(name, paths.lock_file(host.lock_dir, name)),
         "on_failure": paths.failure_unit("%N"),

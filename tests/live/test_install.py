@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from josh_units.config.env_file import parse_env_file
 from josh_units.schedule.calendar import calendar_for
 from josh_units.schedule.parse import parse
+from josh_units.system.env_file import parse_env_file
 from tests.live.clock import next_minute, run_of_tick
 from tests.live.host import CONFIG_FILE
 from tests.needs import wait_for
@@ -86,9 +86,9 @@ def test_users_text_arrives_byte_for_byte(host):
     )
     assert (arguments, environment["ODD"], folder) == (AWKWARD * 2, "".join(AWKWARD), FOLDER)
     assert host.show("josh-nightly.service", "Description") == DESCRIPTION
-    by_systemd = {name: value for name, value in environment.items() if name[0] == "V"}
-    assert len(by_systemd) == 6
-    assert by_systemd == parse_env_file(ENV_FILE)
+    from_file = {name: value for name, value in environment.items() if name[0] == "V"}
+    assert len(from_file) == 6
+    assert from_file == parse_env_file(ENV_FILE.encode(), "systemd", {}).values
 
 
 def test_run_streams_all_the_output_and_is_manual(host):

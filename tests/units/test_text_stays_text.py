@@ -82,7 +82,8 @@ def test_what_goes_into_a_unit_reads_back_the_same(site, key, text):
         expected = value or "josh-units source a"
         assert as_systemd_reads_text(found["Description"].removesuffix(" (%i)")) == expected
     elif key == "env_file":
-        assert as_systemd_reads_text(found["EnvironmentFile"]) == value
+        [path] = re.findall(r"^LoadCredential=josh-units-env:([^\n]*)", unit, re.M)
+        assert as_systemd_reads_text(path) == value
     else:
         writable = re.findall(r"^ReadWritePaths=([^\n]*)", unit, re.M)
         # In a checkout under /tmp, these two follow.

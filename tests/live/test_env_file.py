@@ -1,0 +1,96 @@
+"""An `env_file` under real systemd, which is also the judge of the default syntax."""
+
+import random
+import re
+
+import pytest
+
+from josh_units.system.env_file import parse_env_file
+
+KEY = "zq-s3cr3t-zq"
+CONFIG = """
+    [source.a]
+    command = '''echo $KEY ${#KEY} $A $B $C; grep -zc ^KEY= /proc/$PPID/environ; exit 1'''
+    env_file = "/etc/a.env"
+    environment = { A = "table" }
+    service = { Environment = "A=unit B=unit C=from-the-unit" }
+    [source.dotenv]
+    command = "echo $B"
+    env_file = "/etc/dot.env"
+    env_syntax = "dotenv"
+"""
+FILE = f"KEY={KEY}\nA=file\nB=file\n"
+PIECES = [*"ab é\t#;=$\\'\"", "\\\n", "\n", "'x y'", '"x\\"y"', '"1\n2"', "\\\\", "${a}", "\\n"]
+
+
+@pytest.fixture(autouse=True)
+def _configured(host):
+    host.write("/etc/a.env", FILE, 0o600)
+    host.write("/etc/dot.env", "export A=1 # one\nB=${A}2\n", 0o600)
+    host.ensure_configured(CONFIG)
+
+
+def failed_run(host):
+    host.run("josh-units run a", check=False)
+    run = host.runs("a")[-1]
+    assert run["status"] == "failed"
+    return run
+
+
+def seeded_file(number):
+    rng = random.Random(number)
+    starts = ["{}=", "{}=", "{}=", " {} = ", "#{}=", ";{}=", "{} ", "{}.x="]
+    return "".join(
+        rng.choice(starts).format(f"V{number}_{rng.randrange(4)}")
+        + "".join(rng.choices(PIECES, k=rng.randrange(5)))
+        + rng.choice(["\n", "\n", "\n\n", " \n"])
+        for _ in range(rng.randint(1, 4))
+    ).removesuffix(rng.choice(["", "\n"]))
+
+
+def test_what_systemd_reads_rightly_reads_the_same(host):
+    # It misreads a comment that follows a quote, and 252 one that ends in a backslash.
+    misread = re.compile(r"""['"][ \t]+#|^[ \t]*[#;].*\\$""", re.M)
+    expected, lines = {}, []
+    for number in range(1000):
+        reading = parse_env_file((text := seeded_file(number)).encode(), "systemd", {})
+        if not reading.error and not misread.search(text):
+            host.path(f"/srv/{number}.env").write_text(text)
+            lines.append(f"EnvironmentFile=/srv/{number}.env")
+            expected |= {name: value for name, value in reading.values.items() if name[0] == "V"}
+    unit = ["[Service]", "Type=oneshot", "ExecStart=env -0", "StandardOutput=truncate:/srv/found"]
+    host.write("/etc/systemd/system/judge.service", "\n".join([*unit, *lines, ""]))
+    host.run("systemctl start judge.service")
+    pairs = host.path("/srv/found").read_text().split("\0")
+    assert dict(pair.split("=", 1) for pair in pairs if pair.startswith("V")) == expected
+    assert len(lines) > 600
+
+
+def test_the_job_alone_gets_the_values_of_roots_file_and_they_are_masked(host):
+    host.path("/etc/a.env").write_bytes(f"export {FILE}".encode("utf-16"))
+    assert failed_run(host)["output"] == "${KEY} 12 table file from-the-unit\n0\n"
+    assert KEY not in host.journal()
+    assert host.out("josh-units run dotenv") == "12"
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (f"echo 'D=\"{KEY}' >> /etc/a.env", "env_file /etc/a.env: line 4: a quote"),
+        ("yes '#' | head -c 1100000 >> /etc/a.env", "env_file /etc/a.env: it is larger than 1 MB"),
+    ],
+)
+def test_a_file_that_cannot_be_read_fails_the_run(host, damage, cause):
+    host.run(damage)
+    error = failed_run(host)["error"]
+    assert cause in error and KEY not in error
+
+
+def test_a_unit_as_the_first_release_wrote_it_still_runs_and_is_masked(host):
+    edit = "/JOSH_UNITS_ENV_FILE/d; s/^LoadCredential=josh-units-env:/EnvironmentFile=/"
+    host.run(["sed", "-i", edit, "/etc/systemd/system/josh-a@.service"])
+    host.run("systemctl daemon-reload")
+    try:
+        assert failed_run(host)["output"] == "${KEY} 12 table file from-the-unit\n1\n"
+    finally:
+        host.configure(CONFIG)
