@@ -85,7 +85,7 @@ def parse_env_file(data: bytes, syntax: Syntax, outer: Mapping[str, str]) -> Rea
         return Reading({}, [], _NOT_TEXT.within(f"line {line}"))
     text = re.sub(r"(?<!\r)\r++\n", "\n", text).replace("\r", "\n")
     values: dict[str, str] = {}
-    warnings = []
+    warnings: list[BadInput] = []
     for one in _as_dotenv(text, outer) if syntax == "dotenv" else _as_systemd(text):
         is_text = not re.search("[\0\ud800-\udfff]", f"{one.name}{one.value}")
         if mistake := one.error or (None if is_text else _NOT_TEXT):
