@@ -54,7 +54,4 @@ class Mask:
 
 
 def _bytes(text: str) -> bytes:
-    try:
-        return text.encode(errors="surrogateescape")
-    except UnicodeEncodeError:
-        return text.encode(errors="replace")
+    return text.encode(errors="replace")

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from josh_units.config.job_warnings import job_warnings
+from josh_units.guest.masking import Mask
 from josh_units.runner.outcome import judge
 from josh_units.runner.records import Count, take_count
 from josh_units.runner.supervise import Ending, seconds_for_children
@@ -178,7 +179,7 @@ def test_min_records_counts_the_series(given, error):
 )
 def test_anything_but_a_number_is_no_count(tmp_path, make, words):
     subprocess.run(f"{make} count", shell=True, cwd=tmp_path, check=True)
-    count = take_count(str(tmp_path / "count"))
+    count = take_count(str(tmp_path / "count"), Mask({}))
     assert count.records is None
     assert words in count.problem
 
