@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple, get_args
 
@@ -63,7 +64,9 @@ def read_env_file(
     """
     place = f"env_file {path}"
     try:
-        data = read_bytes(copy or path)
+        # Opening /dev/stdin anew would need the right to read the file.
+        is_open = copy == "/dev/stdin"
+        data = sys.stdin.buffer.read(MAX_BYTES + 1) if is_open else read_bytes(copy or path)
     except OSError as error:
         raise BadInput(f"{place}: {error.strerror}", "Check the path and its mode.") from None
     except JoshUnitsError as error:

@@ -16,8 +16,11 @@ CONFIG = """
     service = { Environment = "A=unit B=unit C=from-the-unit" }
     [source.dotenv]
     command = "echo $B"
-    env_file = "/etc/dot.env"
+    env_file = "/etc/100%h:$x'é;.env"
     env_syntax = "dotenv"
+    [source.spaced]
+    command = "cat; echo $KEY"
+    env_file = "/etc/a b.env"
 """
 FILE = f"KEY={KEY}\nA=file\nB=file\n"
 PIECES = [*"ab é\t#;=$\\'\"", "\\\n", "\n", "'x y'", '"x\\"y"', '"1\n2"', "\\\\", "${a}", "\\n"]
@@ -26,7 +29,8 @@ PIECES = [*"ab é\t#;=$\\'\"", "\\\n", "\n", "'x y'", '"x\\"y"', '"1\n2"', "\\\\
 @pytest.fixture(autouse=True)
 def _configured(host):
     host.write("/etc/a.env", FILE, 0o600)
-    host.write("/etc/dot.env", "export A=1 # one\nB=${A}2\n", 0o600)
+    host.write("/etc/a b.env", FILE, 0o600)
+    host.write("/etc/100%h:$x'é;.env", "export A=1 # one\nB=${A}2\n", 0o600)
     host.ensure_configured(CONFIG)
 
 
@@ -84,6 +88,12 @@ def test_a_file_that_cannot_be_read_fails_the_run(host, damage, cause):
     host.run(damage)
     error = failed_run(host)["error"]
     assert cause in error and KEY not in error
+
+
+def test_a_path_with_a_space(host):
+    assert host.out("josh-units run spaced") == "${KEY}"
+    host.run("rm '/etc/a b.env'; ! josh-units run spaced")
+    assert "env_file /etc/a b.env does not exist" in host.runs("spaced")[-1]["error"]
 
 
 def test_a_unit_as_the_first_release_wrote_it_still_runs_and_is_masked(host):

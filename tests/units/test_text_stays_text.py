@@ -82,7 +82,8 @@ def test_what_goes_into_a_unit_reads_back_the_same(site, key, text):
         expected = value or "josh-units source a"
         assert as_systemd_reads_text(found["Description"].removesuffix(" (%i)")) == expected
     elif key == "env_file":
-        [path] = re.findall(r"^LoadCredential=josh-units-env:([^\n]*)", unit, re.M)
+        setting = "StandardInput=file" if " " in value else "LoadCredential=josh-units-env"
+        [path] = re.findall(rf"^{setting}:([^\n]*)", unit, re.M)
         assert as_systemd_reads_text(path) == value
     else:
         writable = re.findall(r"^ReadWritePaths=([^\n]*)", unit, re.M)
