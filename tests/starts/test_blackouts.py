@@ -40,7 +40,7 @@ def test_why_does_not_say_that_a_source_with_a_skipped_tick_has_not_been_due(sit
     site.install(HOURLY)
     clock.now = NOON + HOUR
     systemd.fire("a")
-    assert "first tick outside a blackout" in explain(site.layout, "a").next_steps[-1]
+    assert "next tick outside a blackout" in explain(site.layout, "a").next_steps[-1]
 
 
 def test_it_clears_no_source_that_was_late(site, systemd, clock):

@@ -86,13 +86,13 @@ CREATE TABLE ingestion_runs (
     process TEXT,
     output TEXT
 , attempt INTEGER NOT NULL DEFAULT 1, cause TEXT, warning TEXT, args TEXT, window_start TEXT, window_end TEXT, cpu_seconds REAL, peak_memory_bytes INTEGER, found_dead INTEGER NOT NULL DEFAULT 0, retried INTEGER NOT NULL DEFAULT 0, origin_at TEXT, timeout_seconds INTEGER);
-INSERT INTO "ingestion_runs" VALUES(1,'nightly','incremental','manual','root',NULL,'2026-12-26T11:01:15.776Z','2026-12-26T11:01:15.789Z','success',0,NULL,NULL,NULL,NULL,NULL,'run-af2944f9','18284:520777','fetched
-',1,'manual',NULL,NULL,NULL,NULL,0.001,18997248,0,0,'2026-12-26T11:01:15.616Z',21600);
-INSERT INTO "ingestion_runs" VALUES(2,'broken','incremental','manual','root',NULL,'2026-12-26T11:01:16.248Z','2026-12-26T11:01:16.266Z','failed',3,'exited with status 3',NULL,NULL,NULL,NULL,'run-ef50dfae','18293:520831',NULL,1,'manual',NULL,NULL,NULL,NULL,0.001,18239488,0,0,'2026-12-26T11:01:16.156Z',21600);
+INSERT INTO "ingestion_runs" VALUES(1,'nightly','incremental','manual','root',NULL,'2026-12-26T11:03:43.587Z','2026-12-26T11:03:43.608Z','success',0,NULL,NULL,NULL,NULL,NULL,'run-596f12fa','23830:535547','fetched
+',1,'manual',NULL,NULL,NULL,NULL,0.001,18980864,0,0,'2026-12-26T11:03:43.316Z',21600);
+INSERT INTO "ingestion_runs" VALUES(2,'broken','incremental','manual','root',NULL,'2026-12-26T11:03:44.480Z','2026-12-26T11:03:44.494Z','failed',3,'exited with status 3',NULL,NULL,NULL,NULL,'run-3ffa1e72','23841:535638',NULL,1,'manual',NULL,NULL,NULL,NULL,0.001,18391040,0,0,'2026-12-26T11:03:44.226Z',21600);
 CREATE TABLE ingestion_schema
                (version INTEGER PRIMARY KEY, applied_at TEXT);
-INSERT INTO "ingestion_schema" VALUES(1,'2026-12-26T11:01:15.212Z');
-INSERT INTO "ingestion_schema" VALUES(2,'2026-12-26T11:01:15.219Z');
+INSERT INTO "ingestion_schema" VALUES(1,'2026-12-26T11:03:42.537Z');
+INSERT INTO "ingestion_schema" VALUES(2,'2026-12-26T11:03:42.552Z');
 CREATE TABLE ingestion_skips (
     id INTEGER PRIMARY KEY,
     source TEXT NOT NULL,
@@ -102,7 +102,7 @@ CREATE TABLE ingestion_skips (
     reason TEXT NOT NULL CHECK (reason IN ('lock_held', 'missed', 'paused', 'blocked', 'blackout')),
     detail TEXT
 );
-INSERT INTO "ingestion_skips" VALUES(1,'resting','2026-12-26T11:01:16.598Z','2026-12-26T11:01:16.598Z',1,'paused',NULL);
+INSERT INTO "ingestion_skips" VALUES(1,'resting','2026-12-26T11:03:45.109Z','2026-12-26T11:03:45.109Z',1,'paused',NULL);
 CREATE TABLE ingestion_sources (
     name TEXT PRIMARY KEY NOT NULL,
     schedule_mode TEXT NOT NULL DEFAULT 'manual'
@@ -129,9 +129,9 @@ CREATE TABLE ingestion_sources (
     max_pause_seconds INTEGER DEFAULT 604800,
     alert_after_failures INTEGER NOT NULL DEFAULT 1
 , timeout_seconds INTEGER DEFAULT 21600, max_overrun_seconds INTEGER DEFAULT 3600, is_max_overrun_set INTEGER NOT NULL DEFAULT 0, expect_records_seconds INTEGER, records_at TEXT, timer_changed_at TEXT, waiting_since TEXT, max_attempts INTEGER NOT NULL DEFAULT 1, pool TEXT, renamed_from TEXT, upstream TEXT, chained_at TEXT, blackout TEXT, blackout_since TEXT, blackout_until TEXT);
-INSERT INTO "ingestion_sources" VALUES('nightly','scheduled','2026-12-26T11:01:15.243Z','scheduled',NULL,NULL,NULL,NULL,NULL,1,'2026-12-27T07:30:00.000Z','2026-12-26T11:01:15.319Z',NULL,NULL,NULL,NULL,NULL,NULL,30,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "ingestion_sources" VALUES('resting','paused','2026-12-26T11:01:16.598Z','scheduled','scheduled','2026-12-26T11:01:15.243Z','root','upstream is down',NULL,1,'2026-12-26T11:15:00.000Z','2026-12-26T11:01:15.319Z',NULL,NULL,NULL,NULL,NULL,NULL,30,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "ingestion_sources" VALUES('broken','on-demand','2026-12-26T11:01:15.243Z','on-demand',NULL,NULL,NULL,NULL,NULL,0,NULL,'2026-12-26T11:01:15.319Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ingestion_sources" VALUES('nightly','scheduled','2026-12-26T11:03:42.595Z','scheduled',NULL,NULL,NULL,NULL,NULL,1,'2026-12-27T07:30:00.000Z','2026-12-26T11:03:42.729Z',NULL,NULL,NULL,NULL,NULL,NULL,30,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ingestion_sources" VALUES('resting','paused','2026-12-26T11:03:45.109Z','scheduled','scheduled','2026-12-26T11:03:42.595Z','root','upstream is down',NULL,1,'2026-12-26T11:15:00.000Z','2026-12-26T11:03:42.729Z',NULL,NULL,NULL,NULL,NULL,NULL,30,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ingestion_sources" VALUES('broken','on-demand','2026-12-26T11:03:42.595Z','on-demand',NULL,NULL,NULL,NULL,NULL,0,NULL,'2026-12-26T11:03:42.729Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
 CREATE TABLE ingestion_state (
     source TEXT PRIMARY KEY NOT NULL,
     state TEXT NOT NULL
