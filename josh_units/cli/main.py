@@ -43,7 +43,7 @@ def _top(
 
 
 def main() -> NoReturn:
-    if sys.getfilesystemencoding() != "utf-8" and "utf8" not in sys._xoptions:
+    if sys.getfilesystemencoding() != "utf-8":
         # Paths and text are UTF-8 whatever the locale, and Python can be told so only at its start.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     sys.exit(monitoring.as_plugin(_run) if sys.argv[1:2] == ["check"] else _exit_code())

@@ -25,20 +25,37 @@ Verb = Callable[..., None]
 
 GROUPS: dict[str, tuple[Verb, ...]] = {
     "Setting up": (
-        *(installing.install, installing.uninstall, schedules.convert, schedules.schedule),
-        *(importing.import_crontab, installing.schema),
+        installing.install,
+        installing.uninstall,
+        schedules.convert,
+        schedules.schedule,
+        importing.import_crontab,
+        installing.schema,
     ),
     "Running": (
-        *(running.run, running.backfill, running.trigger, running.stop),
-        *(pausing.pause, pausing.resume, state.state),
+        running.run,
+        running.backfill,
+        running.trigger,
+        running.stop,
+        pausing.pause,
+        pausing.resume,
+        state.state,
     ),
     "Looking": (
-        *(reports.status, show.show, reports.history),
-        *(logs.logs, reports.why, monitoring.doctor),
+        reports.status,
+        show.show,
+        reports.history,
+        logs.logs,
+        reports.why,
+        monitoring.doctor,
     ),
     "Monitoring": (
-        *(monitoring.check, monitoring.metrics, monitoring.alert_test, services.health_pass),
-        *(web.dashboard, web.serve),
+        monitoring.check,
+        monitoring.metrics,
+        monitoring.alert_test,
+        services.health_pass,
+        web.dashboard,
+        web.serve,
     ),
 }
 VERBS = tuple(verb for verbs in GROUPS.values() for verb in verbs)

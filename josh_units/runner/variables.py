@@ -8,8 +8,19 @@ from josh_units.system.env_file import read_env_file
 from josh_units.system.layout import Layout
 
 _SET_BY_SYSTEMD_OR_US = (
-    *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "PWD", "TMPDIR", "LANG", "LANGUAGE"),
-    *("INVOCATION_ID", "JOURNAL_STREAM", "NOTIFY_SOCKET", "CREDENTIALS_DIRECTORY"),
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "SHELL",
+    "PWD",
+    "TMPDIR",
+    "LANG",
+    "LANGUAGE",
+    "INVOCATION_ID",
+    "JOURNAL_STREAM",
+    "NOTIFY_SOCKET",
+    "CREDENTIALS_DIRECTORY",
 )
 _THEIR_PREFIXES = ("JOSH_UNITS_", "LC_", "MEMORY_PRESSURE_", "SYSTEMD_", "TRIGGER_")
 
