@@ -25,8 +25,8 @@ def import_crontab(
 ) -> None:
     """Print a configuration that does what crontabs do.
 
-    FILE is a crontab, a folder of them, or - for standard input. What will differ from cron is
-    reported on stderr. Nothing on the host is changed.
+    FILE is a crontab or an anacrontab, a folder of them, or - for standard input. What will
+    differ from cron is reported on stderr. Nothing on the host is changed.
 
     \b
     Example:

@@ -28,7 +28,7 @@ _KEY_OF_ATTRIBUTE = {
 def discover(
     layout: Layout, table: Table, defaults: dict[str, Any], mistakes: list[BadInput]
 ) -> Iterator[tuple[str, Table]]:
-    """Each name with its settings, those of `[defaults]` and the table included."""
+    """Each name with its settings, those of the table included, but not `[defaults]`."""
     shared = layered(defaults, table.settings)
     for key in ("target", "python"):
         if key not in shared:
@@ -55,7 +55,7 @@ def discover(
             if found[attribute] not in (None, "")
         }
         settings = layered(
-            shared, keys.read_table(declared, keys.SOURCE, Path("/"), place, mistakes)
+            table.settings, keys.read_table(declared, keys.SOURCE, Path("/"), place, mistakes)
         )
         origins = dict.fromkeys([*table.settings, "class"], "discover")
         origins |= dict.fromkeys(declared, "class")

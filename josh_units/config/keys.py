@@ -7,6 +7,7 @@ from typing import Any
 
 from josh_units.config import values as v
 from josh_units.config.address import LISTEN
+from josh_units.config.presets import PRESETS
 from josh_units.errors import BadInput
 from josh_units.schedule.parse import DIALECTS
 from josh_units.source import MODES
@@ -31,6 +32,7 @@ SOURCE = {
     "command": Key(v.COMMAND, "What runs. A list is an argv; a string goes to /bin/sh -c."),
     "class": Key(v.IMPORT_PATH, "In place of command: a Python class, as module:Class."),
     "python": Key(v.PROGRAM, "The interpreter that imports the class."),
+    "preset": Key(v.one_of(PRESETS), "cron: what cron gives a job. It wins over [defaults]."),
     "randomized_delay": Key(v.DURATION, "The most that a fire is put off. Default: 30s at most."),
     "grace": Key(v.DURATION, "How late a tick may still run, after its delay. Default: 5m."),
     "catch_up": Key(v.FLAG, "Run the latest missed tick once, however old."),

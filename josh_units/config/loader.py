@@ -10,6 +10,7 @@ from typing import Any
 
 from josh_units.config import discovery, edits, keys
 from josh_units.config.documents import Documents, Table, read_documents, too_many_sources
+from josh_units.config.presets import preset_settings
 from josh_units.config.resolve import Resolution, dependency_cycle, layered, unknown_dependencies
 from josh_units.errors import BadInput, Mistakes
 from josh_units.schedule.zone_names import host_zone
@@ -43,10 +44,12 @@ def load(layout: Layout, file: str | Path, *, import_classes: bool = False) -> C
     sources, places, warnings, is_valid = {}, {}, [], {}
     for name in discovered | documents.sources:
         own = documents.sources.get(name) or Table(discovered[name].place, {})
-        lower = discovered[name].settings if name in discovered else documents.tables["defaults"]
-        given = layered(lower, own.settings)
+        defaults = documents.tables["defaults"]
+        stated = layered(discovered[name].settings if name in discovered else {}, own.settings)
+        preset = preset_settings(layered(defaults, stated))
+        given = layered(layered(defaults, preset), stated)
         layers = discovered[name].origins if name in discovered else {}
-        layers = layers | dict.fromkeys(own.settings, "file")
+        layers = dict.fromkeys(preset, "preset") | layers | dict.fromkeys(own.settings, "file")
         origins[name] = {key: layers.get(key, "defaults") for key in given if key in keys.SOURCE}
         if pool := documents.pools.get(given.get("pool", "")):
             given["pool_slots"] = pool.settings.get("slots", 1)

@@ -24,6 +24,13 @@ class File:
     is_in_place: bool = False  # where this host's cron reads it, so the host's facts apply to it
     flaw: str | None = None  # why cron ignores it, whatever it holds
 
+    @property
+    def is_leftover(self) -> bool:
+        """Whether it is a backup in cron.d, which even cronie ignores."""
+        if not self.path or self.path.parent.name != "cron.d":
+            return False
+        return self.path.name.endswith(("~", ".rpmsave", ".rpmorig", ".rpmnew"))
+
 
 def read_files(names: Sequence[str]) -> Iterator[File]:
     """Read each named file once. A folder stands for the files in it, and `-` for stdin."""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from josh_units.crontab.lines import Entry, split_user
 from josh_units.crontab.machine import Machine
+from josh_units.crontab.quartz import read_quartz
 from josh_units.errors import BadInput
 from josh_units.text.wording import quoted
 
@@ -40,7 +41,8 @@ def refuse_if_unclear(entries: Sequence[Entry], machine: Machine) -> None:
 
 
 def _possible_user(entry: Entry) -> str | None:
-    word, command = split_user(entry.rest)
-    could_be_command = command and command[0] not in "-&|;<>%#"
+    quartz = read_quartz(f"{entry.schedule} {entry.rest}")
+    word, command = split_user(quartz.rest if quartz else entry.rest)
+    could_be_command = command and (command[0] not in "-&|;<>%#" or re.match("-[nq] /", command))
     is_possible = could_be_command and USER_NAME.fullmatch(word) and word not in _SHELL_WORDS
     return word if is_possible else None

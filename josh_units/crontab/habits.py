@@ -17,11 +17,11 @@ _DOES_NOTHING = re.compile(r"(\{ )?(exit( [0-9]+)?|true|:)( ;|$)")
 def in_foreground(command: str) -> tuple[str, list[Remark]]:
     """Return the command without a trailing `&`, and remarks on what it leaves running.
 
-    systemd ends what a job leaves behind, so that `&` would end the job at once.
+    With that `&`, the run would succeed however the job ended.
     """
     tokens = shell.tokens(command)
     ampersands = [token for token in tokens if token.is_operator and token.text == "&"]
-    cause = "systemd ends what a run leaves in the background"
+    cause = "what is in the background cannot fail the run, and is ended before the next tick"
     if ampersands and ampersands[-1] is tokens[-1] and len(command) <= shell.MAX_READ:
         before, after = command[: tokens[-1].start], command[tokens[-1].start + 1 :]
         if len(ampersands) == 1:
@@ -53,6 +53,15 @@ def remarks_on(command: str) -> Iterator[Remark]:
             "counts as a failed run; remove it unless another job shares that lock",
         )
     yield from remarks_on_typography(command)
+
+
+def remarks_on_redirection(command: str, shell_path: str) -> Iterator[Remark]:
+    if _basename(shell_path) in ("sh", "dash") and shell.has_bash_redirection(command):
+        yield Remark(
+            "redirection",
+            "under Debian's /bin/sh, &> and &>> put the job in the background and redirect "
+            "nothing, so the run succeeds even if the job fails; write >FILE 2>&1 or >>FILE 2>&1",
+        )
 
 
 def remarks_on_typography(text: str) -> Iterator[Remark]:

@@ -8,7 +8,7 @@ import tomli_w
 
 from josh_units.config.keys import MAX_SOURCES
 from josh_units.config.text import MAX_FILE_BYTES
-from josh_units.crontab import forms
+from josh_units.crontab import anacron, forms
 from josh_units.crontab.files import File
 from josh_units.crontab.jobs import Crontab, Job
 from josh_units.crontab.lines import Entry, read_lines
@@ -62,12 +62,16 @@ class Importer:
         return self._text.decode()
 
     def _add_file(self, file: File) -> None:
-        lines = list(read_lines(file.text))
+        is_anacrons = anacron.is_anacrontab(file)
+        lines = list(anacron.read_lines(file.text) if is_anacrons else read_lines(file.text))
         entries = [line for line in lines if isinstance(line, Entry)]
         if len(self.sources) + len(entries) > MAX_SOURCES:
             message = f"there are more than {MAX_SOURCES:,} jobs"
             raise BadInput(message, "That is the limit for one host.")
-        crontab = Crontab(file, self._owner(file, entries), self.machine)
+        if is_anacrons:
+            crontab = Crontab(file, self.user or "root", self.machine, "anacron")
+        else:
+            crontab = Crontab(file, self._owner(file, entries), self.machine)
         crontab.read(lines)
         # A stray file in cron.d, which cron ignores too, should not stop the others.
         if crontab.bad_lines and not (crontab.jobs or file.flaw or file.is_in_place):
@@ -92,7 +96,10 @@ class Importer:
         if not crontab.jobs:
             yield Note("empty", "it has no job to import", file.label)
             return
-        if crontab.owner and not (self.user or forms.owner_by_path(file.path)):
+        if crontab.origin == "anacron":
+            message = f"read as an anacrontab of {crontab.owner}; its jobs may now run side by side"
+            yield Note("anacron", message, file.label)
+        elif crontab.owner and not (self.user or forms.owner_by_path(file.path)):
             message = f"read as the crontab of {crontab.owner}; for another's, add --user NAME"
             yield Note("user", message, file.label)
         caution = "it is read as if it were plain, but cron may not have run it like this"
@@ -119,6 +126,7 @@ class Importer:
 
     def _name(self, job: Job, file: File) -> str:
         package = file.path.name if file.path and file.path.parent.name == "cron.d" else ""
-        name = name_for(package, job.user, job.timing.schedule or "", job.text.rstrip(" \t"))
+        schedule = job.timing.schedule or str(job.timing.days or "")
+        name = name_for(package, job.user, schedule, job.text.rstrip(" \t"))
         self._name_counts[name] += 1
         return name if self._name_counts[name] == 1 else f"{name}-{self._name_counts[name]}"

@@ -16,7 +16,7 @@ _INVISIBLE = "\u200b\u2060\ufeff"
 
 _ASSIGNMENT = re.compile(r"""("[^"=]*"|'[^'=]*'|(?!["'])[^\s=]*+)\s*+=\s*+(.*)""")
 _FIELD = f"[^{BLANKS}]++"
-_ENTRY = re.compile(f"(@{_FIELD}|{_FIELD}(?:[{BLANKS}]++{_FIELD}){{4}})([{BLANKS}]*+)(.*)")
+_ENTRY = re.compile(f"(-?@{_FIELD}|{_FIELD}(?:[{BLANKS}]++{_FIELD}){{4}})([{BLANKS}]*+)(.*)")
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Entry:
     rest: str  # the command, after the user in the system form
     description: str | None
     is_pasted: bool  # with characters in its schedule that cron would not know
+    delay: int = 0  # in minutes; only an anacrontab has one
 
 
 @dataclass(frozen=True)
@@ -45,18 +46,23 @@ class Unreadable:
 Line = Variable | Entry | Unreadable
 
 
-def read_lines(text: str) -> Iterator[Line]:
+def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
+    """Yield each line without its indent. Raises `BadInput` if the text passes a limit."""
     if text.count("\n") > MAX_LINES:
         raise BadInput(f"it has more than {MAX_LINES:,} lines", "Split it into several files.")
     if "\0" in text:
         number = text.count("\n", 0, text.index("\0")) + 1
         raise BadInput(f"line {number} holds a NUL", "A crontab is plain text.")
-    comments: list[str] = []
     for number, whole in enumerate(text.split("\n"), 1):
         if len(whole) > MAX_LINE_LENGTH:
             message = f"line {number} is longer than {MAX_LINE_LENGTH:,} characters"
             raise BadInput(message, "Move the text into a script.")
-        line = whole.lstrip(BLANKS + _INVISIBLE)
+        yield number, whole.lstrip(BLANKS + _INVISIBLE)
+
+
+def read_lines(text: str) -> Iterator[Line]:
+    comments: list[str] = []
+    for number, line in numbered_lines(text):
         if line.startswith("#"):
             comments.append(line)
             continue

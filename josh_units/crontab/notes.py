@@ -5,7 +5,9 @@ from typing import Literal, NamedTuple
 
 # For scripts that read the report; the guide lists them.
 Kind = Literal[
+    "anacron",
     "background",
+    "cronie",
     "delay",
     "directory",
     "empty",
@@ -17,8 +19,10 @@ Kind = Literal[
     "never-ran",
     "output",
     "overlap",
+    "path",
     "percent",
     "reboot",
+    "redirection",
     "remove",
     "saved-form",
     "schedule",

@@ -32,6 +32,11 @@ def tokens(command: str) -> list[Token]:
     ]
 
 
+def has_bash_redirection(command: str) -> bool:
+    matches = _TOKEN.finditer(command[:MAX_READ])
+    return any((match["redirection"] or "").startswith("&>") for match in matches)
+
+
 def simple_commands(command: str) -> list[list[str]]:
     commands: list[list[str]] = [[]]
     for token in tokens(command):

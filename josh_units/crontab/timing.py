@@ -10,7 +10,7 @@ from josh_units.schedule.fields import Dialect, Field
 from josh_units.schedule.parse import parse, without_pasted_characters
 from josh_units.text.wording import quoted
 
-_FIELDS = (
+FIELDS = (
     *(fields.MINUTE_FIELD, fields.HOUR_FIELD, fields.DAY_FIELD),
     *(fields.MONTH_FIELD, fields.WEEKDAY_FIELDS[Dialect.CRON]),
 )
@@ -22,20 +22,21 @@ _LIST = re.compile(f"(?:{_TERM})(?:,(?:{_TERM}))*")
 
 @dataclass(frozen=True)
 class Timing:
-    schedule: str | None  # None if no date matches it
+    schedule: str | None  # None if no date matches it, or if it has `days`
     remarks: tuple[Remark, ...] = ()
     refusal: str | None = None  # why cron gives up the whole file at this line
+    days: int | None = None  # an interval, in place of a schedule
 
 
 def read_timing(written: str) -> Timing:
     """Read an entry's time fields. Raises `BadInput` if neither cron nor we can."""
     text = without_pasted_characters(written)
     words = text.lower().split()
-    if text.startswith("@") or len(words) != len(_FIELDS):
+    if text.startswith("@") or len(words) != len(FIELDS):
         refusal = None if text.islower() else f"cron knows {quoted(text)} only in lower case"
         return Timing(_checked(text.lower()), refusal=refusal)
-    lists = [_terms(field, word) for field, word in zip(_FIELDS, words, strict=True)]
-    for field, word, terms in zip(_FIELDS, words, lists, strict=True):
+    lists = [_terms(field, word) for field, word in zip(FIELDS, words, strict=True)]
+    for field, word, terms in zip(FIELDS, words, lists, strict=True):
         if not terms:
             refusal = f"cron cannot read {quoted(word)} in the {field.label} field"
             return Timing(_checked(" ".join(words)), refusal=refusal)
@@ -44,6 +45,15 @@ def read_timing(written: str) -> Timing:
         return Timing(_checked(schedule), remarks)
     except BadInput as error:
         return Timing(None, (never_ran(f"{error.message}; it has no schedule here"),))
+
+
+def read_quartz_timing(schedule: str, seen_by_cron: str, *, names_user: bool) -> Timing:
+    """Read the five-field form of a Quartz line, of which cron saw the first five fields."""
+    words = seen_by_cron.lower().split()
+    # Where lines name their users, cron takes the sixth field for one.
+    is_bad_line = names_user or not all(map(_terms, FIELDS, words))
+    refusal = "cron cannot read a Quartz line" if is_bad_line else None
+    return Timing(_checked(schedule.lower()), refusal=refusal)
 
 
 def _checked(schedule: str) -> str:
@@ -89,7 +99,7 @@ def _as_it_ran(words: list[str], lists: list[list[str]]) -> tuple[str, tuple[Rem
     """
     kept = [
         ",".join(term for term in terms if not _is_reversed(field, term))
-        for field, terms in zip(_FIELDS, lists, strict=True)
+        for field, terms in zip(FIELDS, lists, strict=True)
     ]
     is_either_day_enough = not (words[_DAY].startswith("*") or words[_WEEKDAY].startswith("*"))
     if is_either_day_enough and (kept[_DAY] or kept[_WEEKDAY]):

@@ -10,7 +10,7 @@ from josh_units.alerts import checks, watch
 from josh_units.alerts.outbox import read_outbox
 from josh_units.config.loader import Config, as_installed, load
 from josh_units.errors import BadInput, JoshUnitsError, Mistakes
-from josh_units.health import drift
+from josh_units.health import crontabs, drift
 from josh_units.health.advice import naming_config
 from josh_units.health.snapshot import read_health
 from josh_units.install import env_files, folders, hazards, preflight
@@ -48,6 +48,7 @@ def examine(layout: Layout, config_file: str) -> list[Finding]:
         found.append(Finding(error.message, error.hint, names[0] if len(names) == 1 else None))
     found += _in_own_units(layout, installed, sources)
     found += _in_alerts(layout, installed)
+    found += [Finding(*one) for one in crontabs.still_in_cron(layout, installed.sources.values())]
     host = installed.host._replace(config=os.path.abspath(config_file))
     return [replace(one, fix=naming_config(layout, host, one.fix)) for one in found]
 

@@ -4,6 +4,8 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 from josh_units.config.loader import load
 from josh_units.crontab.files import File
@@ -41,17 +43,25 @@ class Result:
         return {note.line: note.message for note in self.notes if note.kind == kind}
 
 
-def imported(text, path=None, *, is_in_place=False, main="", **options):
+def imported(text, path=None, *, is_in_place=False, main="", machine=MACHINE, **options):
     """`main` is a config.toml, beside which the import lands in conf.d."""
-    importer = Importer(MACHINE, time.time(), **options)
+    importer = Importer(machine, time.time(), **options)
     file = File(path or "tab", text, path and Path(path), is_in_place=is_in_place)
     output = importer.configuration([file])
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "conf.d").mkdir()
-        Path(folder, "conf.d/cron.toml").write_text(output, encoding="utf-8")
-        Path(folder, "config.toml").write_text(main)
-        sources = load(Layout(folder), Path(folder, "config.toml")).sources
+    sources = loaded(output, main)
     return Result(output, [sources[one.source] for one in importer.sources], importer.notes)
+
+
+def loaded(text, main=""):
+    accounts = {user: SimpleNamespace(pw_dir=home) for user, home in HOMES.items()}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        patch("josh_units.config.presets.find_user", accounts.get),
+    ):
+        Path(folder, "conf.d").mkdir()
+        Path(folder, "conf.d/cron.toml").write_text(text, encoding="utf-8")
+        Path(folder, "config.toml").write_text(main)
+        return load(Layout(folder), Path(folder, "config.toml")).sources
 
 
 def job(command, above=""):

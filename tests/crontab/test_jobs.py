@@ -35,6 +35,12 @@ def test_another_files_defaults_do_not_change_it():
         grace = "7d"
         catch_up = true
         depends_on = ["other"]
+        wait_for_children = "0s"
+        retry = ["1m"]
+        pool = "heavy"
+        blackout = ["* 2 * * *"]
+        min_records = 1
+        pipefail = true
     """
     line = "0 2 * * 1 /bin/job\n"
     alone, beside = imported(line).source, imported(line, main=defaults).source
@@ -129,6 +135,6 @@ def test_a_home_that_does_not_exist_does_not_stop_the_install():
 def test_what_another_host_may_have_is_kept_and_reported():
     result = imported("@daily deploy /a\nHOME=/nonexistent/b\n@daily ann /b\n", is_system=True)
     directories = [source.working_directory for source in result.sources]
-    assert directories == ["/home/deploy", "/nonexistent/b"]
+    assert directories == [None, "/nonexistent/b"]
     assert result.modes == ["scheduled", "scheduled"]
     assert result.said("host").keys() == {1, 3}

@@ -41,7 +41,6 @@ def test_a_schedule_that_never_matched_pauses_its_own_job_for_good(schedule):
         ("0 22-2,12 * * *", "0 12 * * *"),
         ("0 0 1 * sat-sun", "0 0 1 * *"),
         ("0 0 * * 5#2", "0 0 * * 5"),
-        ("1~5 0 * * *", "1 0 * * *"),
     ],
 )
 def test_a_schedule_that_cron_read_in_part_is_imported_as_it_ran(written, ran):
@@ -126,6 +125,8 @@ def test_a_job_stays_in_the_foreground(written, script, is_reported):
     [
         ("/usr/bin/flock -n /tmp/a /a", "flock"),
         ("date +%F", "percent"),
+        ("/a &>/dev/null", "redirection"),
+        ("/a&>> log", "redirection"),
         ("echo “a b”", "typography"),
         ("ls \u2013l", "typography"),
         ("ls\u00a0-l", "typography"),
