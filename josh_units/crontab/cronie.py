@@ -9,6 +9,8 @@ from josh_units.schedule import fields
 from josh_units.schedule.fields import Field
 from josh_units.text.wording import quoted
 
+PATH = "/usr/bin:/bin:/usr/sbin:/sbin"
+
 # -n mails only after a failure, -q logs nothing, and -s keeps runs from overlapping.
 _FLAGS = re.compile(r"(?:-[nqs]{1,3}[ \t]+)*")
 _RANDOM = re.compile(r"([0-9a-z]*)~([0-9a-z]*)(?:/([1-9][0-9]?))?")
@@ -36,13 +38,6 @@ def with_values_picked(schedule: str, job: str) -> str:
         ",".join(_picked(field, term, seed) for term in word.split(","))
         for field, word in zip(FIELDS, words, strict=True)
     )
-
-
-def with_sunday_last(schedule: str) -> str:
-    """Write a weekday range that ends on Sunday, such as `fri-sun`, as cronie reads it."""
-    others, space, weekdays = schedule.rpartition(" ")
-    pattern = r"\b([1-6]|mon|tue|wed|thu|fri|sat)-(0|sun)\b"
-    return others + space + re.sub(pattern, r"\1-7", weekdays, flags=re.IGNORECASE)
 
 
 def _picked(field: Field, term: str, seed: str) -> str:

@@ -147,9 +147,7 @@ class Crontab:
         plain = without_pasted_characters(written)
         schedule = plain.removeprefix("-")
         is_random = cronie.has_random_field(schedule)
-        if self.origin == "cronie":
-            schedule = cronie.with_sunday_last(schedule)
-        elif not re.search("^-[0-9*~@]|(^|[ ,])~", plain):
+        if self.origin == "debian" and not re.search("^-[0-9*~@]|(^|[ ,])~", plain):
             return read_timing(written)  # Debian's cron reads 0~30 as 0
         if is_random:
             schedule = cronie.with_values_picked(schedule, job)

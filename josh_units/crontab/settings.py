@@ -6,7 +6,7 @@ from pathlib import Path
 
 from josh_units.config import values
 from josh_units.config.presets import CRON_VARIABLES
-from josh_units.crontab import habits, secrets
+from josh_units.crontab import cronie, habits, secrets
 from josh_units.crontab.jobs import Crontab, Job
 from josh_units.crontab.notes import Kind, Remark, never_ran
 from josh_units.crontab.percent import split_input
@@ -77,6 +77,8 @@ class Translation:
             return {}
         if self.crontab.origin == "anacron":  # which passes on the PATH that systemd gave it
             return {"PATH": DEFAULT_PATH}
+        if self.crontab.origin == "cronie":
+            return {"PATH": cronie.PATH}
         if path := self.crontab.machine.cron_path:
             self._remark("path", "PATH is copied from /etc/environment, as Ubuntu's cron takes it")
             return {"PATH": path}
