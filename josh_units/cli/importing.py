@@ -34,7 +34,7 @@ def import_crontab(
     """
     from dataclasses import asdict
 
-    from josh_units.config import values
+    from josh_units.config import kinds
     from josh_units.crontab.files import read_files
     from josh_units.crontab.importer import Importer
     from josh_units.crontab.machine import this_machine
@@ -43,7 +43,7 @@ def import_crontab(
     if user is not None:
         if system:
             raise BadInput("--system and --user contradict each other", "Keep one.")
-        options.read_option("--user", lambda name: values.USER.read(name, Path()), user)
+        options.read_option("--user", lambda name: kinds.USER.read(name, Path()), user)
     importer = Importer(this_machine(options.layout_of(root).root), clock.now(), system, user)
     text = importer.configuration(read_files(files))
     if as_json:

@@ -4,7 +4,7 @@ import ipaddress
 import re
 from dataclasses import dataclass
 
-from josh_units.config import values
+from josh_units.config import kinds
 from josh_units.errors import BadInput
 from josh_units.text.wording import quoted
 
@@ -43,6 +43,6 @@ def read_address(value: object, *, lowest_port: int = 1) -> Address:
     return Address(str(ip), port)
 
 
-LISTEN = values.plain(
+LISTEN = kinds.plain(
     lambda value: str(read_address(value)), type="string", examples=["127.0.0.1:8787"]
 )

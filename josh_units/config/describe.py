@@ -3,14 +3,14 @@
 import json
 from collections.abc import Iterator
 
-from josh_units.config import keys, values
+from josh_units.config import keys, kinds
 from josh_units.schedule.ticks import Schedule
 from josh_units.schedule.words import in_words
 from josh_units.source import Source, script_of
 from josh_units.text.times import duration_text
 from josh_units.text.wording import listed, printable
 
-_DURATIONS = (values.DURATION, values.LIMIT, values.CHILDREN_WAIT)
+_DURATIONS = (kinds.DURATION, kinds.LIMIT, kinds.CHILDREN_WAIT)
 _MAX_TIMES_LISTED = 4
 _LONGEST_VALUE = 60
 

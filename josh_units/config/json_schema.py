@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from josh_units.config import keys, values
+from josh_units.config import keys, kinds
 
 
 def json_schema() -> dict[str, Any]:
@@ -15,7 +15,7 @@ def json_schema() -> dict[str, Any]:
         "properties": {
             "source": {
                 "type": "object",
-                "propertyNames": values.NAME.schema,
+                "propertyNames": kinds.NAME.schema,
                 "additionalProperties": _table(keys.SOURCE),
             },
             "pool": {"type": "object", "additionalProperties": _table(keys.POOL)},

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from josh_units.config import values as v
+from josh_units.config import kinds as v
 from josh_units.config.address import LISTEN
 from josh_units.config.presets import PRESETS
 from josh_units.errors import BadInput

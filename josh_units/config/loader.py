@@ -44,13 +44,7 @@ def load(layout: Layout, file: str | Path, *, import_classes: bool = False) -> C
     sources, places, warnings, is_valid = {}, {}, [], {}
     for name in discovered | documents.sources:
         own = documents.sources.get(name) or Table(discovered[name].place, {})
-        defaults = documents.tables["defaults"]
-        stated = layered(discovered[name].settings if name in discovered else {}, own.settings)
-        preset = preset_settings(layered(defaults, stated))
-        given = layered(layered(defaults, preset), stated)
-        layers = discovered[name].origins if name in discovered else {}
-        layers = dict.fromkeys(preset, "preset") | layers | dict.fromkeys(own.settings, "file")
-        origins[name] = {key: layers.get(key, "defaults") for key in given if key in keys.SOURCE}
+        given, origins[name] = _settings_in_force(documents, own, discovered.get(name))
         if pool := documents.pools.get(given.get("pool", "")):
             given["pool_slots"] = pool.settings.get("slots", 1)
         resolution = Resolution(name, given, own.settings, name in discovered, zone_of_host, now)
@@ -75,6 +69,19 @@ def load(layout: Layout, file: str | Path, *, import_classes: bool = False) -> C
     alerts = Alerts(**documents.tables["alerts"])
     host = _host(path, documents.tables)
     return Config(host, alerts, sources, places, tuple(warnings), origins, before_reading)
+
+
+def _settings_in_force(
+    documents: Documents, own: Table, found: Table | None
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """Merge a source's layers of settings, and say for each key which layer it came from."""
+    defaults = documents.tables["defaults"]
+    stated = layered(found.settings if found else {}, own.settings)
+    preset = preset_settings(layered(defaults, stated))
+    given = layered(layered(defaults, preset), stated)
+    origins = dict.fromkeys(preset, "preset") | (found.origins if found else {})
+    origins |= dict.fromkeys(own.settings, "file")
+    return given, {key: origins.get(key, "defaults") for key in given if key in keys.SOURCE}
 
 
 def as_installed(layout: Layout, sources: dict[str, Installed] | None = None) -> Config:

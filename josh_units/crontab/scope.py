@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from josh_units.config import values
+from josh_units.config import kinds
 from josh_units.crontab import habits, secrets
 from josh_units.crontab.lines import Variable
 from josh_units.crontab.notes import Remark
@@ -27,7 +27,7 @@ class Scope:
     def assign(self, variable: Variable) -> list[Remark]:
         name, value = variable.name, variable.value
         try:
-            values.ENVIRONMENT.read({name: value}, Path())
+            kinds.ENVIRONMENT.read({name: value}, Path())
         except BadInput as error:
             return [Remark("variable", f"left out: {error.message}")]
         # A new dict, since the jobs above keep the old one.
@@ -49,7 +49,7 @@ class Scope:
     def _set_zone(self, value: str) -> str:
         self.zone = None
         try:
-            self.zone = values.ZONE.read(value, Path()) if value else None
+            self.zone = kinds.ZONE.read(value, Path()) if value else None
         except BadInput as error:
             return f"CRON_TZ: {error} The jobs below keep the host's zone"
         if self.zone is None:
@@ -74,7 +74,7 @@ class Scope:
 
 def _is_address(text: str) -> bool:
     try:
-        return bool(values.ADDRESS.read(text, Path()))
+        return bool(kinds.ADDRESS.read(text, Path()))
     except BadInput:
         return False
 

@@ -11,8 +11,11 @@ from josh_units.schedule.parse import parse, without_pasted_characters
 from josh_units.text.wording import quoted
 
 FIELDS = (
-    *(fields.MINUTE_FIELD, fields.HOUR_FIELD, fields.DAY_FIELD),
-    *(fields.MONTH_FIELD, fields.WEEKDAY_FIELDS[Dialect.CRON]),
+    fields.MINUTE_FIELD,
+    fields.HOUR_FIELD,
+    fields.DAY_FIELD,
+    fields.MONTH_FIELD,
+    fields.WEEKDAY_FIELDS[Dialect.CRON],
 )
 _DAY, _WEEKDAY = 2, 4
 # No group is possessive, since Debian 12's Python matches those wrongly.

@@ -1,22 +1,22 @@
 """What a key's value is called in josh-units.toml(5)."""
 
-from josh_units.config import values as v
+from josh_units.config import kinds
 
 _NAMED = (
-    (v.DURATION, "duration"),
-    (v.CHILDREN_WAIT, 'duration | "next-tick"'),
-    (v.LIMIT, "limit"),
-    (v.COMMAND, "command"),
-    (v.PATH, "path"),
-    (v.ENV_FILE, "path"),
-    (v.PROGRAM, "program"),
-    (v.ZONE, "zone"),
-    (v.URL, "URL"),
+    (kinds.DURATION, "duration"),
+    (kinds.CHILDREN_WAIT, 'duration | "next-tick"'),
+    (kinds.LIMIT, "limit"),
+    (kinds.COMMAND, "command"),
+    (kinds.PATH, "path"),
+    (kinds.ENV_FILE, "path"),
+    (kinds.PROGRAM, "program"),
+    (kinds.ZONE, "zone"),
+    (kinds.URL, "URL"),
 )
 _BY_TYPE = {"boolean": "true | false", "integer": "number", "object": "table"}
 
 
-def kind_in_words(kind: v.Kind) -> str:
+def kind_in_words(kind: kinds.Kind) -> str:
     if named := [word for known, word in _NAMED if known is kind]:
         return named[0]
     if "enum" in kind.schema:

@@ -194,6 +194,24 @@ def test_help_groups_the_verbs_as_the_reference_does_and_a_typo_gets_a_suggestio
     assert 'Did you mean "status"?' in site.cli("stauts", code=2).stderr
 
 
+def test_show_names_the_preset_as_an_origin_unless_the_source_opts_out(site):
+    site.install("""
+        [defaults]
+        preset = "cron"
+        timeout = "90m"
+        [source.a]
+        command = "true"
+        [source.b]
+        command = "true"
+        preset = "none"
+    """)
+    a, b = (site.json("show", name)["settings"] for name in "ab")
+    assert a["preset"] == {"value": "cron", "from": "defaults"}
+    assert a["timeout"] == {"value": None, "from": "preset"}
+    assert b["preset"] == {"value": None, "from": "file"}
+    assert b["timeout"] == {"value": "1h30m", "from": "defaults"}
+
+
 def test_show_gives_each_setting_with_its_origin_and_no_secret(site):
     site.write("app.py", "class A:\n    name, schedule = 'a', '0 2 * * *'\nsources = [A]")
     site.write("a.env", "KEY=hush-hush-hush")

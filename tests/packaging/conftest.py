@@ -10,7 +10,7 @@ _GROWN = """
 import runpy, sys, typer
 from josh_units.cli.main import app
 from josh_units.config import keys
-from josh_units.config import values
+from josh_units.config import kinds
 
 badge = typer.Typer(help="Manage badges.")
 app.add_typer(badge, name="badge")
@@ -26,7 +26,7 @@ def withdraw(
 def read_file(file: str = typer.Argument(..., metavar="FILE")):
     "Read a file."
 
-keys.TABLES["badges"] = {"valid_for": keys.Key(values.LIMIT, ".5 of a day, or 'more'.")}
+keys.TABLES["badges"] = {"valid_for": keys.Key(kinds.LIMIT, ".5 of a day, or 'more'.")}
 runpy.run_path(sys.argv.pop(1), run_name="__main__")
 """
 
