@@ -80,6 +80,7 @@ def serve(
     web_host.require_libraries("`serve`")
 
     from josh_units.web.app import create_app
+    from josh_units.web.background import resume_triggers
     from josh_units.web.server import Server, socket_from_systemd
 
     logging.basicConfig(format="%(message)s")
@@ -92,6 +93,8 @@ def serve(
     read = partial(read_address, lowest_port=0)
     listener = web_host.listen_on(options.read_option("--listen", read, address))
     server = Server(create_app(layout), listener)
+    if not layout.is_live:
+        resume_triggers(layout)
     terminal.tell(f"Serving http://{Address(*listener.getsockname()[:2])}/ until Ctrl-C.")
     return server.run(seconds)
 

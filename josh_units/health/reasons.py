@@ -1,9 +1,9 @@
 """A source's health in a few words. Pure."""
 
 from josh_units.health import waits
-from josh_units.store.health import Health
+from josh_units.store.health import MAX_COUNTED_FAILURES, Health
 from josh_units.text.times import rough_duration, rough_wait, stored_time
-from josh_units.text.wording import printable
+from josh_units.text.wording import capped, printable
 
 _ENDINGS = {"failed": "failed", "timeout": "timed out", "interrupted": "interrupted"}
 
@@ -60,7 +60,8 @@ def _condition(row: Health, now: float) -> str:
             return "but its timer is armed" if row.timer_armed else "but no timer is armed"
         case "failed":
             ending = _ENDINGS.get(row.last_outcome or "", "failed")
-            ending += f" ({row.failures} in a row)" if row.failures > 1 else ""
+            count = capped(row.failures, MAX_COUNTED_FAILURES)
+            ending += f" ({count} in a row)" if row.failures > 1 else ""
             ending += ", now overdue" if row.overdue else ""
             if row.last_status == "success":
                 return f"last incremental run {ending}"

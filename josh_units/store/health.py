@@ -14,6 +14,7 @@ Overdue = Literal["overrun", "records", "start", "trigger", "tick"]
 
 STATES: tuple[State, ...] = get_args(State)
 UNHEALTHY: tuple[State, ...] = get_args(UnhealthyState)
+MAX_COUNTED_FAILURES = 1000  # the view stops counting here
 
 
 class Health(NamedTuple):

@@ -37,8 +37,10 @@ def recent_events(db: Connection, name: str, most: int) -> list[Event]:
     return list(map(Event._make, db.execute(_QUERY, {"name": name, "most": most})))
 
 
-def last_error(db: Connection, name: str) -> str | None:
-    """That of the last run that ended."""
-    query = """SELECT CAST(error AS TEXT) FROM ingestion_runs
-               WHERE source = ? AND status != 'running' ORDER BY id DESC LIMIT 1"""
-    return next((row[0] for row in db.execute(query, [name]).fetchall()), None)
+def last_error(db: Connection, name: str, run_id: int | None = None) -> str | None:
+    """That of the given run, or else of the last run that ended."""
+    query = f"""SELECT CAST(error AS TEXT) FROM ingestion_runs
+                WHERE source = :name AND {"id = :id" if run_id else "status != 'running'"}
+                ORDER BY id DESC LIMIT 1"""
+    rows = db.execute(query, {"name": name, "id": run_id}).fetchall()
+    return next((row[0] for row in rows), None)

@@ -1,7 +1,15 @@
 """Small pieces of English that messages share."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+
+# The formatting that ordinary writing needs: the soft hyphen, the joiners, the marks of direction
+# (which override nothing), and the tags that spell a region's flag.
+_ORDINARY_FORMATTING = frozenset(
+    ["\xad", "\u200c", "\u200d", "\u2060", "\u200e", "\u200f", "\u061c"]
+    + [chr(code) for code in range(0xE0020, 0xE0080)]
+)
 
 
 def did_you_mean(word: str, known: Iterable[str], otherwise: str = "") -> str:
@@ -29,11 +37,23 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def capped(count: int, most: int) -> str:
+    """A count that stops at `most`, and so may stand for more: "1,000+"."""
+    return f"{count:,}" if count < most else f"{most:,}+"
+
+
 def quoted(text: str, most: int = 60) -> str:
     """A user's text, made short and safe for a one-line message."""
     return f'"{printable(text[:most])}{"..." if len(text) > most else ""}"'
 
 
 def printable(text: str) -> str:
-    """Control characters spelled out, so that stored text cannot drive a terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+    """Controls and bidi overrides spelled out, so that stored text cannot drive a terminal."""
+    return "".join(char if _is_ordinary(char) else repr(char)[1:-1] for char in text)
+
+
+def _is_ordinary(char: str) -> bool:
+    if char.isprintable() or char in _ORDINARY_FORMATTING:
+        return True
+    # Spaces, and what is unassigned to this Python, as every newer emoji is.
+    return unicodedata.category(char) in ("Zs", "Cn")

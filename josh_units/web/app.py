@@ -2,7 +2,10 @@
 
 import json
 import logging
+import math
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from flask import Flask, Response, request
 from werkzeug.exceptions import HTTPException
@@ -13,10 +16,11 @@ from josh_units.health.snapshot import read_health
 from josh_units.starts.triggers import Paused, request_run
 from josh_units.store import settings
 from josh_units.store.tokens import Token
+from josh_units.system import clock
 from josh_units.system.layout import Layout
 from josh_units.web import tokens
-from josh_units.web.background import BackgroundRuns
-from josh_units.web.page import render_page
+from josh_units.web.background import start_watcher
+from josh_units.web.page import render_page, render_unavailable
 from josh_units.web.report import Report, as_json, make_report
 from josh_units.web.sharing import Shared
 
@@ -28,6 +32,9 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
 }
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_CHALLENGE = 'Bearer realm="josh-units"'
+
+SECONDS_BEHIND_A_WRITE = 10
 
 
 def create_app(layout: Layout) -> Flask:
@@ -49,30 +56,54 @@ def create_app(layout: Layout) -> Flask:
     return app
 
 
+class _Turns:
+    """One write at a time. Threads that meet at SQLite's write lock sleep; here they only queue.
+
+    Behind a write that is stuck they give up, or they would come to hold every connection.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._held_since = math.inf
+
+    @contextmanager
+    def take(self) -> Iterator[None]:
+        while not self._lock.acquire(timeout=0.05):
+            if clock.monotonic() - self._held_since > SECONDS_BEHIND_A_WRITE:
+                raise JoshUnitsError("an earlier trigger is still waiting for the database")
+        self._held_since = clock.monotonic()
+        try:
+            yield
+        finally:
+            self._held_since = math.inf
+            self._lock.release()
+
+
 class _Trigger:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
-        self._background = None if layout.is_live else BackgroundRuns(layout)
-        # Threads that meet at SQLite's write lock sleep; here they only queue.
-        self._write_lock = threading.Lock()
+        self._turns = _Turns()
 
     def run(self, name: str) -> Response:
         """Ask for a run. The body and the query are never read, so they cannot reach a job."""
         if (token := self._token()) is None:
             refusal = _error(401, "a valid token is needed, as `Authorization: Bearer TOKEN`")
-            refusal.headers["WWW-Authenticate"] = 'Bearer realm="josh-units"'
+            refusal.headers["WWW-Authenticate"] = _CHALLENGE
             return refusal
         if name not in settings.source_names(self._layout):
             return _error(404, "there is no such source; /api/sources lists them")
         if not token.covers(name):
-            return _error(403, f"this token is not for {name}")
+            refusal = _error(403, f"this token is not for {name}")
+            challenge = f'{_CHALLENGE}, error="insufficient_scope", scope="{name}"'
+            refusal.headers["WWW-Authenticate"] = challenge
+            return refusal
         try:
-            with self._write_lock:
+            with self._turns.take():
                 is_heard = request_run(self._layout, name, token.label)
         except Paused:
             return _error(409, f"{name} is paused, and so refuses triggers")
-        if self._background:
-            self._background.start(name)
+        if not self._layout.is_live:
+            start_watcher(self._layout, name)
         elif not is_heard:
             _log.warning("josh-units-trigger.socket is not listening; %s waits for it", name)
         return _json(202, {"source": name, "accepted": True})
@@ -103,7 +134,12 @@ def _refused(error: HTTPException) -> Response:
 
 def _unavailable(error: Exception) -> Response:
     _log.error("Cannot answer: %s", error)
-    return _error(503, "josh-units cannot use its state; the server's log says why")
+    if request.accept_mimetypes.best_match(["application/json", "text/html"]) == "text/html":
+        response = Response(render_unavailable(), 503, mimetype="text/html")
+    else:
+        response = _error(503, "josh-units cannot use its state; the server's log says why")
+    response.headers["Retry-After"] = "30"
+    return response
 
 
 def _with_headers(response: Response) -> Response:

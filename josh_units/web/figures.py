@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from josh_units.store.recent import Event
-from josh_units.text.times import HOUR, duration_text, rough_duration
+from josh_units.text.times import HOUR, duration_text
 from josh_units.text.wording import counted
-from josh_units.web.report import RECENT, Entry
+from josh_units.web.report import RECENT
 
 Shape = Literal["good", "bad", "busy", "skip"]  # classes in page.css
 
@@ -55,12 +55,8 @@ def spark(durations: list[float]) -> Spark:
     )
 
 
-def summary(entry: Entry, now: float) -> str:
-    """The reason, with the last run where the reason is about something else."""
-    if entry.last_run_at and (entry.mode == "paused" or entry.state == "misconfigured"):
-        ending = "OK" if entry.last_status == "success" else _run(entry.last_status)[1]
-        return f"{entry.reason}; last run {rough_duration(now - entry.last_run_at)} ago, {ending}"
-    return entry.reason
+def ending(status: str | None) -> str:
+    return _run(status)[1]
 
 
 def shape(event: Event) -> Shape:

@@ -11,12 +11,11 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from josh_units.health.health_pass import publish_file
 from josh_units.health.snapshot import Snapshot
 from josh_units.schedule.words import in_words
-from josh_units.schedule.zones import local_time
 from josh_units.store.health import STATES
 from josh_units.system.layout import Layout
-from josh_units.text.times import WEEK, rough_wait, to_utc_text
+from josh_units.text.times import rough_wait, to_utc_text
 from josh_units.text.wording import counted, printable, some_of
-from josh_units.web import figures
+from josh_units.web import figures, words
 from josh_units.web.report import Report, make_report
 from josh_units.web.timeline import make_timeline
 
@@ -28,24 +27,23 @@ def render_page(report: Report) -> str:
     zones = Counter(sorted(entry.timezone for entry in report.entries))
     zone = zones.most_common(1)[0][0]
     groups = {state: [e for e in report.entries if e.state == state] for state in STATES}
-
-    def clock(moment: float, form: str = "") -> str:
-        usual = "%a %H:%M" if abs(moment - report.now) < WEEK * 6 / 7 else "%-d %b %H:%M"
-        return local_time(zone, moment).strftime(form or usual)
-
     return (
         _environment()
         .get_template("page.html.j2")
         .render(
             now=report.now,
             zone=zone,
-            clock=clock,
-            total=len(report.entries),
-            troubled=sum(entry.needs_attention for entry in report.entries),
+            clock=words.Clock(zone, report.now),
+            verdict=words.verdict(report.entries),
             groups={state: entries for state, entries in groups.items() if entries},
             timeline=make_timeline(report),
         )
     )
+
+
+def render_unavailable() -> str:
+    """What a browser gets when the state cannot be read."""
+    return _environment().get_template("unavailable.html.j2").render()
 
 
 def publish(layout: Layout, snapshot: Snapshot) -> None:
@@ -77,11 +75,12 @@ def _environment() -> Environment:
     )
     environment.globals.update(
         figures=figures,
+        words=words,
         style=style,
         script=script,
-        # Should escaping ever fail, the browser still runs and loads nothing but these two.
+        # Should escaping ever fail, the browser still runs nothing but these two.
         policy=f"default-src 'none'; img-src data:; base-uri 'none'; form-action 'none'; "
-        f"style-src {_digest(style)}; script-src {_digest(script)}",
+        f"connect-src 'self'; style-src {_digest(style)}; script-src {_digest(script)}",
     )
     return environment
 

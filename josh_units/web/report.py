@@ -30,10 +30,12 @@ class Details:
     user: str
     last_actor: str | None
     last_error: str | None
+    warning: str | None
 
 
 @dataclass(frozen=True)
 class Entry:
+    health: Health  # it holds text of jobs and people, so it is never published whole
     name: str
     state: str
     mode: str
@@ -43,6 +45,8 @@ class Entry:
     last_status: str | None
     last_run_at: float | None
     last_success_at: float | None
+    unhealthy_since: float | None
+    trigger_at: float | None
     last_duration: float | None
     schedule: Schedule | None
     blackout: Blackout | None
@@ -73,11 +77,14 @@ def as_json(report: Report) -> list[dict[str, object]]:
             "schedule_mode": entry.mode,
             "reason": entry.reason,
             "needs_attention": entry.needs_attention,
+            "unhealthy_since": entry.unhealthy_since and to_utc_text(entry.unhealthy_since),
             "failures": entry.failures,
             "last_status": entry.last_status,
             "last_run_at": entry.last_run_at and to_utc_text(entry.last_run_at),
             "last_success_at": entry.last_success_at and to_utc_text(entry.last_success_at),
             "last_duration_seconds": entry.last_duration,
+            "has_warning": bool(entry.health.warning),
+            "trigger_at": entry.trigger_at and to_utc_text(entry.trigger_at),
             "schedule": entry.schedule.text if entry.schedule else None,
             "timezone": entry.timezone,
             "next_fire_time": _next_fire_time(entry),
@@ -91,6 +98,7 @@ def _entry(db: Connection, snapshot: Snapshot, row: Health, details: bool) -> En
     source = snapshot.sources[row.source].source
     events = recent_events(db, row.source, RECENT)
     return Entry(
+        health=row,
         name=row.source,
         state=row.state,
         mode=row.schedule_mode,
@@ -98,8 +106,10 @@ def _entry(db: Connection, snapshot: Snapshot, row: Health, details: bool) -> En
         needs_attention=row.needs_attention,
         failures=row.failures,
         last_status=row.last_status,
-        last_run_at=_timestamp(row.last_run_at),
-        last_success_at=_timestamp(row.last_success_at),
+        last_run_at=timestamp(row.last_run_at),
+        last_success_at=timestamp(row.last_success_at),
+        unhealthy_since=timestamp(row.unhealthy_since),
+        trigger_at=timestamp(row.trigger_at),
         last_duration=row.last_duration_seconds,
         schedule=source.schedule,
         blackout=source.blackout,
@@ -118,12 +128,15 @@ def _entry(db: Connection, snapshot: Snapshot, row: Health, details: bool) -> En
 
 
 def _details(db: Connection, source: Source, row: Health) -> Details:
+    # A good backfill may have come after the run that keeps the source failed.
+    failed_run = row.last_outcome_run_id if row.last_outcome != "success" else None
     return Details(
         description=_shortened(source.description),
         command=_shortened(_command(source)),
         user=source.user,
         last_actor=_shortened(row.last_actor),
-        last_error=_shortened(last_error(db, source.name)),
+        last_error=_shortened(last_error(db, source.name, failed_run)),
+        warning=_shortened(row.warning),
     )
 
 
@@ -140,7 +153,7 @@ def _shortened(stored: object) -> str | None:
     return text or None
 
 
-def _timestamp(stored: str | None) -> float | None:
+def timestamp(stored: str | None) -> float | None:
     """Parse a stored time, or return None, since a job can put any text in a column."""
     timestamp = stored_time(stored)
     return timestamp if 0 < timestamp < _MAX_TIMESTAMP else None

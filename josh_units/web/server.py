@@ -1,4 +1,4 @@
-"""waitress, with what it lacks: deadlines for slow clients, and an end when it is idle."""
+"""waitress, with what it lacks: deadlines for slow clients, threads for POSTs, an end when idle."""
 
 import logging
 import os
@@ -11,6 +11,7 @@ from wsgiref.types import WSGIApplication
 from waitress import wasyncore
 from waitress.channel import HTTPChannel
 from waitress.server import BaseWSGIServer, create_server
+from waitress.task import ThreadedTaskDispatcher
 
 from josh_units.system import clock
 
@@ -20,12 +21,13 @@ MAX_CONNECTIONS = 400
 SECONDS_TO_ASK = 10
 SECONDS_TO_READ = 60
 
+_THREADS = 8
 _SECONDS_TO_FINISH = 5
 _FIRST_PASSED_DESCRIPTOR = 3
 _TOO_SLOW = b"HTTP/1.1 408 Request Timeout\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
 _SETTINGS: dict[str, Any] = {
     "ident": "josh-units",
-    "threads": 8,
+    "threads": _THREADS,
     "backlog": 4096,
     "connection_limit": MAX_CONNECTIONS,
     # waitress refuses a size that reaches its limit.
@@ -65,6 +67,22 @@ class _Connection(HTTPChannel):
             self.handle_close()
 
 
+class _Lanes(ThreadedTaskDispatcher):
+    """Gives POSTs threads of their own, since they may all be waiting for the database."""
+
+    def __init__(self, others: ThreadedTaskDispatcher) -> None:
+        super().__init__()
+        self._others = others
+        self.set_thread_count(_THREADS)
+
+    def add_task(self, task: Any) -> None:
+        # A request that could not be parsed has no method.
+        if getattr(task.requests[0], "command", None) == "POST":
+            super().add_task(task)
+        else:
+            self._others.add_task(task)
+
+
 class Server:
     def __init__(self, app: WSGIApplication, listener: socket.socket) -> None:
         # A queue is how a burst is meant to be met, and not worth a line for each request.
@@ -73,6 +91,7 @@ class Server:
         settings = {**_SETTINGS, "sockets": [listener]}
         self._waitress = cast(BaseWSGIServer, create_server(app, self._map, **settings))
         self._waitress.channel_class = _Connection
+        self._waitress.task_dispatcher = _Lanes(self._waitress.task_dispatcher)
         self._stop_requested = False
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._note_signal)

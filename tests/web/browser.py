@@ -47,13 +47,21 @@ class Browser:
         scheme = {"name": "prefers-color-scheme", "value": scheme}
         self._call("Emulation.setEmulatedMedia", features=[scheme])
         self._call("Emulation.setScriptExecutionDisabled", value=not scripts)
+        self._load("Page.navigate", url="about:blank")  # or a new fragment alone would load nothing
+        self._load("Page.navigate", url=url)
+
+    def reload(self):
+        self._load("Page.reload")
+
+    def _load(self, method, **params):
         self._events.clear()
-        self._call("Page.navigate", url=url)
+        self._call(method, **params)
         while not self._of_kind("Page.loadEventFired"):
             self._events.append(self._receive())
 
     def value(self, expression):
-        answer = self._call("Runtime.evaluate", expression=expression, returnByValue=True)
+        options = {"returnByValue": True, "awaitPromise": True}
+        answer = self._call("Runtime.evaluate", expression=expression, **options)
         assert "exceptionDetails" not in answer, answer
         return answer["result"].get("value")
 
@@ -64,6 +72,23 @@ class Browser:
     def type(self, selector, text):
         self.each(selector, "e.focus()")
         self._call("Input.insertText", text=text)
+
+    def tap(self, selector):
+        self.each(selector, "e.scrollIntoView({block: 'center'})")
+        self.settle()
+        ((x, y),) = self.each(selector, "(r => [r.x + 2, r.y + 2])(e.getBoundingClientRect())")
+        for kind in ("mousePressed", "mouseReleased"):
+            self._call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
+
+    def press(self, key):
+        code, text = {"Tab": (9, ""), "Enter": (13, "\r")}[key]
+        for kind in ("keyDown", "keyUp"):
+            options = {"key": key, "windowsVirtualKeyCode": code, "text": text}
+            self._call("Input.dispatchKeyEvent", type=kind, **options)
+
+    def settle(self):
+        """Wait until the rows that have come into sight are laid out."""
+        self._call("Page.captureScreenshot")
 
     def screenshot(self, file, tallest=4000):
         # Rows out of sight are not laid out, so the true height is known only once all are in it.

@@ -56,6 +56,11 @@ def every_state(site, zone="America/New_York"):
                WHERE source = 'nominations'""",
             [to_utc_text(now + 36 * MINUTE)],
         )
+        db.execute(
+            """INSERT INTO ingestion_queue (source, cause, queued_at, held_by)
+               VALUES ('bills', 'trigger', ?, 'lock')""",
+            [to_utc_text(now - MINUTE)],
+        )
         _set(db, "federal-register", next_due_at=to_utc_text(now - 3 * HOUR))
         _set(db, "bill-summaries", next_due_at=to_utc_text(now - 3 * HOUR))
         _set(db, "lobbying", schedule_mode="paused", mode_changed_at=to_utc_text(now - 12 * DAY))

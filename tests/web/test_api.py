@@ -1,10 +1,15 @@
 """The routes, through Flask's test client."""
 
+import fcntl
+import sqlite3
 import threading
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import closing
+from functools import partial
 
 import pytest
 
-from josh_units.system.layout import TOKENS_FILE
+from josh_units.system.layout import LOCK_DIR, TOKENS_FILE, lock_file
 from josh_units.web import tokens
 from josh_units.web.app import create_app
 from josh_units.web.sharing import Shared
@@ -78,6 +83,25 @@ def test_a_refusal_has_its_own_status_and_asks_for_no_run(site, client, scope, n
     assert nothing_was_asked(site)
 
 
+def test_a_token_out_of_its_scope_is_told_so_as_rfc_6750_has_it(site, client):
+    answer = client.post("/api/sources/a/run", headers=bearer(site, "ab"))
+    challenge = 'Bearer realm="josh-units", error="insufficient_scope", scope="a"'
+    assert answer.headers["WWW-Authenticate"] == challenge
+
+
+def test_a_trigger_is_run_once_another_program_lets_go_of_the_lock(site, client):
+    with site.path(lock_file(LOCK_DIR, "a")).open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        headers = bearer(site)
+        assert client.post("/api/sources/a/run", headers=headers).status_code == 202
+        # This one's watcher tries all that is ready, the older trigger first.
+        assert client.post("/api/sources/ab/run", headers=headers).status_code == 202
+        wait_for(lambda: site.runs("ab", "status = 'success'"))
+        assert not site.runs("a")
+        assert "A trigger is waiting" in client.get("/").text
+    wait_for(lambda: site.runs("a", "status = 'success'"))
+
+
 def test_only_a_post_triggers(site, client):
     answer = client.get("/api/sources/a/run", headers=bearer(site))
     assert (answer.status_code, "POST" in answer.headers["Allow"]) == (405, True)
@@ -101,8 +125,23 @@ def test_broken_state_gives_503_with_the_cause_in_the_log_only(site, client, cap
     answers = [client.get(path) for path in ("/", "/api/sources", "/metrics")]
     for answer in (*answers, client.post("/api/sources/a/run", headers=headers)):
         assert (answer.status_code, "/" in answer.text) == (503, False)
+    page = client.get("/", headers={"Accept": "text/html,application/xml;q=0.9,*/*;q=0.8"})
+    assert (page.status_code, page.mimetype, "state.db" in page.text) == (503, "text/html", False)
+    assert client.get("/", headers={"Accept": "*/*"}).mimetype == "application/json"
     assert "state.db is missing" in caplog.text
     assert "tokens.json is damaged" in caplog.text
+
+
+def test_triggers_give_up_behind_a_write_that_is_stuck(site, client, monkeypatch):
+    monkeypatch.setattr("josh_units.web.app.SECONDS_BEHIND_A_WRITE", 0)
+    post = partial(client.application.test_client(use_cookies=False).post, headers=bearer(site))
+    with ThreadPoolExecutor() as pool, closing(sqlite3.connect(site.database)) as db:
+        db.execute("BEGIN IMMEDIATE")
+        answers = as_completed(pool.submit(post, "/api/sources/ab/run") for _ in range(2))
+        assert next(answers).result().status_code == 503
+        db.rollback()
+        assert next(answers).result().status_code == 202
+    wait_for(lambda: site.runs("ab", "status = 'success'"))
 
 
 def test_a_request_never_gets_a_reading_that_began_before_it():

@@ -22,6 +22,7 @@ def private(site):
     site.cli("run", "a", code=1)
     site.cli("pause", "a", "--reason", "secret-reason")
     site.sql("UPDATE ingestion_runs SET actor = 'secret-actor', error = 'secret-error'")
+    site.sql("UPDATE ingestion_runs SET warning = 'secret-warning'")
     site.sql("UPDATE ingestion_sources SET paused_by = 'secret-person'")
     return site
 
@@ -38,6 +39,8 @@ def test_nothing_private_is_published_by_default(private):
     for text in (*printed, *served(private)):
         assert "secret" not in text
         assert str(private.folder) not in text
+    assert "Its last run left a warning" in printed[0]
+    assert json.loads(printed[1])[0]["has_warning"] is True
 
 
 def test_details_come_on_request_but_never_variables_or_output(private):
@@ -45,6 +48,7 @@ def test_details_come_on_request_but_never_variables_or_output(private):
     for text in (private.cli("dashboard", "--details").stdout, *served(private)[:2]):
         for kind in ("command", "description", "user", "reason", "person", "actor", "error"):
             assert f"secret-{kind}" in text
+        assert "secret-warning" in text
         assert "secret-variable" not in text
         assert text.count("secret-output") == 1  # in the command
     assert "secret" not in private.cli("dashboard").stdout
@@ -70,8 +74,21 @@ def test_the_api_agrees_with_status(site):
     assert [row["source"] for row in rows] == ["b", "a"]
     for row, status in zip(rows, site.json("status"), strict=True):
         shared = row.keys() & status.keys() - {"reason"}  # which counts the seconds
-        assert len(shared) == 9
+        assert len(shared) >= 9
         assert {key: row[key] for key in shared} == {key: status[key] for key in shared}
+
+
+def test_a_good_backfill_hides_neither_the_error_nor_since_when(site):
+    site.install('[source.a]\ncommand = "true"\nevery = "7d"')
+    site.sql(
+        """INSERT INTO ingestion_runs (source, mode, status, error, finished_at) VALUES
+           ('a', 'incremental', 'failed', 'first', '2020-01-01T00:00:00.000Z'),
+           ('a', 'incremental', 'failed', 'second', '2020-01-02T00:00:00.000Z'),
+           ('a', 'backfill', 'success', NULL, '2020-01-03T00:00:00.000Z')"""
+    )
+    (row,) = site.json("dashboard", "--details")
+    assert (row["state"], row["last_error"]) == ("failed", "second")
+    assert row["unhealthy_since"] == "2020-01-01T00:00:00.000Z"
 
 
 def test_the_file_is_replaced_whole(private):

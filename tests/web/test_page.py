@@ -5,10 +5,13 @@ import time
 
 import pytest
 
+from josh_units.schedule.zones import local_time
 from josh_units.store.health import STATES
-from josh_units.text.times import DAY, to_utc_text
+from josh_units.text.times import DAY, stored_time, to_utc_text
+from tests.needs import wait_for
 from tests.site import Site
 from tests.web import showcase
+from tests.web.test_server import serving
 
 MARKUP = "</dd><img src=x onerror=alert(1)><script>alert('&amp;')</script>{{ 7*7 }}"
 IS_TOO_WIDE = "document.documentElement.scrollWidth > innerWidth"
@@ -117,6 +120,8 @@ def test_an_old_copy_says_that_it_is_stale(browser, page, tmp_path):
         )
         browser.open(copy.as_uri())
         assert browser.each("#stale:not([hidden]) b") == warnings
+    assert browser.value("scrollTo(0, 400), scrollY") == 400
+    assert browser.each("#stale", "e.getBoundingClientRect().top") == [0]
 
 
 @pytest.mark.parametrize("width", [320, 375, 768, 941, 1280])
@@ -146,14 +151,110 @@ def test_users_text_stays_text(browser, site):
     assert (browser.each("img, main script"), browser.complaints) == ([], [])
 
 
-def test_a_thousand_sources_can_be_filtered_and_jumped_through(browser, site):
+def test_a_thousand_sources_can_be_filtered(browser, site):
     page = written(showcase.crowd(site, 1000))
     assert page.stat().st_size < 3_000_000
     browser.open(page.as_uri(), width=375)
     assert len(browser.each("tbody tr", "0")) == 1000
     assert not browser.value(IS_TOO_WIDE)
-    assert all(browser.each("nav a", "!!document.querySelector(e.hash)"))
     browser.type("#filter", "FEED-099")
     visible = browser.each("tbody tr:not([hidden])", "e.dataset.source")
     assert sorted(visible) == [f"feed-099{digit}" for digit in range(10)]
-    assert browser.each("#shown") == ["10 of 1000"]
+    assert browser.each("#shown") == ["10 of 1,000"]
+
+
+def visible(browser):
+    return browser.each("tbody tr:not([hidden])", "e.dataset.source")
+
+
+def test_without_scripts_a_count_leads_to_its_rows(browser, page):
+    browser.open(page.as_uri(), scripts=False)
+    assert browser.each("nav a", "document.querySelector(e.hash).className") == list(STATES)
+
+
+def test_a_count_filters_to_just_its_state_and_the_address_keeps_the_filter(browser, page):
+    browser.open(page.as_uri())
+    browser.tap("#count-paused b")
+    wait_for(lambda: visible(browser) == ["hearings"])
+    browser.tap("#count-ok b")
+    wait_for(lambda: len(visible(browser)) == 3)
+    browser.type("#filter", "roll")
+    assert browser.value("location.hash") == "#state=ok&q=roll"
+    browser.reload()
+    assert (visible(browser), browser.each("#filter", "e.value")) == (["roll-calls"], ["roll"])
+    browser.value("history.back()")
+    wait_for(lambda: visible(browser) == ["hearings"])
+    browser.tap("#everything")
+    wait_for(lambda: len(visible(browser)) == 12)
+
+
+def test_an_unhealthy_row_says_since_when_how_often_and_the_last_success(browser, page):
+    browser.open(page.as_uri())
+    since, failures, success = cell(browser, "crs-reports", ".trouble li")
+    assert re.fullmatch(r"Since \w+ [\d:]+ \(2d ago\)", since)
+    assert re.fullmatch(r"Last success \w+ [\d:]+ \(3d ago\)", success)
+    assert failures == "3 failures in a row"
+    assert browser.each(".trouble", "e.children.length") == [3] * 5
+
+
+def test_waits_are_on_the_clock_of_the_page(browser, shown, page):
+    browser.open(page.as_uri())
+    (retry,) = shown.sql("SELECT not_before FROM ingestion_queue WHERE cause = 'retry'")
+    at = local_time("Asia/Tokyo", stored_time(retry["not_before"]))
+    assert cell(browser, "nominations", "th small")[0].endswith(f"2 of 4 at {at:%a %H:%M}")
+    assert cell(browser, "bills", ".notes")[0].startswith("A trigger is waiting")
+
+
+def test_the_marks_give_their_times_by_tap_and_by_keyboard(browser, page):
+    def told(source):
+        return cell(browser, source, "i", "getComputedStyle(e, '::after').content")[-1]
+
+    browser.open(page.as_uri(), width=375)
+    assert told("committees") == "none"
+    browser.tap("#runs-committees")
+    assert re.match(r'"\w+ [\d:]+: succeeded', told("committees"))
+    browser.press("Tab")
+    browser.press("Enter")
+    assert re.match(r'"\w+ [\d:]+: failed', told("crs-reports"))
+    labels = cell(browser, "bills", "td:not(.state)", "getComputedStyle(e, '::before').content")
+    assert labels == ['"Next fire"', '"Recent runs"', '"Duration"']
+
+
+def test_a_tolerated_failure_is_in_the_headline_and_a_capped_count_says_so(browser, site):
+    text = "\U0001f469\u200d\U0001f4bb 10\u00a0000"
+    site.install(f'[source.a]\ncommand = "true"\nalert_after_failures = 3\ndescription = "{text}"')
+    add_failures = """WITH n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n WHERE i < ?)
+        INSERT INTO ingestion_runs (source, status, finished_at)
+        SELECT 'a', 'failed', '2020-06-15T12:00:00Z' FROM n"""
+    site.sql(add_failures, 1)
+    browser.open(written(site, "--details").as_uri())
+    assert browser.each("h1") == ["1 of 1 source is failing, too few times to alert"]
+    since, *rest = browser.each(".trouble li")
+    assert " Jun 2020 " in since
+    assert rest == ["1 failure, alerts at 3", "No success on record"]
+    assert browser.each("dd")[0] == text
+    site.sql(add_failures, 1200)
+    browser.open(written(site).as_uri())
+    assert browser.each(".trouble li")[1] == "1,000+ failures in a row"
+    assert "(1,000+ in a row)" in site.json("dashboard")[0]["reason"]
+
+
+def test_a_served_page_refreshes_and_leaves_the_reader_where_they_were(browser, site):
+    place = """[document.activeElement.id, document.activeElement.parentElement.open,
+        Math.round(document.activeElement.getBoundingClientRect().top), byId("shown").textContent]"""
+    with serving(site) as (port, _):
+        showcase.crowd(site, 60)
+        browser.open(f"http://127.0.0.1:{port}/#q=feed-00", width=375)
+        browser.tap("#runs-feed-0040")
+        browser.settle()
+        before, made = browser.value(place), browser.each("#made", "e.dateTime")
+        assert before[:2] == ["runs-feed-0040", True]
+        browser.value("refresh()")
+        browser.settle()
+        assert browser.each("#made", "e.dateTime") > made
+        assert (browser.value(place), browser.complaints) == (before, [])
+        site.database.unlink()
+        browser.value("refresh()")
+        assert "cannot be refreshed" in browser.each("#stale:not([hidden])", "e.innerText")[0]
+        browser.reload()
+        assert browser.each("h1") == ["The status is unavailable"]

@@ -4,6 +4,7 @@ import http.client
 import re
 import select
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
@@ -13,6 +14,7 @@ from contextlib import closing, contextmanager, suppress
 
 import pytest
 
+from josh_units.starts.triggers import request_run
 from josh_units.web import server, tokens
 from tests.needs import wait_for
 from tests.site import Site
@@ -75,6 +77,39 @@ def test_a_thousand_triggers_during_a_run_become_one_more_run(site):
         wait_for(lambda: len(site.runs("gated", "status = 'success'")) >= 2)
     assert len(site.runs("gated")) == 2
     assert site.sql("SELECT trigger_at FROM ingestion_sources") == [{"trigger_at": None}]
+
+
+def test_a_trigger_behind_a_detached_run_is_run_after_the_server_has_gone(site):
+    with serving(site) as (port, process):
+        headers = {"Authorization": f"Bearer {tokens.create(site.layout, 'late', [])}"}
+        site.cli("run", "gated", "--detach")
+        assert status(port, "POST", RUN, headers=headers) == 202
+        process.terminate()
+        process.wait(60)
+    wait_for(lambda: site.runs("gated", "status = 'success' AND actor = 'late'"))
+
+
+def test_a_new_server_runs_a_trigger_that_was_left_waiting(site):
+    site.install(CONFIG)
+    request_run(site.layout, "gated", "earlier")
+    with serving(site):
+        wait_for(lambda: site.runs("gated", "actor = 'earlier'"))
+
+
+def test_triggers_that_wait_for_the_database_do_not_hold_up_the_page(site):
+    with serving(site) as (port, _), closing(sqlite3.connect(site.database)) as db:
+        headers = {"Authorization": f"Bearer {tokens.create(site.layout, 'burst', [])}"}
+        assert status(port, "GET", "/") == 200
+        db.execute("BEGIN IMMEDIATE")
+        posts = [http.client.HTTPConnection("127.0.0.1", port, timeout=120) for _ in range(20)]
+        for post in posts:
+            post.request("POST", RUN, headers=headers)
+        assert status(port, "GET", "/") == 200
+        assert select.select([post.sock for post in posts], [], [], 0)[0] == []
+        db.rollback()
+        for post in posts:
+            with closing(post):
+                assert post.getresponse().status == 202
 
 
 def test_the_size_limits_are_the_stated_ones(port):

@@ -1,30 +1,112 @@
 // Extras only: the page is whole without them.
 "use strict";
 const byId = (id) => document.getElementById(id);
+const all = (selector) => [...document.querySelectorAll(selector)];
+const rows = () => all("tr[data-source]");
 
 // The health pass runs every five minutes, so this is three passes missed.
 const STALE_MINUTES = 15;
+const REFRESH_SECONDS = 60;
+
+let hasRefreshFailed = false;
 
 function warnIfStale() {
-  const minutes = (Date.now() - Date.parse(byId("made").dateTime)) / 60000;
+  const minutes = Math.max(0, Date.now() - Date.parse(byId("made").dateTime)) / 60000;
   const [size, unit] =
-    minutes >= 2880 ? [1440, "days"] : minutes >= 120 ? [60, "hours"] : [1, "minutes"];
-  byId("age").textContent = `${Math.floor(minutes / size)} ${unit}`;
-  byId("stale").hidden = minutes < STALE_MINUTES;
+    minutes >= 2880 ? [1440, "day"] : minutes >= 120 ? [60, "hour"] : [1, "minute"];
+  const count = Math.floor(minutes / size);
+  const age = `${count} ${unit}${count === 1 ? "" : "s"}`;
+  // A screen reader speaks an alert whenever it is written to.
+  if (byId("age").textContent !== age) byId("age").textContent = age;
+  byId("unreachable").hidden = !hasRefreshFailed;
+  byId("stale").hidden = minutes < STALE_MINUTES && !hasRefreshFailed;
+}
+
+// The filter lives in the address, as in #state=failed&q=feed.
+function chosen() {
+  const given = new URLSearchParams(location.hash.slice(1));
+  return { state: given.get("state") ?? "", q: given.get("q") ?? "" };
+}
+
+function addressOf(choice) {
+  const given = new URLSearchParams(Object.entries(choice).filter(([, value]) => value));
+  return `#${given.toString() || "all"}`; // a bare # would scroll to the top
 }
 
 function filter() {
-  const words = byId("filter").value.toLowerCase().split(/\s+/).filter(Boolean);
-  const rows = [...document.querySelectorAll("tr[data-source]")];
-  for (const row of rows) {
+  const { state, q } = chosen();
+  const words = q.toLowerCase().split(/\s+/).filter(Boolean);
+  for (const row of rows()) {
     const text = `${row.dataset.source} ${row.dataset.state}`.toLowerCase();
-    row.hidden = !words.every((word) => text.includes(word));
+    const isInState = !state || row.dataset.state === state;
+    row.hidden = !(isInState && words.every((word) => text.includes(word)));
   }
-  const shown = rows.filter((row) => !row.hidden).length;
-  byId("shown").textContent = words.length ? `${shown} of ${rows.length}` : "Worst first";
+  for (const link of all("nav a")) {
+    const isOn = link.dataset.state === state;
+    link.setAttribute("aria-current", isOn);
+    link.href = addressOf({ state: isOn ? "" : link.dataset.state });
+  }
+  const isFiltered = Boolean(state || words.length);
+  const [shown, total] = [rows().filter((row) => !row.hidden), rows()].map((some) =>
+    some.length.toLocaleString("en"),
+  );
+  byId("shown").textContent = isFiltered ? `${shown} of ${total}` : "Worst first";
+  byId("everything").hidden = !isFiltered;
+  if (byId("filter").value !== q) byId("filter").value = q;
+}
+
+// Put in the parts of a newer copy, and leave the reader where they were.
+function adopt(copy) {
+  const top = scrollY;
+  const heightOf = (row) => [row.dataset.source, row.getBoundingClientRect().height];
+  const heights = new Map(rows().map(heightOf));
+  const opened = all("details[open] > summary").map((summary) => summary.id);
+  const focused = document.activeElement.id;
+  document.title = copy.title;
+  for (const part of ["header", "nav", "#timeline", "table", "footer"]) {
+    document.querySelector(part).replaceWith(copy.querySelector(part));
+  }
+  // Rows out of sight are not laid out, and a guess at their height would move the page.
+  for (const row of rows()) {
+    const height = heights.get(row.dataset.source);
+    if (height) row.style.setProperty("--height", `${height}px`);
+  }
+  for (const id of opened) byId(id)?.parentElement.setAttribute("open", "");
+  filter();
+  byId(focused)?.focus({ preventScroll: true });
+  scrollTo(scrollX, top);
+}
+
+async function refresh() {
+  if (document.hidden) return;
+  try {
+    const signal = AbortSignal.timeout(REFRESH_SECONDS * 500);
+    const answer = await fetch(location.href, { cache: "no-cache", signal });
+    const copy = new DOMParser().parseFromString(await answer.text(), "text/html");
+    const made = copy.getElementById("made");
+    const policy = (page) => page.querySelector("meta[http-equiv]").content;
+    hasRefreshFailed = !answer.ok || !made;
+    if (!hasRefreshFailed && made.dateTime !== byId("made").dateTime) {
+      // The policy holds the hashes of the style and the script, which an upgrade changes.
+      if (policy(copy) === policy(document)) adopt(copy);
+      else location.reload();
+    }
+  } catch {
+    hasRefreshFailed = true;
+  }
+  warnIfStale();
 }
 
 warnIfStale();
 setInterval(warnIfStale, 30000);
+filter();
+addEventListener("hashchange", filter);
 byId("filter").hidden = false;
-byId("filter").addEventListener("input", filter);
+byId("filter").addEventListener("input", ({ target }) => {
+  history.replaceState(null, "", addressOf({ ...chosen(), q: target.value }));
+  filter();
+});
+if (location.protocol.startsWith("http")) {
+  setInterval(refresh, REFRESH_SECONDS * 1000);
+  document.addEventListener("visibilitychange", refresh);
+}
