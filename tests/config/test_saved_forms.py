@@ -15,6 +15,7 @@ from josh_units.crontab.files import read_files
 from josh_units.crontab.importer import Importer
 from josh_units.errors import BadInput
 from josh_units.system.layout import Layout
+from josh_units.text.wording import printable
 from tests.crontab.importing import MACHINE
 
 TOML = """\
@@ -277,4 +278,4 @@ def test_any_crontab_is_refused_or_gives_a_configuration_that_loads(file, data, 
         text, importer = import_of(file, data, **options)
     if text is not None:
         assert list(from_toml(file, text)) == [one.source for one in importer.sources]
-        assert all(str(note).isprintable() for note in importer.notes)
+        assert all(printable(str(note)) == str(note) for note in importer.notes)

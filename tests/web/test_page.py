@@ -241,7 +241,8 @@ def test_a_tolerated_failure_is_in_the_headline_and_a_capped_count_says_so(brows
 
 def test_a_served_page_refreshes_and_leaves_the_reader_where_they_were(browser, site):
     place = """[document.activeElement.id, document.activeElement.parentElement.open,
-        Math.round(document.activeElement.getBoundingClientRect().top), byId("shown").textContent]"""
+        Math.round(document.activeElement.getBoundingClientRect().top),
+        byId("shown").textContent]"""
     with serving(site) as (port, _):
         showcase.crowd(site, 60)
         browser.open(f"http://127.0.0.1:{port}/#q=feed-00", width=375)
