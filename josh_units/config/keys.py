@@ -28,10 +28,7 @@ SOURCE = {
     "every": Key(v.DURATION, "In place of schedule: an interval of whole minutes, on a UTC grid."),
     "timezone": Key(v.ZONE, "The zone of the schedule. Default: the host's."),
     "dialect": Key(v.one_of(DIALECTS), "Whose reading of the day fields applies. Default: cron."),
-    "mode": Key(
-        v.one_of(MODES),
-        "Default: scheduled; with no schedule, on-demand if it has after, else manual.",
-    ),
+    "mode": Key(v.one_of(MODES), "Default: scheduled (a schedule), on-demand (after) or manual."),
     "command": Key(v.COMMAND, "What runs. A list is an argv; a string goes to /bin/sh -c."),
     "class": Key(v.IMPORT_PATH, "In place of command: a Python class, as module:Class."),
     "python": Key(v.PROGRAM, "The interpreter that imports the class."),
