@@ -20,6 +20,8 @@ _INERT = re.compile(
     """,
     re.VERBOSE | re.DOTALL | re.MULTILINE,
 )
+# The runner's other variables are refused. These are not, because version 0.1 accepted them.
+_RUNNERS_VARIABLES = ("JOSH_ATTEMPT", "JOSH_RECORDS_FILE", "JOSH_WINDOW_START", "JOSH_WINDOW_END")
 _PIPE = re.compile(r"(?<![|>])\|(?!\|)")
 
 
@@ -42,5 +44,6 @@ def job_warnings(given: dict[str, Any], own: dict[str, Any]) -> Iterator[str]:
     for word in exit_status.success_words(given.get("service", ())):
         if exit_status.code_of(word) is None:
             yield f"service.{exit_status.SETTING}: {quoted(word)} is ignored; use ok_exit_codes"
-    if "JOSH_RECORDS_FILE" in dict(given.get("environment", ())):
-        yield "environment: JOSH_RECORDS_FILE is ignored, since the runner sets it"
+    for name, _ in given.get("environment", ()):
+        if name in _RUNNERS_VARIABLES:
+            yield f"environment: the runner sets {name}, and its value wins"

@@ -138,7 +138,8 @@ class Host:
     def install_package(self, deb=None):
         deb = deb or images.package()
         shutil.copy(deb, self.path("/root"))
-        return self.run(f"DEBIAN_FRONTEND=noninteractive apt-get -qq -y install /root/{deb.name}")
+        install = "apt-get -qq -y --no-install-recommends install"  # the host has no network
+        return self.run(f"DEBIAN_FRONTEND=noninteractive {install} /root/{deb.name}")
 
     def dpkg(self, action, deb):
         """Quicker than apt, which spends seconds to find that nothing else is needed."""

@@ -39,7 +39,7 @@ APPLICATION = """
         def fetch(self, seconds):
             time.sleep(seconds)
         def parse(self, raw):
-            return "abc"
+            return ["a", "b", "c"]
         def load(self, records):
             pass
 """

@@ -19,7 +19,7 @@ FOLDER = "/srv/100%h $HOME 'a' \"b\" \\c: é;"
 DESCRIPTION = "100%n $HOME \\ 'a' \"b\" é #"
 ENV_FILE = (
     "# c\nV1=a b  \n V2 = 'x $y \\n'\n"
-    'V3="q\\"\\$\\n"\nV4=a\\\nb\\ \n;V5=no\n'
+    'V3="q\\"\\$"\nV4=a\\\nb\\ \n;V5=no\n'
     'V6="a\nb" \'c\'\r\nV7=a#b"c"\n'
 )
 SHOW = "import json, os, sys; print(json.dumps([sys.argv[1:], dict(os.environ), os.getcwd()]))"

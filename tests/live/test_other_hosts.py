@@ -97,7 +97,11 @@ def test_an_upgrade_starts_no_database_in_place_of_a_lost_one(host, request):
     assert not host.path(DATABASE).exists()
 
 
-def test_a_policy_keeps_an_upgrade_from_restarting_anything(host, forbidding):
+def test_a_policy_keeps_an_upgrade_from_restarting_anything(host, forbidding, request):
+    # The server ends by itself when nobody asks, which on a slow host is before dpkg has ended.
+    asking = "while sleep 5; do curl -s http://127.0.0.1:8787/ > /dev/null; done"
+    host.run(["systemd-run", "--unit=reader", "sh", "-c", asking])
+    request.addfinalizer(lambda: host.run("systemctl stop reader"))
     host.run("curl -sf http://127.0.0.1:8787/")
     server = host.show("josh-units-web.service", "MainPID")
     unit = host.path("/etc/systemd/system/josh-units-web.service")
