@@ -64,6 +64,8 @@ class Host:
         if cgroups := self._own_cgroups():
             enter = "".join(f"mkdir -p {c} && echo $$ > {c}/cgroup.procs && " for c in cgroups)
             command = ["sh", "-c", enter + 'exec "$@" --keep-unit', "sh", *command]
+        # After Ctrl-C, xdist kills its workers before they have taken their hosts down.
+        command = ["setpriv", "--pdeathsig=TERM", *command]
         with open(self._folder / "log", "w") as log:
             self._nspawn = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
