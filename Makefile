@@ -43,7 +43,7 @@ sweep: .venv/dev
 	$(BIN)/python -m tests.schedule.sweep
 
 bench: .venv/dev
-	$(BIN)/python -m benchmarks
+	@$(BIN)/python -m benchmarks $(BENCH)
 
 clean:
 	rm -rf .venv .demo dist build *.egg-info .*_cache .hypothesis

@@ -1,1 +1,4 @@
-"""One module a comparison. These run inside the host, as root."""
+"""One module a comparison, with its usual `PAIRS` and a `run(pairs, shrink)`.
+
+These run inside the host, as root.
+"""

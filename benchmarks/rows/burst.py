@@ -1,53 +1,59 @@
-"""200 sources due in one second, beside 200 plain timers that start a bare Python."""
+"""200 sources due in one second, beside 200 timers that start a bare Python in the same sandbox."""
 
 import time
-from pathlib import Path
 
 from rows import measure as m
+from rows import peer
 
-COUNT = 200
-UNITS = Path("/run/systemd/system")
+PAIRS, COUNT = 3, 200
+KEYS = 'command = ["date", "+began %s.%N"]\nrandomized_delay = "0s"'
+PEER_CODE = "import sqlite3, time; print('began', time.time())"
+TIME_TO_ARM = 6
 
 
-def last_start(tick):
+def last_start(tick, count):
     """Each job prints its time. Gives how long after the tick the last one did."""
-    m.sleep_until(tick + 5)
-    for _ in range(60):
-        lines = m.sh(f"journalctl --output=cat --since=@{tick}").splitlines()
-        starts = [float(line.split()[1]) for line in lines if line.startswith("began ")]
-        if len(starts) == COUNT:
-            return max(starts) - tick
-        time.sleep(2)
-    raise TimeoutError(f"only {len(starts)} of {COUNT} started")
+
+    def all_starts():
+        lines = m.sh(f"journalctl --output=cat --since=@{tick} --grep='^began ' || true")
+        starts = [float(line.split()[1]) for line in lines.splitlines()]
+        return starts if len(starts) == count else None
+
+    assert time.time() < tick, "the machine is too busy: arming the timers outlasted their tick"
+    m.sleep_until(tick + 3)
+    return max(m.wait_for(all_starts, f"{count} starts", pause=3)) - tick
 
 
-def ours(sandbox):
-    tick = m.next_minute(8)
-    keys = f'command = ["date", "+began %s.%N"]\nrandomized_delay = "0s"\nsandbox = {sandbox}'
+def ours(count):
+    tick = m.next_minute(TIME_TO_ARM)
     m.install(
-        m.configuration([time.strftime("%M %H * * *", time.gmtime(tick))] * COUNT, keys, "UTC")
+        m.configuration([time.strftime("%M %H * * *", time.gmtime(tick))] * count, KEYS, "UTC")
     )
-    took = last_start(tick)
-    assert m.runs_of_tick(tick) == COUNT
-    m.sh("josh-units uninstall --yes")
+    m.stop_health_timer()
+    took = last_start(tick, count)
+    m.wait_until_idle("josh-s*.service")
+    assert m.good_runs_of_tick(tick) == count
     return took
 
 
-def plain():
-    tick = m.next_minute(8)
-    for number in range(COUNT):
-        (UNITS / f"plain{number}.timer").write_text(
-            f"[Timer]\nOnCalendar=@{tick}\nAccuracySec=1s\n"
-        )
-        (UNITS / f"plain{number}.service").write_text(
-            "[Service]\nExecStart=python3 -c \"import time; print('began', time.time())\"\n"
-        )
-    m.sh(f"systemctl daemon-reload; cd {UNITS}; systemctl start plain*.timer")
-    took = last_start(tick)
-    m.sh(f"systemctl stop 'plain*.timer'; rm {UNITS}/plain*; systemctl daemon-reload")
+def theirs(count):
+    tick = int(time.time()) + TIME_TO_ARM
+    for number in range(count):
+        peer.write_service(number, PEER_CODE)
+        timer = f"[Timer]\nOnCalendar=@{tick}\nAccuracySec=1s\n"
+        (peer.UNITS / f"peer{number}.timer").write_text(timer)
+    timers = " ".join(f"peer{number}.timer" for number in range(count))
+    (peer.UNITS / "peers.target").write_text(f"[Unit]\nWants={timers}\n")
+    # So that systemd has as many units loaded as it had for ours.
+    m.sh("systemctl stop 'josh-s*.timer'; systemctl daemon-reload; systemctl start peers.target")
+    took = last_start(tick, count)
+    m.wait_until_idle("peer*.service")
+    m.sh(f"systemctl stop 'peer*' && rm {peer.UNITS}/peer*")
     return took
 
 
-rounds = [(ours("true"), ours("false"), plain()) for _ in range(3)]
-m.report("last of 200 starts / plain units", [(a, c) for a, _, c in rounds], 2)
-m.report("the same with sandbox = false", [(b, c) for _, b, c in rounds], 2)
+def run(pairs, shrink):
+    count = COUNT // shrink
+    times = [(ours(count), theirs(count)) for _ in range(pairs)]
+    against = f"{count} units that start that Python in the same sandbox"
+    m.report(f"the last start of {count} due in one second", against, times, 1.5)

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from rows import measure as m
 
-REFERENCES, PAIRS = 100_000, 5
-APPLICATION = f"""
+PAIRS, REFERENCES = 3, 100_000
+APPLICATION = """
 class Plain:
     saves = False
 
     def discover(self, context):
         context.state["run"] = context.run_id
-        for number in range({REFERENCES}):
+        for number in range({}):
             yield number
             context.state["last"] = number
             if self.saves:
@@ -37,17 +37,19 @@ class = "app:Plain"
 class = "app:Saving"
 """
 
-with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:  # on a disk, where a sync costs
-    Path(folder, "app.py").write_text(APPLICATION)
-    Path(folder, "config.toml").write_text(CONFIGURATION)
-    root = f"--root {folder}/root"
-    m.sh(f"josh-units install {root} --config {folder}/config.toml")
-    pairs = [
-        tuple(m.seconds(f"josh-units run {name} {root}") for name in ("saving", "plain"))
-        for _ in range(PAIRS)
-    ]
-    assert (
-        json.loads(m.sh(f"josh-units state saving --json {root}"))["state"]["last"]
-        == REFERENCES - 1
-    )
-m.report("100,000 references with checkpoints / none", pairs, 2.0)
+
+def run(pairs, shrink):
+    references = REFERENCES // shrink
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:  # on a disk, where a sync costs
+        Path(folder, "app.py").write_text(APPLICATION.format(references))
+        Path(folder, "config.toml").write_text(CONFIGURATION)
+        root = f"--root {folder}/root"
+        m.sh(f"josh-units install {root} --config {folder}/config.toml")
+        times = [
+            [m.seconds(f"josh-units run {name} {root}") for name in ("saving", "plain")]
+            for _ in range(pairs)
+        ]
+        state = json.loads(m.sh(f"josh-units state saving --json {root}"))["state"]
+    assert state["last"] == references - 1
+    what = f"a run of {references:,} references, with a checkpoint after each"
+    m.report(what, "with none", times, 2)

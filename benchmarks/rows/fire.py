@@ -1,47 +1,90 @@
-"""One real tick of `true` in a named zone: the unit's own two command lines, as its user."""
+"""One real tick of `true` in a named zone, beside a bare Python in the same sandbox."""
 
-import os
-import pwd
 import re
 import shlex
+import time
 from datetime import datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from rows import measure as m
+from rows import peer
 
-FIRES, PEAKS = 40, 5
-ENVIRONMENT = {"EXIT_STATUS": "0", "NOTIFY_SOCKET": "/run/systemd/notify", "LANG": "C.UTF-8"}
+PAIRS, PEAKS = 30, 5
+ENVIRONMENT = {"NOTIFY_SOCKET": "/run/systemd/notify", "LANG": "C.UTF-8"}
+# The host's own cgroup holds PID 1, journald and every unit. We entered from outside, so neither
+# this process nor its systemctl is in it.
+CGROUP = next(
+    folder
+    for folder in (Path("/sys/fs/cgroup/unified"), Path("/sys/fs/cgroup"))
+    if (folder / "cpu.stat").exists()
+)
 
 
-def command_lines(number):
-    unit = Path(f"/etc/systemd/system/josh-s{number}.service").read_text().replace("$$", "$")
-    return [shlex.split(line) for line in re.findall(r"^Exec\w+=(.*)", unit, re.M)]
+def host_cpu():
+    """In milliseconds."""
+    return int(re.search(r"usage_usec (\d+)", (CGROUP / "cpu.stat").read_text())[1]) / 1000
 
 
-tick = m.next_minute(10)
-schedule = datetime.fromtimestamp(tick, ZoneInfo(m.ZONE)).strftime("%M %H * * *")
-m.install(m.configuration([schedule] * (FIRES + PEAKS)))
-m.sh("systemctl stop josh-units.target")
-account = pwd.getpwnam("_josh-units")
-os.setgid(account.pw_gid)
-os.setuid(account.pw_uid)
-m.sleep_until(tick)
+def host_cpu_at_rest():
+    """Wait until systemd has cleaned up, which it does after the unit has ended."""
+    while True:
+        before = host_cpu()
+        time.sleep(0.1)
+        if (after := host_cpu()) - before < 0.2:
+            return after
 
-cpu = [
-    (
-        sum(m.cpu_seconds(argv, env=ENVIRONMENT) for argv in command_lines(number)) * 1000,
-        m.cpu_seconds(m.BARE_PYTHON, env=ENVIRONMENT) * 1000,
+
+def cpu_of_start(unit):
+    before = host_cpu_at_rest()
+    m.call(["systemctl", "start", unit])
+    cgroup = CGROUP / "system.slice" / unit
+    m.wait_for(lambda: not cgroup.exists(), f"the end of {unit}", pause=0.02)
+    return host_cpu_at_rest() - before
+
+
+def prepare_units(count):
+    """Let us start each service in place of its timer, and keep it loaded as its timer would."""
+    services = [f"{kind}{number}.service" for number in range(count) for kind in ("josh-s", "peer")]
+    for number in range(count):
+        peer.write_service(number, m.BARE_PYTHON[-1])
+    for service in services:
+        (peer.UNITS / f"{service}.d").mkdir()
+        (peer.UNITS / f"{service}.d/bench.conf").write_text("[Unit]\nRefuseManualStart=no\n")
+    (peer.UNITS / "peers.target").write_text(f"[Unit]\nAfter={' '.join(services)}\n")
+    m.sh("systemctl daemon-reload && systemctl start peers.target")
+
+
+def peak_memory(argv):
+    return m.peak_megabytes(argv, env=ENVIRONMENT, user="_josh-units", group="_josh-units")
+
+
+def command_line(number):
+    return shlex.split(
+        re.search(r"(?m)^ExecStart=(.*)", peer.service_of(number))[1].replace("$$", "$")
     )
-    for number in range(FIRES)
-]
-memory = [
-    tuple(
-        m.peak_megabytes(argv, env=ENVIRONMENT)
-        for argv in (command_lines(number)[0], m.BARE_PYTHON)
-    )
-    for number in range(FIRES, FIRES + PEAKS)
-]
-assert m.runs_of_tick(tick) == FIRES + PEAKS
-m.report("CPU of one fire / import sqlite3", cpu, 2.0, "ms")
-m.report("peak memory of the runner / import sqlite3", memory, 1.5, "MB")
+
+
+def run(pairs, shrink):
+    tick = m.next_minute(5)
+    schedule = datetime.fromtimestamp(tick, ZoneInfo(m.ZONE)).strftime("%M %H * * *")
+    m.install(m.configuration([schedule] * (pairs + PEAKS)))
+    m.stop_health_timer()
+    m.sh("systemctl stop 'josh-s*.timer'")
+    prepare_units(pairs)
+    m.sleep_until(tick)
+
+    cpu = [
+        (cpu_of_start(f"josh-s{number}.service"), cpu_of_start(f"peer{number}.service"))
+        for number in range(pairs)
+    ]
+    memory = [
+        (peak_memory(command_line(number)), peak_memory(m.BARE_PYTHON))
+        for number in range(pairs, pairs + PEAKS)
+    ]
+    assert m.good_runs_of_tick(tick) == pairs + PEAKS
+    assert not m.sh("systemctl list-units --no-legend --failed 'peer*'")
+    bare = "`python3 -c 'import sqlite3'`"
+    what = "CPU of a whole fire, systemd's work included"
+    m.report(what, f"{bare} in the same sandbox", cpu, 1.5, "ms")
+    m.report("peak memory of the runner", bare, memory, 1.6, "MB")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rows import measure as m
 
+PAIRS = 1
 SCHEDULES = [f"{number % 60} 3 29 2 *" for number in range(100)]
 DAEMON = f"""
 import sys
@@ -20,11 +21,20 @@ print(flush=True)
 sys.stdin.read()
 """
 
-m.install(m.configuration(SCHEDULES))
-m.sh("josh-units run s0")
-pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-with subprocess.Popen([sys.executable, "-c", DAEMON], **pipes) as daemon:
-    daemon.stdout.readline()
-    resident = re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{daemon.pid}/status").read_text())[1]
-ours = m.sh("ps -eo unit= | grep ^josh- || true").split()
-print(f"processes between runs: {len(ours)} of ours; APScheduler holds {int(resident) // 1024} MB")
+
+def run(pairs, shrink):
+    m.install(m.configuration(SCHEDULES))
+    m.sh("josh-units run s0")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", DAEMON], **pipes) as daemon:
+        daemon.stdout.readline()
+        resident = re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{daemon.pid}/status").read_text())[1]
+    m.stop_health_timer()
+    ours = len(m.sh("ps -eo unit= | grep ^josh- || true").split())
+    m.print_line(
+        "memory between runs",
+        "APScheduler with the same 100 jobs",
+        "",
+        f"{ours} processes, {int(resident) // 1024} MB",
+        "no process, **missed**" if ours else "no process",
+    )

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from rows import measure as m
 
-SCHEDULES = [m.daily(number * 7 % 1440) for number in range(1000)]
+PAIRS, COUNT = 3, 1000
 CRONTAB = Path("/etc/cron.d/bench")
 # What systemd-cron's own cron-update.service does when a crontab changes.
 UPDATE = "systemctl daemon-reload; systemctl restart cron.target"
@@ -14,25 +14,28 @@ def armed(pattern):
     return len(m.sh(f"systemctl list-units --no-legend --state=active '{pattern}'").splitlines())
 
 
-def ours():
-    first, again = m.install(m.configuration(SCHEDULES)), m.seconds("josh-units install")
-    assert armed("josh-s*.timer") == len(SCHEDULES)
-    m.sh("josh-units uninstall --yes; rm -r /var/lib/josh-units/*/*")
+def ours(schedules):
+    first, again = m.install(m.configuration(schedules)), m.seconds("josh-units install")
+    assert armed("josh-s*.timer") == len(schedules)
+    m.uninstall()
     return first, again
 
 
-def theirs():
-    jobs = (f"{text} root /usr/bin/true {number}\n" for number, text in enumerate(SCHEDULES))
+def theirs(schedules):
+    jobs = (f"{text} root /usr/bin/true {number}\n" for number, text in enumerate(schedules))
     CRONTAB.write_text(f"CRON_TZ={m.ZONE}\n{''.join(jobs)}")
     first, again = m.seconds(UPDATE), m.seconds(UPDATE)
-    assert armed("cron-bench-*.timer") == len(SCHEDULES)
+    assert armed("cron-bench-*.timer") == len(schedules)
     assert m.ZONE in m.sh("cat /run/systemd/generator/cron-bench-*.timer")
     CRONTAB.unlink()
     m.sh("systemctl stop cron.target; systemctl daemon-reload")
     return first, again
 
 
-m.sh("systemctl daemon-reload; systemctl mask --now cron-update.path")
-rounds = [(ours(), theirs()) for _ in range(3)]
-m.report("install of 1,000 sources / systemd-cron", [(a[0], b[0]) for a, b in rounds], 1.5)
-m.report("the same with nothing changed", [(a[1], b[1]) for a, b in rounds], 0.4)
+def run(pairs, shrink):
+    schedules = [m.daily(number * 7 % 1440) for number in range(COUNT // shrink)]
+    m.sh("systemctl daemon-reload; systemctl mask --now cron-update.path")
+    rounds = [(ours(schedules), theirs(schedules)) for _ in range(pairs)]
+    what = f"{len(schedules):,} zoned sources, from file to armed timers"
+    m.report(what, "systemd-cron", [(a[0], b[0]) for a, b in rounds], 1.5)
+    m.report("the same with nothing changed", "the same", [(a[1], b[1]) for a, b in rounds], 0.4)

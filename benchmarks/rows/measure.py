@@ -1,6 +1,5 @@
-"""Measuring a command, and printing a ratio."""
+"""Measuring a command, and printing a line of the table."""
 
-import os
 import subprocess
 import time
 from pathlib import Path
@@ -8,43 +7,49 @@ from statistics import median
 
 BARE_PYTHON = ["/usr/bin/python3", "-c", "import sqlite3"]
 ZONE = "America/New_York"
+DATABASE = "/var/lib/josh-units/db/state.db"
+
+
+def call(command, ok=(0,), **options):
+    """Run a shell command or an argv. A failure is raised with all that it printed."""
+    shell = isinstance(command, str)
+    done = subprocess.run(command, shell=shell, capture_output=True, text=True, **options)
+    if done.returncode not in ok:
+        raise RuntimeError(f"{command} exited {done.returncode}:\n{done.stdout}{done.stderr}")
+    return done
 
 
 def sh(command):
-    return subprocess.run(command, shell=True, check=True, capture_output=True, text=True).stdout
+    return call(command).stdout
 
 
-def seconds(command):
+def seconds(command, ok=(0,)):
     began = time.perf_counter()
-    subprocess.run(command, shell=isinstance(command, str), check=True, capture_output=True)
+    call(command, ok)
     return time.perf_counter() - began
-
-
-def cpu_seconds(argv, env):
-    """Of the process and all that it waited for."""
-    silence = [(os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)]
-    _, status, usage = os.wait4(os.posix_spawn(argv[0], argv, env, file_actions=silence), 0)
-    assert status == 0, argv
-    return usage.ru_utime + usage.ru_stime
 
 
 def peak_megabytes(argv, **options):
     """Through time(1): a child of ours would start with our own peak."""
-    command = ["/usr/bin/time", "--format=%M", *argv]
-    done = subprocess.run(command, check=True, capture_output=True, text=True, **options)
+    done = call(["/usr/bin/time", "--format=%M", *argv], **options)
     return int(done.stderr.split()[-1]) / 1024
 
 
-def report(what, pairs, target, unit="s"):
+def print_line(*cells):
+    print(f"| {' | '.join(cells)} |")
+
+
+def report(what, against, pairs, target, unit="s"):
     ratios = [ours / theirs for ours, theirs in pairs]
-    ours, theirs = (median(side) for side in zip(*pairs, strict=True))
-    verdict = "met" if median(ratios) <= target else "MISSED"
-    spread = f"{min(ratios):.2f} to {max(ratios):.2f}, n={len(pairs)}"
-    print(
-        f"{what:<44} {median(ratios):5.2f}x ({spread})"
-        f"  target {target}x {verdict}  [{ours:.3g} against {theirs:.3g} {unit}]",
-        flush=True,
-    )
+    spread = f"{min(ratios):.2f} to {max(ratios):.2f}" if len(pairs) > 1 else "one pair"
+    sides = ", ".join(_rounded(median(side)) for side in zip(*pairs, strict=True))
+    verdict = "" if median(ratios) <= target else ", **missed**"
+    ratio = f"{median(ratios):.2f} ({spread})"
+    print_line(what, against, ratio, f"{sides} {unit}", f"{target}{verdict}")
+
+
+def _rounded(value):
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def daily(number):
@@ -62,9 +67,40 @@ def install(text):
     return seconds("josh-units install")
 
 
-def runs_of_tick(tick):
-    query = f"SELECT count(*) FROM ingestion_runs WHERE unixepoch(scheduled_for) = {tick}"
-    return int(sh(f'sqlite3 -cmd ".timeout 60000" /var/lib/josh-units/db/state.db "{query}"'))
+def uninstall():
+    """Remove the units and the history."""
+    sh("josh-units uninstall --yes && rm -r /var/lib/josh-units/*/*")
+
+
+def stop_health_timer():
+    """Or its pass, every five minutes, would now and then fall within a measurement."""
+    sh("systemctl stop josh-units-health.timer")
+    wait_until_idle("josh-units-health.service")
+
+
+def wait_until_idle(pattern):
+    busy = f"systemctl list-units --no-legend --state=active,activating,deactivating '{pattern}'"
+    wait_for(lambda: not sh(busy), f"the end of {pattern}")
+
+
+def wait_for(condition, what, patience=300, pause=0.5):
+    deadline = time.monotonic() + patience
+    while not (found := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {patience} s for {what}")
+        time.sleep(pause)
+    return found
+
+
+def sql(query):
+    """The one number that the query gives."""
+    argv = ["sqlite3", "-cmd", ".timeout 60000", DATABASE, query]
+    return float(call(argv, user="_josh-units", group="_josh-units").stdout)
+
+
+def good_runs_of_tick(tick):
+    good = f"status = 'success' AND unixepoch(scheduled_for) = {tick}"
+    return sql(f"SELECT count(*) FROM ingestion_runs WHERE {good}")
 
 
 def next_minute(at_least):

@@ -11,6 +11,7 @@ from rows import measure as m
 
 from josh_units.store import schema
 
+PAIRS, MANY, FEW = 5, 5_000_000, 50_000
 FILL = """
 INSERT INTO ingestion_runs (source, status)
 WITH RECURSIVE run(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM run WHERE n + 1 < ?)
@@ -36,9 +37,11 @@ def milliseconds_to_migrate(file):
         return (time.perf_counter() - began) * 1000
 
 
-with TemporaryDirectory(dir="/var/tmp") as folder:
-    files = {count: f"{folder}/{count}.db" for count in (5_000_000, 50_000)}
-    for count, file in files.items():
-        make_old_database(file, count)
-    pairs = [[milliseconds_to_migrate(file) for file in files.values()] for _ in range(5)]
-    m.report("migration, 5 million runs / 50,000", pairs, 1.3, "ms")
+def run(pairs, shrink):
+    many, few = MANY // shrink, FEW // shrink
+    with TemporaryDirectory(dir="/var/tmp") as folder:
+        files = {runs: f"{folder}/{runs}.db" for runs in (many, few)}
+        for runs, file in files.items():
+            make_old_database(file, runs)
+        times = [[milliseconds_to_migrate(file) for file in files.values()] for _ in range(pairs)]
+    m.report(f"migrating a database of 0.1 with {many:,} runs", f"with {few:,}", times, 1.3, "ms")

@@ -2,10 +2,20 @@
 
 from rows import measure as m
 
-m.install(m.configuration(map(m.daily, range(6))))
-for words in (["convert", "0 2 * * *", "--timezone", m.ZONE], ["status"], ["--help"]):
-    pairs = [
-        (m.seconds(["josh-units", *words]), m.seconds(["python3", "-c", "import typer"]))
-        for _ in range(15)
-    ]
-    m.report(f"{words[0]} / import typer", pairs, 2)
+PAIRS = 9
+COMMANDS = {
+    "`convert`": ["convert", "0 2 * * *", "--timezone", m.ZONE],
+    "`status`, six sources": ["status"],
+    "`--help`": ["--help"],
+}
+
+
+def run(pairs, shrink):
+    m.install(m.configuration(map(m.daily, range(6))))
+    m.stop_health_timer()
+    for what, words in COMMANDS.items():
+        times = [
+            (m.seconds(["josh-units", *words]), m.seconds(["python3", "-c", "import typer"]))
+            for _ in range(pairs)
+        ]
+        m.report(what, "`python3 -c 'import typer'`", times, 2)
