@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+from tests.live import images
 from tests.live.host import Host
 
 ROWS = (
@@ -70,7 +71,7 @@ def main():
         sys.exit("The benchmarks boot a container, which needs root.")
     with Host("trixie") as host:
         host.apt_get("install", "time", "python3-apscheduler")
-        host.install_package()
+        host.dpkg("--install", images.package())
         shutil.copytree(Path(__file__).parent / "rows", host.path("/opt/rows"))
         processor = host.out("grep -m1 'model name' /proc/cpuinfo | cut -d: -f2")
         say(f"{processor}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")

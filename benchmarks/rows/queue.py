@@ -18,7 +18,9 @@ after = ["head"]
 pool = "two"
 """
 # From the moment at which `head` queued them all to the end of the last.
-SPAN = "SELECT (julianday(max(finished_at)) - julianday(min(finished_at))) * 86400e3 FROM ingestion_runs"
+SPAN = """
+SELECT (julianday(max(finished_at)) - julianday(min(finished_at))) * 86400e3 FROM ingestion_runs
+"""
 MOST_AT_ONCE = """
 SELECT max((
     SELECT count(*) FROM ingestion_runs
