@@ -41,14 +41,13 @@ def review_queue(layout: Layout) -> Review:
         close_dead_runs(db, layout)
         with transaction(db):
             modes.end_timed_pauses(db)
-            # So that a long line costs no more to look at than its head.
-            awaiting_their_turn = queue.only_awaiting_their_turn(db)
-            for entry in queue.entries(db):
-                if entry.id in awaiting_their_turn and entry.held_detail in review.full_pools:
+            for entry_id, awaited_pool in queue.ids_in_order(db):
+                if awaited_pool and awaited_pool in review.full_pools:
+                    continue  # so that only the head of a long line is read and put to the gates
+                entry = queue.by_id(db, entry_id)
+                if entry is None or entry.source not in names:
                     continue
-                if entry.source in names and (
-                    found := settings.find_sound_source(layout, entry.source)
-                ):
+                if found := settings.find_sound_source(layout, entry.source):
                     _review_entry(db, layout, found.source, entry, review)
     return review
 

@@ -49,9 +49,20 @@ def add(db: Connection, entry: Entry) -> Entry:
     return find(db, entry.source, entry.cause) or entry
 
 
-def entries(db: Connection) -> list[Entry]:
-    """All of them: those in line for a pool in their order, and then the rest, oldest first."""
-    return _select(db, "1 ORDER BY held_by IS NOT 'pool', iif(held_by = 'pool', held_at, 0), id")
+def ids_in_order(db: Connection) -> list[tuple[int, str | None]]:
+    """Every entry's id: those in line for a pool in their order, and then the rest, oldest first.
+
+    Beside it is its pool, if no pause, blackout or new pool could take it out of that pool's line.
+    """
+    query = """SELECT q.id, iif(held_by = 'pool' AND held_detail = pool AND blackout_since IS NULL
+                                AND schedule_mode != 'paused', pool, NULL)
+               FROM ingestion_queue AS q LEFT JOIN ingestion_sources ON name = q.source
+               ORDER BY held_by IS NOT 'pool', iif(held_by = 'pool', held_at, 0), q.id"""
+    return db.execute(query).fetchall()
+
+
+def by_id(db: Connection, entry_id: int) -> Entry | None:
+    return next(iter(_select(db, "id = ?", entry_id)), None)
 
 
 def entries_of(db: Connection, name: str) -> list[Entry]:
@@ -73,14 +84,6 @@ def count_ahead(db: Connection, pool: str, entry: Entry | None) -> int:
         query += " AND (held_at, id) < (SELECT held_at, id FROM ingestion_queue WHERE id = ?)"
         values.append(entry.id)
     return int(db.execute(query, values).fetchone()[0])
-
-
-def only_awaiting_their_turn(db: Connection) -> set[int]:
-    """The ids of those in line for a pool that no pause, blackout or new pool could take out."""
-    query = """SELECT q.id FROM ingestion_queue AS q JOIN ingestion_sources ON name = q.source
-               WHERE held_by = 'pool' AND held_detail = pool AND blackout_since IS NULL
-                 AND schedule_mode != 'paused'"""
-    return {entry_id for (entry_id,) in db.execute(query)}
 
 
 def set_hold(
