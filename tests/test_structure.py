@@ -93,6 +93,11 @@ def test_the_runner_imports_only_sdnotify_and_the_standard_library():
     assert "sqlite3" in loaded
 
 
+def test_the_runner_starts_without_the_costly_parts_of_the_standard_library():
+    loaded = modules_after("import josh_units.runner.main")
+    assert loaded & {"dataclasses", "inspect", "difflib", "pathlib", "subprocess"} == set()
+
+
 def test_the_command_line_starts_without_the_heavy_libraries():
     loaded = modules_after("import josh_units.cli.main, josh_units.health.snapshot")
     assert "typer" in loaded

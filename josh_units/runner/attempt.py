@@ -1,7 +1,6 @@
 """One attempt of a job, from its open row to its closed one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from josh_units.errors import BadInput, JoshUnitsError
 from josh_units.guest.masking import Mask
@@ -26,17 +25,19 @@ from josh_units.text.times import to_utc_text
 _WRITE_PATIENCE = 10
 
 
-@dataclass
 class Attempt:
-    layout: Layout
-    source: Source
-    run: Run
-    request: Request
-    database: Database
-    journal: Journal
-    signals: Signals
-
-    def __post_init__(self) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        source: Source,
+        run: Run,
+        request: Request,
+        database: Database,
+        journal: Journal,
+        signals: Signals,
+    ) -> None:
+        self.layout, self.source, self.run, self.request = layout, source, run, request
+        self.database, self.journal, self.signals = database, journal, signals
         self._variables: dict[str, str] = {}
         self._obstacle: str | None = None
         try:

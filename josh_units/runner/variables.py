@@ -4,7 +4,6 @@ import os
 
 from josh_units.source import Source
 from josh_units.system import layout as paths
-from josh_units.system.env_file import read_env_file
 from josh_units.system.layout import Layout
 
 _SET_BY_SYSTEMD_OR_US = (
@@ -32,6 +31,8 @@ def read_variables(layout: Layout, source: Source) -> dict[str, str]:
     copy = os.environ.get(paths.ENV_FILE_VARIABLE) or _credential()
     if not copy:
         return _read_by_systemd(source)
+    from josh_units.system.env_file import read_env_file  # here, since most fires have no file
+
     outer = {**os.environ, **source.fixed_environment(layout)}
     reading = read_env_file(source.env_file, source.env_syntax, outer, copy=copy)
     if reading.error:

@@ -3,7 +3,6 @@
 Each method belongs inside a transaction, so that what the gates saw still holds when the row opens.
 """
 
-from dataclasses import dataclass, field
 from sqlite3 import Connection
 
 from josh_units.starts import gates
@@ -24,18 +23,18 @@ from josh_units.store.ticks import Skip
 from josh_units.system.layout import Layout
 
 
-@dataclass
 class Start:
     """What one fire comes to. Afterwards it has a `run`, a `wait` or neither."""
 
-    layout: Layout
-    installed: Installed
-    runner: Runner
-    request: Request | None = None  # given for a start by hand, and otherwise found by `admit`
-    run: Run | None = None
-    wait: Wait | None = None
-    skips: list[Skip] = field(default_factory=list)
-    warning: str | None = None
+    def __init__(
+        self, layout: Layout, installed: Installed, runner: Runner, request: Request | None = None
+    ) -> None:
+        self.layout, self.installed, self.runner = layout, installed, runner
+        self.request = request  # given for a start by hand, and otherwise found by `admit`
+        self.run: Run | None = None
+        self.wait: Wait | None = None
+        self.skips: list[Skip] = []
+        self.warning: str | None = None
 
     def admit(self, db: Connection, fire: Fire) -> None:
         """Find the tick or the entry of the queue that the fire stands for, if there is one."""

@@ -2,7 +2,6 @@
 
 import unicodedata
 from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
 
 # The formatting that ordinary writing needs: the soft hyphen, the joiners, the marks of direction
 # (which override nothing), and the tags that spell a region's flag.
@@ -13,6 +12,8 @@ _ORDINARY_FORMATTING = frozenset(
 
 
 def did_you_mean(word: str, known: Iterable[str], otherwise: str = "") -> str:
+    from difflib import get_close_matches  # here, so that a fire does not pay for it
+
     by_lower_case = {name.lower(): name for name in known}
     close = get_close_matches(word.lower()[:100], by_lower_case, n=1)
     return f'Did you mean "{by_lower_case[close[0]]}"?' if close else otherwise
