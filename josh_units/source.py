@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple, get_args
 
 from josh_units.schedule.blackout import Blackout
 from josh_units.schedule.ticks import Schedule
-from josh_units.system.env_file import Syntax
+from josh_units.system.env_syntax import Syntax
 from josh_units.system.layout import ACCOUNT, Layout, work_dir
 from josh_units.text.times import HOUR, MINUTE, WEEK
 

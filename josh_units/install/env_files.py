@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from josh_units.errors import BadInput
 from josh_units.source import Source
-from josh_units.system.env_file import Syntax, read_env_file
+from josh_units.system.env_file import read_env_file
+from josh_units.system.env_syntax import Syntax
 
 _MAX_WARNINGS = 20
 

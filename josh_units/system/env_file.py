@@ -5,12 +5,12 @@ import json
 import re
 import sys
 from collections.abc import Iterator, Mapping
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 from josh_units.errors import BadInput, JoshUnitsError
+from josh_units.system.env_syntax import Syntax
 from josh_units.system.files import read_bytes
 
-Syntax = Literal["systemd", "dotenv"]
 SYNTAXES: tuple[Syntax, ...] = get_args(Syntax)
 
 # systemd passes on 1 MiB of credentials, and a run's request is one of them.
