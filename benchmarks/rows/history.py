@@ -9,6 +9,8 @@ from tempfile import TemporaryDirectory
 import tomli_w
 from rows import measure as m
 
+from josh_units.system.processes import this_process
+
 PAIRS, SOURCES, MANY, FEW = 7, 1000, 5_000_000, 50_000
 DEFAULTS = {
     "timezone": m.ZONE,
@@ -67,12 +69,18 @@ INSERT INTO ingestion_ranges
     (source, asked_at, total, planned, succeeded, position, failures_in_a_row, ended_at)
 SELECT name, now, 3, 3, 3, 3, 0, now FROM source WHERE digit = '4';
 """
+# Two runs that fill the pool p0, and last as long as we do. Otherwise the health pass, which under
+# --root also runs the queue, would empty that pool's line.
+OPEN_RUNS = """
+INSERT INTO ingestion_runs (source, triggered_by, cause, process)
+VALUES ('s8', 'scheduler', 'tick', :process), ('s18', 'scheduler', 'tick', :process)
+"""
 VERBS = {"status": "`status`", "check": "`check`", "health-pass": "the health pass"}
 
 
 def source(number):
     """Of each five, three are a chain, one depends on its head, and one is in a blackout now."""
-    table = {"command": "/usr/bin/true", "pool": f"p{number % 7}"}
+    table = {"command": "/usr/bin/true", "pool": f"p{number % 2}"}
     if number % 5 in (1, 2):
         return table | {"after": [f"s{number - 1}"]}
     table["schedule"] = f"{number % 60} 12 29 2 *"  # so that no tick passes between two readings
@@ -88,10 +96,13 @@ def prepare(root, config, sources, runs):
     with closing(sqlite3.connect(root + m.DATABASE)) as db:
         db.executescript("PRAGMA cache_size = -1000000; PRAGMA journal_mode = OFF")
         db.execute(RUNS, {"runs": runs, "sources": sources})
+        db.execute(OPEN_RUNS, {"process": this_process().identity})
         db.executescript(THE_REST)
     m.sh(f"josh-units health-pass --root {root}")  # the first one has every state to note
     with closing(sqlite3.connect(root + m.DATABASE)) as db:
         states = {state for (state,) in db.execute("SELECT state FROM ingestion_health")}
+        (queued,) = db.execute("SELECT count(*) FROM ingestion_queue").fetchone()
+    assert queued >= 2 * (sources // 10), queued
     assert states == {"ok", "failed", "blocked", "retrying", "running"}, states
 
 
@@ -99,7 +110,7 @@ def run(pairs, shrink):
     sources, many, few = SOURCES // shrink, MANY // shrink, FEW // shrink
     tables = {
         "defaults": DEFAULTS,
-        "pool": {f"p{number}": {"slots": 2} for number in range(7)},
+        "pool": {f"p{number}": {"slots": 2} for number in range(2)},
         "source": {f"s{number}": source(number) for number in range(sources)},
     }
     with TemporaryDirectory(dir="/var/tmp") as folder:

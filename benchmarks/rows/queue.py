@@ -2,7 +2,7 @@
 
 from rows import measure as m
 
-PAIRS, LONG, SHORT = 2, 1000, 100
+PAIRS, LONG, SHORT = 1, 1000, 100
 HEAD = """
 [defaults]
 mode = "on-demand"
