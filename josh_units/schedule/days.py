@@ -4,6 +4,7 @@ from calendar import monthrange
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable
 from datetime import date
+from functools import lru_cache
 
 from josh_units.schedule.ticks import MONTHS, WEEKDAYS, Days
 
@@ -69,6 +70,11 @@ def without(members: tuple[Days, ...], dates: Iterable[date]) -> tuple[Days, ...
 
 def simplified(members: Iterable[Days]) -> tuple[Days, ...]:
     """The same dates in few members, and none at all if no date ever matches."""
+    return _simplified(tuple(members))
+
+
+@lru_cache(maxsize=1024)  # most sources of a host have the same few day rules
+def _simplified(members: tuple[Days, ...]) -> tuple[Days, ...]:
     possible = [days for days in members if _can_happen(days)]
     merged = _merge(_merge(_merge(possible, "days"), "weekdays"), "months")
     merged = [days._replace(days=()) if len(days.days) == 31 else days for days in merged]
