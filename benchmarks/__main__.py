@@ -54,6 +54,7 @@ def run_row(host, row, pairs, shrink):
     try:
         if row == "install":  # for this row alone, since its generator slows every reload
             host.apt_get("install", "systemd-cron")
+        os.sync()  # or an install would pay for what the last row wrote
         is_measured = subprocess.run(host.argv(command)).returncode == 0
         host.run(CLEAN_UP, check=False)
         if row == "install":
