@@ -29,7 +29,7 @@ class WakeUp(NamedTuple):
 class Review:
     ready: dict[str, Entry] = field(default_factory=dict)  # by source, first in line first
     behind_a_run: list[Entry] = field(default_factory=list)  # of their own source
-    full_pools: set[str | None] = field(default_factory=set)
+    behind_a_full_pool: set[int] = field(default_factory=set)  # ids of entries
     wake_ups: list[WakeUp] = field(default_factory=list)
 
 
@@ -41,14 +41,18 @@ def review_queue(layout: Layout) -> Review:
         close_dead_runs(db, layout)
         with transaction(db):
             modes.end_timed_pauses(db)
-            for entry_id, awaited_pool in queue.ids_in_order(db):
-                if awaited_pool and awaited_pool in review.full_pools:
-                    continue  # so that only the head of a long line is read and put to the gates
+            # Once a full pool holds one of a group, the rest of it need not be read or asked about.
+            held_groups = set()
+            for entry_id, group in queue.ids_in_order(db):
+                if group in held_groups:
+                    continue
                 entry = queue.by_id(db, entry_id)
                 if entry is None or entry.source not in names:
                     continue
                 if found := settings.find_sound_source(layout, entry.source):
                     _review_entry(db, layout, found.source, entry, review)
+                if group and entry_id in review.behind_a_full_pool:
+                    held_groups.add(group)
     return review
 
 
@@ -74,7 +78,7 @@ def _review_entry(
         review.behind_a_run.append(entry)
     elif answer and answer.hold == "pool":
         queue.set_hold(db, entry, "pool", source.pool, now)
-        review.full_pools.add(source.pool)
+        review.behind_a_full_pool.add(entry.id)
     else:
         _make_ready(db, source, entry, answer, now)
         review.ready[source.name] = entry

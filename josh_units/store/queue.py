@@ -52,10 +52,12 @@ def add(db: Connection, entry: Entry) -> Entry:
 def ids_in_order(db: Connection) -> list[tuple[int, str | None]]:
     """Every entry's id: those in line for a pool in their order, and then the rest, oldest first.
 
-    Beside it is its pool, if no pause, blackout or new pool could take it out of that pool's line.
+    Beside it is its group. Entries of one group are in line for the same pool, and have the same
+    cause and blackout. One that a pause or a new pool could take out of the line has none.
     """
-    query = """SELECT q.id, iif(held_by = 'pool' AND held_detail = pool AND blackout_since IS NULL
-                                AND schedule_mode != 'paused', pool, NULL)
+    query = """SELECT q.id,
+                   iif(held_by = 'pool' AND held_detail = pool AND schedule_mode != 'paused',
+                       printf('%s %s %s', pool, cause, blackout), NULL)
                FROM ingestion_queue AS q LEFT JOIN ingestion_sources ON name = q.source
                ORDER BY held_by IS NOT 'pool', iif(held_by = 'pool', held_at, 0), q.id"""
     return db.execute(query).fetchall()

@@ -7,6 +7,7 @@ import pytest
 from josh_units.launch.stop import stop
 from josh_units.starts import pauses
 from josh_units.starts.request import Request
+from josh_units.starts.review import review_queue
 from josh_units.starts.triggers import request_run
 from josh_units.text.times import HOUR, MINUTE
 from tests.fakes import NOON
@@ -57,6 +58,28 @@ def test_the_wait_counts_against_max_overrun_alone_and_later_ticks_are_skipped(
     assert systemd.states()["b"] == "late"
     assert finish(systemd, "a") == "b"
     assert site.runs("b")[0]["scheduled_for"].startswith("2027-01-15T12:00")
+
+
+def test_a_look_at_a_long_line_asks_about_one_source_of_each_blackout(site, systemd, clock):
+    early, late = ([f"{kind}{number}" for number in range(6)] for kind in "el")
+    site.install(
+        '[defaults]\npool = "p"\ntimezone = "UTC"\n'
+        + "".join(
+            f'[source.{name}]\ncommand = "true"\nschedule = "0 12 * * *"\n'
+            f'blackout = "* {hour} * * *"\n'
+            for names, hour in ((late, 15), (early, 13))
+            for name in names
+        )
+    )
+    clock.now = NOON
+    for name in late + early:
+        systemd.fire(name)
+    assert len(review_queue(site.layout).behind_a_full_pool) == 2
+    systemd.dispatch()
+    assert systemd.wake_at == NOON + HOUR
+    clock.now = systemd.wake_at
+    systemd.dispatch()
+    assert [row["source"] for row in site.sql("SELECT source FROM ingestion_skips")] == early
 
 
 def test_a_new_start_does_not_jump_the_line_and_one_by_hand_does(site, systemd, fire_all):
