@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from sqlite3 import Connection
 from typing import Literal, NamedTuple
 
+from josh_units.schedule.blackout import Blackout
 from josh_units.source import Mode, Source
 from josh_units.store import chains, ticks
 from josh_units.text.times import to_utc_text
@@ -170,5 +171,11 @@ def _rules(source: Source) -> dict[str, object]:
         "max_attempts": len(source.retry) + 1,
         "pool": source.pool,
         "upstream": " ".join(source.after) or None,
-        "blackout": source.blackout and "\n".join([source.blackout.zone, *source.blackout.texts]),
+        "blackout": source.blackout and _blackout_text(source.blackout),
     }
+
+
+def _blackout_text(blackout: Blackout) -> str:
+    """A text that two blackouts share only if they cover the same times."""
+    days = (repr(pattern.days) for pattern in blackout.patterns)  # they depend on the dialect
+    return "\n".join([blackout.zone, *blackout.texts, *days])

@@ -82,6 +82,21 @@ def test_a_look_at_a_long_line_asks_about_one_source_of_each_blackout(site, syst
     assert [row["source"] for row in site.sql("SELECT source FROM ingestion_skips")] == early
 
 
+def test_one_text_in_two_dialects_is_two_blackouts(site, systemd, clock):
+    # The day is a Friday, which is 5 to cron and 4 to APScheduler.
+    site.install(
+        '[defaults]\npool = "p"\ntimezone = "UTC"\nblackout = "* 13 * * 4"\n'
+        + "".join(f'[source.{name}]\ncommand = "true"\nschedule = "0 12 * * *"\n' for name in "abc")
+        + 'dialect = "apscheduler"'
+    )
+    clock.now = NOON
+    for name in "abc":
+        systemd.fire(name)
+    clock.now = NOON + HOUR
+    systemd.dispatch()
+    assert site.sql("SELECT source FROM ingestion_skips") == [{"source": "c"}]
+
+
 def test_a_new_start_does_not_jump_the_line_and_one_by_hand_does(site, systemd, fire_all):
     fire_all("ab", keys='[source.c]\ncommand = "true"\n[source.d]\ncommand = "true"')
     systemd.end("a")
