@@ -31,7 +31,8 @@ RUNS = """
 WITH RECURSIVE number(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM number WHERE n + 1 < :runs),
 run AS (
     SELECT n % :sources AS s, n / :sources % 25 AS turn,
-        n / :sources % 25 IN (0, 5) OR n >= :runs - :sources AND n % 50 = 0 AS has_failed,
+        n / :sources % 25 IN (0, 5)
+            OR n >= :runs - :sources AND n % :sources % 50 = 0 AS has_failed,
         strftime('%Y-%m-%dT%H:%M:%fZ', julianday('now') - 365.0 * (:runs - n) / :runs) AS at
     FROM number
 )

@@ -49,6 +49,11 @@ def add(db: Connection, entry: Entry) -> Entry:
     return find(db, entry.source, entry.cause) or entry
 
 
+def entries(db: Connection) -> list[Entry]:
+    """All of them, oldest first."""
+    return _select(db, "1 ORDER BY id")
+
+
 def ids_in_order(db: Connection) -> list[tuple[int, str | None]]:
     """Every entry's id: those in line for a pool in their order, and then the rest, oldest first.
 
