@@ -1,6 +1,7 @@
 """One attempt of a job, from its open row to its closed one."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from josh_units.errors import BadInput, JoshUnitsError
@@ -16,7 +17,7 @@ from josh_units.runner.variables import read_variables
 from josh_units.source import Source
 from josh_units.starts.attempts import close_run
 from josh_units.starts.request import Request
-from josh_units.store import progress, runs, ticks
+from josh_units.store import progress, runs, settings, ticks
 from josh_units.store.connection import Database
 from josh_units.store.runs import Outcome, Run
 from josh_units.system import clock, doorbell
@@ -126,12 +127,22 @@ class Attempt:
                 runs.forget_output_of_last_success(db, run.source)
             if outcome.status == "success" and run.mode == "incremental" and state:
                 progress.write_state(db, run.source, state)
-            retry = close_run(db, self.source, run, outcome, now, ended_at)
+            retry = close_run(db, self._with_present_schedule(), run, outcome, now, ended_at)
             if run.instance is None:
                 ticks.set_busy_until(db, run.source, now)
         if retry and retry.not_before:
             attempt = f"Attempt {retry.attempt} of {len(self.source.retry) + 1}"
             self.journal.say(f"{attempt} follows at {to_utc_text(retry.not_before)}")
+
+    def _with_present_schedule(self) -> Source:
+        """The source with the ticks that it has now, which an install may have changed."""
+        with suppress(JoshUnitsError):
+            if installed := settings.find_source(self.layout, self.source.name):
+                new = installed.source
+                return self.source._replace(
+                    schedule=new.schedule, mode=new.mode, blackout=new.blackout
+                )
+        return self.source
 
     def _tell_of_wait(self, error: JoshUnitsError) -> None:
         self.journal.say(f"Keeping the outcome until it can be written: {error}", ERROR)

@@ -16,7 +16,7 @@ from josh_units.starts.held_lock import has_live_runner
 from josh_units.starts.path import Start
 from josh_units.starts.request import Request
 from josh_units.starts.skips import record_unrun_ticks
-from josh_units.store import queue, ranges, runs, waits
+from josh_units.store import queue, ranges, runs, settings, waits
 from josh_units.store.connection import Database
 from josh_units.store.runs import Run
 from josh_units.store.settings import Installed
@@ -161,7 +161,9 @@ class FireHandler:
             passed = now - latest_fire(self.source, 0)
             with suppress(JoshUnitsError):  # the fire that systemd has kept records them instead
                 with self.database.transaction(_BRIEFLY) as db:
-                    skips = record_unrun_ticks(db, self.installed, passed)
+                    # An install may have changed the schedule since this run began.
+                    installed = settings.find_source(self.layout, self.source.name)
+                    skips = record_unrun_ticks(db, installed or self.installed, passed)
                 self.journal.say_skipped(skips)
             self.next_tick = schedule.next_after(passed)
         return latest_fire(self.source, self.next_tick) - now

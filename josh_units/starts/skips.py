@@ -35,6 +35,7 @@ def record_unrun_ticks(db: Connection, installed: Installed, until: float) -> li
     name, schedule = installed.source.name, installed.source.timer_schedule
     if schedule is None:
         return []
+    modes.end_timed_pauses(db, name)
     history = ticks.history(db, name)
     if waits.find(db, name):
         history = history._replace(busy_until=until + 1)
