@@ -97,8 +97,8 @@ def update(db: Connection, source: Source, now: float) -> None:
 
 
 def start_schedule(db: Connection, source: Source, now: float) -> None:
-    """Let the source's ticks count from now."""
-    ticks.claim(db, source.name, now)
+    """Let the source's ticks count from now. A clock that was set back frees no tick that ran."""
+    ticks.claim(db, source.name, max(now, ticks.history(db, source.name).last_tick))
     ticks.set_next_due(db, source.name, source.next_tick(now))
 
 
