@@ -48,7 +48,9 @@ class _Dispatcher:
             wake_up = min(review.wake_ups, default=None)
             self._arm_timer(wake_up)
             left = wake_up.at - clock.now() if wake_up else math.inf
-            if not (is_launching or review.behind_a_run or left <= _TOO_NEAR_FOR_A_TIMER):
+            # What is behind a start that we have given up on waits for a ring, as that one does.
+            awaits_a_run = any(entry.source not in review.ready for entry in review.behind_a_run)
+            if not (is_launching or awaits_a_run or left <= _TOO_NEAR_FOR_A_TIMER):
                 return
             wait = max(min(left, _POLL if is_launching else _SLOW_POLL), 0)
             if doorbell.answer(self._bell, wait):

@@ -3,7 +3,7 @@
 import pytest
 
 from josh_units.launch.dispatch import dispatch
-from josh_units.starts import pauses
+from josh_units.starts import pauses, triggers
 from josh_units.starts.request import Request
 from josh_units.text.times import HOUR, to_utc_text
 from tests.fakes import NOON
@@ -57,3 +57,13 @@ def test_the_next_tick_or_a_pause_takes_the_place_of_a_queued_one(site, systemd,
     pauses.pause(site.layout, ["a"], "me", None, None)
     dispatch(site.layout, print)
     assert record(site) == ([to_utc_text(NOON + HOUR)], [("lock_held", 1), ("paused", 1)])
+
+
+def test_the_dispatcher_exits_though_two_starts_wait_for_a_foreign_lock(site, systemd, clock):
+    clock.now = NOON
+    systemd.locked.add("a")
+    systemd.fire_at_held_lock("a")
+    triggers.request_run(site.layout, "a", "ann")
+    clock.at(NOON + 300, lambda: pytest.fail("the dispatcher is still there"))
+    dispatch(site.layout, print)
+    assert len(site.sql("SELECT * FROM ingestion_queue")) == 2
