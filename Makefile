@@ -6,7 +6,7 @@ PYTEST := $(BIN)/pytest -q
 HOSTS ?= $(shell $(BIN)/python -m tests.live.capacity)
 SHARED = -m 'not alone' -n $(HOSTS) --dist loadgroup --no-loadscope-reorder
 
-.PHONY: demo test lint unit live prepare deb deb-proofs sweep bench clean
+.PHONY: demo test lint unit live prepare deb deb-proofs sweep simulate bench clean
 
 demo: .venv/runtime
 	@examples/demo $(BIN)
@@ -41,6 +41,10 @@ deb-proofs: prepare
 
 sweep: .venv/dev
 	$(BIN)/python -m tests.schedule.sweep
+
+# A million ticks, or TICKS=N. SEED=N alone replays that seed, and tells each step.
+simulate: .venv/dev
+	$(BIN)/python -m tests.simulation $(if $(TICKS),--ticks $(TICKS)) $(if $(SEED),--seed $(SEED))
 
 bench: .venv/dev
 	$(BIN)/python -m benchmarks

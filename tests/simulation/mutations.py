@@ -1,0 +1,53 @@
+"""Rules to break on purpose, each with the promise that must then be found broken."""
+
+import math
+
+from josh_units.launch import dispatch
+from josh_units.starts import admission, attempts, gates
+from josh_units.store import sources, ticks
+from tests.simulation.promises import Promise
+
+
+def ticks_are_not_claimed(patches):
+    patches.setattr(ticks, "claim", lambda *_: None)
+
+
+def pool_gate_is_off(patches):
+    patches.setattr(gates, "GATES", tuple(g for g in gates.GATES if g is not gates.pool))
+
+
+def blackout_gate_is_off(patches):
+    patches.setattr(gates, "GATES", tuple(g for g in gates.GATES if g is not gates.blackout))
+
+
+def skips_are_not_recorded(patches):
+    patches.setattr(ticks, "add_skip", lambda *_, **__: None)
+
+
+def past_pauses_are_forgotten(patches):
+    patches.setattr(admission, "_was_paused", lambda *_: False)
+
+
+def retries_are_never_queued(patches):
+    patches.setattr(attempts, "_retry_of", lambda *_: None)
+
+
+def an_overrun_is_never_late(patches):
+    rules = sources._rules
+    patches.setattr(sources, "_rules", lambda one: rules(one) | {"max_overrun_seconds": None})
+
+
+def the_dispatcher_never_exits(patches):
+    patches.setattr(dispatch, "_TOO_NEAR_FOR_A_TIMER", math.inf)
+
+
+MUTATIONS = {
+    ticks_are_not_claimed: Promise.AT_MOST_ONCE,
+    pool_gate_is_off: Promise.AT_MOST_ONCE,
+    blackout_gate_is_off: Promise.EXACT,
+    skips_are_not_recorded: Promise.ACCOUNTED_FOR,
+    past_pauses_are_forgotten: Promise.ACCOUNTED_FOR,
+    retries_are_never_queued: Promise.MENDS,
+    an_overrun_is_never_late: Promise.OK_MEANS_DONE,
+    the_dispatcher_never_exits: Promise.PLAIN_SYSTEMD,
+}

@@ -1,0 +1,129 @@
+"""What a seed stands for: the sources of a host, their jobs, and the things that befall them.
+
+Schedules and blackouts are kept so plain that arithmetic says when they apply.
+"""
+
+from dataclasses import dataclass, replace
+
+MINUTE, HOUR = 60, 3600
+POOLS = {"narrow": 1, "wide": 2}
+STARTUP_DELAY = 30
+PERIODS = (1, 1, 2, 3, 5, 10, 15)  # minutes, which divide an hour
+
+# How often each thing happens, against the others.
+INCIDENTS = {
+    "trigger": 6,
+    "run_by_hand": 4,
+    "pause": 4,
+    "resume": 6,
+    "kill": 4,
+    "kill_in_mid_write": 4,
+    "power_cut": 3,
+    "step_clock": 2,
+    "lock_database": 3,
+    "hold_lock": 2,
+    "restart_timer": 3,
+    "reinstall": 2,
+}
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A source, as its owner means it. Times are in seconds."""
+
+    name: str
+    period: int | None
+    delay: int
+    grace: int
+    catch_up: bool
+    timeout: int
+    max_overrun: int
+    retry: tuple[int, ...]
+    after: tuple[str, ...]
+    pool: str | None
+    blackout: range  # minutes of each hour
+    failure_rate: float
+
+    def has_tick(self, moment):
+        return bool(self.period) and moment % self.period == 0
+
+    def tick_after(self, moment):
+        return (int(moment) // self.period + 1) * self.period
+
+    def is_blacked_out(self, moment):
+        return int(moment) // MINUTE % 60 in self.blackout
+
+    def toml(self):
+        keys = {
+            "command": '"true"',
+            "timezone": '"UTC"',
+            "timeout": f'"{self.timeout}s"',
+            "max_overrun": f'"{self.max_overrun}s"',
+            "retry": self.retry and [f"{pause}s" for pause in self.retry],
+            "after": list(self.after),
+            "pool": self.pool and f'"{self.pool}"',
+            "blackout": self.blackout and [f"{self.blackout[0]}-{self.blackout[-1]} * * * *"],
+        }
+        if self.period:
+            keys |= {
+                "schedule": f'"*/{self.period // MINUTE} * * * *"',
+                "randomized_delay": f'"{self.delay}s"',
+                "grace": f'"{self.grace}s"',
+                "startup_delay": f'"{STARTUP_DELAY}s"',
+                "catch_up": str(self.catch_up).lower(),
+            }
+        lines = [f"{key} = {value}\n" for key, value in keys.items() if value]
+        return f"[source.{self.name}]\n{''.join(lines)}"
+
+
+def config_text(specs):
+    used = sorted({spec.pool for spec in specs if spec.pool})
+    pools = [f"[pool.{name}]\nslots = {POOLS[name]}\n" for name in used]
+    return "\n".join([*pools, *(spec.toml() for spec in specs)])
+
+
+def draw_sources(random):
+    specs = {}
+    for name in "abcdef"[: random.randint(3, 6)]:
+        is_chained = bool(specs) and random.random() < 0.35
+        after = random.sample(list(specs), min(random.randint(1, 2), len(specs)))
+        has_schedule = not is_chained or random.random() < 0.3
+        first = random.randrange(45)
+        specs[name] = Spec(
+            name,
+            period=random.choice(PERIODS) * MINUTE if has_schedule else None,
+            delay=random.choice((0, 10, 40)),
+            grace=random.choice((30, 300)),
+            catch_up=random.random() < 0.3,
+            timeout=random.choice((5, 30)) * MINUTE,
+            max_overrun=random.choice((5, 15)) * MINUTE,
+            retry=random.choice(((), (), (20,), (60, 400))),
+            after=tuple(after) if is_chained else (),
+            pool=random.choice((None, None, *POOLS)),
+            blackout=range(first, first + random.choice((0, 0, 5, 15))),
+            failure_rate=random.choice((0, 0.05, 0.3)),
+        )
+    return specs
+
+
+def draw_edit(random, spec):
+    """The source as a reinstall leaves it, which may be unchanged."""
+    if spec.period is None:
+        return spec
+    period, delay = random.choice(PERIODS) * MINUTE, random.choice((0, 10, 40))
+    return random.choice((spec, replace(spec, period=period), replace(spec, delay=delay)))
+
+
+def draw_job(random, spec):
+    """How long a job would take, and how it would end."""
+    longest = random.choices((10, 200, 2400), (85, 12, 3))[0]
+    status = "failed" if random.random() < spec.failure_rate else "success"
+    return random.uniform(0.1, longest), status
+
+
+def draw_incident(random):
+    return random.choices(list(INCIDENTS), list(INCIDENTS.values()))[0]
+
+
+def draw_outage(random):
+    return random.uniform(5, random.choices((90, HOUR, 48 * HOUR), (5, 3, 2))[0])

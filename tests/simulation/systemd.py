@@ -1,0 +1,176 @@
+"""A small model of systemd and flock, which starts the real runner, dispatcher and passes.
+
+It keeps the habits that the live tests show. A tick that passes during a run fires when the run
+ends. A timer counts from its last fire, so it may fire at once after an edit or a restart, and
+again after the clock is set back. A reboot replays nothing, and forgets the transient timer.
+"""
+
+import math
+import os
+import subprocess
+from dataclasses import dataclass
+from functools import partial
+
+from josh_units.health.housekeeping import keep_house
+from josh_units.health.snapshot import read_health
+from josh_units.launch.boot import boot_pass
+from josh_units.launch.dispatch import dispatch
+from josh_units.launch.failed_unit import record_failure
+from josh_units.runner.main import main as runner
+from josh_units.system import layout as paths
+
+DISPATCHER, HEALTH = "dispatcher", "health"
+_HEALTH_PERIOD, _HEALTH_PHASE = 300, 45
+
+
+@dataclass
+class Timer:
+    counts_from: float
+    share_of_delay: float  # `FixedRandomDelay=yes`
+
+
+class Systemd:
+    def __init__(self, machine, layout, ledger, random):
+        self.machine, self.layout, self.ledger, self.random = machine, layout, ledger, random
+        self.timers = {}
+        self.queue_timer_at = self.health_at = math.inf
+        self.booted_at = -math.inf
+        self.is_up = False
+        self.rung = set()
+        self.dooms_next_runner = False
+        self.on_health = lambda snapshot: None
+
+    def arm(self):
+        now, self.is_up = self.machine.now(), True
+        for name, account in self.ledger.accounts.items():
+            if account.spec.period:
+                self.timers[name] = Timer(now, self.random.random())
+        self._arm_health_timer()
+
+    def boot(self):
+        self.arm()
+        self.booted_at = self.machine.monotonic
+        self.machine.spawn("boot", partial(boot_pass, self.layout))
+
+    def lose_power(self):
+        self.is_up = False
+        self.timers.clear()
+        self.rung.clear()
+        self.queue_timer_at = self.health_at = math.inf
+        for process in list(self.machine.processes.values()):
+            self.machine.kill(process)
+
+    def note_clock_step(self):
+        for timer in self.timers.values():
+            timer.counts_from = min(timer.counts_from, self.machine.now())
+        self._arm_health_timer()
+
+    def restart_timer(self, name):
+        """At its worst, a restarted timer forgets its last fire and makes it again."""
+        if timer := self.timers.get(name):
+            timer.counts_from -= self.ledger.accounts[name].spec.period
+
+    def next_elapse(self):
+        """The wall time of the next timer, and what it does."""
+        at, action = self.health_at, self._fire_health_timer
+        if self.queue_timer_at < at:
+            at, action = self.queue_timer_at, self._fire_queue_timer
+        for name, timer in self.timers.items():
+            spec = self.ledger.accounts[name].spec
+            due = spec.tick_after(timer.counts_from) + timer.share_of_delay * spec.delay
+            if due < at and _unit(name, None) not in self.machine.processes:
+                at, action = due, partial(self._fire_timer, name)
+        return at, action
+
+    def start_source(self, name, instance):
+        def run_under_flock():
+            verb = "start" if self.ledger.take_lock(name, process) else "held"
+            runner([verb, name, instance] if instance else [verb, name])
+
+        on_exit, delay = partial(self._note_exit, name), self.random.uniform(0.02, 0.9)
+        process = self.machine.spawn(_unit(name, instance), run_under_flock, on_exit, delay)
+        if process and self.dooms_next_runner:
+            process.statements_left, self.dooms_next_runner = self.random.randrange(45), False
+
+    def systemctl(self, verb, *arguments):
+        unit = arguments[-1]
+        if verb == "start":
+            self.start_source(paths.source_of_unit(unit), paths.instance_of_unit(unit))
+        else:
+            assert (verb, unit) == ("stop", paths.QUEUE_TIMER)
+            self.queue_timer_at = math.inf
+        return subprocess.CompletedProcess([], 0, "", "")
+
+    def arm_timer(self, _timer, at, _description):
+        self.queue_timer_at = math.ceil(at)
+
+    def armed_units(self):
+        return set(map(paths.timer_unit, self.timers))
+
+    def ring(self, path):
+        if not self.is_up or (self.machine.current and self.machine.current.is_killed):
+            return False
+        service = _service_of(path)
+        self.rung.add(service)
+        if listener := self.machine.processes.get(service):
+            listener.wake_at = min(listener.wake_at, self.machine.monotonic + 0.05)
+        self._start_service(service)
+        return True
+
+    def answer(self, path, wait=0):
+        service = _service_of(path)
+        if wait and service not in self.rung:
+            self.machine.sleep(wait)
+        was_rung = service in self.rung
+        self.rung.discard(service)
+        return was_rung
+
+    def _start_service(self, service):
+        def serve():
+            self.rung.discard(service)
+            if service == DISPATCHER:
+                dispatch(self.layout, lambda _: None)
+            else:
+                snapshot = read_health(self.layout)
+                self.on_health(snapshot)
+                keep_house(self.layout, snapshot)
+
+        def start_again_if_rung(_process):
+            if service in self.rung:
+                self._start_service(service)
+
+        self.machine.spawn(service, serve, start_again_if_rung)
+
+    def _note_exit(self, name, process):
+        self.ledger.note_exit(name, process)
+        if process.is_killed and self.is_up:
+            self.machine.spawn(f"failed-{process.pid}", partial(self._on_failure, process))
+
+    def _on_failure(self, process):
+        os.environ["MONITOR_INVOCATION_ID"] = str(process.pid)
+        os.environ["MONITOR_SERVICE_RESULT"] = "signal"
+        record_failure(self.layout, process.unit, lambda _: None)
+
+    def _fire_timer(self, name):
+        self.timers[name].counts_from = self.machine.now()
+        self.start_source(name, None)
+
+    def _fire_queue_timer(self):
+        self.queue_timer_at = math.inf
+        self._start_service(DISPATCHER)
+
+    def _fire_health_timer(self):
+        self._arm_health_timer()
+        self._start_service(HEALTH)
+
+    def _arm_health_timer(self):
+        passes = (self.machine.now() - _HEALTH_PHASE) // _HEALTH_PERIOD
+        self.health_at = (passes + 1) * _HEALTH_PERIOD + _HEALTH_PHASE
+
+
+def _unit(name, instance):
+    return f"josh-{name}@{instance}.service" if instance else f"josh-{name}.service"
+
+
+def _service_of(bell):
+    return DISPATCHER if bell.endswith(paths.TRIGGER_BELL) else HEALTH
