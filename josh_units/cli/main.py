@@ -49,9 +49,21 @@ def main() -> NoReturn:
     sys.exit(monitoring.as_plugin(_run) if sys.argv[1:2] == ["check"] else _exit_code())
 
 
+def _flush_output() -> None:
+    """Write what is left of stdout, or drop it if its reader, such as `head`, has gone."""
+    try:
+        print(end="", flush=True)
+    except BrokenPipeError:
+        # Python would try again at exit, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def _run() -> None:
     try:
-        app(prog_name="josh-units")
+        try:
+            app(prog_name="josh-units")
+        finally:
+            _flush_output()
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         hint = "Use sudo." if isinstance(error, PermissionError) and os.geteuid() else ""

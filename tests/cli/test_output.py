@@ -89,3 +89,12 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
     add_history(site, 40_000)
     assert peak_megabytes(0) < peak_megabytes(10_000) + 8
+
+
+def test_a_reader_that_has_gone_gets_no_complaint(site, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer) as pipe:
+        done = subprocess.run(site.argv("show", "a"), stdout=pipe, stderr=subprocess.PIPE)
+    assert done.stderr == b""
