@@ -15,6 +15,8 @@ _NO_WIDTH = "\u200b"
 
 def headline(event: Event) -> str:
     who = "josh-units" if event.source == ITSELF else event.source
+    if event.state == "test":
+        return printable(f"a test alert from {who} on {event.host}")
     if event.kind == "range":
         return printable(f"the backfill of {who} on {event.host} has holes")
     state = f"still {event.state}" if event.kind == "reminder" else event.state

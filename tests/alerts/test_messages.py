@@ -19,6 +19,13 @@ def test_an_alert_says_what_happened_and_what_to_type(site, web, mailer, one_pas
         assert [part for part in parts if part not in text] == []
 
 
+def test_a_test_alert_says_so_in_its_subject(site, mailer):
+    install(site, mailer.to_ops)
+    site.cli("alert-test")
+    [mail] = mailer.mails()
+    assert "a test alert from josh-units on " in mail["Subject"]
+
+
 def test_a_blocked_source_names_its_dependency(site, web, one_pass):
     keys = 'depends_on = ["a", "b"]\nneeds_success_within = "1h"'
     install(site, web.hook, source("a"), source("b"), source("c", keys))
