@@ -6,7 +6,7 @@ PYTEST := $(BIN)/pytest -q
 HOSTS ?= $(shell $(BIN)/python -m tests.live.capacity)
 SHARED = -m 'not alone' -n $(HOSTS) --dist loadgroup --no-loadscope-reorder
 
-.PHONY: demo test lint unit live prepare deb deb-proofs sweep bench clean
+.PHONY: demo test lint unit live prepare deb deb-proofs sweep soak bench clean
 
 demo: .venv/runtime
 	@examples/demo $(BIN)
@@ -41,6 +41,9 @@ deb-proofs: prepare
 
 sweep: .venv/dev
 	$(BIN)/python -m tests.schedule.sweep
+
+soak: prepare
+	$(BIN)/python -m tests.soak $(if $(MINUTES),--minutes $(MINUTES)) $(if $(SEED),--seed $(SEED))
 
 bench: .venv/dev
 	$(BIN)/python -m benchmarks

@@ -1,0 +1,1 @@
+"""The soak: hundreds of sources on real systemd, under trouble, judged by their own ledger."""

@@ -1,0 +1,127 @@
+"""What a soak leaves in its folder: the jobs' ledger, its own events, and the database."""
+
+import json
+import math
+import sqlite3
+from collections import defaultdict
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+LEDGER, EVENTS, DATABASE = "ledger", "events.jsonl", "state.db"
+
+
+class Event(NamedTuple):
+    kind: str
+    began: float
+    ended: float
+    source: str | None = None  # None if it bears on all
+    found: object = None
+
+
+@dataclass
+class Job:
+    """One execution, as the job itself tells it. It was surely alive from `began` to `last_seen`."""
+
+    source: str
+    run_id: int
+    tick: float | None
+    attempt: int
+    triggered_by: str
+    pid: int
+    began: float
+    last_seen: float
+    outcome: str | None = None  # None if it was killed
+
+
+class Run(NamedTuple):
+    id: int
+    source: str
+    cause: str
+    attempt: int
+    status: str
+    tick: float | None
+    began: float
+    ended: float
+
+
+class Skip(NamedTuple):
+    source: str
+    reason: str
+    detail: str | None
+    count: int
+    first: float
+    last: float
+
+
+@dataclass
+class Evidence:
+    sources: dict
+    events: list[Event]
+    jobs: list[Job]
+    runs: list[Run]
+    skips: list[Skip]
+    waiting: list[tuple[str, str]]  # each source that still waits, and for what
+
+    def __post_init__(self):
+        self.jobs_of, self.runs_of = _by_source(self.jobs), _by_source(self.runs)
+        self.skips_of = _by_source(self.skips)
+
+    def all_of(self, kind):
+        return [event for event in self.events if event.kind == kind]
+
+    def during(self, kinds, source, first, last):
+        """The events of these kinds that bore on the source at some time from first to last."""
+        return [
+            event
+            for event in self.events
+            if event.kind in kinds
+            and event.source in (None, source)
+            and event.began <= last
+            and event.ended >= first
+        ]
+
+
+def read_evidence(folder, sources):
+    events = [Event(*json.loads(line)) for line in (folder / EVENTS).read_text().splitlines()]
+    with closing(sqlite3.connect(folder / DATABASE)) as db:
+        query = """SELECT id, source, cause, attempt, status, scheduled_for, started_at, finished_at
+                   FROM ingestion_runs ORDER BY id"""
+        runs = [
+            Run(*row, _seconds(tick), _seconds(began), _seconds(ended) or math.inf)
+            for *row, tick, began, ended in db.execute(query)
+        ]
+        query = """SELECT source, reason, detail, count, scheduled_for, last_scheduled_for
+                   FROM ingestion_skips ORDER BY id"""
+        skips = [Skip(*row, _seconds(a), _seconds(b)) for *row, a, b in db.execute(query)]
+        query = """SELECT source, cause FROM ingestion_queue UNION ALL
+                   SELECT name, waiting_for FROM ingestion_sources WHERE waiting_for IS NOT NULL"""
+        waiting = db.execute(query).fetchall()
+    return Evidence(sources, events, read_ledger(folder / LEDGER), runs, skips, waiting)
+
+
+def read_ledger(path):
+    jobs, latest = [], {}
+    for line in path.read_text().split("\n")[:-1]:  # the last may be half written
+        word, time, source, run_id, tick, attempt, triggered_by, pid = line.split()
+        if word == "start":
+            about = (source, int(run_id), _seconds(tick.strip("-")), int(attempt), triggered_by)
+            jobs.append(Job(*about, int(pid), float(time), float(time)))
+            latest[run_id, pid] = jobs[-1]
+        job = latest[run_id, pid]
+        job.last_seen = float(time)
+        if word in ("success", "failed"):
+            job.outcome = word
+    return jobs
+
+
+def _seconds(text):
+    return datetime.fromisoformat(text).timestamp() if text else None
+
+
+def _by_source(items):
+    grouped = defaultdict(list)
+    for item in items:
+        grouped[item.source].append(item)
+    return grouped

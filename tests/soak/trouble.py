@@ -1,0 +1,144 @@
+"""What the soak does to its host. Each deed is written down with the time that it took."""
+
+import itertools
+import random
+import time
+
+from tests.live.host import DATABASE
+from tests.live.images import package
+from tests.soak import plan
+from tests.soak.evidence import Event, read_ledger
+
+_LOCK_DATABASE = """
+import sqlite3, sys, time
+db = sqlite3.connect(sys.argv[1], timeout=60, isolation_level=None)
+db.execute("BEGIN IMMEDIATE")
+time.sleep(int(sys.argv[2]))
+"""
+
+
+class Trouble:
+    def __init__(self, host, seed, note):
+        self.host, self.note = host, note
+        self.random = random.Random(seed)
+        self.deb = package()
+        self.revisions = itertools.count(1)
+        self.paused = {}
+
+    def go_on_until(self, end):
+        for deed in self._deeds():
+            time.sleep(self.random.uniform(1, 5))
+            if time.time() >= end:
+                break
+            deed()
+        self.resume()
+
+    def _deeds(self):
+        """Every kind once, so that a short soak meets them all, and then shuffled rounds."""
+        rare = [self.cut_power, self.reinstall_package, self.reexec, self.hold_lock]
+        usual = [self.lock_database, self.reload, self.reinstall, self.pause, self.resume]
+        often = [self.kill_runners, self.kill_job, self.trigger, self.run_by_hand, self.look]
+        deck = rare + usual + often
+        while True:
+            yield from self.random.sample(deck, len(deck))
+            deck = rare + usual * 2 + often * 6
+
+    def cut_power(self):
+        began = time.time()
+        self.host.cut_power()
+        time.sleep(self.random.choice([1, 15, 65]))
+        self.host.boot()
+        self._note("power cut", began)
+
+    def lock_database(self):
+        began, seconds = time.time(), str(self.random.randint(2, 15))
+        self.host.run(["python3", "-c", _LOCK_DATABASE, DATABASE, seconds], user="_josh-units")
+        self._note("locked database", began)
+
+    def reload(self):
+        self._do("reload", "systemctl daemon-reload")
+
+    def reexec(self):
+        self._do("reexec", "systemctl daemon-reexec")
+
+    def reinstall(self):
+        began = time.time()
+        self.host.configure(plan.configuration(next(self.revisions)))
+        self._note("reinstall", began)
+
+    def reinstall_package(self):
+        began = time.time()
+        self.host.dpkg("--install", self.deb)
+        self._note("package", began)
+
+    def kill_runners(self):
+        """Kill two, in whatever phase they are."""
+        listing = "systemctl list-units --plain --no-legend --state=active,activating 'josh-*'"
+        units = [line.split()[0] for line in self.host.out(listing).splitlines()]
+        ours = [u for u in units if u.endswith(".service") and not u.startswith("josh-units")]
+        for unit in self.random.sample(ours, min(2, len(ours))):
+            name = unit.removeprefix("josh-").removesuffix(".service").partition("@")[0]
+            kill = f"systemctl kill --kill-whom=main --signal=KILL {unit}"
+            self._do("killed runner", kill, name, check=False)
+
+    def kill_job(self):
+        jobs = read_ledger(self.host.path(plan.LEDGER_FILE))
+        if alive := [job for job in jobs if not job.outcome and job.last_seen > time.time() - 2]:
+            job = self.random.choice(alive)
+            is_ours = f"grep -qzx JOSH_RUN_ID={job.run_id} /proc/{job.pid}/environ"
+            self._do("killed job", f"{is_ours} && kill -9 {job.pid}", job.source, check=False)
+
+    def hold_lock(self):
+        """Keep a source from its work, as another program may, until it must be shown late."""
+        name, seconds, began = f"plain-{self.random.randrange(100, 200)}", 270, time.time()
+        lock = f"/var/lib/josh-units/locks/ingest-{name}.lock"
+        self.host.run(f"systemd-run --quiet flock {lock} sleep {seconds}")
+        self.note(Event("held lock", began, time.time() + seconds, name))
+
+    def pause(self):
+        names = [name for name in self._some(6) if name not in self.paused]
+        if names := [name for name in names if plan.SOURCES[name].minutes]:
+            began = time.time()
+            self.host.run(["josh-units", "pause", *names])
+            self.paused |= dict.fromkeys(names, (began, time.time()))
+
+    def resume(self):
+        resuming = time.time()
+        self.host.run("josh-units resume --all")
+        for name, (began, in_force) in self.paused.items():
+            self._note("pause", began, name)
+            self.note(Event("pause in force", in_force, resuming, name))
+        self.paused = {}
+
+    def trigger(self):
+        for name in self._some(2):
+            if name not in self.paused:
+                self._do("trigger", f"josh-units trigger {name}", name)
+
+    def run_by_hand(self):
+        [name], began = self._some(1), time.time()
+        done = self.host.run(f"josh-units run {name} --detach", check=False)
+        kind = {0: "run by hand", 75: "refused by hand"}.get(done.returncode, "failed by hand")
+        self._note(kind, began, name, done.stderr)
+
+    def look(self):
+        began = time.time()
+        rows = self.host.json("josh-units status --json")
+        columns = ("source", "state", "last_run_id", "queued_for", "waiting_for")
+        self._note("look", began, found=[{key: row[key] for key in columns} for row in rows])
+
+    def _some(self, count):
+        """Sources of different kinds, so that the many plain ones do not take all the trouble."""
+        kinds = {}
+        for name in plan.SOURCES:
+            kinds.setdefault(name.rstrip("0123456789"), []).append(name)
+        chosen = self.random.sample(list(kinds.values()), count)
+        return [self.random.choice(names) for names in chosen]
+
+    def _do(self, kind, command, source=None, *, check=True):
+        began = time.time()
+        if self.host.run(command, check=check).returncode == 0:
+            self._note(kind, began, source)
+
+    def _note(self, kind, began, source=None, found=None):
+        self.note(Event(kind, began, time.time(), source, found))
