@@ -22,6 +22,7 @@ PACKAGE_OF = {
     "dpkg-buildpackage": "dpkg-dev",
     "man": "man-db",
     "pgrep": "procps",
+    "strace": "strace",
     "systemd-analyze": "systemd",
     "systemd-nspawn": "systemd-container",
     "zic": "libc-bin",

@@ -11,7 +11,7 @@ from josh_units.guest.masking import Mask
 from josh_units.runner.journal import WARNING, Journal
 from josh_units.runner.references import References
 from josh_units.store import progress
-from josh_units.store.connection import Database, transaction
+from josh_units.store.connection import Database
 from josh_units.store.runs import Run
 from josh_units.system import clock
 
@@ -60,10 +60,8 @@ class Checkpoints:
             return self._due
         self._due = clock.monotonic() + _INTERVAL
         try:
-            with self._database.use(_PATIENCE) as db:
-                db.execute("PRAGMA synchronous = FULL")  # some builds of SQLite sync less
-                with transaction(db):
-                    self.write(db)
+            with self._database.transaction(_PATIENCE) as db:
+                self.write(db)
         except JoshUnitsError as error:
             self._tell_of_wait(error)
             return self._due

@@ -68,6 +68,7 @@ class Database:
                 if not self._any_version:
                     schema.require_known(version, self._path)
                     db.execute("PRAGMA journal_mode = WAL")
+                    db.execute("PRAGMA synchronous = FULL")  # some builds of SQLite sync less
                     schema.stored_version(db)  # the first read makes the -wal and -shm files
             if not self._any_version and version < schema.VERSION:
                 schema.migrate(db)
