@@ -59,8 +59,9 @@ class Host:
     def boot(self):
         command = ["systemd-nspawn", "--quiet", "--boot", f"--directory={self.root}"]
         command += [f"--machine={self.name}", "--register=no", "--private-network"]
-        command += ["--drop-capability=CAP_SYS_TIME", "--console=passive", "--link-journal=no"]
-        command += ["--timezone=off"]
+        command += ["--drop-capability=CAP_SYS_TIME", "--link-journal=no", "--timezone=off"]
+        # If nobody reads the console, the lines of a hundred timers fill it and PID 1 hangs.
+        command += ["--console=read-only"]
         if cgroups := self._own_cgroups():
             enter = "".join(f"mkdir -p {c} && echo $$ > {c}/cgroup.procs && " for c in cgroups)
             command = ["sh", "-c", enter + 'exec "$@" --keep-unit', "sh", *command]
