@@ -9,6 +9,7 @@ from pathlib import Path
 from tests.live.images import SUITES
 from tests.soak import plan
 from tests.soak.evidence import read_evidence
+from tests.soak.judge import breaches, summary
 from tests.soak.session import soak
 
 
@@ -25,7 +26,6 @@ def main():
         folder = Path(tempfile.mkdtemp(prefix="josh-soak-"))
         print(f"Seed {options.seed} on Debian {options.suite}; the evidence goes to {folder}")
         soak(options.suite, options.minutes, options.seed, folder)
-    from tests.soak.judge import breaches, summary
     evidence = read_evidence(folder, plan.SOURCES)
     found = breaches(evidence)
     print(*found, summary(evidence), f"{len(found)} breaches", sep="\n")

@@ -22,7 +22,7 @@ class Event(NamedTuple):
 
 @dataclass
 class Job:
-    """One execution, as the job itself tells it. It was surely alive from `began` to `last_seen`."""
+    """One execution, as the job tells it. It was surely alive from `began` to `last_seen`."""
 
     source: str
     run_id: int
@@ -85,7 +85,7 @@ class Evidence:
 
 def read_evidence(folder, sources):
     events = [Event(*json.loads(line)) for line in (folder / EVENTS).read_text().splitlines()]
-    with closing(sqlite3.connect(folder / DATABASE)) as db:
+    with closing(sqlite3.connect(f"file:{folder / DATABASE}?mode=rw", uri=True)) as db:
         query = """SELECT id, source, cause, attempt, status, scheduled_for, started_at, finished_at
                    FROM ingestion_runs ORDER BY id"""
         runs = [

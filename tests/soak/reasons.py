@@ -1,0 +1,71 @@
+"""Whether the reason of a skip is true, by what the soak did and what ran at the time.
+
+A tick can be taken up until the next one comes, so a cause may lie anywhere in that span.
+"""
+
+from tests.soak.plan import DELAY
+
+# On a loaded machine a runner holds its lock for this long before and after its row says so.
+SLACK = 10
+
+
+def is_true(evidence, source, tick, skip):
+    span = (tick, tick + source.period)
+    if skip.reason == "paused":
+        return bool(
+            evidence.during(["pause"], source.name, tick, _taken_by(evidence, source, tick))
+        )
+    if skip.reason == "blackout":
+        return source.is_blacked_out(tick)
+    if source.is_blacked_out(tick):
+        return False
+    if skip.reason == "lock_held" and skip.detail:
+        return bool(source.pool) and _waited_for_pool(evidence, source, tick)
+    if skip.reason == "lock_held":
+        held_by_another = evidence.during(["held lock"], source.name, *span)
+        return bool(held_by_another) or _was_busy(evidence, source, tick)
+    if skip.reason == "blocked":
+        return bool(source.depends_on) and _was_cut_short(evidence, source, tick)
+    if evidence.during(["pause in force"], source.name, tick, tick):
+        return False
+    return _was_cut_short(evidence, source, tick) or _was_overloaded(evidence, tick)
+
+
+def _taken_by(evidence, source, tick):
+    """The latest time at which the gates can have seen it. A line or a dependency puts that off."""
+    if not (source.pool or source.depends_on or source.catch_up):
+        return tick + source.period
+    later = (run.began for run in evidence.runs_of[source.name] if run.began > tick + source.period)
+    return min(later, default=float("inf"))
+
+
+def _was_busy(evidence, source, tick):
+    for run in evidence.runs_of[source.name]:
+        if run.cause == "tick" and run.tick > tick:
+            continue
+        began, ended = run.tick if run.cause == "tick" else run.began - SLACK, run.ended + SLACK
+        # A runner that waits for the database holds its lock meanwhile.
+        for lock in evidence.during(["locked database"], None, began, ended):
+            began, ended = min(began, lock.began), max(ended, lock.ended + SLACK)
+        if began <= tick + source.period and ended >= tick:
+            return True
+    return False
+
+
+def _waited_for_pool(evidence, source, tick):
+    """Whether an earlier start was in line: the next to run, unless a pause took it out."""
+    later = (r for r in evidence.runs_of[source.name] if r.began > tick and r.cause != "manual")
+    if (run := next(later, None)) and (run.cause != "tick" or run.tick < tick):
+        return True
+    return bool(evidence.during(["pause"], source.name, tick, _taken_by(evidence, source, tick)))
+
+
+def _was_cut_short(evidence, source, tick):
+    kinds = ["power cut", "killed runner"]
+    return bool(evidence.during(kinds, source.name, tick, tick + source.period))
+
+
+def _was_overloaded(evidence, tick):
+    """Whether jobs with nothing to wait for were starting as late as the next minute's eve."""
+    plain = (job for job in evidence.jobs if job.source.startswith("plain"))
+    return any(job.tick == tick and job.began > tick + DELAY + 15 for job in plain)
