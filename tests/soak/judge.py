@@ -139,8 +139,8 @@ def what_was_asked_for_ran(evidence):
         for event in evidence.all_of(kind):
             if not has_run(event.source, event.began, [cause]):
                 yield f"{event.source}: the {kind} at {_clock(event.began)} is lost"
-    for event in evidence.all_of("failed by hand"):
-        yield f"{event.source}: `run` failed at {_clock(event.began)}: {event.found}"
+    for event in evidence.all_of("error"):
+        yield f"A command failed at {_clock(event.began)}: {event.found}"
     for name, source in evidence.sources.items():
         upstream = [
             evidence.runs_of[other][-1] for other in source.after if evidence.runs_of[other]

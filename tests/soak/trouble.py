@@ -30,11 +30,15 @@ class Trouble:
             time.sleep(self.random.uniform(1, 5))
             if time.time() >= end:
                 break
-            deed()
+            began = time.time()
+            try:
+                deed()
+            except AssertionError as error:  # a command failed, which is for the judge to report
+                self._note("error", began, found=str(error))
         self.resume()
 
     def _deeds(self):
-        """Every kind once, so that a short soak meets them all, and then shuffled rounds."""
+        """Every kind once, and then rounds in which the mild kinds come more often."""
         rare = [self.cut_power, self.reinstall_package, self.reexec, self.hold_lock]
         usual = [self.lock_database, self.reload, self.reinstall, self.pause, self.resume]
         often = [self.kill_runners, self.kill_job, self.trigger, self.run_by_hand, self.look]
@@ -118,8 +122,8 @@ class Trouble:
     def run_by_hand(self):
         [name], began = self._some(1), time.time()
         done = self.host.run(f"josh-units run {name} --detach", check=False)
-        kind = {0: "run by hand", 75: "refused by hand"}.get(done.returncode, "failed by hand")
-        self._note(kind, began, name, done.stderr)
+        assert done.returncode in (0, 75), f"run {name}: {done.stderr}"
+        self._note("refused by hand" if done.returncode else "run by hand", began, name)
 
     def look(self):
         began = time.time()
