@@ -44,19 +44,16 @@ def _settle(host, last_tick):
     """Let the last tick fire, stop the timers, and let all work end. The judge names what won't."""
     with suppress(AssertionError):
         wait_for(lambda: _has_reached(host, last_tick), 150, every=2)
-    host.run(["systemctl", "stop", *(f"josh-{s.name}.timer" for s in _scheduled())])
+    host.run("systemctl stop josh-units.target")
     with suppress(AssertionError):
         wait_for(lambda: _is_idle(host), 300, every=2)
-
-
-def _scheduled():
-    return [source for source in plan.SOURCES.values() if source.minutes]
 
 
 def _has_reached(host, last_tick):
     query = "SELECT name, unixepoch(last_tick_at) AS tick FROM ingestion_sources"
     reached = {row["name"]: row["tick"] or 0 for row in host.sql(query)}
-    return all(reached[one.name] > last_tick - one.period for one in _scheduled())
+    scheduled = [source for source in plan.SOURCES.values() if source.minutes]
+    return all(reached[source.name] > last_tick - source.period for source in scheduled)
 
 
 def _is_idle(host):
