@@ -4,6 +4,7 @@ import json
 import shutil
 import time
 from contextlib import suppress
+from subprocess import TimeoutExpired
 
 from tests.live.host import DATABASE, Host
 from tests.live.images import package
@@ -64,7 +65,7 @@ def _is_idle(host):
 
 def _keep_evidence(host, folder):
     """With the power off, so that the ledger and the database are of the same moment."""
-    if host.init_pid():
+    with suppress(AssertionError, TimeoutExpired):  # the host may be dead
         (folder / "journal").write_text(host.journal("--output=short-unix"))
     host.cut_power()
     shutil.copy(host.path(plan.LEDGER_FILE), folder / evidence.LEDGER)
