@@ -122,8 +122,10 @@ class Trouble:
     def run_by_hand(self):
         [name], began = self._some(1), time.time()
         done = self.host.run(f"josh-units run {name} --detach", check=False)
-        assert done.returncode in (0, 75), f"run {name}: {done.stderr}"
-        self._note("refused by hand" if done.returncode else "run by hand", began, name)
+        # A job that fails at once has done so before `--detach` can return.
+        codes = (0, 1, 75) if plan.SOURCES[name].failures_in_100 else (0, 75)
+        assert done.returncode in codes, f"run {name}: {done.stderr}"
+        self._note("refused by hand" if done.returncode == 75 else "run by hand", began, name)
 
     def look(self):
         began = time.time()
