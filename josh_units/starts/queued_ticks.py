@@ -6,6 +6,7 @@ from josh_units.source import Source
 from josh_units.starts.admission import Fire, latest_fire
 from josh_units.starts.skips import record_skips, skip_claimed_tick
 from josh_units.store import queue, runs, ticks, waits
+from josh_units.store.kinds import SkipReason
 from josh_units.store.settings import Installed
 from josh_units.store.ticks import Skip
 
@@ -23,7 +24,9 @@ def is_made_up_later(db: Connection, source: Source) -> bool:
     return source.catch_up or is_window_next or any(run.window_start for run in running)
 
 
-def queue_latest_tick(db: Connection, installed: Installed, now: float) -> list[Skip]:
+def queue_latest_tick(
+    db: Connection, installed: Installed, now: float, *, lock_held: bool = True
+) -> list[Skip]:
     """Queue the latest tick, if it may still run, in place of an earlier one. Gives the skips."""
     source = installed.source
     skips, tick = record_skips(db, installed, Fire(now, now))
@@ -35,7 +38,8 @@ def queue_latest_tick(db: Connection, installed: Installed, now: float) -> list[
     if queue.find(db, source.name, "tick"):
         return [*skips, skip_claimed_tick(db, source, tick, "lock_held")]
     since = earlier.queued_at if earlier else now
-    queue.add(db, queue.Entry(source.name, "tick", since, scheduled_for=tick))
+    held_at = since if lock_held else None
+    queue.add(db, queue.Entry(source.name, "tick", since, scheduled_for=tick, held_at=held_at))
     return skips
 
 
@@ -44,7 +48,7 @@ def queue_lost_tick(db: Connection, installed: Installed, now: float) -> None:
     source, schedule = installed.source, installed.source.timer_schedule
     has_fired = schedule and now > latest_fire(source, schedule.latest(now))
     if has_fired and source.catch_up and is_made_up_later(db, source):
-        queue_latest_tick(db, installed, now)
+        queue_latest_tick(db, installed, now, lock_held=False)
 
 
 def skip_queued_tick(db: Connection, source: Source) -> list[Skip]:
@@ -53,7 +57,9 @@ def skip_queued_tick(db: Connection, source: Source) -> list[Skip]:
     if entry is None or entry.held_by == "pool":
         return []
     queue.remove(db, source.name, "tick")
-    return [skip_claimed_tick(db, source, entry.tick, "lock_held")] if entry.tick else []
+    # One that nothing has held was queued because its fire was lost.
+    reason: SkipReason = "lock_held" if entry.held_by or entry.held_at else "missed"
+    return [skip_claimed_tick(db, source, entry.tick, reason)] if entry.tick else []
 
 
 def call_off_waits(db: Connection, source: Source) -> bool:

@@ -4,7 +4,11 @@ import pytest
 
 from josh_units.launch.dispatch import dispatch
 from josh_units.starts import pauses
+from josh_units.starts.queued_ticks import queue_lost_tick
 from josh_units.starts.request import Request
+from josh_units.store.connection import open_database, transaction
+from josh_units.store.settings import read_source
+from josh_units.system.layout import DATABASE
 from josh_units.text.times import HOUR, to_utc_text
 from tests.fakes import NOON
 
@@ -57,3 +61,13 @@ def test_the_next_tick_or_a_pause_takes_the_place_of_a_queued_one(site, systemd,
     pauses.pause(site.layout, ["a"], "me", None, None)
     dispatch(site.layout, print)
     assert record(site) == ([to_utc_text(NOON + HOUR)], [("lock_held", 1), ("paused", 1)])
+
+
+def test_a_lost_tick_that_the_next_one_replaces_was_missed_and_met_no_lock(site, systemd, clock):
+    clock.now = NOON + HOUR - 1
+    with open_database(site.layout, DATABASE) as db, transaction(db):
+        queue_lost_tick(db, read_source(site.layout, "a"), clock.now)
+    assert site.sql("SELECT cause FROM ingestion_queue") == [{"cause": "tick"}]
+    clock.now = NOON + HOUR
+    systemd.fire("a")
+    assert record(site) == ([to_utc_text(NOON + HOUR)], [("missed", 1)])
