@@ -9,7 +9,8 @@ from josh_units.starts.skips import record_skips
 from josh_units.store import queue, refusals, runs, waits
 from josh_units.store.settings import Installed
 from josh_units.store.ticks import Skip
-from josh_units.system.processes import has_ended, is_alive
+from josh_units.system.layout import BOOT_INSTANCE
+from josh_units.system.processes import has_command_line_ending, has_ended, is_alive
 
 
 def record_held_lock(
@@ -18,7 +19,12 @@ def record_held_lock(
     """Skip or queue a tick, or refuse a start by hand, inside a transaction. Gives the skips."""
     name = installed.source.name
     if requests.is_fire_of_tick(instance):
-        if is_made_up_later(db, installed.source):
+        # The timer and the boot pass may fire together, and neither must cost the other its tick.
+        is_on_record = has_live_runner(db, name)
+        if instance and not is_on_record and _has_runner(name):
+            return []
+        meets_boot_pass = not (instance or is_on_record) and _has_runner(name, BOOT_INSTANCE)
+        if meets_boot_pass or is_made_up_later(db, installed.source):
             return queue_latest_tick(db, installed, now)
         return record_skips(db, installed, Fire(now, now, lock_held=True)).skips
     if (cause := requests.queued_cause(instance)) and (entry := queue.find(db, name, cause)):
@@ -38,6 +44,11 @@ def has_live_runner(db: Connection, name: str) -> bool:
     waiter = waits.find(db, name)
     processes = [run.process for run in runs.running(db, name)]
     return any(map(is_alive, [*processes, waiter and waiter.process]))
+
+
+def _has_runner(name: str, *instance: str) -> bool:
+    """Whether that unit's runner has started with the lock, though it may have recorded nothing."""
+    return has_command_line_ending("josh_units.runner", "start", name, *instance)
 
 
 def lock_holder(db: Connection, name: str) -> str:

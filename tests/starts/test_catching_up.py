@@ -1,5 +1,7 @@
 """A `catch_up` tick that something held back runs once the way is free."""
 
+from subprocess import PIPE, Popen
+
 import pytest
 
 from josh_units.launch.dispatch import dispatch
@@ -71,3 +73,20 @@ def test_a_lost_tick_that_the_next_one_replaces_was_missed_and_met_no_lock(site,
     clock.now = NOON + HOUR
     systemd.fire("a")
     assert record(site) == ([to_utc_text(NOON + HOUR)], [("missed", 1)])
+
+
+@pytest.mark.parametrize(("holder", "loser"), [(None, "boot"), ("boot", None)])
+def test_a_tick_runs_once_when_the_boot_pass_and_the_timer_fire_together(
+    site, systemd, clock, holder, loser
+):
+    name = f"raced-by-{holder}"  # which no other test's runner has
+    site.install(f'[source.{name}]\nschedule = "0 * * * *"\ncommand = "true"')
+    clock.now = NOON
+    like_a_runner = ["sh", "-c", "echo; read line", "josh_units.runner", "start", name]
+    with Popen([*like_a_runner, *filter(None, [holder])], stdin=PIPE, stdout=PIPE) as runner:
+        runner.stdout.readline()
+        systemd.fire_at_held_lock(name, loser)
+    systemd.fire(name, holder)
+    systemd.dispatch()
+    assert [run["scheduled_for"] for run in site.runs(name)] == [to_utc_text(NOON)]
+    assert site.sql("SELECT * FROM ingestion_skips") == []
