@@ -86,6 +86,8 @@ def rows_agree_with_ledger(evidence):
         outcome = jobs[run.id].outcome if run.id in jobs else None
         killers = {"interrupted": ["power cut", "killed runner"], "failed": ["killed job"]}
         was_killed = evidence.during(killers.get(run.status, []), run.source, run.began, run.ended)
+        if run.status == "failed" and run.id not in jobs:  # its runner died before it had a row
+            was_killed += evidence.during(["killed runner"], run.source, run.began - 60, run.ended)
         if run.status != outcome and not was_killed:
             yield f"{run.source}: run {run.id} is {run.status}, but its job says {outcome}"
 

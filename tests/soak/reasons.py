@@ -66,6 +66,10 @@ def _was_cut_short(evidence, source, tick):
 
 
 def _was_overloaded(evidence, tick):
-    """Whether jobs with nothing to wait for were starting as late as the next minute's eve."""
-    plain = (job for job in evidence.jobs if job.source.startswith("plain"))
-    return any(job.tick == tick and job.began > tick + DELAY + 15 for job in plain)
+    """Whether jobs with nothing to wait for began so late that a fire could miss its minute."""
+    for name, jobs in evidence.jobs_of.items():
+        fired = [job for job in jobs if job.tick and name.startswith("plain")]
+        usual = min([DELAY, *(job.began - job.tick for job in fired)])
+        if any(0 <= job.began - tick <= 70 and job.began - job.tick > usual + 15 for job in fired):
+            return True
+    return False
