@@ -104,12 +104,9 @@ def attempts_follow_failures(evidence):
                 and before.cause != "manual"
                 and before.attempt <= source.retries
             )
-            if run and run.attempt > 1:
-                if not is_retry_owed or (before.tick, before.attempt) != (
-                    run.tick,
-                    run.attempt - 1,
-                ):
-                    yield f"{name}: run {run.id} is a retry of nothing"
+            owed = (before.tick, before.attempt + 1) if is_retry_owed else None
+            if run and run.attempt > 1 and (run.tick, run.attempt) != owed:
+                yield f"{name}: run {run.id} is a retry of nothing"
             if is_retry_owed and not run and not was_paused_since(name, before.began):
                 yield f"{name}: run {before.id} was never tried again"
 

@@ -3,6 +3,8 @@
 A tick can be taken up until the next one comes, so a cause may lie anywhere in that span.
 """
 
+from itertools import pairwise
+
 from tests.soak.plan import DELAY
 
 # On a loaded machine a runner holds its lock for this long before and after its row says so.
@@ -19,6 +21,8 @@ def is_true(evidence, source, tick, skip):
         return source.is_blacked_out(tick)
     if source.is_blacked_out(tick):
         return False
+    if skip.reason == "lock_held" and source.pool and _is_of_a_lost_turn(evidence, skip):
+        return True
     if skip.reason == "lock_held" and skip.detail:
         return bool(source.pool) and _waited_for_pool(evidence, source, tick)
     if skip.reason == "lock_held":
@@ -58,6 +62,18 @@ def _waited_for_pool(evidence, source, tick):
     if (run := next(later, None)) and (run.cause != "tick" or run.tick < tick):
         return True
     return bool(evidence.during(["pause"], source.name, tick, _taken_by(evidence, source, tick)))
+
+
+def _is_of_a_lost_turn(evidence, skip):
+    """Whether this is a tick that never ran from the line, or one that was skipped behind it.
+
+    When its turn comes it may meet the lock of a later fire, and the next tick then replaces it.
+    Its skip is therefore written after those of the ticks that found it waiting.
+    """
+    return any(
+        skip in (behind, lost) and behind.detail and lost.last < behind.first
+        for behind, lost in pairwise(evidence.skips_of[skip.source])
+    )
 
 
 def _was_cut_short(evidence, source, tick):
