@@ -1,10 +1,16 @@
 """A `catch_up` tick that something held back runs once the way is free."""
 
+from subprocess import PIPE, Popen
+
 import pytest
 
 from josh_units.launch.dispatch import dispatch
 from josh_units.starts import pauses, triggers
+from josh_units.starts.queued_ticks import queue_lost_tick
 from josh_units.starts.request import Request
+from josh_units.store.connection import open_database, transaction
+from josh_units.store.settings import read_source
+from josh_units.system.layout import DATABASE
 from josh_units.text.times import HOUR, to_utc_text
 from tests.fakes import NOON
 
@@ -67,3 +73,30 @@ def test_the_dispatcher_exits_though_two_starts_wait_for_a_foreign_lock(site, sy
     clock.at(NOON + 300, lambda: pytest.fail("the dispatcher is still there"))
     dispatch(site.layout, print)
     assert len(site.sql("SELECT * FROM ingestion_queue")) == 2
+
+
+def test_a_lost_tick_that_the_next_one_replaces_was_missed_and_met_no_lock(site, systemd, clock):
+    clock.now = NOON + HOUR - 1
+    with open_database(site.layout, DATABASE) as db, transaction(db):
+        queue_lost_tick(db, read_source(site.layout, "a"), clock.now)
+    assert site.sql("SELECT cause FROM ingestion_queue") == [{"cause": "tick"}]
+    clock.now = NOON + HOUR
+    systemd.fire("a")
+    assert record(site) == ([to_utc_text(NOON + HOUR)], [("missed", 1)])
+
+
+@pytest.mark.parametrize(("holder", "loser"), [(None, "boot"), ("boot", None)])
+def test_a_tick_runs_once_when_the_boot_pass_and_the_timer_fire_together(
+    site, systemd, clock, holder, loser
+):
+    name = f"raced-by-{holder}"  # which no other test's runner has
+    site.install(f'[source.{name}]\nschedule = "0 * * * *"\ncommand = "true"')
+    clock.now = NOON
+    like_a_runner = ["sh", "-c", "echo; read line", "josh_units.runner", "start", name]
+    with Popen([*like_a_runner, *filter(None, [holder])], stdin=PIPE, stdout=PIPE) as runner:
+        runner.stdout.readline()
+        systemd.fire_at_held_lock(name, loser)
+    systemd.fire(name, holder)
+    systemd.dispatch()
+    assert [run["scheduled_for"] for run in site.runs(name)] == [to_utc_text(NOON)]
+    assert site.sql("SELECT * FROM ingestion_skips") == []
