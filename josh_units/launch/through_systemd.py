@@ -8,7 +8,7 @@ from pathlib import Path
 from josh_units.launch.follower import Follower
 from josh_units.launch.foreground import DETACH_PATIENCE
 from josh_units.launch.forwarding import forwarded_signals
-from josh_units.launch.output import SILENT, Output
+from josh_units.launch.output import Output
 from josh_units.starts.request import Request
 from josh_units.store.settings import Installed
 from josh_units.system import clock, files, systemctl
@@ -31,7 +31,7 @@ def launch(
     unit, request_file = paths.instance_unit(name, instance), paths.request_file(name, instance)
     files.make_folder(paths.REQUEST_DIR, 0o700)
     files.write_atomically(request_file, request.to_json(), 0o600)
-    follower = Follower(unit, SILENT if is_under_way else output)
+    follower = Follower(unit, output)
     detach_at = clock.monotonic() + DETACH_PATIENCE
     with forwarded_signals(lambda number: end_unit(unit, at_once=number == signal.SIGINT)):
         complaint = _start(unit)
@@ -39,10 +39,12 @@ def launch(
         while has_not_ended := systemctl.busy_units(unit, paths.failure_unit(unit)):
             if is_under_way and (is_under_way() or clock.monotonic() > detach_at):
                 break
-            follower.catch_up()
+            if not is_under_way:
+                follower.catch_up()
             clock.sleep(_POLL)
     Path(request_file).unlink(missing_ok=True)
-    if not has_not_ended:
+    # Detached, nothing is shown but the reason why the unit did not start.
+    if not has_not_ended and (complaint is not None or not is_under_way):
         follower.finish(complaint)
     return not has_not_ended
 
