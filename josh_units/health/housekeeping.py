@@ -15,13 +15,16 @@ def keep_house(layout: Layout, snapshot: Snapshot) -> None:
     uptime = seconds_since_boot() if systemctl.is_running(layout) else 0
     with open_database(layout, snapshot.host.database) as db:
         for row in snapshot.rows:
-            if not row.mode_changed_at or stored_time(row.next_due_at) >= snapshot.now:
-                continue
             installed = snapshot.sources[row.source]
+            is_due = stored_time(row.next_due_at) < snapshot.now
+            # A tick in a blackout is never due, and its fire can be lost all the same.
+            if not (row.mode_changed_at and (is_due or installed.source.blackout)):
+                continue
             with transaction(db):
                 record_missed_ticks(db, installed, clock.now())
                 # Soon after a boot, catching up is for the boot pass.
-                if row.timer_armed and uptime > installed.source.startup_delay + MINUTE:
+                is_booted = uptime > installed.source.startup_delay + MINUTE
+                if is_due and row.timer_armed and is_booted:
                     queue_lost_tick(db, installed, clock.now())
         if not queue.is_empty(db):
             doorbell.ring(layout.at(TRIGGER_BELL))

@@ -2,6 +2,8 @@
 
 import pytest
 
+from josh_units.health.housekeeping import keep_house
+from josh_units.health.snapshot import read_health
 from josh_units.health.why import explain
 from josh_units.starts.request import Request
 from josh_units.starts.triggers import request_run
@@ -33,6 +35,16 @@ def test_it_skips_ticks_and_raises_no_late_until_it_is_over(site, systemd, clock
     assert systemd.states() == {"a": "late"}
     systemd.fire("a")
     assert skips(site) == [("blackout", 3), ("missed", 1)]
+
+
+def test_the_health_pass_records_a_tick_within_one_whose_fire_was_lost(site, systemd, clock):
+    site.install(HOURLY)
+    clock.now = NOON
+    systemd.fire("a")
+    systemd.end("a")
+    clock.now = NOON + HOUR + 10 * MINUTE
+    keep_house(site.layout, read_health(site.layout))
+    assert skips(site) == [("blackout", 1)]
 
 
 def test_why_does_not_say_that_a_source_with_a_skipped_tick_has_not_been_due(site, systemd, clock):
