@@ -31,7 +31,10 @@ def test_a_refusal_breaks_a_channel_until_alert_test_is_accepted(site, web, mail
     site.cli("check", code=1)
     one_pass()
     assert web.pings() == 2
-    assert [subject.split()[-1] for subject in mailer.subjects()[1:]] == ["failed", "test", "ok"]
+    broken, trial, mended = mailer.subjects()[1:]
+    assert broken.endswith(" is failed")
+    assert "a test alert" in trial
+    assert mended.endswith(" is ok")
 
 
 def test_a_refusal_of_alert_test_breaks_a_channel_too(site, web, one_pass):
