@@ -24,6 +24,7 @@ class Process:
 
 class Machine:
     def __init__(self, now):
+        self._scheduler = getcurrent()
         self.monotonic = 0.0
         self.offset = now  # a clock step changes this alone
         self.processes = {}  # by unit
@@ -46,7 +47,8 @@ class Machine:
             del self.processes[unit]
             on_exit(process)
 
-        process.greenlet = greenlet(live)
+        # Whoever starts a unit, it must hand back to the scheduler, and not to that process.
+        process.greenlet = greenlet(live, parent=self._scheduler)
         return process
 
     def resume(self, process):
