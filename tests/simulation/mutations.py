@@ -3,6 +3,7 @@
 import math
 
 from josh_units.launch import dispatch
+from josh_units.schedule.blackout import Blackout
 from josh_units.starts import admission, attempts, gates
 from josh_units.store import sources, ticks
 from tests.simulation.promises import Promise
@@ -18,6 +19,8 @@ def pool_gate_is_off(patches):
 
 def blackout_gate_is_off(patches):
     patches.setattr(gates, "GATES", tuple(g for g in gates.GATES if g is not gates.blackout))
+    # Or the dispatcher would wake without pause, for a queued tick that the gate no longer skips.
+    patches.setattr(Blackout, "start_after", lambda *_: None)
 
 
 def skips_are_not_recorded(patches):
