@@ -217,6 +217,8 @@ def _is_true(ledger, account, tick, reason):
             has_earlier_start = account.owed or next(iter(account.open_ticks)) < tick
             return account.locked_at >= since or bool(spec.pool and has_earlier_start)
         case "missed":
-            has_better_reason = entry.was_paused or spec.is_blacked_out(tick)
+            # After a step back its time comes again, and the pause may be over by then.
+            was_paused = entry.was_paused and ledger.clock_stepped_at < since
+            has_better_reason = was_paused or spec.is_blacked_out(tick)
             return _was_disturbed(ledger, account, since) and not has_better_reason
     return False
