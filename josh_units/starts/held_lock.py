@@ -28,7 +28,10 @@ def record_held_lock(
             return queue_latest_tick(db, installed, now)
         return record_skips(db, installed, Fire(now, now, lock_held=True)).skips
     if (cause := requests.queued_cause(instance)) and (entry := queue.find(db, name, cause)):
-        leave_the_line(db, entry, now)
+        # The timer's own fire soon lets go of the lock, and must not cost the entry its turn.
+        is_kept = entry.held_by == "pool" and _has_runner(name)
+        if not is_kept:
+            leave_the_line(db, entry, now)
     if instance and requests.is_by_hand(instance):
         refusals.add(db, instance, lock_holder(db, name), now)
     return []

@@ -1,6 +1,7 @@
 """Pools, on a fake clock and without systemd."""
 
 import random
+from subprocess import PIPE, Popen
 
 import pytest
 
@@ -9,7 +10,7 @@ from josh_units.starts import pauses
 from josh_units.starts.request import Request
 from josh_units.starts.review import review_queue
 from josh_units.starts.triggers import request_run
-from josh_units.text.times import HOUR, MINUTE
+from josh_units.text.times import HOUR, MINUTE, to_utc_text
 from tests.fakes import NOON
 
 
@@ -117,6 +118,22 @@ def test_one_that_is_paused_or_locked_blocks_nobody(site, systemd, fire_all):
     ]
     systemd.locked = set()
     assert finish(systemd, "d") == "c"
+
+
+def test_a_tick_keeps_its_turn_when_it_meets_the_next_fire_of_its_timer(
+    site, systemd, clock, fire_all
+):
+    name = "meets-its-timer"  # which no other test's runner has
+    fire_all(["a", name, "c"])
+    systemd.end("a")
+    clock.now = NOON + 10 * MINUTE
+    like_a_runner = ["sh", "-c", "echo; read line", "josh_units.runner", "start", name]
+    with Popen(like_a_runner, stdin=PIPE, stdout=PIPE) as runner:
+        runner.stdout.readline()
+        systemd.fire_at_held_lock(name, "tick")
+    systemd.fire(name)
+    systemd.dispatch()
+    assert [run["scheduled_for"] for run in site.runs(name)] == [to_utc_text(NOON)]
 
 
 def test_a_dead_run_frees_its_slot(site, systemd, fire_all):
