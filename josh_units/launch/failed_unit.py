@@ -13,6 +13,7 @@ from josh_units.starts import request as requests
 from josh_units.starts.admission import Fire
 from josh_units.starts.attempts import Runner
 from josh_units.starts.dead_runs import UnitEnding, record_unit_ending
+from josh_units.starts.held_lock import has_live_runner, record_held_lock
 from josh_units.starts.path import Start
 from josh_units.starts.request import Request
 from josh_units.store import settings
@@ -55,6 +56,10 @@ def _record_failed_start(
     start = Start(layout, installed, Runner(None, instance, ending.invocation_id), by_hand)
     fired_at = clock.now()
     with open_database(layout, installed.database) as db, transaction(db):
+        if requests.is_fire_of_tick(instance) and has_live_runner(db, installed.source.name):
+            # The tick would not have run in any case.
+            record_held_lock(db, installed, instance, clock.now())
+            return None
         start.admit(db, Fire(fired_at, clock.now(), waited=installed.source.startup_delay))
         start.fail(db, error, clock.now())
     return start.run
