@@ -10,7 +10,7 @@ from josh_units.alerts.sending import Sender
 from josh_units.alerts.watch import UNWRITABLE_OUTBOX, Trouble
 from josh_units.health.reasons import full_reason
 from josh_units.health.snapshot import Snapshot
-from josh_units.health.waits import range_in_words
+from josh_units.health.waits import blockers_among, range_in_words
 from josh_units.starts.admission import Fire
 from josh_units.starts.facts import read_facts
 from josh_units.starts.request import Request
@@ -156,7 +156,7 @@ class _SourceNews:
 
     def _blockers(self) -> list[str]:
         source, fire = self._source, Fire(self._now, self._now)
-        if chained := [one for one in source.after if one in str(self._row.blocked_by).split(", ")]:
+        if chained := blockers_among(source.after, self._row):
             return chained
         facts = read_facts(self._db, self._layout, source, Request(), fire)
         return list(facts.stale_dependencies or facts.busy_dependencies or source.depends_on)

@@ -1,6 +1,7 @@
 """What to do about a source in each state. Pure."""
 
 from josh_units.health.remedy import remedy
+from josh_units.health.waits import blockers_among
 from josh_units.source import Source
 from josh_units.store.health import Health
 from josh_units.store.runs import Run
@@ -19,7 +20,7 @@ def next_steps(row: Health, source: Source, ended: Run | None, skip: Skip | None
         case "running":
             return _under_way(row, source)
         case "blocked":
-            blockers = [one for one in source.after if one in str(row.blocked_by).split(", ")]
+            blockers = blockers_among(source.after, row)
             return [f"Ask `josh-units why {other}`." for other in blockers or source.depends_on]
         case "late":
             return _late(row, source, skip)

@@ -46,6 +46,11 @@ def range_in_words(row: Health) -> str | None:
     return f"its backfill ended with only {done}" if row.range_ended_at else f"backfilled {done}"
 
 
+def blockers_among(after: tuple[str, ...], row: Health) -> list[str]:
+    """The sources in `after` that block it. A job can write the column, so no other is believed."""
+    return [name for name in after if name in str(row.blocked_by).split(", ")]
+
+
 def blocker_in_words(row: Health) -> str:
     return f"blocked by {_names(row.blocked_by)}" if row.blocked_by else "blocked by a dependency"
 
