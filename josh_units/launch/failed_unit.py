@@ -24,6 +24,8 @@ from josh_units.system import clock, doorbell
 from josh_units.system import layout as paths
 from josh_units.system.layout import Layout
 
+_KILLS = ("signal", "core-dump", "oom-kill")  # among systemd's results of a service
+
 
 def record_failure(layout: Layout, unit: str, say: Callable[[str], None]) -> None:
     """`unit` is the failed unit's name, with its suffix."""
@@ -48,8 +50,7 @@ def _record_failed_start(
     layout: Layout, installed: Installed, unit: str, ending: UnitEnding
 ) -> Run | None:
     instance = paths.instance_of_unit(unit)
-    causes = _obstacles(layout, installed) or [f"see `journalctl -u {unit}`"]
-    error = f"its unit could not start ({ending}): {'; '.join(causes)}"
+    error = _error_of_start(layout, installed, unit, ending)
     by_hand = None
     if instance and requests.is_by_hand(instance):
         by_hand = _request_by_hand(layout, installed.source.name, instance)
@@ -63,6 +64,13 @@ def _record_failed_start(
         start.admit(db, Fire(fired_at, clock.now(), waited=installed.source.startup_delay))
         start.fail(db, error, clock.now())
     return start.run
+
+
+def _error_of_start(layout: Layout, installed: Installed, unit: str, ending: UnitEnding) -> str:
+    if ending.result in _KILLS:
+        return f"the runner was killed before the job began ({ending})"
+    causes = _obstacles(layout, installed) or [f"see `journalctl -u {unit}`"]
+    return f"its unit could not start ({ending}): {'; '.join(causes)}"
 
 
 def _obstacles(layout: Layout, installed: Installed) -> list[str]:
