@@ -22,6 +22,7 @@ from josh_units.text.wording import printable
 
 DEFAULT_TIMEOUT = 30
 _PRINTED_BYTES = 1 << 20
+_LONGEST_QUOTE = 400
 
 # Hands the driver its two descriptors, and everything that the application prints to stderr.
 _REDIRECT = ["/bin/sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >&2', "sh"]
@@ -77,13 +78,13 @@ def inspect(
         answers.seek(0)
         found = [json.loads(line) for line in answers if line.endswith(b"\n")]
         printed.seek(max(printed.seek(0, os.SEEK_END) - _PRINTED_BYTES, 0))
-        last_words = mask.clean(printed.read().decode(errors="replace"))[-400:]
+        last_words = mask.clean(printed.read().decode(errors="replace"))[-_LONGEST_QUOTE:]
     last_line = last_words.strip().rpartition("\n")[2]
     failures = [answer for answer in found if "error" in answer]
     if reading.error and (failures or len(found) < len(orders)):
         raise reading.error  # the likely cause
     for answer in failures:
-        answer["error"] = mask.clean(answer["error"])
+        answer["error"] = mask.clean(answer["error"])[:_LONGEST_QUOTE] + answer["where"]
     if len(found) == len(orders):
         return found
     target, said = orders[len(found)][1], f": {printable(last_line)}" if last_line else ""

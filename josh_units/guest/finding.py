@@ -7,7 +7,7 @@ import inspect
 import traceback
 from typing import Any
 
-from .tracebacks import is_ours, last_line
+from .tracebacks import is_ours
 
 STAGES = ("discover", "fetch", "parse", "load")
 DECLARATIONS = ("schedule", "timezone", "dialect", "depends_on", "schedule_mode")
@@ -76,4 +76,5 @@ def inspect_target(kind: str, path: str) -> dict[str, Any]:
         frames = traceback.extract_tb(error.__traceback__)
         own = [f for f in frames if not is_ours(f.filename) and "importlib" not in f.filename]
         where = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
-        return {"error": last_line(error) + where}
+        # Whole, since `install` must mask its secrets before it can shorten it.
+        return {"error": f"{type(error).__name__}: {error}", "where": where}

@@ -13,7 +13,7 @@ def is_ours(file: str) -> bool:
     return os.path.dirname(file) == os.path.dirname(__file__)
 
 
-def last_line(error: BaseException, clean: Callable[[str], str] = str) -> str:
+def last_line(error: BaseException, clean: Callable[[str], str]) -> str:
     return clean(f"{type(error).__name__}: {error}")[:400]
 
 

@@ -90,3 +90,14 @@ def test_a_class_whose_failed_reference_is_retried_with_the_new_key(site):
     site.cli("run", "a")
     assert site.runs("a")[1]["records_loaded"] == 1
     assert site.sql("SELECT * FROM ingestion_failed_items") == []
+
+
+def test_an_import_error_is_masked_before_install_shortens_it(site):
+    site.write("a.env", f"KEY={KEY}\n")
+    site.write("app.py", 'import os\nraise ValueError("." * 382 + os.environ["KEY"])')
+    said = site.refusal(
+        f'[source.a]\nclass = "app:A"\npython = "{sys.executable}"\nworking_directory = "."\n'
+        'env_file = "a.env"'
+    )
+    assert "..${KEY}" in said
+    assert "zq-" not in said
