@@ -1,8 +1,9 @@
 """Stand-ins for the clock and for systemd, so that a wait of hours is tested in no time."""
 
 import subprocess
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
+from josh_units.health.clocks import HostClock
 from josh_units.health.reasons import reason
 from josh_units.health.snapshot import read_health
 from josh_units.launch.dispatch import dispatch
@@ -40,6 +41,16 @@ class FakeClock:
             self.now = max(self.now, moment)
             action()
         self.now = max(self.now, until)
+
+
+@contextmanager
+def deciding_runner(name, instance=None):
+    """A process with the command line of a runner that has its lock, and has recorded nothing."""
+    words = ["josh_units.runner", "start", name, *filter(None, [instance])]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(["sh", "-c", "echo; read line", *words], **pipes) as process:
+        process.stdout.readline()
+        yield
 
 
 class _StillWaiting(Exception):
@@ -100,7 +111,7 @@ class FakeSystemd:
         return {name: row.state for name, row in self.health().items()}
 
     def reason(self, name):
-        return reason(self.health()[name], self.clock.now)
+        return reason(self.health()[name], HostClock(self.clock.now))
 
     def _attempt(self, verb, *arguments):
         if verb == "start":

@@ -1,6 +1,7 @@
 """Recording a fire that found its source's lock held."""
 
 from sqlite3 import Connection
+from typing import Literal
 
 from josh_units.starts import request as requests
 from josh_units.starts.admission import Fire
@@ -18,19 +19,18 @@ def record_held_lock(
 ) -> list[Skip]:
     """Skip or queue a tick, or refuse a start by hand, inside a transaction. Gives the skips."""
     name = installed.source.name
+    deciding = _deciding_fire(db, name)
     if requests.is_fire_of_tick(instance):
         # The timer and the boot pass may fire together, and neither must cost the other its tick.
-        is_on_record = has_live_runner(db, name)
-        if instance and not is_on_record and _has_runner(name):
+        if deciding == "timer" and instance == BOOT_INSTANCE:
             return []
-        meets_boot_pass = not (instance or is_on_record) and _has_runner(name, BOOT_INSTANCE)
-        if meets_boot_pass or is_made_up_later(db, installed.source):
+        if deciding == "boot pass" or is_made_up_later(db, installed.source):
             return queue_latest_tick(db, installed, now)
         return record_skips(db, installed, Fire(now, now, lock_held=True)).skips
     if (cause := requests.queued_cause(instance)) and (entry := queue.find(db, name, cause)):
-        # The timer's own fire soon lets go of the lock, and must not cost the entry its turn.
-        is_kept = entry.held_by == "pool" and _has_runner(name)
-        if not is_kept:
+        # A fire that finds the entry in line lets go of the lock, and must not cost it its turn.
+        keeps_its_turn = deciding and entry.held_by == "pool"
+        if not keeps_its_turn:
             leave_the_line(db, entry, now)
     if instance and requests.is_by_hand(instance):
         refusals.add(db, instance, lock_holder(db, name), now)
@@ -49,9 +49,15 @@ def has_live_runner(db: Connection, name: str) -> bool:
     return any(map(is_alive, [*processes, waiter and waiter.process]))
 
 
-def _has_runner(name: str, *instance: str) -> bool:
-    """Whether that unit's runner has started with the lock, though it may have recorded nothing."""
-    return has_command_line_ending("josh_units.runner", "start", name, *instance)
+def _deciding_fire(db: Connection, name: str) -> Literal["timer", "boot pass"] | None:
+    """Who has fired the runner that holds the lock for a tick, while it has recorded nothing."""
+    if has_live_runner(db, name):
+        return None
+    # The kernel names flock(1) as the holder, and that has ended. Only the command line tells.
+    with_lock = ("josh_units.runner", "start", name)
+    if has_command_line_ending(*with_lock):
+        return "timer"
+    return "boot pass" if has_command_line_ending(*with_lock, BOOT_INSTANCE) else None
 
 
 def lock_holder(db: Connection, name: str) -> str:

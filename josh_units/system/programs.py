@@ -9,7 +9,6 @@ from functools import cache
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 FLOCK = "/usr/bin/flock"
 LOCK_DESCRIPTOR = 9
-LOCK_DESCRIPTOR = 9
 
 
 def find_program(program: str, search_path: str) -> str:

@@ -85,7 +85,8 @@ class Systemd:
     def start_source(self, name, instance):
         def run_under_flock():
             verb = "start" if self.ledger.take_lock(name, process) else "held"
-            runner([verb, name, instance] if instance else [verb, name])
+            process.arguments = [verb, name, instance] if instance else [verb, name]
+            runner(process.arguments)
 
         on_exit, delay = partial(self._note_exit, name), self.random.uniform(0.02, 0.9)
         process = self.machine.spawn(_unit(name, instance), run_under_flock, on_exit, delay)

@@ -8,6 +8,7 @@ from josh_units.health import housekeeping
 from josh_units.install import install
 from josh_units.runner import fire, main
 from josh_units.runner.attempt import Attempt
+from josh_units.starts import held_lock
 from josh_units.store import settings
 from josh_units.system import clock, doorbell, processes, systemctl
 from josh_units.system.layout import ROOT_VARIABLE
@@ -40,6 +41,9 @@ def connect(patches, machine, systemd, run_job):
         """A pid that has ended counts as taken by another, so that no real process is asked."""
         return processes.Process(pid, 1, 1, started=1 if machine.is_alive(pid) else 2)
 
+    def has_command_line_ending(_module, *words):
+        return any(process.arguments == list(words) for process in machine.processes.values())
+
     patches.setenv(ROOT_VARIABLE, systemd.layout.root)
     for variable in ("INVOCATION_ID", "MONITOR_INVOCATION_ID", "MONITOR_SERVICE_RESULT"):
         patches.setenv(variable, "")
@@ -56,6 +60,7 @@ def connect(patches, machine, systemd, run_job):
         (housekeeping, "systemctl", SimpleNamespace(is_running=lambda _: True)),
         (housekeeping, "seconds_since_boot", lambda: machine.monotonic - systemd.booted_at),
         (processes, "find_process", find_process),
+        (held_lock, "has_command_line_ending", has_command_line_ending),
         (fire, "this_process", this_process),
         (main, "Journal", _SilentJournal),
         (main, "Signals", _NoSignals),

@@ -1,7 +1,5 @@
 """A `catch_up` tick that something held back runs once the way is free."""
 
-from subprocess import PIPE, Popen
-
 import pytest
 
 from josh_units.launch.dispatch import dispatch
@@ -12,7 +10,7 @@ from josh_units.store.connection import open_database, transaction
 from josh_units.store.settings import read_source
 from josh_units.system.layout import DATABASE
 from josh_units.text.times import HOUR, to_utc_text
-from tests.fakes import NOON
+from tests.fakes import NOON, deciding_runner
 
 
 @pytest.fixture(autouse=True)
@@ -92,9 +90,7 @@ def test_a_tick_runs_once_when_the_boot_pass_and_the_timer_fire_together(
     name = f"raced-by-{holder}"  # which no other test's runner has
     site.install(f'[source.{name}]\nschedule = "0 * * * *"\ncommand = "true"')
     clock.now = NOON
-    like_a_runner = ["sh", "-c", "echo; read line", "josh_units.runner", "start", name]
-    with Popen([*like_a_runner, *filter(None, [holder])], stdin=PIPE, stdout=PIPE) as runner:
-        runner.stdout.readline()
+    with deciding_runner(name, holder):
         systemd.fire_at_held_lock(name, loser)
     systemd.fire(name, holder)
     systemd.dispatch()

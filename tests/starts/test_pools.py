@@ -1,7 +1,6 @@
 """Pools, on a fake clock and without systemd."""
 
 import random
-from subprocess import PIPE, Popen
 
 import pytest
 
@@ -11,7 +10,7 @@ from josh_units.starts.request import Request
 from josh_units.starts.review import review_queue
 from josh_units.starts.triggers import request_run
 from josh_units.text.times import HOUR, MINUTE, to_utc_text
-from tests.fakes import NOON
+from tests.fakes import NOON, deciding_runner
 
 
 @pytest.fixture
@@ -127,9 +126,7 @@ def test_a_tick_keeps_its_turn_when_it_meets_the_next_fire_of_its_timer(
     fire_all(["a", name, "c"])
     systemd.end("a")
     clock.now = NOON + 10 * MINUTE
-    like_a_runner = ["sh", "-c", "echo; read line", "josh_units.runner", "start", name]
-    with Popen(like_a_runner, stdin=PIPE, stdout=PIPE) as runner:
-        runner.stdout.readline()
+    with deciding_runner(name):
         systemd.fire_at_held_lock(name, "tick")
     systemd.fire(name)
     systemd.dispatch()
