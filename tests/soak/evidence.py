@@ -66,7 +66,6 @@ class Evidence:
 
     def __post_init__(self):
         self.jobs_of, self.runs_of = _by_source(self.jobs), _by_source(self.runs)
-        self.skips_of = _by_source(self.skips)
 
     def all_of(self, kind):
         return [event for event in self.events if event.kind == kind]

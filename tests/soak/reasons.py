@@ -3,8 +3,6 @@
 A tick can be taken up until the next one comes, so a cause may lie anywhere in that span.
 """
 
-from itertools import pairwise
-
 from tests.soak.plan import DELAY
 
 # On a loaded machine a runner holds its lock for this long before and after its row says so.
@@ -21,18 +19,18 @@ def is_true(evidence, source, tick, skip):
         return source.is_blacked_out(tick)
     if source.is_blacked_out(tick):
         return False
-    if skip.reason == "lock_held" and source.pool and _is_of_a_lost_turn(evidence, skip):
-        return True
     if skip.reason == "lock_held" and skip.detail:
         return bool(source.pool) and _waited_for_pool(evidence, source, tick)
     if skip.reason == "lock_held":
         held_by_another = evidence.during(["held lock"], source.name, *span)
         return bool(held_by_another) or _was_busy(evidence, source, tick)
     if skip.reason == "blocked":
-        return bool(source.depends_on) and _was_cut_short(evidence, source, tick)
+        # Its wait for a dependency may outlast the next tick.
+        until = _taken_by(evidence, source, tick)
+        return bool(source.depends_on) and _was_cut_short(evidence, source, tick, until)
     if evidence.during(["pause in force"], source.name, tick, tick):
         return False
-    return _was_cut_short(evidence, source, tick) or _was_overloaded(evidence, tick)
+    return _was_cut_short(evidence, source, *span) or _was_overloaded(evidence, tick)
 
 
 def _taken_by(evidence, source, tick):
@@ -64,21 +62,8 @@ def _waited_for_pool(evidence, source, tick):
     return bool(evidence.during(["pause"], source.name, tick, _taken_by(evidence, source, tick)))
 
 
-def _is_of_a_lost_turn(evidence, skip):
-    """Whether this is a tick that never ran from the line, or one that was skipped behind it.
-
-    When its turn comes it may meet the lock of a later fire, and the next tick then replaces it.
-    Its skip is therefore written after those of the ticks that found it waiting.
-    """
-    return any(
-        skip in (behind, lost) and behind.detail and lost.last < behind.first
-        for behind, lost in pairwise(evidence.skips_of[skip.source])
-    )
-
-
-def _was_cut_short(evidence, source, tick):
-    kinds = ["power cut", "killed runner"]
-    return bool(evidence.during(kinds, source.name, tick, tick + source.period))
+def _was_cut_short(evidence, source, first, last):
+    return bool(evidence.during(["power cut", "killed runner"], source.name, first, last))
 
 
 def _was_overloaded(evidence, tick):
