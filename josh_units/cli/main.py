@@ -58,12 +58,17 @@ def _flush_output() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _run() -> None:
+def _run_verb() -> None:
     try:
-        try:
-            app(prog_name="josh-units")
-        finally:
-            _flush_output()
+        app(prog_name="josh-units")
+    finally:
+        _flush_output()
+
+
+def _run() -> None:
+    """Run the verb, and turn an error of the system's into one of ours."""
+    try:
+        _run_verb()
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         hint = "Use sudo." if isinstance(error, PermissionError) and os.geteuid() else ""

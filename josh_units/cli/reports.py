@@ -9,8 +9,9 @@ import typer
 
 from josh_units.cli import options, terminal
 from josh_units.errors import BadInput
+from josh_units.health.clocks import HostClock
 from josh_units.system import clock
-from josh_units.text.times import duration_text, rough_wait
+from josh_units.text.times import duration_text, rough_wait, stored_time
 from josh_units.text.wording import counted, printable
 
 _MAX_OUTPUT_LINES = 20
@@ -37,12 +38,13 @@ def status(
     options.warn_of_edits(layout)
     for trouble in read_troubles(layout):
         terminal.warn(f"{trouble.problem}. {trouble.fix}")
-    now = snapshot.now
+    host_clock = snapshot.clock
     if as_json:
         return terminal.print_json(
             [
                 row._asdict()
-                | {"next_fire_time": snapshot.next_fire_time(row), "reason": full_reason(row, now)}
+                | {"next_fire_time": snapshot.next_fire_time(row)}
+                | {"reason": full_reason(row, host_clock)}
                 for row in snapshot.rows
             ]
         )
@@ -50,10 +52,10 @@ def status(
         [
             row.source,
             row.state,
-            ago(row.last_success_at, now),
+            ago(row.last_success_at, host_clock),
             printable(str(row.last_actor or row.last_triggered_by or "-")[:16]),
-            f"in {rough_wait(fire - now)}" if (fire := snapshot.next_fire(row)) else "-",
-            "\n".join(filter(None, [full_reason(row, now), cause(row, now)])),
+            f"in {rough_wait(fire - snapshot.now)}" if (fire := snapshot.next_fire(row)) else "-",
+            "\n".join(filter(None, [full_reason(row, host_clock), cause(row, host_clock)])),
         ]
         for row in snapshot.rows
     ]
@@ -122,7 +124,6 @@ def why(
     """
     from dataclasses import asdict
 
-    from josh_units.health.waits import clock_time
     from josh_units.health.why import explain
 
     found = explain(options.layout_of(root), name)
@@ -133,8 +134,9 @@ def why(
     tick = (
         f"{terminal.clock(found.last_tick)}: {found.what_became_of_it}" if found.last_tick else ""
     )
+    since = stored_time(found.unhealthy_since)
     fields = [
-        ("Since", [clock_time(since, clock.now())] if (since := found.unhealthy_since) else []),
+        ("Since", [HostClock(clock.now())(since)] if since else []),
         ("Cause", [found.last_error] if found.last_error else []),
         ("Last tick", [tick or "none: it has no timer"]),
         ("Last run", [found.last_run or "never"]),

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Optional
 import typer
 
 from josh_units.cli import options, terminal
+from josh_units.health.clocks import HostClock
 from josh_units.system import clock
 from josh_units.text.wording import listed, printable, some_of
 
@@ -109,7 +110,8 @@ def schedule(
     entries, rows = [], []
     for source in (loaded.sources[one] for one in ([name] if name else sorted(loaded.sources))):
         row = health.get(source.name)
-        mode, waiting = (row.schedule_mode, wait_in_words(row, now)) if row else (source.mode, None)
+        mode = row.schedule_mode if row else source.mode
+        waiting = wait_in_words(row, HostClock(now)) if row else None
         fires = _next_ticks(source, now, count) if mode == "scheduled" else []
         text = source.schedule.text if source.schedule else None
         entries.append(

@@ -8,6 +8,7 @@ from josh_units.alerts.events import ITSELF, Event, EventState
 from josh_units.alerts.outbox import Told, ToldOfItself
 from josh_units.alerts.sending import Sender
 from josh_units.alerts.watch import UNWRITABLE_OUTBOX, Trouble
+from josh_units.health.clocks import HostClock
 from josh_units.health.reasons import full_reason
 from josh_units.health.snapshot import Snapshot
 from josh_units.health.waits import blockers_among, range_in_words
@@ -142,7 +143,7 @@ class _SourceNews:
             row.source,
             after,
             before,
-            full_reason(row, self._now),
+            full_reason(row, HostClock(self._now)),
             to_utc_text(self._now),
             error=str(failed.error)[:_LONGEST_ERROR] if failed and failed.error else None,
             warning=row.warning and str(row.warning)[:_LONGEST_ERROR],

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from josh_units.alerts.watch import Trouble
+from josh_units.health.clocks import HostClock
 from josh_units.health.waits import blocker_in_words, wait_in_words
 from josh_units.store.health import STATES, UNHEALTHY, Health
 from josh_units.text.wording import counted, printable, some_of
@@ -46,7 +47,7 @@ def verdict(
     causes = list(drift)
     if warned := [f"{row.source} ({printable(str(row.warning))})" for row in rows if row.warning]:
         causes.append(f"{len(warned)} with a warning: {some_of(warned, 3)}")
-    words = [(row.source, wait_in_words(row, now)) for row in rows]
+    words = [(row.source, wait_in_words(row, HostClock(now))) for row in rows]
     waiting = [f"{name} ({wait})" for name, wait in words if wait]
     notes = [f"{len(waiting)} waiting: {some_of(waiting, 3)}"] if waiting else []
     code = max([CRITICAL if troubles else OK, WARNING if causes else OK, *map(_severity, troubled)])

@@ -1,6 +1,7 @@
 """A source's health in a few words. Pure."""
 
 from josh_units.health import waits
+from josh_units.health.clocks import Clock
 from josh_units.store.health import MAX_COUNTED_FAILURES, Health
 from josh_units.text.times import rough_duration, rough_wait, stored_time
 from josh_units.text.wording import capped, printable
@@ -8,28 +9,28 @@ from josh_units.text.wording import capped, printable
 _ENDINGS = {"failed": "failed", "timeout": "timed out", "interrupted": "interrupted"}
 
 
-def reason(row: Health, now: float) -> str:
+def reason(row: Health, clock: Clock) -> str:
     """The state in words that are safe to publish: none are a job's or a person's."""
-    return "; ".join(filter(None, [_state_in_words(row, now), waits.range_in_words(row)]))
+    return "; ".join(filter(None, [_state_in_words(row, clock), waits.range_in_words(row)]))
 
 
-def _state_in_words(row: Health, now: float) -> str:
+def _state_in_words(row: Health, clock: Clock) -> str:
     if row.has_damaged_settings:
         return "Its installed settings are damaged"
     if row.schedule_mode == "paused":
-        text = f"Paused {ago(row.mode_changed_at, now)}"
+        text = f"Paused {ago(row.mode_changed_at, clock)}"
         if row.paused_until:
-            text += f", {rough_wait(stored_time(row.paused_until) - now)} to go"
+            text += f", {rough_wait(stored_time(row.paused_until) - clock.now)} to go"
         return text + (", longer than max_pause" if row.state == "paused-too-long" else "")
-    parts = [_condition(row, now)]
+    parts = [_condition(row, clock)]
     if row.state not in ("retrying", "running") and row.overdue_for != "overrun":
-        parts += filter(None, [waits.wait_in_words(row, now)])
-    return f"{row.schedule_mode.capitalize()}, {'; '.join([*parts, *waits.notes(row, now)])}"
+        parts += filter(None, [waits.wait_in_words(row, clock)])
+    return f"{row.schedule_mode.capitalize()}, {'; '.join([*parts, *waits.notes(row, clock)])}"
 
 
-def full_reason(row: Health, now: float) -> str:
+def full_reason(row: Health, clock: Clock) -> str:
     """The reason, with who paused it and why, or with the last run's warning."""
-    text = reason(row, now)
+    text = reason(row, clock)
     text += f", by {row.paused_by}" if row.paused_by else ""
     if row.pause_reason:
         text += f": {row.pause_reason}"
@@ -38,21 +39,21 @@ def full_reason(row: Health, now: float) -> str:
     return printable(text)
 
 
-def cause(row: Health, now: float) -> str | None:
+def cause(row: Health, clock: Clock) -> str | None:
     """Since when it has been unhealthy, and the error that keeps it so."""
     error = printable(" ".join(str(row.last_error).split())) if row.last_error else None
     if not row.unhealthy_since:
         return error
-    since = f"Since {waits.clock_time(row.unhealthy_since, now)}"
+    since = f"Since {clock(stored_time(row.unhealthy_since))}"
     return f"{since}: {error}" if error else since
 
 
-def ago(stored: str | None, now: float) -> str:
-    return f"{rough_duration(now - stored_time(stored))} ago" if stored else "never"
+def ago(stored: str | None, clock: Clock) -> str:
+    return f"{rough_duration(clock.now - stored_time(stored))} ago" if stored else "never"
 
 
-def _condition(row: Health, now: float) -> str:
-    last_run = f"last run {ago(row.last_run_at, now)}" if row.last_run_at else "never run"
+def _condition(row: Health, clock: Clock) -> str:
+    last_run = f"last run {ago(row.last_run_at, clock)}" if row.last_run_at else "never run"
     match row.state:
         case "misconfigured" if row.mode_changed_at is None:
             return "but its row is missing from the database"
@@ -71,46 +72,46 @@ def _condition(row: Health, now: float) -> str:
                 return f"{ending}; a backfill is running"
             return f"{ending}, now running {waits.attempt_in_words(row) or 'again'}"
         case "retrying" if row.last_status == "running":
-            return _running(row, now)
+            return _running(row, clock)
         case "retrying":
             ending = _ENDINGS.get(row.last_status or "", "a backfill")
-            return f"{last_run}, {ending}; {_running(row, now)}"
+            return f"{last_run}, {ending}; {_running(row, clock)}"
         case "running":
-            return _running(row, now)
+            return _running(row, clock)
         case "blocked":
             return f"{last_run}, {waits.blocker_in_words(row)}"
         case "late":
-            return _late(row, last_run, now)
+            return _late(row, last_run, clock)
         case "new":
             return last_run
     return f"{last_run}, OK with a warning" if row.warning else f"{last_run}, OK"
 
 
-def _late(row: Health, last_run: str, now: float) -> str:
+def _late(row: Health, last_run: str, clock: Clock) -> str:
     match row.overdue_for:
         case "overrun":
-            return f"{_running(row, now)}, longer than max_overrun allows"
+            return f"{_running(row, clock)}, longer than max_overrun allows"
         case "records":
-            return f"{last_run}, a record was expected {ago(row.unhealthy_since, now)}"
+            return f"{last_run}, a record was expected {ago(row.unhealthy_since, clock)}"
         case "start" if row.trigger_at:
-            return f"triggered {ago(row.trigger_at, now)}, but no run has begun"
+            return f"triggered {ago(row.trigger_at, clock)}, but no run has begun"
         case "start":
             return "queued, but no run has begun"
         case "trigger":
-            return f"{last_run}, trigger expected {ago(row.unhealthy_since, now)}"
-    return f"{last_run}, was due {ago(row.next_due_at, now)}"
+            return f"{last_run}, trigger expected {ago(row.unhealthy_since, clock)}"
+    return f"{last_run}, was due {ago(row.next_due_at, clock)}"
 
 
-def _running(row: Health, now: float) -> str:
+def _running(row: Health, clock: Clock) -> str:
     if row.waiting_for:
         return "waiting for a dependency"
     if row.last_status != "running":
-        return waits.wait_in_words(row, now) or "queued"
-    since = rough_duration(now - stored_time(row.last_run_at))
+        return waits.wait_in_words(row, clock) or "queued"
+    since = rough_duration(clock.now - stored_time(row.last_run_at))
     if row.last_mode != "backfill":
         attempt = waits.attempt_in_words(row)
         return f"{attempt} running for {since}" if attempt else f"running for {since}"
-    is_held_up = row.schedule_mode == "scheduled" and 0 < stored_time(row.next_due_at) <= now
+    is_held_up = row.schedule_mode == "scheduled" and 0 < stored_time(row.next_due_at) <= clock.now
     return (
         f"held up by its backfill, running for {since}"
         if is_held_up

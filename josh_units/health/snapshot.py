@@ -5,6 +5,7 @@ from sqlite3 import Connection
 
 from josh_units.errors import JoshUnitsError
 from josh_units.health.blackouts import note_blackouts
+from josh_units.health.clocks import HostClock
 from josh_units.install.on_disk import unit_exists
 from josh_units.source import Source
 from josh_units.starts.dead_runs import close_dead_runs
@@ -25,6 +26,10 @@ class Snapshot:
     host: HostSettings
     sources: dict[str, Installed]
     rows: list[Health]  # worst first
+
+    @property
+    def clock(self) -> HostClock:
+        return HostClock(self.now)
 
     def next_fire(self, row: Health) -> int | None:
         """The next tick that will run: none in a blackout, or in a pause without an end."""

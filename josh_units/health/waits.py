@@ -1,16 +1,14 @@
 """What a source's start is waiting for, in a few words that are safe to publish. Pure."""
 
 import re
-from datetime import datetime
 
+from josh_units.health.clocks import Clock
 from josh_units.store.health import Health
-from josh_units.text.times import HOUR, stored_time
+from josh_units.text.times import stored_time
 from josh_units.text.wording import counted, ordinal
 
-_LATEST_TIME = 1e11
 
-
-def wait_in_words(row: Health, now: float) -> str | None:
+def wait_in_words(row: Health, clock: Clock) -> str | None:
     """For example "attempt 2 of 4 at 02:11 CET", or "3rd in line for pool heavy"."""
     names, attempt = _names(row.queued_detail), _attempt(row)
     if row.queued_cause == "window" and row.queued_for not in ("pool", "blackout"):
@@ -18,8 +16,8 @@ def wait_in_words(row: Health, now: float) -> str | None:
     if row.queued_for == "pool":
         place = f"{ordinal(row.place_in_line or 1)} in line for pool {names}"
         return f"{attempt} is {place}" if row.queued_cause == "retry" else place
-    if row.retry_at and stored_time(row.retry_at) > now:
-        return f"{attempt} at {clock_time(row.retry_at, now)}"
+    if row.retry_at and stored_time(row.retry_at) > clock.now:
+        return f"{attempt} at {clock(stored_time(row.retry_at))}"
     if row.retry_at:
         return f"{attempt} is due"
     if row.queued_for == "upstream":
@@ -29,11 +27,11 @@ def wait_in_words(row: Health, now: float) -> str | None:
     return None
 
 
-def notes(row: Health, now: float) -> list[str]:
+def notes(row: Health, clock: Clock) -> list[str]:
     """What else keeps the source from running, whatever its state."""
     found = []
     if row.blackout_until:
-        found.append(f"in a blackout until {clock_time(row.blackout_until, now)}")
+        found.append(f"in a blackout until {clock(stored_time(row.blackout_until))}")
     if row.paused_upstream:
         found.append(f"comes after {_names(row.paused_upstream)}, which is paused")
     return found
@@ -58,13 +56,6 @@ def blocker_in_words(row: Health) -> str:
 def attempt_in_words(row: Health) -> str | None:
     """Which attempt is running, unless it is the first."""
     return _attempt(row) if row.attempt and not row.retry_at else None
-
-
-def clock_time(stored: str, now: float) -> str:
-    """A time on this host's clock, with its date if that is not plain."""
-    moment = min(max(stored_time(stored), 0), _LATEST_TIME)
-    form = "%H:%M %Z" if abs(moment - now) < 18 * HOUR else "%Y-%m-%d %H:%M %Z"
-    return datetime.fromtimestamp(moment).astimezone().strftime(form)
 
 
 def _attempt(row: Health) -> str:

@@ -62,7 +62,7 @@ def explain(layout: Layout, name: str) -> Explanation:
         )
     fate = _fate(tick, claimed, installed, row, recent, skip, snapshot.now) if tick else None
     if queued_tick and queued_tick.tick == tick:
-        fate = f"it is queued: {wait_in_words(row, snapshot.now) or 'waiting for the lock'}"
+        fate = f"it is queued: {wait_in_words(row, snapshot.clock) or 'waiting for the lock'}"
     is_in_doubt = row.trigger_at or row.state in ("late", "misconfigured", "failed", "new")
     if is_in_doubt and not row.has_damaged_settings:
         config = as_installed(layout, snapshot.sources)
@@ -73,7 +73,7 @@ def explain(layout: Layout, name: str) -> Explanation:
     return Explanation(
         name,
         row.state,
-        full_reason(row, snapshot.now),
+        full_reason(row, snapshot.clock),
         last_tick=schedule.iso(tick) if schedule and tick else None,
         what_became_of_it=fate,
         last_run=_run_in_words(recent[0]) if recent else None,

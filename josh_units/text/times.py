@@ -7,6 +7,7 @@ HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 WEEK = 7 * DAY
 YEAR = 365 * DAY + DAY // 4
+LATEST_TIME = 1e11  # in the year 5138, so that every zone can still spell it
 
 _UNITS = (("d", DAY), ("h", HOUR), ("m", MINUTE), ("s", 1))
 
@@ -29,6 +30,11 @@ def stored_time(stored: object) -> float:
         return from_utc_text(str(stored))
     except (ValueError, OverflowError):
         return 0
+
+
+def clamp_time(moment: float) -> float:
+    """The nearest moment that can be spelled. A job can put any time into a column."""
+    return min(max(moment, 0), LATEST_TIME)
 
 
 def duration_text(seconds: float) -> str:

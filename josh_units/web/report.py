@@ -13,12 +13,11 @@ from josh_units.store.connection import open_database
 from josh_units.store.health import Health
 from josh_units.store.recent import Event, last_error, recent_events
 from josh_units.system.layout import Layout
-from josh_units.text.times import stored_time, to_utc_text
+from josh_units.text.times import LATEST_TIME, stored_time, to_utc_text
 
 RECENT = 24
 
 _MAX_DETAIL_LENGTH = 500
-_MAX_TIMESTAMP = 1e11
 
 
 @dataclass(frozen=True)
@@ -102,7 +101,7 @@ def _entry(db: Connection, snapshot: Snapshot, row: Health, details: bool) -> En
         name=row.source,
         state=row.state,
         mode=row.schedule_mode,
-        reason=(full_reason if details else reason)(row, snapshot.now),
+        reason=(full_reason if details else reason)(row, snapshot.clock),
         needs_attention=row.needs_attention,
         failures=row.failures,
         last_status=row.last_status,
@@ -156,7 +155,7 @@ def _shortened(stored: object) -> str | None:
 def timestamp(stored: str | None) -> float | None:
     """Parse a stored time, or return None, since a job can put any text in a column."""
     timestamp = stored_time(stored)
-    return timestamp if 0 < timestamp < _MAX_TIMESTAMP else None
+    return timestamp if 0 < timestamp < LATEST_TIME else None
 
 
 def _next_fire_time(entry: Entry) -> str | None:

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from josh_units.health.reasons import full_reason, reason
-from josh_units.health.waits import clock_time
 from josh_units.schedule.zones import local_time
 from josh_units.store.health import MAX_COUNTED_FAILURES, UNHEALTHY
-from josh_units.text.times import DAY, YEAR, rough_duration
+from josh_units.text.times import DAY, YEAR, clamp_time, rough_duration
 from josh_units.text.wording import capped, counted
 from josh_units.web import figures
-from josh_units.web.report import Entry, timestamp
+from josh_units.web.report import Entry
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,7 @@ class Clock:
         """Spell a time with as much of its date as it takes to tell which day is meant."""
         away = abs(moment - self.now)
         day = "%a" if away < 6 * DAY else "%-d %b" if away <= YEAR / 2 else "%-d %b %Y"
-        return local_time(self.zone, moment).strftime(form or f"{day} %H:%M")
+        return local_time(self.zone, clamp_time(moment)).strftime(form or f"{day} %H:%M")
 
     def with_age(self, moment: float) -> str:
         return f"{self(moment)} ({rough_duration(self.now - moment)} ago)"
@@ -50,11 +49,7 @@ def verdict(entries: list[Entry]) -> Verdict:
 def summary(entry: Entry, clock: Clock) -> str:
     """The reason, with the last run where the reason is about something else."""
     row = entry.health._replace(failures=0)  # `trouble` gives the count
-    text = (full_reason if entry.details else reason)(row, clock.now)
-    # A reason's times are on the host's clock, which need not be the page's.
-    for stored in (row.retry_at, row.blackout_until):
-        if stored and (moment := timestamp(stored)):
-            text = text.replace(clock_time(stored, clock.now), clock(moment), 1)
+    text = (full_reason if entry.details else reason)(row, clock)
     if entry.last_run_at and (entry.mode == "paused" or entry.state == "misconfigured"):
         ending = "OK" if entry.last_status == "success" else figures.ending(entry.last_status)
         return f"{text}; last run {rough_duration(clock.now - entry.last_run_at)} ago, {ending}"

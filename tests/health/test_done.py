@@ -2,6 +2,7 @@
 
 import pytest
 
+from josh_units.health.clocks import HostClock
 from josh_units.health.nagios import verdict
 from josh_units.health.reasons import full_reason
 from josh_units.health.snapshot import read_health
@@ -43,7 +44,7 @@ def test_a_run_that_holds_ticks_back_turns_late(site, systemd, at, keys, start, 
     assert at(late_at - 1).state == "running"
     row = at(late_at + 1)
     assert (row.state, row.overdue_for, row.needs_attention) == ("late", "overrun", True)
-    assert full_reason(row, late_at).endswith("longer than max_overrun allows")
+    assert full_reason(row, HostClock(late_at)).endswith("longer than max_overrun allows")
 
 
 def test_max_overrun_can_be_lifted(site, systemd, at):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from josh_units.health.clocks import HostClock
 from josh_units.health.reasons import full_reason
 from josh_units.health.why import explain
 from josh_units.starts import pauses
@@ -118,7 +119,7 @@ def answers(site, systemd, clock):
 def test_why_agrees_with_status_and_with_its_table(site, systemd, clock, utc):
     lines, states = [], set()
     for story, row, found in answers(site, systemd, clock):
-        assert (found.state, found.reason) == (row.state, full_reason(row, clock.now))
+        assert (found.state, found.reason) == (row.state, full_reason(row, HostClock(clock.now)))
         steps = re.sub(r" --config \S+`", "`", " ".join(found.next_steps))
         lines += [f"{story}: {found.state}", f"    {found.reason}"]
         lines += [f"    tick: {found.what_became_of_it}", f"    next: {steps}"]
