@@ -95,7 +95,8 @@ def test_the_runner_imports_only_sdnotify_and_the_standard_library():
 
 def test_the_runner_starts_without_the_costly_parts_of_the_standard_library():
     loaded = modules_after("import josh_units.runner.main")
-    assert loaded & {"dataclasses", "inspect", "difflib", "pathlib", "subprocess"} == set()
+    costly = {"calendar", "dataclasses", "difflib", "inspect", "pathlib", "subprocess", "urllib"}
+    assert loaded & costly == set()
 
 
 def test_the_command_line_starts_without_the_heavy_libraries():

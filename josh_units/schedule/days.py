@@ -1,12 +1,11 @@
 """Cron's day rules as sets of `Days`: systemd knows only AND, so OR is one more member."""
 
-from calendar import monthrange
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable
 from datetime import date
 from functools import lru_cache
 
-from josh_units.schedule.ticks import MONTHS, WEEKDAYS, Days
+from josh_units.schedule.ticks import MONTHS, WEEKDAYS, Days, month_length
 
 _WORKDAYS = (0, 1, 2, 3, 4)
 _MONDAY, _FRIDAY = (0,), (4,)
@@ -45,7 +44,7 @@ def intersection(first: Iterable[Days], second: Iterable[Days]) -> list[Days]:
 
 def by_number_in(months: set[int], members: tuple[Days, ...]) -> tuple[Days, ...]:
     """The same dates, with days that count from the end given as numbers in these months."""
-    if not any(_from_end(days) and months.intersection(days.months) for days in members):
+    if not any(days.counts_from_end and months.intersection(days.months) for days in members):
         return members
     numbered = Days(tuple(sorted(months)), tuple(range(1, 32)))
     return simplified(intersection(members, [Days(_values_except(MONTHS, months)), numbered]))
@@ -97,7 +96,7 @@ def _overlap(one: Days, other: Days) -> list[Days]:
     )
     if not (one.days and other.days):
         return [shared]
-    if _from_end(one) == _from_end(other):
+    if one.counts_from_end == other.counts_from_end:
         return [shared] if shared.days else []
 
     def in_month_of(length: int) -> list[tuple[int, tuple[int, ...]]]:
@@ -113,7 +112,7 @@ def _month_by_month(rule: _MonthRule) -> list[Days]:
     """Apply a rule to every month, in leap years and in the others."""
     members = []
     for month in MONTHS:
-        in_common, in_leap = (set(rule(_month_length(month, leap))) for leap in (False, True))
+        in_common, in_leap = (set(rule(_length_of(month, leap))) for leap in (False, True))
         for day, weekdays in sorted(in_common | in_leap):
             is_in_leap = (day, weekdays) in in_leap
             # Only leap years have a 29 February, so that needs no saying.
@@ -130,7 +129,7 @@ def _merge(members: list[Days], field: str) -> list[Days]:
     groups: dict[tuple[object, ...], list[Days]] = defaultdict(list)
     for days in members:
         rest = [value for name, value in days._asdict().items() if name != field]
-        groups[*rest, _from_end(days), bool(days.days)].append(days)
+        groups[*rest, days.counts_from_end, bool(days.days)].append(days)
     merged = []
     for group in groups.values():
         values = tuple(sorted({value for days in group for value in getattr(days, field)}))
@@ -148,18 +147,12 @@ def _covers(wide: Days, narrow: Days) -> bool:
 
 
 def _can_happen(days: Days) -> bool:
-    longest = max(
-        (_month_length(month, days.leap is not False) for month in days.months), default=0
-    )
+    longest = max((_length_of(month, days.leap is not False) for month in days.months), default=0)
     return bool(days.weekdays) and min(map(abs, days.days), default=1) <= longest
 
 
-def _month_length(month: int, leap: bool) -> int:
-    return monthrange(2024 if leap else 2023, month)[1]
-
-
-def _from_end(days: Days) -> bool:
-    return bool(days.days) and days.days[0] < 0
+def _length_of(month: int, leap: bool) -> int:
+    return month_length(2024 if leap else 2023, month)
 
 
 def _shared_values(one: tuple[int, ...], other: tuple[int, ...]) -> tuple[int, ...]:

@@ -1,6 +1,5 @@
 """`Schedule`: the one value from which both ticks and `OnCalendar=` lines come."""
 
-from calendar import isleap, monthrange
 from collections.abc import Iterator
 from datetime import date
 from itertools import count
@@ -26,23 +25,32 @@ def date_of(local: int) -> date:
     return date.fromordinal(_EPOCH + local // DAY)
 
 
+def month_length(year: int, month: int) -> int:
+    from calendar import monthrange  # few schedules need it, and every fire would pay
+
+    return monthrange(year, month)[1]
+
+
 class Days(NamedTuple):
     """The dates that match in every field, which is what one systemd line can say."""
 
     months: tuple[int, ...] = MONTHS
-    days: tuple[int, ...] = ()  # empty for every day; -1 is the last of the month
+    days: tuple[int, ...] = ()  # empty for every day; all are negative or none, and -1 is the last
     weekdays: tuple[int, ...] = WEEKDAYS
     leap: bool | None = None  # only in leap years, or only in the others
 
     def matches(self, day: date) -> bool:
         if day.month not in self.months or day.weekday() not in self.weekdays:
             return False
-        if self.leap is not None and self.leap != isleap(day.year):
+        if self.leap is not None and self.leap != (month_length(day.year, 2) == 29):
             return False
-        if not self.days or day.day in self.days:
-            return True
-        _, month_length = monthrange(day.year, day.month)
-        return day.day - month_length - 1 in self.days
+        if self.counts_from_end:
+            return day.day - month_length(day.year, day.month) - 1 in self.days
+        return not self.days or day.day in self.days
+
+    @property
+    def counts_from_end(self) -> bool:
+        return bool(self.days) and self.days[0] < 0
 
 
 class Schedule(NamedTuple):

@@ -1,13 +1,13 @@
 """Cutting a range of time into windows, which together cover each instant once. Pure."""
 
 import re
-from calendar import monthrange
 from collections.abc import Iterator
 from datetime import date, datetime, timedelta
 from itertools import count, pairwise
 from typing import Literal, NamedTuple
 
 from josh_units.errors import BadInput
+from josh_units.schedule.ticks import month_length
 from josh_units.schedule.zones import zone_named
 from josh_units.text.times import DAY, HOUR
 from josh_units.text.wording import quoted
@@ -92,4 +92,4 @@ def _later_bounds(start: datetime, step: Step) -> Iterator[int]:
 def _months_later(day: date, months: int) -> date:
     """The same day of that month, or its last if it is shorter."""
     year, month = divmod(day.year * 12 + day.month - 1 + months, 12)
-    return date(year, month + 1, min(day.day, monthrange(year, month + 1)[1]))
+    return date(year, month + 1, min(day.day, month_length(year, month + 1)))

@@ -5,7 +5,6 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from urllib.parse import quote
 
 from josh_units.store import failures, schema
 from josh_units.system import clock
@@ -57,8 +56,10 @@ class Database:
             self._db = None
 
     def _open(self) -> sqlite3.Connection:
-        address = f"file://{quote(os.fsencode(self._path))}?mode=rw"
-        db = sqlite3.connect(address, uri=True, timeout=_BUSY_SECONDS, isolation_level=None)
+        # SQLite would create it. A URI can forbid that, but every fire would import urllib for it.
+        if not os.path.exists(self._path):
+            raise sqlite3.OperationalError("unable to open database file")
+        db = sqlite3.connect(self._path, timeout=_BUSY_SECONDS, isolation_level=None)
         db.text_factory = lambda data: data.decode(errors="replace")
         # The schema asks for the time as `julianday()`, so that it follows the one clock.
         db.create_function("julianday", 0, lambda: clock.now() / DAY + _JULIAN_DAY_OF_1970)
