@@ -13,9 +13,11 @@ from typer.testing import CliRunner
 
 from josh_units.cli.main import app
 from josh_units.system.layout import DATABASE, UNIT_DIR, Layout
+from tests.forked import run_forked
 from tests.needs import wait_for
 
 COMMAND = str(Path(sys.executable).with_name("josh-units"))
+_PATIENCE = 120
 
 
 class Site:
@@ -54,15 +56,19 @@ class Site:
 
     def cli(self, verb, *arguments, code=0, env=None, input=""):
         """`code` is the exit code that it must have, or None for any."""
-        done = subprocess.run(
-            self.argv(verb, *arguments),
-            input=input,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            env={**os.environ, **(env or {})},
-            timeout=120,
-        )
+        argv = self.argv(verb, *arguments)
+        if env is None:
+            done = run_forked(argv, input, _PATIENCE)
+        else:  # Python reads some variables only as it starts
+            done = subprocess.run(
+                argv,
+                input=input,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                env=os.environ | env,
+                timeout=_PATIENCE,
+            )
         assert code in (None, done.returncode), f"{done.returncode}\n{done.stdout}{done.stderr}"
         assert "josh_units/cli/" not in done.stderr, done.stderr  # a traceback of ours
         return done

@@ -33,7 +33,7 @@ class Host:
         self.name = f"josh-{uuid.uuid4().hex[:8]}"
         self._folder = images.CACHE / "hosts" / self.name
         self.root = self._folder / "root"
-        self._nspawn = None
+        self._nspawn = self._init_pid = None
 
     def __enter__(self):
         need_program("systemd-nspawn")
@@ -67,6 +67,7 @@ class Host:
             command = ["sh", "-c", enter + 'exec "$@" --keep-unit', "sh", *command]
         # After Ctrl-C, xdist kills its workers before they have taken their hosts down.
         command = ["setpriv", "--pdeathsig=TERM", *command]
+        self._init_pid = None
         with open(self._folder / "log", "w") as log:
             self._nspawn = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
@@ -75,16 +76,18 @@ class Host:
 
     def cut_power(self):
         if pid := self.init_pid():
-            os.kill(pid, signal.SIGKILL)
+            with suppress(ProcessLookupError):  # it has just powered off
+                os.kill(pid, signal.SIGKILL)
         self.wait_until_off()
 
     def init_pid(self):
         if self._nspawn is None or self._nspawn.poll() is not None:
             return None
-        found = subprocess.run(
-            ["pgrep", "-xP", str(self._nspawn.pid), "systemd"], capture_output=True
-        )
-        return int(found.stdout) if found.stdout else None  # never 0, which kill(2) takes for "us"
+        if self._init_pid is None:
+            pgrep = ["pgrep", "-xP", str(self._nspawn.pid), "systemd"]
+            found = subprocess.run(pgrep, capture_output=True).stdout
+            self._init_pid = int(found) if found else None  # never 0, which kill(2) takes for "us"
+        return self._init_pid
 
     def argv(self, command, user=None):
         """The command line that runs a shell command, or an argv, inside."""

@@ -19,7 +19,8 @@ def is_alive(file):
     return find_process(int(file.read_text())) is not None
 
 
-def test_a_job_is_told_about_its_run(site):
+def test_a_job_is_told_about_its_run(site, monkeypatch):
+    monkeypatch.delenv("JOSH_TESTS_INSTALL", raising=False)
     site.write("secrets", "# comment\nTOKEN='a $b'\n")
     site.install(source("env -0", 'env_file = "secrets"'))
     site.cli("run", "a")

@@ -1,0 +1,52 @@
+"""Running the command line in a process of its own, which is forked with its imports done.
+
+Imports are most of what a verb costs, and the tests run thousands of verbs.
+"""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import time
+import zoneinfo
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from josh_units.cli.main import main
+
+_STREAMS = (("stdin", "r"), ("stdout", "a"), ("stderr", "a"))
+_MODULES = (
+    *("health.doctor", "health.health_pass", "health.why", "install.install", "crontab.importer"),
+    *("launch.by_hand", "launch.ranges", "launch.stop", "schedule.calendar", "web.page"),
+)
+
+_FORKS = multiprocessing.get_context("forkserver")
+# Each child runs the script that started the tests once more, as far as its imports.
+_FORKS.set_forkserver_preload([__name__, "pytest", *(f"josh_units.{name}" for name in _MODULES)])
+
+
+def run_forked(argv, input, timeout):
+    """As `subprocess.run` would, with this process's environment and folder."""
+    with TemporaryDirectory() as folder:
+        Path(folder, "stdin").write_text(input)
+        process = _FORKS.Process(target=_become_command, args=(argv, dict(os.environ), folder))
+        process.start()
+        try:
+            process.join(timeout)
+            assert process.exitcode is not None, f"{argv} has not ended after {timeout}s"
+        finally:
+            process.kill()
+        said = (Path(folder, name).read_text(errors="replace") for name in ("stdout", "stderr"))
+        return subprocess.CompletedProcess(argv, process.exitcode, *said)
+
+
+def _become_command(argv, environment, folder):
+    os.environ.clear()
+    os.environ.update(environment)
+    time.tzset()
+    zoneinfo.reset_tzpath()
+    for descriptor, (name, mode) in enumerate(_STREAMS):
+        with open(Path(folder, name), mode) as file:
+            os.dup2(file.fileno(), descriptor)
+    sys.argv, sys.stdin = argv, os.fdopen(0)
+    main()
