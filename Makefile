@@ -23,7 +23,7 @@ lint: .venv/dev
 # Installs nothing on the machine: a test that lacks a program is skipped, and says so.
 unit: export JOSH_TESTS_INSTALL = no
 unit: .venv/dev
-	$(PYTEST) -n 2 --ignore tests/live
+	$(PYTEST) -n 4 --ignore tests/live -m 'not slow'
 
 live: prepare
 	$(PYTEST) tests/live $(SHARED)

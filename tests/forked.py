@@ -19,10 +19,14 @@ _MODULES = (
     *("health.doctor", "health.health_pass", "health.why", "install.install", "crontab.importer"),
     *("launch.by_hand", "launch.ranges", "launch.stop", "schedule.calendar", "web.page"),
 )
+# The newest typer imports these to read its first argument. One that is missing is passed over.
+_TYPERS_MODULES = ("pydantic.fields", "pydantic.type_adapter", "pydantic.plugin")
 
 _FORKS = multiprocessing.get_context("forkserver")
 # Each child runs the script that started the tests once more, as far as its imports.
-_FORKS.set_forkserver_preload([__name__, "pytest", *(f"josh_units.{name}" for name in _MODULES)])
+_FORKS.set_forkserver_preload(
+    [__name__, "pytest", *_TYPERS_MODULES, *(f"josh_units.{name}" for name in _MODULES)]
+)
 
 
 def run_forked(argv, input, timeout):

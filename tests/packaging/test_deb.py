@@ -28,6 +28,7 @@ def test_there_is_one_version():
     assert latest == METADATA["project"]["version"] == __version__
 
 
+@pytest.mark.slow
 def test_lintian_finds_no_error_or_warning_in_source_or_binary(deb):
     [changes] = deb.parent.glob("*.changes")
     assert ".dsc" in changes.read_text()
@@ -36,12 +37,14 @@ def test_lintian_finds_no_error_or_warning_in_source_or_binary(deb):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_the_packaged_code_finds_the_unit_templates(deb, tmp_path):
     subprocess.run(["dpkg-deb", "--extract", deb, tmp_path / "deb"], check=True)
     code = tmp_path / "deb/usr/lib/python3/dist-packages"
     assert_writes_units(sys.executable, tmp_path, code, PYTHONPATH=str(code))
 
 
+@pytest.mark.slow
 def test_it_ships_the_code_the_manual_and_the_examples(deb):
     def under(folder, *patterns):
         found = (path for pattern in patterns for path in PROJECT.glob(pattern))

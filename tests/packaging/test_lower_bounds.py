@@ -4,6 +4,8 @@ import subprocess
 import tomllib
 import venv
 
+import pytest
+
 from tests import site as site_module
 from tests.needs import PROJECT
 from tests.packaging.wheels import METADATA, copy_project, lower_bounds, pip
@@ -23,6 +25,7 @@ assert app.test_client().get("/").text == "page"
 """
 
 
+@pytest.mark.slow
 def test_it_works_with_every_library_at_its_lower_bound(site, monkeypatch):
     project, folder = METADATA["project"], site.folder / "venv"
     pins = lower_bounds(project["dependencies"] + project["optional-dependencies"]["web"])

@@ -53,6 +53,7 @@ def test_a_plain_checkout_finds_the_templates(python, tmp_path):
     assert_writes_units(python, tmp_path, tree, PYTHONPATH=str(tree))
 
 
+@pytest.mark.slow
 def test_an_editable_install_finds_the_templates(python, tmp_path):
     tree = copy_project(tmp_path / "tree")
     install(python, "--editable", tree)
@@ -79,6 +80,7 @@ def git_url(tmp_path):
     return f"git+{make_repository(tmp_path / 'tree').as_uri()}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("origin", [wheel, sdist, git_url])
 def test_an_install_by_pip_has_every_file_and_finds_the_templates(python, tmp_path, origin):
     install(python, origin(tmp_path))

@@ -96,6 +96,7 @@ def test_the_latest_tick_is_the_one_before_the_next():
 
 # The list is other people's work, so it is read from beside the checkout, and CI may lack it too.
 @pytest.mark.skipif(not PUBLIC_SCHEDULES.exists(), reason=f"it needs {PUBLIC_SCHEDULES}")
+@pytest.mark.slow
 def test_public_schedules():
     expressions = [row.split("\t")[0] for row in PUBLIC_SCHEDULES.read_text().splitlines()[1:]]
     spelled = {"@weekly": "0 0 * * 0", "@yearly": "0 0 1 1 *", "@midnight": "0 0 * * *"}

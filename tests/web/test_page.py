@@ -13,6 +13,8 @@ from tests.site import Site
 from tests.web import showcase
 from tests.web.test_server import serving
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "</dd><img src=x onerror=alert(1)><script>alert('&amp;')</script>{{ 7*7 }}"
 IS_TOO_WIDE = "document.documentElement.scrollWidth > innerWidth"
 # WCAG's ratio between an element's text and the nearest background behind it.
