@@ -52,7 +52,9 @@ def record_missed_ticks(db: Connection, installed: Installed, now: float) -> Non
     source, schedule = installed.source, installed.source.timer_schedule
     until = now - source.randomized_delay - source.grace - source.startup_delay - MINUTE
     if schedule and source.catch_up:
-        until = min(until, schedule.latest(now) - 1)
+        latest = schedule.latest(now)
+        if not (source.blackout and source.blackout.covers(latest)):
+            until = min(until, latest - 1)  # it may still be caught up
     record_unrun_ticks(db, installed, until)
 
 

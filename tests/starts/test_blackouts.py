@@ -37,8 +37,9 @@ def test_it_skips_ticks_and_raises_no_late_until_it_is_over(site, systemd, clock
     assert skips(site) == [("blackout", 3), ("missed", 1)]
 
 
-def test_the_health_pass_records_a_tick_within_one_whose_fire_was_lost(site, systemd, clock):
-    site.install(HOURLY)
+@pytest.mark.parametrize("keys", ["", "catch_up = true"])
+def test_the_health_pass_records_a_tick_within_one_whose_fire_was_lost(site, systemd, clock, keys):
+    site.install(HOURLY + keys)
     clock.now = NOON
     systemd.fire("a")
     systemd.end("a")
