@@ -4,7 +4,7 @@ PYTEST := $(BIN)/pytest -q
 # Most live tests wait for a minute to turn, so several hosts share a core well. Those marked
 # `alone` load the machine, and would upset the others' timing.
 HOSTS ?= $(shell $(BIN)/python -m tests.live.capacity)
-SHARED = -m 'not alone' -n $(HOSTS) --dist loadgroup --no-loadscope-reorder
+SIDE_BY_SIDE = -n $(HOSTS) --dist loadgroup --no-loadscope-reorder
 
 .PHONY: demo test lint unit live prepare deb deb-proofs sweep simulate soak bench clean
 
@@ -12,8 +12,8 @@ demo: .venv/runtime
 	@examples/demo $(BIN)
 
 test: lint prepare
-	$(PYTEST) $(SHARED)
-	$(PYTEST) tests/live -m alone
+	$(PYTEST) $(SIDE_BY_SIDE) -m 'not alone and not repeat'
+	$(PYTEST) tests/live -m 'alone and not repeat'
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -26,7 +26,7 @@ unit: .venv/dev
 	$(PYTEST) -n 4 --ignore tests/live -m 'not slow'
 
 live: prepare
-	$(PYTEST) tests/live $(SHARED)
+	$(PYTEST) tests/live $(SIDE_BY_SIDE) -m 'not alone'
 	$(PYTEST) tests/live -m alone
 
 prepare: .venv/dev

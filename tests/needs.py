@@ -75,10 +75,12 @@ def one_at_a_time(what):
         yield
 
 
-def wait_for(condition, seconds=60, every=0.2):
+def wait_for(condition, seconds=60, every=None):
     """Gives the first true value of the condition."""
-    limit = time.monotonic() + seconds
+    start = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < limit, f"still not true after {seconds}s"
-        time.sleep(every)
+        waited = time.monotonic() - start
+        assert waited < seconds, f"still not true after {seconds}s"
+        # Most conditions start a process, so in a long wait they are asked less often.
+        time.sleep(every or min(0.2 + waited / 5, 1))
     return value

@@ -12,7 +12,7 @@ def next_minute(at_least=0):
 
 
 def wait_until(moment):
-    wait_for(lambda: time.time() >= moment, moment - time.time() + 5)
+    wait_for(lambda: time.time() >= moment, moment - time.time() + 5, every=0.2)
 
 
 def once_at(moment):

@@ -7,6 +7,12 @@ import pytest
 from tests.live.host import Host
 from tests.live.images import SUITES, package
 
+# Their subject is what systemd or dpkg itself does, so `make test` runs them on each Debian.
+_ON_EACH_DEBIAN = (
+    *("test_ticks", "test_clock_changes", "test_boots", "test_sandbox", "test_env_file"),
+    *("test_failed_starts", "test_package"),
+)
+
 
 def pytest_addoption(parser):
     parser.addoption("--shuffle", type=int, metavar="SEED", help="shuffle each module's live tests")
@@ -20,6 +26,8 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if group := _group(item):
             item.add_marker(pytest.mark.xdist_group(group))
+            if _suite(item) in SUITES[1:] and item.path.stem not in _ON_EACH_DEBIAN:
+                item.add_marker(pytest.mark.repeat)
 
 
 def _lot(seed, item):
@@ -27,9 +35,12 @@ def _lot(seed, item):
     return random.Random(f"{seed} {item.name}").random() if _group(item) else 0
 
 
+def _suite(item):
+    return getattr(getattr(item, "callspec", None), "params", {}).get("suite", "any")
+
+
 def _group(item):
-    suite = getattr(getattr(item, "callspec", None), "params", {}).get("suite", "any")
-    return f"{item.path.stem}-{suite}" if "tests/live/" in item.nodeid else ""
+    return f"{item.path.stem}-{_suite(item)}" if "tests/live/" in item.nodeid else ""
 
 
 def _rank(item):

@@ -1,7 +1,6 @@
-"""200 sources that are due in the same second. Both Debians are in one test, to share the wait."""
+"""200 sources that are due in the same second."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 
 import pytest
@@ -9,8 +8,6 @@ import pytest
 from josh_units.text.times import to_utc_text
 from tests.live import jobs
 from tests.live.clock import wait_until, zone_turning_at
-from tests.live.host import Host
-from tests.live.images import SUITES, package
 from tests.needs import wait_for
 
 pytestmark = pytest.mark.alone
@@ -18,29 +15,12 @@ pytestmark = pytest.mark.alone
 NAMES = [f"s{n}" for n in range(200)]
 
 
-@pytest.fixture(scope="module")
-def hosts():
-    with Host(SUITES[0]) as older, Host(SUITES[1]) as newer:
-        on_each((older, newer), lambda host: host.dpkg("--install", package()))
-        yield older, newer
-
-
-def on_each(hosts, action):
-    with ThreadPoolExecutor() as threads:
-        return list(threads.map(action, hosts))
-
-
-def burst(hosts):
+def burst(host):
     """Install the sources and wait for their tick, which is given."""
-    tick = int(time.time()) + 15
-
-    def arm(host):
-        zone = "Test/Soon"
-        wall = time.gmtime(tick + zone_turning_at(host, zone, tick))
-        table = {"schedule": time.strftime(f"TZ={zone} %M %H * * *", wall), "pool": "heavy"}
-        jobs.set_up(host, dict.fromkeys(NAMES, table), "[pool.heavy]\nslots = 4\n")
-
-    on_each(hosts, arm)
+    tick, zone = int(time.time()) + 15, "Test/Soon"
+    wall = time.gmtime(tick + zone_turning_at(host, zone, tick))
+    table = {"schedule": time.strftime(f"TZ={zone} %M %H * * *", wall), "pool": "heavy"}
+    jobs.set_up(host, dict.fromkeys(NAMES, table), "[pool.heavy]\nslots = 4\n")
     assert time.time() < tick
     wait_until(tick)
     return tick
@@ -61,20 +41,15 @@ def line_behind_the_first_four(host):
     return [entry["source"] for entry in host.sql(query)]
 
 
-def test_none_is_lost_and_they_wait_for_a_pool_of_4_in_order_with_no_process(hosts):
-    for host in hosts:
-        host.write(f"{jobs.FOLDER}/hold", "")
-    try:
-        tick = burst(hosts)
-        lines = on_each(hosts, line_behind_the_first_four)
-    finally:
-        for host in hosts:
-            jobs.unmark(host, "hold")
-    for host, line in zip(hosts, lines, strict=True):
-        assert_each_ran_once(host, tick)
-        ledger = [entry.split() for entry in jobs.ledger(host, *NAMES)]
-        assert max(accumulate(1 if event == "start" else -1 for event, _ in ledger)) == 4
-        # Four may be starting at once, so a job can write its line before three that were ahead.
-        started = [name for event, name in ledger if event == "start"][4:]
-        assert sorted(started) == sorted(line)
-        assert max(line.index(name) - place for place, name in enumerate(started)) <= 3
+def test_none_is_lost_and_they_wait_for_a_pool_of_4_in_order_with_no_process(host):
+    host.write(f"{jobs.FOLDER}/hold", "")
+    tick = burst(host)
+    line = line_behind_the_first_four(host)
+    jobs.unmark(host, "hold")
+    assert_each_ran_once(host, tick)
+    ledger = [entry.split() for entry in jobs.ledger(host, *NAMES)]
+    assert max(accumulate(1 if event == "start" else -1 for event, _ in ledger)) == 4
+    # Four may be starting at once, so a job can write its line before three that were ahead.
+    started = [name for event, name in ledger if event == "start"][4:]
+    assert sorted(started) == sorted(line)
+    assert max(line.index(name) - place for place, name in enumerate(started)) <= 3

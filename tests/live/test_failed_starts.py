@@ -76,9 +76,11 @@ def test_a_trigger_is_used_up(host):
 
 def test_a_trigger_that_a_timed_pause_holds_has_a_timer_and_no_process(host):
     with_lock = "flock /var/lib/josh-units/locks/ingest-held.lock sh -c"
-    host.run(f"{with_lock} 'josh-units trigger held && josh-units pause held --for 15s'")
+    host.run(f"{with_lock} 'josh-units trigger held && josh-units pause held --for 1h'")
+    wait_for(lambda: "josh-units-trigger.timer" in host.out("systemctl list-timers"))
     wait_for(lambda: host.show("josh-units-trigger.service", "ActiveState") == "inactive")
-    assert "josh-units-trigger.timer" in host.out("systemctl list-timers")
+    assert host.runs("held") == []
+    host.run("josh-units pause held --for 5s")
     assert ended_run(host, "held")["status"] == "success"
 
 

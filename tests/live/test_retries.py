@@ -1,12 +1,15 @@
 """A failed run is tried again, and between the attempts nothing of ours is running."""
 
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 
-from josh_units.text.times import from_utc_text
+from josh_units.text.times import from_utc_text, to_utc_text
 from tests.live import jobs
 from tests.live.clock import ticks_of, zone_turning_at
+from tests.live.host import DATABASE
 from tests.needs import wait_for
 from tests.packaging import debs
 
@@ -17,8 +20,8 @@ PAUSES = {
     "stopped": ["1s"],
     "patient": ["1h"],
     "paused": ["1h"],
-    "cut": ["4s"],
-    "upgraded": ["20s"],
+    "cut": ["1h"],
+    "upgraded": ["1h"],
 }
 SOURCES = {name: {"mode": "on-demand", "retry": pauses} for name, pauses in PAUSES.items()}
 TIMER = "josh-units-trigger.timer"
@@ -41,11 +44,23 @@ def wake_ups(host):
     return [timer["next"] / 1e6 for timer in timers if timer["next"]]
 
 
-def assert_second_attempt_succeeds(host, name, due):
+def assert_still_waits(host, name, due):
+    host.stop_health_timer()
+    wait_for(lambda: wake_ups(host) == [pytest.approx(due, abs=1)])
+    assert jobs.attempts(host, name) == [(1, "failed")]
+
+
+def let_the_hour_pass(host, name):
+    """A wait short enough to sit out could end too early on a busy machine."""
+    update = "UPDATE ingestion_queue SET not_before = ? WHERE source = ?"
+    with closing(sqlite3.connect(host.path(DATABASE), timeout=60)) as db, db:
+        db.execute(update, [to_utc_text(time.time()), name])
+
+
+def assert_second_attempt_succeeds(host, name):
     jobs.wait_for_line(host, f"end {name}", times=2)
     jobs.wait_until_idle(host)
     assert jobs.attempts(host, name) == [(1, "failed"), (2, "success")]
-    assert from_utc_text(host.runs(name)[1]["started_at"]) >= due
     assert jobs.alerts(host, name) == []
 
 
@@ -58,7 +73,9 @@ def test_a_tick_that_fails_twice_gives_three_rows_and_no_alert(host):
     jobs.wait_for_line(host, "end flaky", times=3)
     jobs.wait_until_idle(host)
     assert jobs.attempts(host, "flaky") == [(1, "failed"), (2, "failed"), (3, "success")]
-    assert ticks_of(host.runs("flaky")) == [tick] * 3
+    _, second, third = runs = host.runs("flaky")
+    assert ticks_of(runs) == [tick] * 3
+    assert from_utc_text(third["started_at"]) >= from_utc_text(second["finished_at"]) + 4
     assert (jobs.status(host, "flaky")["state"], jobs.alerts(host, "flaky")) == ("ok", [])
 
 
@@ -125,10 +142,13 @@ def test_a_killed_runner_is_retried_and_a_stopped_one_is_not(host):
 def test_a_power_cut_in_the_wait_loses_nothing_and_doubles_nothing(host):
     due = fail_once(host, "cut")
     host.cut_power()
-    assert time.time() < due
+    host.boot()
+    assert_still_waits(host, "cut", due)
+    host.cut_power()
+    let_the_hour_pass(host, "cut")
     host.boot()
     host.stop_health_timer()
-    assert_second_attempt_succeeds(host, "cut", due)
+    assert_second_attempt_succeeds(host, "cut")
 
 
 def test_nor_does_a_reinstall_or_an_upgrade(host, tmp_path):
@@ -136,7 +156,8 @@ def test_nor_does_a_reinstall_or_an_upgrade(host, tmp_path):
     due = fail_once(host, "upgraded")
     host.run("josh-units install")
     host.dpkg("--install", newer)
-    host.stop_health_timer()
-    assert time.time() < due
+    assert_still_waits(host, "upgraded", due)
     assert debs.NEXT_RELEASE in host.out("systemctl cat josh-upgraded@retry.service")
-    assert_second_attempt_succeeds(host, "upgraded", due)
+    let_the_hour_pass(host, "upgraded")
+    host.run("systemctl start josh-units-trigger.service")  # as the timer would
+    assert_second_attempt_succeeds(host, "upgraded")

@@ -1,10 +1,8 @@
-"""What is on record is what happened, through full disks, restarts and power cuts."""
+"""What is on record is what happened, through restarts and power cuts."""
 
 import pytest
 
-from tests.live.clock import ended_run, next_minute, once_at, run_of_tick, wait_until
-from tests.live.host import Host
-from tests.live.images import SUITES
+from tests.live.clock import ended_run, next_minute, once_at, run_of_tick
 from tests.needs import wait_for
 
 GATED = "touch ready; until [ -e go ]; do sleep .5; done"
@@ -66,22 +64,3 @@ def test_a_tick_within_a_run_is_lock_held_even_after_a_power_cut(host):
     host.boot()
     assert ended_run(host, "cut")["status"] == "interrupted"
     assert host.skips("cut")[0]["reason"] == "lock_held"
-
-
-def test_a_full_disk_loses_neither_an_outcome_nor_a_catch_up_tick():
-    with Host(SUITES[1]) as host:
-        host.install_package()
-        host.run("mount -t tmpfs -o size=2M,mode=755 tmpfs /var/lib/josh-units/db")
-        tick = next_minute(62)  # so soon after a boot, catching up is left to the boot pass
-        host.configure(CONFIG.replace("ONCE", once_at(tick)).replace("* * * * *", "0 0 29 2 *"))
-        host.stop_health_timer()
-        host.run("josh-units run unlocked --detach")
-        host.sql("PRAGMA wal_checkpoint(TRUNCATE)")
-        host.run(f"cat /dev/zero > /var/lib/josh-units/db/ballast; touch {WORK}/unlocked/go")
-        wait_for(lambda: "Keeping the outcome" in host.journal("-t", "josh-unlocked"))
-        wait_until(tick + 2)
-        wait_for(lambda: "is full" in host.journal("-t", "josh-behind"))
-        host.run("rm /var/lib/josh-units/db/ballast; josh-units health-pass")
-        assert ended_run(host, "unlocked")["status"] == "success"
-        run_of_tick(host, "behind", tick)
-        assert host.skips("behind") == []

@@ -1,0 +1,35 @@
+"""A database on a disk that fills up during a run, and stays full across a tick."""
+
+from tests.live.clock import ended_run, next_minute, once_at, run_of_tick, wait_until
+from tests.needs import wait_for
+
+CONFIG = """
+    [defaults]
+    randomized_delay = "0s"
+    startup_delay = "0s"
+    [source.due]
+    schedule = "ONCE"
+    catch_up = true
+    command = "true"
+    [source.under-way]
+    user = "root"
+    command = "until [ -e go ]; do sleep .5; done"
+"""
+STATE = "/var/lib/josh-units"
+
+
+def test_a_full_disk_loses_neither_an_outcome_nor_a_catch_up_tick(host):
+    host.run(f"mount -t tmpfs -o size=2M,mode=755 tmpfs {STATE}/db")
+    tick = next_minute(62)  # so soon after a boot, catching up is left to the boot pass
+    host.configure(CONFIG.replace("ONCE", once_at(tick)))
+    host.stop_health_timer()
+    host.run("josh-units run under-way --detach")
+    host.sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    host.run(f"cat /dev/zero > {STATE}/db/ballast; touch {STATE}/work/under-way/go")
+    wait_for(lambda: "Keeping the outcome" in host.journal("-t", "josh-under-way"))
+    wait_until(tick + 2)
+    wait_for(lambda: "is full" in host.journal("-t", "josh-due"))
+    host.run(f"rm {STATE}/db/ballast; josh-units health-pass")
+    assert ended_run(host, "under-way")["status"] == "success"
+    run_of_tick(host, "due", tick)
+    assert host.skips("due") == []
