@@ -80,7 +80,7 @@ def test_a_trigger_that_a_timed_pause_holds_has_a_timer_and_no_process(host):
     wait_for(lambda: "josh-units-trigger.timer" in host.out("systemctl list-timers"))
     wait_for(lambda: host.show("josh-units-trigger.service", "ActiveState") == "inactive")
     assert host.runs("held") == []
-    host.run("josh-units pause held --for 5s")
+    host.run("josh-units resume held")
     assert ended_run(host, "held")["status"] == "success"
 
 

@@ -159,5 +159,5 @@ def test_nor_does_a_reinstall_or_an_upgrade(host, tmp_path):
     assert_still_waits(host, "upgraded", due)
     assert debs.NEXT_RELEASE in host.out("systemctl cat josh-upgraded@retry.service")
     let_the_hour_pass(host, "upgraded")
-    host.run("systemctl start josh-units-trigger.service")  # as the timer would
+    host.run("josh-units health-pass")  # which wakes the dispatcher, as the timer would
     assert_second_attempt_succeeds(host, "upgraded")
