@@ -70,7 +70,7 @@ def faults(scope: Scope, host: HostSettings, sources: Iterable[Source]) -> list[
 
 def mend(scope: Scope, found: Iterable[Fault]) -> None:
     accounts, found = _Accounts(scope), list(found)
-    _create_groups([fault.group_to_make for fault in found if fault.group_to_make])
+    create_groups([fault.group_to_make for fault in found if fault.group_to_make])
     for fault in (fault for fault in found if not fault.group_to_make):
         entry, path = fault.entry, scope.at(fault.entry.path)
         if entry is _PASSWD:
@@ -180,7 +180,7 @@ def _lacks_accounts() -> bool:
     return not (all(map(find_user, users)) and all(map(find_group, groups)))
 
 
-def _create_groups(names: list[str]) -> None:
+def create_groups(names: list[str]) -> None:
     if names:
         _sysusers(f"r - {_GROUP_IDS}\n" + "".join(f"g {name} -\n" for name in names))
 

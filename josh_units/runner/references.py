@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from josh_units.guest.masking import placeholder
 
-_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
+_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 _PINNED = re.compile(r"\$\{([^{}#]+)#[0-9a-f]{4}\}")
 # JSON reads this as "$", so a reference's own "${NAME}" is stored unchanged but is not filled in.
 _DOLLAR = "\\u0024"
