@@ -12,7 +12,7 @@ from josh_units.runner.orders import Orders, orders_for_driver, run_variables
 from josh_units.runner.rights import CannotStart, Rights, rights_of
 from josh_units.runner.tree import MARK_VARIABLE, ProcessTree
 from josh_units.runner.variables import inherited
-from josh_units.shell.scripts import launch
+from josh_units.shell.scripts import hide_script, launch, shell_text
 
 __all__ = ["CannotStart", "Job", "start"]
 
@@ -36,7 +36,9 @@ def start(scope: Scope, source: Source, orders: Orders, files: JobFiles) -> Job:
     if scope.has_accounts and source.sandbox and source.chosen_paths:
         _require_disks(source, orders, rights)
     environment = files.prepare(rights, environment.get("HOME", "")) | environment
-    argv = _argv(source, orders, files, environment)
+    argv, script_variables = hide_script(_argv(source, files))
+    argv += orders.request.args if source.command else ()
+    environment |= script_variables
     # A pipe belongs to its maker, and only its owner can open it again as /dev/stdout.
     with rights.of_job():
         output, job_output = os.pipe()
@@ -68,20 +70,17 @@ def _require_disks(source: Source, orders: Orders, rights: Rights) -> None:
                 raise CannotStart(f"no disk is mounted on {point}, so the job was not started")
 
 
-def _argv(
-    source: Source, orders: Orders, files: JobFiles, environment: dict[str, str]
-) -> list[str]:
+def _argv(source: Source, files: JobFiles) -> list[str]:
     if not source.command:
         return [source.program, DRIVER, "run"]
-    commands = (name for name, value in environment.items() if value not in ("true", "false"))
-    style = source.shell_style._replace(commands=tuple(commands))
-    argv, text = launch(source.command, style, files.script, files.notes)
+    notes = files.open_notes() if shell_text(source.command) else os.devnull
+    argv, text = launch(source.command, source.shell_style, files.script, notes)
     if text is not None:
         try:
             files.write_script(_bytes(text))
         except OSError as error:
             raise CannotStart(f"cannot write {files.script}: {error.strerror}") from None
-    return [*argv, *orders.request.args]
+    return argv
 
 
 def _environment(scope: Scope, source: Source, orders: Orders) -> dict[str, str]:

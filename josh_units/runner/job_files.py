@@ -20,20 +20,12 @@ from josh_units.model.source import Source
 from josh_units.runner.rights import CannotStart, Rights
 from josh_units.runner.tree import signal_quietly
 
-_MAX_NOTE_BYTES = 4096
+_SHARED_MEMORY = "/dev/shm"
 # Build tools leave folders that even their owner may not write.
 _REMOVE = b'chmod -R u+rwX -- "$1"; rm -rf --one-file-system -- "$1"'
 _TIME_TO_REMOVE = 30  # what is left then is removed around the next run
 _MAX_BYTES = 60
 _READ_BYTES = 1 << 18  # enough to see the whole of a secret that begins in what is quoted
-
-
-class Note(NamedTuple):
-    """A failure inside a script, as `shell/checks.sh` writes it."""
-
-    kind: str  # "pipe", "background", or "line" for the failure that stopped the script
-    code: int
-    what: str  # the program, or the line's number
 
 
 class Count(NamedTuple):
@@ -52,8 +44,11 @@ class JobFiles:
         own_folder = scope.at(work_dir(source.name))
         self.records = records_file(scope, run)
         self.script = f"{own_folder}/.josh-units-script"
-        self.notes = f"{own_folder}/.josh-units-notes"
+        self.notes: int | None = None  # the descriptor on which the script's checks report
         self._scratch = scope.at(scratch_dir(source.name)) if source.sandbox else None
+        # Not in the working directory, where a FIFO would trouble a job that copies its files.
+        folders = {self._scratch or own_folder} - {scope.directory_of(source)}
+        self._fifos = [f"{folder}/.josh-units-notes" for folder in folders]
         self._is_prepared = False
 
     def __enter__(self) -> "JobFiles":
@@ -62,6 +57,8 @@ class JobFiles:
     def __exit__(self, *_: object) -> None:
         if self._is_prepared:
             self._remove()
+        if self.notes is not None:
+            os.close(self.notes)
 
     def prepare(self, rights: Rights, home: str) -> dict[str, str]:
         """Make the TMPDIR, and a cache if the home's cannot be written. Gives their variables."""
@@ -87,17 +84,21 @@ class JobFiles:
         with self._rights.of_job():
             return take_count(self.records, mask)
 
-    def read_notes(self) -> list[Note]:
-        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
-        try:
-            with self._rights.of_job(), open(os.open(self.notes, flags), "rb") as file:
-                return parse_notes(file.read(_MAX_NOTE_BYTES) or b"")
-        except OSError:
-            return []
+    def open_notes(self) -> str:
+        """Make the FIFO for the script's notes, which takes no room on a disk. Returns its path."""
+        self._fifos.append(f"{_SHARED_MEMORY}/.josh-units-notes-{os.urandom(8).hex()}")
+        with self._rights.of_job():
+            for path in self._fifos:
+                with suppress(OSError):  # a disk can be too full even for a name
+                    os.mkfifo(path, 0o600)
+                    # As a writer too, so that it never reaches its end.
+                    self.notes = os.open(path, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK)
+                    return path
+        raise CannotStart(f"cannot make any of {', '.join(self._fifos)}, so no failure would show")
 
     def _remove(self) -> None:
         with self._rights.of_job():
-            for file in (self.records, self.script, self.notes):
+            for file in (self.records, self.script, *self._fifos):
                 discard(file)
             if not self._scratch or _remove_if_empty(f"{self._scratch}/tmp"):
                 return
@@ -105,15 +106,6 @@ class JobFiles:
         with open(os.devnull, "r+b") as null, suppress(CannotStart):
             silent = dict.fromkeys((0, 1, 2), null.fileno())
             _wait_or_kill(self._rights.spawn(argv, "/", {}, silent), _TIME_TO_REMOVE)
-
-
-def parse_notes(data: bytes) -> list[Note]:
-    rows = (line.split() for line in data.decode(errors="replace").splitlines())
-    return [Note(r[0], int(r[1]), r[2]) for r in rows if len(r) == 3 and _is_code(r[1])]
-
-
-def _is_code(word: str) -> bool:
-    return word.isdecimal() and len(word) <= 3
 
 
 def _wait_or_kill(leader: int, seconds: float) -> None:

@@ -7,6 +7,7 @@ from josh_units.model.run import EarlierAttempts, Outcome, RunMode, RunStatus
 from josh_units.model.source import Source
 from josh_units.runner.job_files import Count, shortfall
 from josh_units.runner.supervise import Ending, Leftovers
+from josh_units.shell.failures import Explanation, explain
 from josh_units.text.times import duration_text
 
 _LONGEST_ERROR = 500
@@ -28,12 +29,15 @@ def judge(
 ) -> Outcome:
     """`clean` masks a text. The tail is masked already."""
     status, error = _status(ending, source, timeout)
-    code = ending.exit_code
-    if status == "success":
-        status, error = _status_of_parts(ending, source)
-        code = next((note.code for note in ending.notes if error and note.kind != "line"), code)
+    code, hint = ending.exit_code, ""
+    if found := _failure_in_script(ending, source, status):
+        status, error, code, hint = "failed", found.problem, found.code, found.hint
+    elif status == "success":
+        status, error = _status_of_children(ending, source)
     if status == "failed" and ending.output.cause and not ending.report.get("error"):
         error = f"{error}: {ending.output.cause}"
+    if error and hint:
+        error = f"{clean(error)[: _LONGEST_ERROR - len(hint) - 3]} ({hint})"
     loaded = ending.records.records if source.command else ending.report.get("loaded")
     too_few = shortfall(source, Count(loaded, ending.records.problem), earlier)
     if status == "success" and mode == "incremental" and too_few:
@@ -82,34 +86,32 @@ def _status(ending: Ending, source: Source, timeout: int | None) -> tuple[RunSta
     if report.get("error"):
         return "failed", str(report["error"])
     if not is_good_code:
-        return "failed", _how_it_ended(code) + _line_of_failure(ending, source)
+        return "failed", _how_it_ended(code)
     if not source.command and report.get("stage") != "done":
         return "failed", "exited before its pipeline had finished"
     return "success", None
 
 
-def _status_of_parts(ending: Ending, source: Source) -> tuple[RunStatus, str | None]:
-    """Judge a job whose main process has succeeded by its pipes and its children."""
+def _failure_in_script(ending: Ending, source: Source, status: RunStatus) -> Explanation | None:
+    """Explain the failure that stopped a script, or one that the shell passed over."""
+    script = source.command if isinstance(source.command, str) else ""
+    for note in ending.notes:
+        has_stopped_it = status == "failed" and note.code == ending.exit_code
+        is_minded = note.kind != "background" or source.wait_for_children != 0
+        if has_stopped_it or (status == "success" and note.fails_run and is_minded):
+            return explain(note, ending.notes, script)
+    return None
+
+
+def _status_of_children(ending: Ending, source: Source) -> tuple[RunStatus, str | None]:
+    """Judge a job whose main process has succeeded by its children."""
     # "0s" says that what the job leaves behind does not matter.
     minds_children = source.wait_for_children != 0
-    for note in ending.notes:
-        who = "a command" if note.what == "-" else note.what
-        if note.kind in ("pipe", "substitution"):
-            return "failed", f"{who}, in a {note.kind}, {_how_it_ended(note.code)}"
-        if note.kind == "background" and minds_children:
-            return "failed", f"{who}, in the background, {_how_it_ended(note.code)}"
     if minds_children and (child := ending.failed_child):
         return "failed", f"{child.name}, in the background, {_how_it_ended(child.code)}"
     if minds_children and ending.leftovers:
         return _killed(ending.leftovers, source)
     return "success", None
-
-
-def _line_of_failure(ending: Ending, source: Source) -> str:
-    """Name the line at which a script of several lines stopped."""
-    has_lines = isinstance(source.command, str) and "\n" in source.command.strip()
-    lines = [n.what for n in ending.notes if n.kind == "line" and n.code == ending.exit_code]
-    return f" at line {lines[0]}" if has_lines and lines else ""
 
 
 def _how_it_ended(code: int) -> str:

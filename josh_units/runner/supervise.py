@@ -14,11 +14,12 @@ from josh_units.model.run import Run
 from josh_units.model.source import Source
 from josh_units.runner.checkpoints import Checkpoints
 from josh_units.runner.job import Job
-from josh_units.runner.job_files import Count, Note
+from josh_units.runner.job_files import Count
 from josh_units.runner.journal import Journal
 from josh_units.runner.output import Output, Said
 from josh_units.runner.signals import Signals
 from josh_units.runner.tree import Exit, is_agent, signal_quietly
+from josh_units.shell.failures import Failure, FailureLog
 
 # Together these stay below the units' TimeoutStopSec.
 _TIME_TO_FINISH = 20
@@ -61,7 +62,7 @@ class Ending(NamedTuple):
     records: Count = Count()  # a command's
     leftovers: Leftovers | None = None
     failed_child: Exit | None = None  # the first that failed with no parent left to notice
-    notes: tuple[Note, ...] = ()  # of a script
+    notes: tuple[Failure, ...] = ()  # from a script's checks
 
 
 class Supervisor:
@@ -78,7 +79,7 @@ class Supervisor:
         self._job, self._source, self._run = job, source, run
         self._journal, self._signals = journal, signals
         self._checkpoints = checkpoints
-        self._open = [job.output] if job.reports is None else [job.output, job.reports]
+        self._open = [one for one in (job.output, job.reports, job.files.notes) if one is not None]
         for descriptor in self._open:
             # The job can open its pipes for reading too, and take what `select` has announced.
             os.set_blocking(descriptor, False)
@@ -88,6 +89,7 @@ class Supervisor:
         self._is_told_of_shutdown = False
         self._look_for_agents_at = 0.0
         self._mask, self._output = mask, Output(mask, is_mailed=source.mail_output)
+        self._failure_log = FailureLog()
         self._unread_report = b""
         self._report: dict[str, Any] = {}
 
@@ -112,7 +114,7 @@ class Supervisor:
             self._job.files.take_count(self._mask),
             leftovers,
             failed_child,
-            tuple(self._job.files.read_notes()),
+            self._failure_log.failures(),
         )
 
     def _wait(
@@ -230,6 +232,8 @@ class Supervisor:
                 self._open.remove(descriptor)
             elif descriptor == self._job.output:
                 self._relay(self._output.take(data))
+            elif descriptor == self._job.files.notes:
+                self._failure_log.take(data)
             else:
                 self._read_reports(data)
 

@@ -1,8 +1,10 @@
 """Adding to a script the checks that the shell's own options cannot make.
 
-`errexit` passes over a failure on the left of `&&` and in the background, and `pipefail` fails a
-part that `head` has cut off. Debian 12's /bin/sh has no `pipefail` at all. So each such place gets
-a call of a function in `checks.sh`. No line is added, so the shell's line numbers stay true.
+`errexit` passes over a failure on the left of `&&`, in the background and in a substitution, and
+`pipefail` fails a part whose reader has left. Debian 12's /bin/sh has no `pipefail` at all. So each
+such place gets a call of a function in `checks.sh`. No line is added, so line numbers stay true.
+
+The lists of names in this module are frozen: a script that they misjudge says what it means.
 """
 
 import re
@@ -10,27 +12,36 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import NamedTuple
 
-from josh_units.shell.grammar import Block, Command, Pipeline, Statement, parse
+from josh_units.shell.grammar import (
+    Block,
+    Command,
+    Pipeline,
+    Script,
+    Statement,
+    commands_in,
+    line_at,
+    parse,
+)
 
 # Their exit status is an answer: on the left of && a "no" is not a failure.
 _QUESTIONS = re.compile(
     r"(\[\[?|\(\(|test|[efz]?grep|rg|pgrep|pidof|cmp|diff|which|type|hash|getent|read|let"
-    r"|mountpoint|findmnt|command -[vV]|kill -0|systemctl( -\S+)* is-\S+|\$\{?\w+\}?$"
+    r"|mountpoint|findmnt|command -[vV]|kill -0|systemctl( -\S+)* is-\S+"
     r"|(is|has|can|should|needs)_\w+)( .*)?",
     re.DOTALL,
 )
 # With status 1 they have done their work, and have found nothing or a difference.
 _FILTERS = ("grep", "egrep", "fgrep", "zgrep", "rg", "pgrep", "diff")
-_SIGPIPE = 141
-# Programs that ignore SIGPIPE and fail at the write: most of them, curl, Python and xargs.
-_AFTER_FAILED_WRITE = (1, 23, 120, 125)
+# SIGPIPE, and the codes of programs that ignore it: most of them, curl, Python and xargs.
+_AFTER_FAILED_WRITE = (141, 1, 23, 120, 125)
 _DISMISSED = (129, 130, 141, 143)  # by HUP, INT, PIPE or TERM
+_KILLED = 137
 _READS_STATUS = re.compile(
     r"((local|export|if|case|test|\[\[?|\(\()\s[^\n;&|]*|\w+=[^\s;&|]*)\$\{?(\?|PIPESTATUS)"
 )
 _PASSES_STATUS_ON = re.compile(r"(exit|return)[ \t]*($|[\n;)])|[^\n;&|]*\$\?")
 _MINDS_ITS_JOBS = re.compile(
-    r"\$\{?!|\bdisown\b|(^|[\n;&|(`])[ \t]*jobs(?![\w/.=-])|\b(kill|wait)\b[^\n;]{0,80}(%|\s-n\b)"
+    r"\$\{?!|(^|[\n;&|(`])[ \t]*jobs(?![\w/.=-])|\b(kill|wait)\b[^\n;]{0,80}(%|\s-n\b)"
 )
 # A subshell around one of these would hide from the runner that it is an agent.
 _STARTS_AGENT = re.compile(
@@ -44,8 +55,8 @@ _WRITES_FILE = re.compile(r"[^>2]>>?[ \t]*+(?!/dev/null)[^>&]")
 _STOPS_READING = re.compile(
     r"head\b|sed\b.*[\d/ ;{][qQ]\b|[efz]?grep\b.* (-\w*m|--max-count)|[gm]?awk\b.*\bexit\b"
 )
-_LOOPS = ("for", "while", "until")
-_DECLARATIONS = ("export", "local", "readonly", "declare")
+_ONE_VARIABLE = re.compile(r'"?\$(\w+|\{\w+(:?[-=]\w*)?\})"?')
+LOOPS = ("for", "while", "until")
 
 
 class Edit(NamedTuple):
@@ -62,16 +73,14 @@ class Checks(NamedTuple):
     of_pipes: bool
     filters_may_find_nothing: bool
     ok_codes: tuple[int, ...]
-    commands: tuple[str, ...] = ()  # variables from outside the script, as in `$JOB && next`
 
 
 def with_checks(script: str, checks: Checks) -> str:
     """Return the script with its checks. One that cannot be parsed is left as it is."""
-    if (block := parse(script, is_bash=checks.is_bash)) is None:
-        return script
+    editor = _Editor(parse(script, is_bash=checks.is_bash), checks)
     pieces, done = [], 0
     # Edits come outside in, so a stable sort keeps those at one place nested.
-    for edit in sorted(_Editor(script, checks).edits(block), key=lambda edit: edit.at):
+    for edit in sorted(editor.edits(), key=lambda edit: edit.at):
         pieces += [script[done : edit.at], edit.text]
         done = edit.at + edit.replaces
     return "".join(pieces) + script[done:]
@@ -84,23 +93,27 @@ class _Place(NamedTuple):
     is_excused: bool = False  # by `|| true`
     is_heeded: bool = True  # its status is passed on, as the whole script's or to an `&&`
     is_captured: bool = False  # its output is substituted into a word
+    bare_command: Command | None = None  # which `$!` must name, so that nothing may enclose it
 
 
 class _Editor:
-    def __init__(self, script: str, checks: Checks) -> None:
-        self._script, self._checks = script, checks
-        self._minds_its_jobs = bool(_MINDS_ITS_JOBS.search(script))
-        self._disowns = "disown" in script
-        # `$name && ...` asks a question, unless the variable holds a command.
-        self._commands = set(re.findall(r"""\b(\w+)=["']?+(?!true\b|false\b)[\w/.]""", script))
-        self._commands.update(checks.commands)
+    def __init__(self, script: Script, checks: Checks) -> None:
+        self._body, self._script, self._checks = script.body, script.code, checks
+        self._minds_its_jobs = bool(_MINDS_ITS_JOBS.search(script.code))
         self._functions: list[Command] = []
         self._asking_functions: set[str] = set()
         self._heeded_programs: set[str] = set()
 
-    def edits(self, script: Block) -> Iterator[Edit]:
-        yield from self._block(script, _Place())
-        if re.search(r"\b(export|declare|typeset) -\w*f", self._script):
+    def edits(self) -> Iterator[Edit]:
+        calls = [command.call for command in commands_in(self._body)]
+        if self._checks.stops and any(call[:1] == ["trap"] and "ERR" in call for call in calls):
+            # The script's own trap replaces ours, and would run again in each subshell that we add.
+            yield Edit(0, "set +o errtrace; ")
+        yield from self._block(self._body, _Place())
+        last = self._body.statements[-1:]
+        if self._checks.stops and last and last[0].ampersand_at is None:
+            yield Edit(last[0].end, "; exit")  # or the ERR trap runs for the `eval` around it
+        if any(re.match(r"(export|declare|typeset) -\w*f", " ".join(call)) for call in calls):
             return  # the functions go to another shell, which lacks ours
         while self._functions:  # last, since the calls tell whether a function's status counts
             function = self._functions.pop()
@@ -119,8 +132,8 @@ class _Editor:
             if following:
                 is_heeded = bool(_PASSES_STATUS_ON.match(self._script, following.start))
                 place = outer._replace(is_heeded=is_heeded)
-            if statement.is_in_background:
-                yield from self._in_background(statement, following, place)
+            if statement.ampersand_at is not None:
+                yield from self._in_background(statement, statement.ampersand_at, place)
             elif following and (reading := _READS_STATUS.match(self._script, following.start)):
                 yield from self._with_status_read(statement, place, reading[0])
             elif previous and not place.is_heeded and _reaps_what_is_killed(previous, statement):
@@ -141,20 +154,22 @@ class _Editor:
         yield Edit(statement.end, " && :" if is_spared and not is_of_parts else "")
 
     def _in_background(
-        self, statement: Statement, following: Statement | None, place: _Place
+        self, statement: Statement, ampersand_at: int, place: _Place
     ) -> Iterator[Edit]:
         """Note its failure, which the shell keeps to itself even in a bare `wait`."""
         last, place = statement.pipelines[-1].commands[-1], place._replace(is_heeded=False)
         # A subshell around it would be what `$!` names.
         if self._minds_its_jobs or _STARTS_AGENT.search(" ".join(last.words)):
-            yield from self._statement(statement, place)
-            if following and self._minds_its_jobs and self._checks.stops and not self._disowns:
-                yield Edit(following.start, "_josh_started; ")
-            return
-        watch = self._watch("background", last, (*_DISMISSED, *self._ok_codes(last)))
-        yield Edit(statement.start, f" ( {watch}")
-        yield from self._statement(statement, place, ends_block=True)
-        yield Edit(statement.end, " & _josh_await )")
+            yield from self._statement(statement, place._replace(bare_command=last))
+            excused = _words((*_DISMISSED, _KILLED))
+        else:
+            watch = self._watch("background", last, (*_DISMISSED, *self._ok_codes(last)))
+            yield Edit(statement.start, f" ( {watch}")
+            yield from self._statement(statement, place, ends_block=True)
+            yield Edit(statement.end, " & _josh_await )")
+            excused = "-"
+        if self._checks.stops:
+            yield Edit(ampersand_at, f"& {_quietly(f'_josh_started {excused}')}; ", len("&"))
 
     def _statement(
         self, statement: Statement, place: _Place, *, ends_block: bool = False
@@ -177,26 +192,42 @@ class _Editor:
                 if is_asked and drops_no and not is_condition:
                     opening, operator = "if ", "; then "
                     closings.append("; fi")
-                elif not is_asked and self._checks.stops:
-                    # As a command of its own, it is subject to errexit, and so is all within it.
-                    opening, operator = "{ ", "; case $? in (0) "
-                    closings.append(" ;; (*) _josh_fail ;; esac; }")
+                elif not is_asked:
+                    opening, operator, closing = self._around_and(pipeline, drops_no)
+                    closings.append(closing)
             yield Edit(pipeline.start, opening)
             yield from self._pipeline(pipeline, inner)
             if operator:
                 yield Edit(pipeline.operator_at, operator, len("&&"))
         yield Edit(statement.end, "".join(reversed(closings)))
 
+    def _around_and(self, left: Pipeline, drops_no: bool) -> tuple[str, str, str]:
+        """Return the text before the left of an `&&`, in place of the `&&`, and after its right."""
+        last = left.commands[-1]
+        opening = operator = closing = ""
+        if self._checks.stops:
+            # As a command of its own, it is subject to errexit, and so is all within it. But a
+            # file that is sourced was not written for errexit, so only its status counts.
+            spared = "&& :" if last.program in (".", "source") else ""
+            opening, operator = "{ ", f"{spared}; case $? in (0) "
+            closing = f" ;; (*) _josh_fail {_name(last)} ;; esac; }}"
+        if len(left.commands) == 1 and _ONE_VARIABLE.fullmatch(word := self._text(last)):
+            # Only its value tells whether it is an answer or a program.
+            opening = f"case {word} in (false) {':' if drops_no else '! :'} ;; (*) {opening}"
+            closing += " ;; esac"
+        return opening, operator, closing
+
     def _pipeline(self, pipeline: Pipeline, place: _Place) -> Iterator[Edit]:
         commands = pipeline.commands
         place = place._replace(is_tested=place.is_tested or pipeline.is_negated)
-        heads = [n for n, part in enumerate(commands) if n and _STOPS_READING.match(_call(part))]
         for number, command in enumerate(commands):
             is_last = command is commands[-1]
-            opening, closing = self._around_part(commands, number, heads, place)
+            opening, closing = self._around_part(commands, number, place)
+            if command.program == "coproc" and self._checks.stops:
+                opening, closing = "{ ", f"; _josh_started {_words((*_DISMISSED, _KILLED))}; }}"
             if is_last and self._may_answer_no(command, place):
                 opening, closing = f"{{ {opening}", f"{closing} || _josh_answer; }}"
-            is_heeded = place.is_heeded and (is_last or command.program not in _LOOPS)
+            is_heeded = place.is_heeded and (is_last or command.program not in LOOPS)
             yield Edit(command.start, opening)
             yield from self._within(command, place._replace(is_heeded=is_heeded))
             yield Edit(command.end, closing)
@@ -210,50 +241,45 @@ class _Editor:
         if place.is_heeded or place.is_tested:
             self._heeded_programs.add(command.program)
         for block in command.blocks:
-            if not (block.substituted_by and command.call):
+            # The shell drops the status of a substitution, except of an assignment's last.
+            if not block.substituted_by or (block is command.blocks[-1] and not command.call):
                 yield from self._block(block, place)
                 continue
-            # The shell drops the status of this substitution.
-            is_needed = block.substituted_by == "<(" or command.program in ("for", *_DECLARATIONS)
-            if is_needed and block.statements and self._checks.stops and not place.is_tested:
-                first = block.statements[0].pipelines[0].commands[0]
-                if first.words:  # `$(<file)` must stay as it is
-                    cut_off = (_SIGPIPE, *_AFTER_FAILED_WRITE)
-                    watch = self._watch("substitution", first, self._ok_codes(first), cut_off)
-                    yield Edit(block.statements[0].start, watch)
+            if block.statements and self._checks.stops and not place.is_tested:
+                yield Edit(block.statements[0].start, self._watch_substitution(block))
             yield from self._block(block, place._replace(is_heeded=False))
 
-    def _around_part(
-        self, parts: list[Command], number: int, heads: list[int], place: _Place
-    ) -> tuple[str, str]:
-        """Return the text before and after a command, if it is a part of a pipe.
+    def _watch_substitution(self, block: Block) -> str:
+        first, *others = commands_in(block)
+        if not (first.words or others) or first.program == "trap":
+            return ""  # `$(<file)` and `$(trap)` work only as they are
+        named = first._replace(words=[]) if others else first
+        return self._watch("substitution", named, self._ok_codes(first))
 
-        `heads` are the numbers of the parts that stop reading early.
-        """
+    def _around_part(self, parts: list[Command], number: int, place: _Place) -> tuple[str, str]:
+        """Return the text before and after a command, if it is a part of a pipe."""
         part, has_later, stops = parts[number], number < len(parts) - 1, self._checks.stops
         # In a subshell of its own, `jobs` would list nothing.
         if len(parts) == 1 or not self._checks.of_pipes or part.program == "jobs":
             return "", ""
         if _is_quiet_grep(parts[-1]):  # its answer is all that is asked of the pipe
             return ("{ ", " || :; }") if has_later and stops else ("", "")
-        lingers = " && _josh_linger" if number in heads else ""
-        if not has_later and (stops or place.is_tested):
-            return ("{ ", f"{lingers}; }}") if lingers else ("", "")
         if place.is_excused and not stops:
             return "", ""
-        has_head = heads and heads[-1] > number
-        if_cut_off = (_SIGPIPE, *(_AFTER_FAILED_WRITE if has_head else ()))
-        watch = self._watch("part" if stops else "pipe", part, self._ok_codes(part), if_cut_off)
+        linger = "_josh_linger drain" if _STOPS_READING.match(_call(part)) else "_josh_linger"
+        lingers = f"; {_quietly(linger)}" if number else ""
+        if not has_later and (stops or place.is_tested):
+            return ("", "") if part is place.bare_command else ("{ ", f"{lingers}; }}")
+        watch = self._watch("part" if stops else "pipe", part, self._ok_codes(part))
         # One subshell judges, and one is for the command. The space keeps `(` from becoming `((`.
-        return f" ( {watch}( ", f"{lingers} ) )"
+        return f" ( {watch}( ", f" ){lingers} )"
 
-    def _watch(
-        self, kind: str, command: Command, ok: tuple[int, ...], if_cut_off: tuple[int, ...] = ()
-    ) -> str:
-        """Return what has a subshell judge its own end. The redirection hides it from `set -x`."""
-        name = command.program if re.fullmatch(r"\w[\w.+-]*", command.program) else "-"
-        codes = (",".join(map(str, some)) or "-" for some in (ok, if_cut_off))
-        return f"{{ _josh_watch {kind} {name} {' '.join(codes)} && :; }} 2>/dev/null; "
+    def _watch(self, kind: str, command: Command, ok: tuple[int, ...]) -> str:
+        """Return what has a subshell judge its own end."""
+        line = line_at(self._script, command.start)
+        if_cut_off = _words(() if kind == "background" else _AFTER_FAILED_WRITE)
+        call = f"_josh_watch {kind} {line} {_name(command)} {_words(ok)} {if_cut_off}"
+        return f"{_quietly(call)}; "
 
     def _ok_codes(self, command: Command) -> tuple[int, ...]:
         found_nothing = [1] if command.program in _FILTERS else []
@@ -275,10 +301,7 @@ class _Editor:
         return place.is_captured and call.startswith(("command -v", "which ", "pidof ", "type "))
 
     def _is_question(self, pipeline: Pipeline) -> bool:
-        program = pipeline.commands[-1].program
-        if program.startswith("$") and program.strip("${}") in self._commands:
-            return False
-        return program in self._asking_functions or is_question(pipeline)
+        return pipeline.commands[-1].program in self._asking_functions or is_question(pipeline)
 
     def _only_asks(self, body: Block) -> bool:
         every = [one for statement in body.statements for one in statement.pipelines]
@@ -295,6 +318,22 @@ def is_question(pipeline: Pipeline) -> bool:
     if last.program in ("{", "(", "") and last.blocks and (body := last.blocks[0].statements):
         return is_question(body[-1].pipelines[-1])
     return pipeline.is_negated or bool(_QUESTIONS.fullmatch(_call(last)))
+
+
+def _quietly(call: str) -> str:
+    """Keep a call that passes `$?` on from errexit, and from the trace of `set -x`."""
+    return f"{{ {call} && :; }} 2>/dev/null"
+
+
+def _words(codes: tuple[int, ...]) -> str:
+    return ",".join(map(str, codes)) or "-"
+
+
+def _name(command: Command) -> str:
+    """Return a simple command's program as a word that needs no quotes, or else `-`."""
+    is_compound = any(not block.substituted_by for block in command.blocks)
+    is_plain = re.fullmatch(r"[\w.][\w.+-]*", command.program)
+    return command.program if is_plain and not is_compound else "-"
 
 
 def _call(command: Command) -> str:

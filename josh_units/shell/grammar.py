@@ -4,16 +4,19 @@ It finds positions, and interprets nothing: the shell still reads the script's o
 """
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
-_GAP = re.compile(r"(?:[ \t]|\\\n)*(?:#[^\n]*)?")
+_GAP = re.compile(r"(?:[ \t]|\\\n)*(#[^\n]*)?")
 _KEYWORD = re.compile(r"(?:[a-z]+|[{}!]|\[\[|\]\])(?![^\s;&|()<>])")
 _CLOSING_KEYWORDS = ("then", "elif", "else", "fi", "do", "done", "esac", "}")
 _REDIRECTION = re.compile(r"[0-9]*(?:<<<|<<-?|<[&>]|>[>&|]|[<>](?!\())")
 _UNQUOTED = re.compile(r"""(?:[^\s;&|()<>'"`$\\]|[^\S \t\n]|\\.?|'[^']*')+""", re.DOTALL)
 _IN_QUOTES = re.compile(r'(?:[^"`$\\]|\\.)+', re.DOTALL)
+_IN_HERE_DOCUMENT = re.compile(r"(?:[^`$\\]|\\.?)+", re.DOTALL)
 _ANSI_C_QUOTES = re.compile(r"\$'(?:[^'\\]|\\.)*'", re.DOTALL)
 _BACKTICKS = re.compile(r"`(?:[^`\\]|\\.)*`", re.DOTALL)
+_NAME_OF_COPROC = re.compile(r"\w+[ \t]+(?=[{(])")
 _EMPTY_PARENTHESES = re.compile(r"\([ \t]*\)")
 _ASSIGNMENT = re.compile(r"\w+(?:\[.*\])?\+?=")
 
@@ -52,7 +55,7 @@ class Pipeline(NamedTuple):
 
 class Statement(NamedTuple):
     pipelines: list[Pipeline]
-    is_in_background: bool
+    ampersand_at: int | None  # if it runs in the background
 
     @property
     def start(self) -> int:
@@ -69,24 +72,58 @@ class Block(NamedTuple):
     substituted_by: str = ""  # "$(", "`", "<(" or ">(", if it is within a word
 
 
-def parse(script: str, *, is_bash: bool) -> Block | None:
-    """Give None for a script that is not well formed, or has syntax that is not known here."""
-    parser = _Parser(script, is_bash)
+class Script(NamedTuple):
+    body: Block  # empty if the text could not be read
+    code: str  # the text, with spaces in place of its comments
+    unknown_at: int | None = None  # where it is not well formed, or has syntax unknown here
+
+
+def parse(text: str, *, is_bash: bool) -> Script:
+    parser = _Parser(text, is_bash)
     try:
-        block = parser.block()
+        body = parser.whole()
     except (_Unknown, RecursionError):
-        return None
-    return block if parser.at == len(script) else None
+        return Script(Block([]), text, parser.at)
+    code = list(text)
+    for start, end in parser.comments:
+        code[start:end] = " " * (end - start)
+    return Script(body, "".join(code))
+
+
+def commands_in(block: Block) -> Iterator[Command]:
+    """Yield every command at any depth, each before those within it."""
+    for statement in block.statements:
+        for pipeline in statement.pipelines:
+            for command in pipeline.commands:
+                yield command
+                for inner in command.blocks:
+                    yield from commands_in(inner)
+
+
+def line_at(text: str, position: int) -> int:
+    return text.count("\n", 0, position) + 1
 
 
 class _Unknown(Exception):
     pass
 
 
+class _HereDocument(NamedTuple):
+    last_line: str  # a pattern
+    blocks: list[Block] | None  # of its command, unless quotes keep it from being expanded
+
+
 class _Parser:
     def __init__(self, text: str, is_bash: bool, at: int = 0) -> None:
         self.text, self.is_bash, self.at = text, is_bash, at
-        self._here_documents: list[str] = []  # a pattern for the last line of each that is due
+        self.comments: set[tuple[int, int]] = set()
+        self._here_documents: list[_HereDocument] = []  # those that begin on the next line
+
+    def whole(self, substituted_by: str = "") -> Block:
+        block = self.block(substituted_by=substituted_by)
+        if self.at < len(self.text):
+            raise _Unknown
+        return block
 
     def block(self, *, is_condition: bool = False, substituted_by: str = "") -> Block:
         statements = []
@@ -95,7 +132,7 @@ class _Parser:
             while pipelines[-1].operator:
                 self._skip_lines()
                 pipelines.append(self._pipeline())
-            statements.append(Statement(pipelines, bool(self._take("&"))))
+            statements.append(Statement(pipelines, self.at - 1 if self._take("&") else None))
             if not self._is_at(";;", ";&"):
                 self._take(";")
         return Block(statements, is_condition, substituted_by)
@@ -126,6 +163,12 @@ class _Parser:
             self._skip_blanks()
             self._match(_EMPTY_PARENTHESES)
             return self._function(start, name)
+        if keyword == "coproc" and self.is_bash:
+            self._take(keyword)
+            self._skip_blanks()
+            self._match(_NAME_OF_COPROC)
+            body = self._command()
+            return Command(start, body.end, [keyword], body.blocks)
         blocks: list[Block] = []
         compound = self._compound(keyword, blocks)
         words, end = [compound] if compound else [], self.at
@@ -157,7 +200,7 @@ class _Parser:
         readers |= {"while": self._while, "until": self._while}
         if self.is_bash:
             readers |= {"[[": self._test, "select": self._for}
-        if keyword == "coproc" or keyword in _CLOSING_KEYWORDS:
+        if keyword in _CLOSING_KEYWORDS:
             raise _Unknown
         if keyword not in readers:
             return ""
@@ -232,7 +275,10 @@ class _Parser:
         if re.fullmatch("[0-9]*<<-?", operator):
             indent = "\t*" if operator.endswith("-") else ""
             last_line = re.escape(re.sub(r"""["'\\]""", "", target))
-            self._here_documents.append(f"(?m)^{indent}{last_line}$\n?")
+            is_expanded = last_line == re.escape(target)
+            self._here_documents.append(
+                _HereDocument(f"(?m)^{indent}{last_line}$\n?", blocks if is_expanded else None)
+            )
         return True
 
     def _word(self, blocks: list[Block]) -> str:
@@ -276,9 +322,9 @@ class _Parser:
             self.at += 1
             self._bracketed("{", "}", blocks)
         elif self._match(_BACKTICKS):
-            inner = _Parser(text[: self.at - 1], self.is_bash, start + 1)
-            if not re.search(r"\\[\\`$\"]", text[start : self.at]):  # which the shell reads twice
-                blocks.append(inner.block(substituted_by="`"))
+            inner = _without_escapes(text[start + 1 : self.at - 1], is_quoted)
+            parser = _Parser(text[: start + 1] + inner, self.is_bash, start + 1)
+            blocks.append(parser.whole("`"))
         elif self.is_bash and not is_quoted and self._match(_ANSI_C_QUOTES):
             pass
         elif text.startswith("$", start):
@@ -307,13 +353,26 @@ class _Parser:
 
     def _skip_lines(self) -> None:
         while self._take("\n"):
-            for last_line in self._here_documents:
-                found = re.compile(last_line).search(self.text, self.at)
-                self.at = found.end() if found else len(self.text)
-            self._here_documents = []
+            due, self._here_documents = self._here_documents, []
+            for document in due:
+                self._read_here_document(document)
+
+    def _read_here_document(self, document: _HereDocument) -> None:
+        found = re.compile(document.last_line).search(self.text, self.at)
+        end, after = found.span() if found else (len(self.text), len(self.text))
+        if document.blocks is not None:
+            body = _Parser(self.text[:end], self.is_bash, self.at)
+            while body._match(_IN_HERE_DOCUMENT) or body._expansion(
+                document.blocks, is_quoted=True
+            ):
+                pass
+        self.at = after
 
     def _skip_blanks(self) -> None:
-        self._match(_GAP)
+        if found := _GAP.match(self.text, self.at):
+            self.at = found.end()
+            if found[1]:
+                self.comments.add(found.span(1))
 
     def _around(self) -> str:
         return self.text[self.at - 1 : self.at + 1]
@@ -341,3 +400,14 @@ class _Parser:
         found = pattern.match(self.text, self.at)
         self.at = found.end() if found else self.at
         return found[0] if found else ""
+
+
+def _without_escapes(text: str, is_quoted: bool) -> str:
+    """Return what the shell reads between backticks, with `_` filling in to keep each position."""
+
+    def unescaped(match: re.Match[str]) -> str:
+        if match["nested"]:
+            return "_" * len(match[0])
+        return f"_{match[0][1]}" if match[0][1] in ('\\$"' if is_quoted else "\\$") else match[0]
+
+    return re.sub(r"(?s)(?P<nested>\\`.*?\\`)|\\.", unescaped, text)

@@ -3,6 +3,8 @@
 import os
 import re
 import shlex
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 BASH, SH = "/bin/bash", "/bin/sh"
@@ -11,7 +13,9 @@ Command = str | tuple[str, ...]
 
 _FUNCTIONS = os.path.join(os.path.dirname(__file__), "checks.sh")
 _CRONS_SHELLS = ("sh", "dash", "bash")
+_SHELLS_WITH_EVAL = (*_CRONS_SHELLS, "ash", "ksh", "mksh", "zsh")
 MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # Linux's limit for an argument or a variable, less its NUL
+_CHARACTERS_PER_VARIABLE = 32_000  # of up to four bytes each
 
 
 class Style(NamedTuple):
@@ -20,7 +24,6 @@ class Style(NamedTuple):
     keeps_crons_flow: bool = False
     pipefail: bool | None = None
     ok_codes: tuple[int, ...] = ()
-    commands: tuple[str, ...] = ()  # the variables that hold anything but true or false
 
 
 class Launch(NamedTuple):
@@ -47,7 +50,10 @@ def shell_text(command: Command) -> str | None:
 
 
 def launch(command: Command, style: Style, script_file: str, notes_file: str) -> Launch:
-    """Say how to run the command. Arguments for it go at the end of the argv."""
+    """Say how to run the command. Arguments for it go at the end of the argv.
+
+    The argv may hold the script, so pass it through `hide_script`.
+    """
     if not isinstance(command, str):
         if style.keeps_crons_flow and (text := shell_text(command)):
             return Launch(
@@ -63,47 +69,66 @@ def launch(command: Command, style: Style, script_file: str, notes_file: str) ->
         shell = [BASH, "-o", "pipefail"] if style.pipefail else [SH]
         text = _noting(command, shell[0], style, notes_file)
     else:
-        # These options are the ways of /bin/sh, which a source with pipefail = true never had.
-        like_sh = [] if style.pipefail else ["-O", "xpg_echo", "-O", "expand_aliases"]
         pipefail = [] if style.pipefail is False else ["-o", "pipefail"]
-        shell, text = [BASH, "--norc", *like_sh, *pipefail], _strict(command, style, notes_file)
-    if len(text.encode(errors="surrogateescape")) > MAX_ARGUMENT_BYTES:
-        return Launch([*shell, script_file], text)
+        shell, text = [BASH, "--norc", *pipefail], _strict(command, style, notes_file)
     return Launch([*shell, "-c", text, "sh"])
+
+
+def hide_script(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """Take the script out of `SHELL -c SCRIPT`, since every user can read a process's arguments.
+
+    Returns the argv to run and the variables to add to its environment, which is private. The
+    shell unsets them first. Any other argv is returned as it is.
+    """
+    at = _index_of_script(argv)
+    if at is None or is_program_call(argv[at]):
+        return list(argv), {}
+    text, size = argv[at], _CHARACTERS_PER_VARIABLE
+    if "ERR" in text and "<<" not in text:
+        text += "\nexit"  # or the script's ERR trap runs once more, for the `eval`
+    pieces = {f"JOSH_SCRIPT_{n // size}": text[n : n + size] for n in range(0, len(text), size)}
+    loader = f'eval "unset {" ".join(pieces)}; ${"$".join(pieces)}"'
+    return [*argv[:at], loader, *argv[at + 1 :]], pieces
+
+
+def is_program_call(script: str) -> bool:
+    """Whether it is just a program and its arguments, which `ps` shows in any case."""
+    needs_shell = r"[;&|()<>`#\n]|^(\w+\+?=|(!|\.|source|eval|time)\s)"
+    return not re.search(needs_shell, script.strip())
+
+
+def _index_of_script(argv: Sequence[str]) -> int | None:
+    if os.path.basename(argv[0]) not in _SHELLS_WITH_EVAL:
+        return None
+    has_script = False
+    for at, (before, word) in enumerate(pairwise(argv), 1):
+        if word.startswith(("-", "+")):
+            has_script |= bool(re.fullmatch("-[a-zA-Z]*c[a-zA-Z]*", word))
+        elif not re.fullmatch("[-+][a-zA-Z]*[oO]", before):  # as in -o pipefail
+            return at if has_script else None
+    return None
 
 
 def _strict(script: str, style: Style, notes_file: str) -> str:
     if not re.search("[;&|(`\n]", script.strip()) and not re.match(r"\s*(\.|source)\s", script):
-        return script  # one command, which bash replaces itself with
-    from josh_units.shell.checks import Checks, with_checks  # here, since most fires need none
-
-    checks = Checks(
-        True, True, style.pipefail is not False, not style.pipefail, style.ok_codes, style.commands
-    )
+        return script  # one command, whose status says it all
     codes = " ".join(map(str, style.ok_codes))
-    # The script's own ERR trap replaces ours, and would run again in each subshell that we add.
-    own_trap = (
-        "set +o errtrace; " if re.search(r"""['"\w] ERR\b""", script) and "trap " in script else ""
-    )
-    return f"{_preamble(notes_file)} _josh_strict {codes}; {own_trap}{with_checks(script, checks)}"
+    checked = _with_checks(script, style, is_bash=True)
+    return f"{_preamble(notes_file)} _josh_strict {codes}; {checked}"
 
 
 def _noting(script: str, shell: str, style: Style, notes_file: str) -> str:
     if not re.search("[&|]", script):
         return script
-    from josh_units.shell.checks import Checks, with_checks
-
-    is_bash = os.path.realpath(shell).endswith("bash")
-    checks = Checks(
-        is_bash,
-        False,
-        style.pipefail is not False,
-        not style.pipefail,
-        style.ok_codes,
-        style.commands,
-    )
-    checked = with_checks(script, checks)
+    checked = _with_checks(script, style, is_bash=os.path.realpath(shell).endswith("bash"))
     return script if checked == script else f"{_preamble(notes_file)} {checked}"
+
+
+def _with_checks(script: str, style: Style, *, is_bash: bool) -> str:
+    from josh_units.shell.checks import Checks, with_checks  # here, since most fires need none
+
+    stops, of_pipes = not style.keeps_crons_flow, style.pipefail is not False
+    return with_checks(script, Checks(is_bash, stops, of_pipes, not style.pipefail, style.ok_codes))
 
 
 def _preamble(notes_file: str) -> str:

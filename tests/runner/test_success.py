@@ -43,13 +43,21 @@ def judged(code=0, count=None, mode="incremental", earlier=None, **keys):
 def test_a_failed_pipe_fails_the_run_and_holds_its_chain(site):
     dump = "sh -c 'echo no such database >&2; exit 1' | gzip > x.gz"
     assert site.install(source(dump, '[source.b]\nafter = "a"\ncommand = "true"'))["warnings"] == []
-    assert site.json("run", "a", code=1)["error"] == "exited with status 1: no such database"
+    assert (
+        site.json("run", "a", code=1)["error"]
+        == "sh, in a pipe, exited with status 1 at line 1: no such database "
+        "(if that is meant, write `{ sh ... || true; }`)"
+    )
     assert site.runs("b") == []
 
 
 def test_a_script_of_several_lines_names_the_one_that_failed(site):
     row = run(site, "true\ntest -s dump\ntouch went-on")
-    assert (row["status"], row["error"]) == ("failed", "exited with status 1 at line 2")
+    assert (row["status"], row["error"]) == (
+        "failed",
+        "test exited with status 1 at line 2 "
+        "(if that is meant, write `test ... || true`, or ask with `if`)",
+    )
     assert os.listdir(site.work("a")) == []
 
 
@@ -63,9 +71,34 @@ def test_a_line_from_cron_runs_to_its_end_and_fails_with_its_pipe(site):
     line = ["/bin/sh", "-c", "ls /gone | gzip > x.gz && echo uploaded"]
     row = run(site, line, 'preset = "cron"')
     assert (row["status"], row["exit_code"]) == ("failed", 2)
-    assert row["error"].startswith("ls, in a pipe, exited with status 2: ls: cannot access")
+    assert row["error"].startswith(
+        "ls, in a pipe, exited with status 2 at line 1: ls: cannot access"
+    )
     assert row["output"].endswith("uploaded\n")
     assert run(site, line)["status"] == "success"  # a list is an argv
+
+
+def test_a_failure_in_a_substitution_keeps_its_advice_after_a_long_cause(site):
+    row = run(site, """echo "$(sh -c 'seq -f %0300g 9 >&2; exit 3')"; touch went-on""")
+    assert (row["status"], row["exit_code"]) == ("failed", 3)
+    assert row["error"].startswith("sh, in a substitution, exited with status 3 at line 1: 000")
+    assert row["error"].endswith("write `sh ... || true` inside it)")
+    assert os.listdir(site.work("a")) == ["went-on"]
+
+
+def test_more_notes_than_a_pipe_holds_neither_block_the_job_nor_hide_a_failure(site):
+    name = "a" * 2000
+    loop = f"for n in {{1..40}}; do {{ ! :; {name}; }} 2>&- & wait $! || :; done"
+    assert "in a substitution" in run(site, f'{loop}; echo "$(false)"')["error"]
+
+
+@pytest.mark.parametrize("keys", ["", "sandbox = false", 'preset = "cron"'])
+def test_a_script_is_in_no_process_list_and_leaves_nothing_in_its_folder(site, keys):
+    script = "PASSWORD=hunter2; ps -s $$ -ww -o args | cat; ls -A; ls /proc/self/fd"
+    output = run(site, script, keys)["output"]
+    assert "hunter2" not in output
+    assert output.endswith("\n0\n1\n2\n3\n")
+    assert "notes" not in output
 
 
 def test_tmpdir_is_private_and_is_cleared(site):
@@ -92,7 +125,7 @@ def test_a_child_may_finish(site):
     [
         f"({AFTER_MAIN}; exit 3) &",
         ["sh", "-c", f"({AFTER_MAIN}; exit 3) &"],
-        "sh -c 'exit 3' & until [ -s .josh-units-notes ]; do sleep .05; done",
+        "sh -c 'exit 3' & while pgrep -P $$ bash >/dev/null; do sleep .05; done",
         [
             "sh",
             "-c",

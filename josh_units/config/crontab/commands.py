@@ -126,8 +126,7 @@ def remarks_on_flow(command: str) -> Iterator[Remark]:
             "the run waits for what it leaves in the background, and fails if that is still there "
             "at the next tick; to keep a server running, give it a systemd service of its own",
         )
-    block = parse(command[:MAX_READ], is_bash=True)
-    statements = block.statements if block else []
+    statements = parse(command[:MAX_READ], is_bash=True).body.statements
     if any(map(_handles_failure, statements)) and not re.search(
         r"\b(exit [1-9$]|false\b)", command
     ):
@@ -137,7 +136,7 @@ def remarks_on_flow(command: str) -> Iterator[Remark]:
             "raises an alert, or write job || { handler; exit 1; }",
         )
     elif (
-        any(_is_work(one) and not one.is_in_background for one in statements[:-1])
+        any(_is_work(one) and one.ampersand_at is None for one in statements[:-1])
         and "$?" not in command
     ):
         yield Remark(
