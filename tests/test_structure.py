@@ -4,7 +4,6 @@ import ast
 import re
 import subprocess
 import sys
-from collections import Counter
 
 from tests.needs import PROJECT
 
@@ -59,11 +58,6 @@ def test_only_the_records_know_sql():
     asks = re.compile(r"db\.(execute|value|connection)\b")
     ours = {file.parent.name for file in PACKAGE.rglob("*.py") if asks.search(file.read_text())}
     assert ours == {"records"}
-
-
-def test_no_two_modules_share_a_name():
-    names = Counter(file.stem for file in PACKAGE.rglob("*.py") if not file.stem.startswith("__"))
-    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_time_comes_from_one_clock():

@@ -1,8 +1,6 @@
 """Whether alerts can arrive: what `install` and `doctor` check, and what `alert-test` tries."""
 
-import os
 import shutil
-import stat
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
@@ -77,10 +75,6 @@ def doubts_about_notices(scope: Scope, config: Config) -> Iterator[BadInput]:
         except Undelivered as error:
             hint = "Put the check's URL in it, alone, with mode 600."
             yield BadInput(f"the ping_url_file of {name}: {error}", hint)
-            continue
-        if scope.has_accounts and os.stat(file).st_mode & stat.S_IROTH:
-            problem = f"the ping_url_file of {name} is open to every user and job"
-            yield BadInput(problem, f"Run `chmod 600 {file}`.")
 
 
 def _ping_url_files(config: Config) -> dict[str, str]:

@@ -14,8 +14,6 @@ from josh_units.model.paths import log_name
 from josh_units.model.run import Run
 from josh_units.text.wording import listed, printable
 
-_HIDDEN = "(hidden: it looks like a secret)"
-
 _KEPT_RUNS = 20
 
 
@@ -31,6 +29,7 @@ def show(
       josh-units show crs-reports
     """
     from josh_units.config.describe import as_text, settings_of
+    from josh_units.config.redaction import without_secrets
     from josh_units.install.provenance import read_origins
     from josh_units.install.render import unit_names
     from josh_units.records import known
@@ -39,10 +38,10 @@ def show(
     installed = known.source_here(scope, name)
     options.warn_of_edits(scope)
     place, origins = read_origins(scope, name)
-    values = settings_of(installed.source)
+    values = settings_of(without_secrets(installed.source))
     shown = {
         key: {
-            "value": _without_secrets(key, value),
+            "value": value,
             "from": "unknown" if origins is None else origins.get(key, "built in"),
         }
         for key, value in values.items()
@@ -60,17 +59,6 @@ def show(
     return terminal.print_table(
         ["KEY", "FROM", "VALUE"], sorted(rows, key=lambda r: r[1] == "built in")
     )
-
-
-def _without_secrets(key: str, value: object) -> object:
-    """An `env_file` is never read. This hides what should have been put there."""
-    from josh_units.config.crontab import commands
-
-    if isinstance(value, dict):
-        return {k: _HIDDEN if commands.is_secret_variable(k, v) else v for k, v in value.items()}
-    text = " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-    is_free_text = key in ("command", "only_if", "stdin", "service")
-    return _HIDDEN if is_free_text and commands.has_secret(text) else value
 
 
 def logs(

@@ -1,4 +1,4 @@
-"""Keeping secrets and colour codes out of what is stored. Pure.
+"""Keeping secrets and terminal codes out of what is stored or shown. Pure.
 
 The runner masks all that it stores. The driver masks a text before it shortens it, since half of
 a secret would not be recognised later.
@@ -14,28 +14,71 @@ from itertools import groupby
 # A shorter secret is masked only as a whole word, since it would turn up within others by chance.
 _SHORTEST_WITHIN_WORDS = 6
 BYTES_BEFORE_A_WORD = 16
-_WORD_BREAK = re.compile(rb"(?:\A|[^A-Za-z0-9]|%[0-9A-Fa-f]{2}|\\[nrt]|\x1b\[[0-9;]*m)\Z")
+_WORD_BREAK = re.compile(rb"(?:\A|[^A-Za-z0-9]|%[0-9A-Fa-f]{2}|\\[nrt])\Z")
+PINNED_PLACEHOLDER = re.compile(r"\$\{([^{}#]+)#[0-9a-f]{4}\}")
 _OPENING = 6  # bytes
-_TERMINAL_CODE = re.compile(rb"\r(?=\n)|\x1b(?:\[[0-?]{0,64}[ -/]?[@-~]|\([0-~])")
+# Colours and movements, character sets, titles and links, and an escape that begins none of those.
+_TERMINAL_CODE = re.compile(
+    rb"\r(?=\n)|\x1b(?:\[[0-?]{0,64}[ -/]?[@-~]|\([0-~]|\][^\a\x1b\n]{0,500}(?:\a|\x1b\\))?"
+)
 
 
 def placeholder(name: str) -> str:
     return f"${{{name}}}"
 
 
+def placeholders(variables: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Yield each placeholder that can be filled in again, with the text that it stands for.
+
+    A secret that is named as one is `${NAME}`, and gets the variable's present value back. Any
+    other may be part of what a text names. It is `${NAME#DIGEST}`, for that very value alone.
+    """
+    if not variables:
+        return
+    # Here, since most fires have no variables.
+    from hashlib import sha256
+    from urllib.parse import quote
+
+    from .secrets import secrets_among, spellings
+
+    labels = set()
+    for label, value, is_named in secrets_among(variables):
+        is_first = label not in labels  # a password in a URL comes encoded, and then decoded
+        labels.add(label)
+        # A short value or a number turns up by chance too, as a PIN may in a date.
+        if is_first and is_named and len(value) >= 6 and not value.isdecimal():
+            yield placeholder(label), value
+            yield placeholder(f"{label}|url"), quote(value, "", errors="replace")
+            yield placeholder(f"{label}|path"), quote(value, errors="replace")
+        for text in spellings(value):
+            # Four digits tell a change, and too little of the value to find it by.
+            digest = sha256(text.encode(errors="replace")).hexdigest()[:4]
+            yield placeholder(f"{label}#{digest}"), text
+
+
 def without_terminal_codes(data: bytes) -> bytes:
+    """Remove every escape sequence, and the carriage return before a line feed."""
     return _TERMINAL_CODE.sub(b"", data) if b"\r" in data or b"\x1b" in data else data
 
 
 class Mask:
-    """Replaces each secret among these variables with `${NAME}`."""
+    """Replaces each secret with `${NAME}`.
 
-    def __init__(self, variables: Mapping[str, str]) -> None:
+    The secrets are those among the variables, and those written out in the named texts.
+    """
+
+    def __init__(
+        self, variables: Mapping[str, str], texts: Mapping[str, str] | None = None
+    ) -> None:
         self.replacements: dict[bytes, bytes] = {}
-        if variables:
-            from .secrets import secrets_among, spellings  # here, since most fires have none
+        if variables or texts:
+            # Here, since most fires have none.
+            from .secrets import secrets_among, secrets_in_text, spellings
 
-            for secret in secrets_among(variables):
+            secrets = secrets_among(variables)
+            for name, text in (texts or {}).items():
+                secrets += [s._replace(label=f"{name}.{s.label}") for s in secrets_in_text(text)]
+            for secret in secrets:
                 shown = _bytes(placeholder(secret.label))
                 for text in spellings(secret.value):
                     self.replacements.setdefault(_bytes(text), shown)

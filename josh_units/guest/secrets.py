@@ -1,4 +1,7 @@
-"""Which values are secrets, and the ways in which a program may spell one. Pure."""
+"""Which values are secrets, and the ways in which a program may spell one. Pure.
+
+This is the one definition. Masking, hiding and the closing of files all rest on it.
+"""
 
 from __future__ import annotations
 
@@ -44,6 +47,20 @@ _FIELD = re.compile(
 _OTHER_PASSWORD = re.compile(
     r"""^\w+/([^\s/@]+)@(?!sha256|v\d|main|master)[\w/]|--password[ =]["']?([^\s"']+)"""
     r"|(?i:\b(?:pwd|password))=\{?([^;{}]{1,200})(?:\}|;|$)"
+)
+# In a command, a value that begins with `$`, a backquote or `/` only says where the secret is.
+_VALUE = r"""(?:"([^"$`/][^"]{0,500})"|'([^'$/][^']{0,500})'|([^\s"'$`/-][^\s"'&;|)]{0,500}))"""
+_ASSIGNMENT = re.compile(rf"([?&]?)(?<!\w)([A-Za-z][\w-]{{0,60}})=(?={_VALUE})")
+# A name in lower case may be that of any option, such as sort's `--key`, so it must be clearer.
+_SECRET_OPTION = re.compile(r"(?i)(passw(or)?d|secret|token|api[_-]?key|_key|_pass|_pwd)$")
+_IN_COMMANDS = (
+    ("password", re.compile(r"://[^\s/:@]{0,200}:([^\s/@$]{1,500})@")),
+    ("password", re.compile(rf"(?i:--password) {_VALUE}")),
+    ("password", re.compile(rf"\b(?:mysql|mariadb)[^|;&\n]{{0,300}}? -p{_VALUE}")),
+    ("password", re.compile(rf"\bcurl[^|;&\n]{{0,300}}? (?:-u|--user) ?[^\s:]{{1,99}}:{_VALUE}")),
+    ("token", re.compile(rf"(?i:--token|\bbearer|authorization: basic|api-key:) {_VALUE}")),
+    ("token", re.compile(r"(?:hooks\.slack\.com/services|discord\w*\.com/api/webhooks)/([\w/-]+)")),
+    ("token", re.compile(r"\b(AKIA[A-Z0-9]{16}|(?:gh[pousr]_|xox[abp]-|sk_live_)[\w-]+)")),
 )
 # An encoder leaves or encodes each of these groups as a whole, and encodes all else.
 _URL_GROUPS = ("/", "+", "=", "@:", "*", "!'()", "$&,;?#[]%")
@@ -91,10 +108,24 @@ def named_secrets(variables: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in variables.items() if name in labels}
 
 
+def secrets_in_text(text: str) -> list[Secret]:
+    """The passwords and tokens that are written out in a command, or in any other text."""
+    found = [
+        (name, "".join(quotings))
+        for in_query, name, *quotings in _ASSIGNMENT.findall(text)
+        if is_secret_name(name) and (in_query or name.isupper() or _SECRET_OPTION.search(name))
+    ]
+    for label, pattern in _IN_COMMANDS:
+        found += [(label, "".join(match.groups(""))) for match in pattern.finditer(text)]
+    return [Secret(label, value, True) for label, value in found if value.lower() not in _SWITCHES]
+
+
 def spellings(value: str) -> set[str]:
-    """The value as it is, and as Python, JSON, HTML, URLs and `set -x` write it."""
+    """The value as it is, with its `\\n` decoded, and as Python, JSON, HTML, URLs and `set -x`
+    write it."""
     in_json = json.dumps(value)[1:-1]
     found = {value, value.strip(), repr(value)[1:-1], in_json, in_json.replace("/", "\\/")}
+    found.add(value.replace("\\n", "\n").strip())
     found.add(repr(value.encode(errors="replace"))[2:-1])
     in_html = value.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     found |= {in_html, value.replace("'", "'\\''")}
@@ -131,3 +162,8 @@ def _parts(name: str, value: str) -> Iterator[Secret]:
         for number, piece in enumerate(pieces if len(pieces) > 1 else (), 1):
             if len(piece) >= 8 and "@" not in piece and not is_plain(piece.strip('",')):
                 yield Secret(str(number), piece, is_secret_name(name))
+    yield from secrets_in_text(value)
+    # A key's lines, which a program may print singly once it has decoded the `\n` between them.
+    for number, line in enumerate(value.split("\\n") if "\\n" in value else (), 1):
+        if len(line) >= 16 and re.fullmatch(r"[\w+/=-]+", line) and not is_plain(line):
+            yield Secret(f"line{number}", line, is_secret_name(name))

@@ -28,9 +28,12 @@ def can_read_journal(scope: Scope) -> bool:
 def journal_arguments(scope: Scope, name: str, run: Run | None, lines: int | None) -> list[str]:
     """The arguments that make journalctl show the last lines of a source, or of one of its runs.
 
-    A run is found by its runner's pid, since the journal drops the invocation id from last lines.
+    Any program can write under a source's tag, so the lines must also come from a runner's user and
+    by its standard output, which journald vouches for. A run is found by its runner's pid, since
+    the journal drops the invocation id from last lines.
     """
     matches = [*scope.manager.systemctl.options, f"--identifier={paths.log_name(name)}"]
+    matches += [f"_UID={os.geteuid() if scope.user else 0}", "_TRANSPORT=stdout"]
     if run is None:
         only_ours = [] if scope.user else ["--system"]  # a user's source may share its name
         return [*only_ours, *matches, f"--lines={_LINES_OF_A_SOURCE if lines is None else lines}"]

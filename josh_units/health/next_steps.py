@@ -141,6 +141,8 @@ def _while_held_back(row: Health) -> str:
 
 def _healthy(row: Health, source: Source) -> list[str]:
     name = row.source
+    if row.warning and row.held_back_since:
+        return ["Mend its only_if. If that is just how it says no, end it with 2>/dev/null."]
     if row.warning:
         return [f"Mend the cause of its warning; see `josh-units logs {name}`."]
     if row.queued_for == "blackout":

@@ -126,16 +126,22 @@ def acting_as(user: pwd.struct_passwd | None) -> AbstractContextManager[None]:
 
 
 def job_identity(name: str, own_group: str | None, settings: Sequence[Setting]) -> Identity:
-    """Whom a job of that user runs as, with these unit settings. Raises BadInput."""
-    user = user_of(name)
+    """Whom a job of that user runs as, with these unit settings. Raises BadInput.
+
+    It is in the operators' group only if `SupplementaryGroups` says so, whatever its user is in.
+    """
+    user, operators = user_of(name), find_group(OPERATORS)
     usual = user.pw_gid
-    if name == ACCOUNT:  # whose entry in /etc/passwd may still name the operators' group
+    if name == ACCOUNT or usual == operators:
         usual = find_group(JOBS_GROUP) or user_of("nobody").pw_gid
+    further = [*map(_group_id, words_of(settings, "SupplementaryGroups"))]
     chosen = next(reversed(values_of(settings, "Group")), own_group)
     gid = _group_id(chosen) if chosen else usual
-    groups = os.getgrouplist(user.pw_name, usual if name == ACCOUNT else gid)
-    further = map(_group_id, words_of(settings, "SupplementaryGroups"))
-    return Identity(user.pw_uid, gid, tuple(dict.fromkeys([gid, *groups, *further])))
+    if gid == operators and gid not in further:
+        gid = usual
+    of_user = os.getgrouplist(user.pw_name, usual if name == ACCOUNT else gid)
+    groups = [gid, *(one for one in of_user if one != operators), *further]
+    return Identity(user.pw_uid, gid, tuple(dict.fromkeys(groups)))
 
 
 def _group_id(name: str) -> int:

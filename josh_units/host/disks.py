@@ -1,29 +1,20 @@
 """Which file system a path lies on, and whether a disk should be mounted there and is not.
 
 The sandbox makes each writable path a mount point of its own, so a job that asks `mountpoint` about
-one is always told yes. The runner therefore asks on its behalf, and sees through those mounts.
+one is always told yes. So the runner checks the mount before it starts the job.
 """
 
+import json
 import os
 import re
-import shutil
-import subprocess
-from collections.abc import Collection, Mapping
+import shlex
+from collections.abc import Collection, Iterable
 from contextlib import suppress
-from itertools import islice
 
-from josh_units.host.programs import DEFAULT_PATH
+from josh_units.errors import BadInput
+from josh_units.model import paths
 
-_GUARD = re.compile(
-    r"\b(mountpoint|findmnt|ismount|is_mount)\b|/proc/(self/)?mount|/mtab|mount *\|"
-)
-_ASSIGNMENT = re.compile(r"""(?:^|[\s;])(\w+)=["']?([^\s"';]+)""")
-_VARIABLE = re.compile(r"\$\{?(\w+)\}?")
-_WORD = re.compile(r"""[^\s\0"'`;&|()<>=]+""")
-_LONGEST_SCRIPT = 1 << 18
-_MOST_SCRIPTS = 20
-_LONGEST_COMMAND = 4096
-_MOST_SEARCHED = 1 << 23  # characters in all, with the variables filled in
+_USUAL_PARENTS = ("/mnt", "/media")
 _NETWORK_TYPES = {
     "nfs",
     "nfs4",
@@ -48,16 +39,39 @@ _NETWORK_TYPES = {
 }
 
 
-def absent_disk(path: str, guarded: Collection[str] = ()) -> str | None:
-    """The mount point at or above the path that has no disk on it, if there is one.
+def absent_disk(path: str, seen: Collection[str] = ()) -> BadInput | None:
+    """Say which folder at or above the path should have a disk on it and has none, if one does.
 
-    A mount point is what fstab or a mount unit names. The path is one too if it is `guarded`.
+    A disk is expected where fstab or a mount unit names one. It is also expected at an empty folder
+    that lies directly under /mnt or /media, or that has been `seen` with a disk on it.
     """
     real = os.path.realpath(path)
-    is_guarded = any(_leads_to(one, real) for one in guarded)
-    expected = _declared_mount_points() | ({real} if is_guarded else set())
-    above = sorted(point for point in expected if f"{real}/".startswith(f"{point}/"))
-    return next((point for point in above if not _is_mounted_on_host(point)), None)
+    for point in sorted(_declared_mount_points()):
+        if f"{real}/".startswith(f"{point}/") and not _is_mounted_on_host(point):
+            return BadInput(f"no disk is mounted on {point}", "Mount it.")
+    is_likely = real in seen or os.path.dirname(real) in _USUAL_PARENTS
+    if is_likely and not _is_mounted_on_host(real) and _is_empty(real):
+        hint = f"Mount it. If no disk belongs there, run `touch {shlex.quote(real + '/.keep')}`."
+        return BadInput(f"no disk is mounted on {real}", hint)
+    return None
+
+
+def seen_mount_points() -> set[str]:
+    """The jobs' paths that have had a disk on them at an install or at the start of a run."""
+    seen = set()
+    with suppress(OSError), open(paths.MOUNT_POINTS_FILE, "rb") as file:
+        for line in file:
+            with suppress(ValueError):  # a line that a full disk has cut short
+                seen.add(str(json.loads(line)))
+    return seen
+
+
+def remember_mount_points(real_paths: Iterable[str]) -> None:
+    """Note those of the paths that have a disk on them now."""
+    if new := list(filter(_is_mounted_on_host, {*real_paths} - seen_mount_points())):
+        # In place, since the sandboxes of running jobs have this very file mounted.
+        with suppress(OSError), open(paths.MOUNT_POINTS_FILE, "a", encoding="ascii") as file:
+            file.write("".join(f"\n{json.dumps(path)}" for path in new))
 
 
 def is_on_absent_disk(path: str) -> bool:
@@ -70,59 +84,13 @@ def may_be_on_absent_disk(path: str) -> bool:
     nearest = path
     while not os.path.exists(nearest) and nearest:
         nearest = os.path.dirname(nearest)
-    with suppress(OSError):
-        if nearest not in ("/srv", "/opt") and not os.listdir(nearest):
-            return True
-    return is_on_absent_disk(path)
+    return (nearest not in ("/srv", "/opt") and _is_empty(nearest)) or is_on_absent_disk(path)
 
 
-def guarded_paths(words: list[str], folder: str, variables: Mapping[str, str]) -> set[str]:
-    """The paths of which a command, or a script that it runs, asks whether they are mounted."""
-    values = {**variables, **{str(number): word for number, word in enumerate(words)}}
-    program = words[0].split()[0] if words else ""
-    on_path = [f"{one}/{program}" for one in variables.get("PATH", DEFAULT_PATH).split(":")]
-    texts = [" ".join(words), *filter(None, map(_script, on_path))]
-    found: set[str] = set()
-    seen: set[str] = set()
-    searched = 0
-    for text in texts:
-        for command in re.split(r"&&|\|\||[;\n]", re.sub(r"(?m)^[ \t]*#.*", "", text)):
-            command = _filled_in(command[:_LONGEST_COMMAND], values)
-            if (searched := searched + len(command)) > _MOST_SEARCHED:
-                return found
-            command = command[:_LONGEST_COMMAND]
-            values.update(_ASSIGNMENT.findall(command))
-            named = {os.path.join(folder, word) for word in _WORD.findall(command)}
-            if _GUARD.search(command):
-                found |= named
-            elif (room := _MOST_SCRIPTS - len(texts)) > 0:
-                texts += islice(filter(None, map(_script, named - seen)), room)
-                seen |= named
-    return found
-
-
-def _leads_to(path: str, real: str) -> bool:
-    """Ask the kernel, since `realpath` follows a job's links until Python's stack is full."""
-    try:
-        return os.path.samefile(path, real)
-    except OSError:
-        return os.path.normpath(path) == real
-
-
-def _filled_in(command: str, values: Mapping[str, str]) -> str:
-    return _VARIABLE.sub(lambda match: values.get(match[1], match[0])[:_LONGEST_COMMAND], command)
-
-
-def _script(path: str) -> str | None:
-    """The text of the file, if it is a script."""
-    with suppress(OSError, ValueError):
-        if os.path.isfile(path) and 0 < os.path.getsize(path) <= _LONGEST_SCRIPT:
-            # By now it may be a FIFO, or have grown.
-            with open(os.open(path, os.O_NONBLOCK | os.O_NOCTTY), "rb") as file:
-                start = file.read(2) or b""
-                if start == b"#!" or path.endswith((".sh", ".py")):
-                    return (start + (file.read(_LONGEST_SCRIPT) or b"")).decode(errors="replace")
-    return None
+def _is_empty(folder: str) -> bool:
+    with suppress(OSError), os.scandir(folder) as entries:
+        return next(entries, None) is None
+    return False
 
 
 def _declared_mount_points() -> set[str]:
@@ -161,6 +129,10 @@ def _table(path: str) -> list[list[str]]:
 
 def network_file_system(path: str) -> str | None:
     """The type of the network file system that holds the path, or would. None for a local one."""
+    # Here, since a fire has no use for them.
+    import shutil
+    import subprocess
+
     if not shutil.which("findmnt"):
         return None
     path = os.path.realpath(path)

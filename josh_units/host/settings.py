@@ -1,6 +1,8 @@
 """The installed settings: root's JSON files, from which every run and later verb works.
 
 A key that a file lacks takes its default and an unknown one is passed over, so keys can be added.
+Operators can read a source's file. If the source has secrets, that file is redacted, and names a
+private file in which root finds the rest.
 """
 
 import json
@@ -147,6 +149,10 @@ def staged_file(name: str, revision: str) -> str:
     return f"{paths.STAGED_DIR}/{name}.{revision}.json"
 
 
+def private_file(name: str, private_id: str) -> str:
+    return f"{paths.PRIVATE_DIR}/{name}.{private_id}.json"
+
+
 def range_file(scope: Scope, name: str) -> str:
     return scope.at(f"{paths.RANGES_DIR}/{name}.json")
 
@@ -190,9 +196,14 @@ def read_alerts(scope: Scope) -> Alerts:
 
 
 def find_source(scope: Scope, name: str, revision: str = "") -> Installed | None:
-    """The source's settings, if any. In mid-install a unit gets the revision that it names."""
+    """The source's settings, if any. They are redacted for whoever may not read its secrets.
+
+    In mid-install a unit gets the revision that it names.
+    """
     values = read_file(scope.at(staged_file(name, revision))) if revision else None
     values = values or read_file(scope.at(source_file(name)))
+    if values and values.get("private_id"):
+        values = _with_private_values(scope, name, values)
     try:
         if values and values["format"] == 1:
             values = format_1.source(values, _origins_of(scope, name))
@@ -258,6 +269,19 @@ def read_file(path: str) -> dict[str, Any] | None:
     return values
 
 
+def _with_private_values(scope: Scope, name: str, values: dict[str, Any]) -> dict[str, Any] | None:
+    try:
+        private = read_file(scope.at(private_file(name, values["private_id"])))
+    except NoAccess:
+        return values
+    if private:
+        return values | private
+    # An install may have replaced both files since we read the first.
+    if (newer := read_file(scope.at(source_file(name)))) == values:
+        raise Damaged(scope.at(source_file(name)))
+    return _with_private_values(scope, name, newer) if newer and newer.get("private_id") else newer
+
+
 def _origins_of(scope: Scope, name: str) -> dict[str, str] | None:
     with suppress(Damaged, FileNotFoundError):
         path = scope.at(paths.ORIGINS_FILE)
@@ -284,7 +308,12 @@ def installed_of(values: dict[str, Any]) -> Installed:
         lines = tuple(Line(**known_fields(Line._fields, line)) for line in calendar["lines"])
         calendar = Calendar(**{**known_fields(Calendar._fields, calendar), "lines": lines})
     return Installed(
-        Source(**source), values["database"], calendar, values["since"], values["format"]
+        Source(**source),
+        values["database"],
+        calendar,
+        values["since"],
+        values["format"],
+        values.get("private_id"),
     )
 
 

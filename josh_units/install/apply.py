@@ -15,6 +15,7 @@ from josh_units.install import (
     carried_record,
     folders,
     membership,
+    private_settings,
     renames,
     render,
     unit_files,
@@ -131,7 +132,11 @@ def _stage_settings(scope: Scope, plan: Plan, group: int) -> dict[str, str]:
         name: scope.at(settings.staged_file(name, render.revision(plan.sources[name])))
         for name in plan.sources_to_write
     }
-    texts = {Path(path).name: settings.to_json(plan.sources[name]) for name, path in staged.items()}
+    private_settings.write(scope, [plan.sources[name] for name in staged])
+    texts = {
+        Path(path).name: settings.to_json(private_settings.public_part(plan.sources[name]))
+        for name, path in staged.items()
+    }
     files.write_all_atomically(scope.at(paths.STAGED_DIR), texts, 0o640, group)
     if plan.existing.host is None:
         _write_host_settings(scope, plan, group)  # the tool's own units need them from the start
@@ -199,6 +204,7 @@ def _commit_settings(scope: Scope, plan: Plan, staged: dict[str, str], group: in
     _write_host_settings(scope, plan, group)
     _unlink(Path(scope.at(settings.source_file(name))) for name in plan.removed)
     _unlink(Path(scope.at(paths.STAGED_DIR)).iterdir())
+    private_settings.remove_all_but(scope, plan.sources.values())
     files.remove_leftovers(scope.at(paths.INSTALLED_DIR))
 
 

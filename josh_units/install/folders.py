@@ -223,6 +223,9 @@ def _entries(scope: Scope, host: HostSettings, sources: Iterable[Source]) -> Ite
     yield Entry(paths.WORK_DIR, 0o755, "root", None)
     for folder in (paths.INSTALLED_DIR, paths.SOURCES_DIR, paths.STAGED_DIR):
         yield Entry(folder, 0o750, "root", OPERATORS)
+    yield Entry(paths.PRIVATE_DIR, 0o700, "root", None)
+    if not scope.user:
+        yield Entry(paths.MOUNT_POINTS_FILE, 0o600, "root", None, is_folder=False)
     yield from map(_settings, (paths.HOST_FILE, paths.FINGERPRINT_FILE, paths.ORIGINS_FILE))
     yield Entry(host.lock_dir, 0o755, "root", None, is_adoptable=host.lock_dir == paths.LOCK_DIR)
     if host.database_url_file:

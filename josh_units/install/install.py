@@ -9,7 +9,7 @@ from pathlib import Path
 from josh_units.alerts import readiness, watch
 from josh_units.config.loader import Config, as_installed, config_file, load
 from josh_units.errors import BadInput, JoshUnitsError, Mistakes
-from josh_units.host import clock, files, settings
+from josh_units.host import clock, disks, files, settings
 from josh_units.host.scope import Scope
 from josh_units.host.settings import HostSettings
 from josh_units.install import (
@@ -22,11 +22,13 @@ from josh_units.install import (
     provenance,
     renames,
     requirements,
+    secret_files,
     unit_files,
     upgrade,
     web_host,
 )
 from josh_units.install.apply import Progress, apply
+from josh_units.install.objections import objections
 from josh_units.install.plan import Plan, make_plan
 from josh_units.install.unit_files import is_masked
 from josh_units.install.verify import verify
@@ -90,6 +92,7 @@ def refresh(scope: Scope, progress: Progress, *, may_start: bool = True) -> Resu
         )
         plan.leave_alone(units.foreign)
         warnings = _check_storage_and_alerts(scope, plan)
+        warnings += map(str, objections(scope, plan.config, is_installing=True))
         return _carry_out(scope, Result(plan, tuple(warnings)), progress)
 
 
@@ -124,7 +127,11 @@ def _carry_out(scope: Scope, result: Result, progress: Progress) -> Result:
         with renames.old_names_locked(scope, plan), idle:
             warnings += apply(scope, plan, progress)
     # After `apply`, which makes the operators' group.
-    warnings += privacy.close_private_files(plan.config.host.config) if scope.has_accounts else ()
+    warnings += secret_files.close_own(scope, plan.config)
+    if scope.has_accounts:
+        warnings += privacy.close_private_files(plan.config.host.config)
+        written = {path for one in plan.config.sources.values() for path in one.chosen_paths}
+        disks.remember_mount_points(map(os.path.realpath, written))
     return Result(plan, tuple(warnings))
 
 
@@ -155,6 +162,8 @@ def _checked(
 ) -> Result:
     if config.host.listen:
         web_host.require_libraries(f"{config.host.config}: [web] listen")
+    if refused := objections(scope, config, is_installing=True):
+        raise Mistakes(refused)
     progress("Checking users and programs")
     missing = preflight.check(scope, config) if scope.is_this_host else []
     web_host.require_free_address(scope, config.host)
@@ -170,6 +179,7 @@ def _checked(
     warnings, before = [*config.warnings, *missing], plan.existing.host
     warnings += _check_storage_and_alerts(scope, plan)
     warnings += _check_env_files(scope, config)
+    warnings += secret_files.doubts(scope, config)
     warnings += renames.check(scope, plan)
     if before and before.config != config.host.config and plan.removed:
         warnings.append(f"the last install read {before.config}")

@@ -11,7 +11,7 @@ from josh_units.config.loader import Config
 from josh_units.host import settings
 from josh_units.host.scope import Scope
 from josh_units.host.settings import Alerts, Damaged, HostSettings, NoAccess
-from josh_units.install import folders, render
+from josh_units.install import folders, private_settings, render
 from josh_units.install.unit_files import OnDisk, read_units
 from josh_units.model import paths
 from josh_units.model.source import Installed, Source
@@ -156,10 +156,11 @@ class Plan:
 
 def make_plan(scope: Scope, config: Config, now: float) -> Plan:
     existing = _read_existing(scope, config)
-    sources = {
-        name: _as_installed(source, config.host, existing.sources.get(name), now)
-        for name, source in config.sources.items()
-    }
+    sources = {}
+    for name, source in config.sources.items():
+        before = existing.sources.get(name)
+        new = _as_installed(source, config.host, before, now)
+        sources[name] = private_settings.with_private_id(new, before)
     units = render.own_units(scope, config.host)
     for installed in sources.values():
         units |= render.source_units(scope, installed, config.host)
@@ -228,5 +229,5 @@ def _diff(path: str, old: str | None, new: str | None) -> Iterator[str]:
 
 def _key_lines(installed: Installed) -> str:
     """A line for each key, so that a diff names the key that has changed."""
-    values = settings.to_values(installed._replace(calendar=None, since=0))
+    values = settings.to_values(installed._replace(calendar=None, since=0, private_id=None))
     return "".join(f'  "{key}": {json.dumps(value)},\n' for key, value in values.items())

@@ -144,8 +144,8 @@ def _for_root(source: Source) -> Iterator[_BadPath]:
             hint = f"Create it with `install -d -o {source.user} {shlex.quote(path)}`."
             bad = _bad_path(source, path, f"writable path {path} does not exist", hint)
             yield bad._replace(may_come_later=True)
-        elif mount_point := disks.absent_disk(path):
-            error = BadInput(f"no disk is mounted on {mount_point}", "Mount it.")
+    for path in filter(os.path.exists, source.chosen_paths if source.sandbox else ()):
+        if error := disks.absent_disk(path, disks.seen_mount_points()):
             yield _BadPath(source, path, error, may_come_later=True)
 
 

@@ -1,19 +1,25 @@
-"""Closing the configuration's files to jobs, and to operators too where they hold secrets."""
+"""Keeping the configuration's secrets private: in its own files, and out of the public units."""
 
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from josh_units.config.crontab import commands
 from josh_units.config.documents import Documents
 from josh_units.config.edits import config_files
+from josh_units.config.keys import INVALID
+from josh_units.config.loader import Config
+from josh_units.config.redaction import REDACTED_FIELDS, without_secrets
 from josh_units.errors import BadInput
+from josh_units.guest.secrets import named_secrets, secrets_in_text
+from josh_units.host import unit_variables
 from josh_units.host.accounts import find_group
+from josh_units.host.service_table import Setting, values_of
 from josh_units.model.paths import OPERATORS
+from josh_units.model.source import Source
 
 _LEFTOVER = re.compile(r"(~|\.(bak|orig|old|save|dpkg-old|dpkg-bak))$")
 
@@ -36,6 +42,24 @@ def open_to_operators(file: Path) -> None:
     if not any(_private_parts(file)):
         os.chown(file, -1, find_group(OPERATORS) or -1)
         os.chmod(file, 0o640)
+
+
+def secrets_in_units(config: Config) -> Iterator[BadInput]:
+    """Yield each secret that would stand in a unit, which every user can read."""
+    for name, source in config.sources.items():
+        keys = [f"service.{key}" for key in _settings_with_secrets(source.service)]
+        if source.preset != "cron" and secrets_in_text(source.description or ""):
+            keys.append("description")
+        for key in keys:
+            problem = f"{key} holds what looks like a secret, and every user can read a unit"
+            yield BadInput(f"{config.places[name]}: {problem}", "Move it to an env_file.")
+
+
+def _settings_with_secrets(service: Sequence[Setting]) -> list[str]:
+    credentials = dict(one.partition(":")[::2] for one in values_of(service, "SetCredential"))
+    variables = {"Environment": unit_variables.assigned(service), "SetCredential": credentials}
+    found = [key for key, values in variables.items() if named_secrets(values)]
+    return list(dict.fromkeys([*found, *(key for key, text in service if secrets_in_text(text))]))
 
 
 def _with_leftovers(main: Path) -> list[Path]:
@@ -77,9 +101,6 @@ def _private_parts(file: Path) -> Iterator[str]:
 
 
 def _has_secret(settings: dict[str, Any]) -> bool:
-    environment, command = settings.get("environment"), settings.get("command")
-    text = " ".join(command) if isinstance(command, tuple) else str(command)
-    return commands.has_secret(f"{text} {settings.get('stdin')}") or (
-        isinstance(environment, tuple)
-        and any(commands.is_secret_variable(*one) for one in environment)
-    )
+    keys = (*REDACTED_FIELDS, "service")
+    source = Source("", **{k: v for k, v in settings.items() if k in keys and v is not INVALID})
+    return without_secrets(source).is_redacted or bool(_settings_with_secrets(source.service))

@@ -20,6 +20,7 @@ from josh_units.host.programs import clean_command, module_command, runner_comma
 from josh_units.host.scope import Scope
 from josh_units.host.service_table import objection
 from josh_units.host.settings import HostSettings
+from josh_units.install.private_settings import public_part
 from josh_units.model import exit_status, paths
 from josh_units.model.source import Installed, Source
 
@@ -54,7 +55,8 @@ def command(argv: Iterable[str]) -> str:
 
 def revision(installed: Installed) -> str:
     """A digest that ties a unit to its settings, through an interrupted install too."""
-    return sha256(repr(installed._replace(since=0, format=0)).encode()).hexdigest()[:12]
+    public = public_part(installed)._replace(since=0, format=0)
+    return sha256(repr(public).encode()).hexdigest()[:12]
 
 
 def source_units(scope: Scope, installed: Installed, host: HostSettings) -> dict[str, str]:
@@ -79,6 +81,7 @@ def source_units(scope: Scope, installed: Installed, host: HostSettings) -> dict
         "on_failure": paths.failure_unit("%N"),
         "scratch_dir": paths.scratch_dir(name),
         "unrecorded_dir": paths.UNRECORDED_DIR,
+        "mount_points_file": paths.MOUNT_POINTS_FILE,
         "log_name": paths.log_name(name),
         "writable": dict.fromkeys([*writable, *_TEMPORARY_FOLDERS]),
         "guarded_homes": [path for path in _HOMES if path not in writable]

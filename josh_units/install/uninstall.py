@@ -57,7 +57,7 @@ def _refuse_to_leave_in_mid_run(scope: Scope) -> None:
 
 def _forget_settings(scope: Scope) -> None:
     """All but the host's, which say where the history is."""
-    for folder in (paths.SOURCES_DIR, paths.STAGED_DIR):
+    for folder in (paths.SOURCES_DIR, paths.STAGED_DIR, paths.PRIVATE_DIR):
         for file in Path(scope.at(folder)).glob("*"):
             file.unlink()
     for path in (

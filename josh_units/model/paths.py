@@ -19,6 +19,7 @@ INSTALLED_DIR = f"{STATE_DIR}/installed"
 HOST_FILE = f"{INSTALLED_DIR}/host.json"
 ALERTS_FILE = f"{INSTALLED_DIR}/alerts.json"
 SOURCES_DIR = f"{INSTALLED_DIR}/sources"
+PRIVATE_DIR = f"{INSTALLED_DIR}/private"
 FINGERPRINT_FILE = f"{INSTALLED_DIR}/fingerprint.json"
 ORIGINS_FILE = f"{INSTALLED_DIR}/origins.json"
 RANGES_DIR = f"{INSTALLED_DIR}/ranges"
@@ -27,6 +28,7 @@ UNFINISHED_FILE = f"{INSTALLED_DIR}/unfinished"
 OUTBOX_FILE = f"{STATE_DIR}/outbox.json"
 TOKENS_FILE = f"{STATE_DIR}/tokens.json"
 LAST_BOOT_FILE = f"{STATE_DIR}/last-boot"  # the boot whose @reboot sources have been started
+MOUNT_POINTS_FILE = f"{STATE_DIR}/mount-points"  # the jobs' paths on which a disk has been seen
 SCRATCH_DIR = "/var/cache/josh-units"
 
 UNIT_DIR = "/etc/systemd/system"

@@ -75,6 +75,13 @@ class Source(NamedTuple):
     mail_output: bool = False
     ping_url_file: str | None = None
     shared: bool = False
+    is_redacted: bool = False  # what only root may read is left out, so it cannot be run
+
+    @property
+    def texts(self) -> dict[str, str]:
+        """The settings in which a secret may be written out, each as one text."""
+        stated = {"command": self.command, "only_if": self.only_if, "stdin": self.stdin}
+        return {k: v if isinstance(v, str) else " ".join(v) for k, v in stated.items() if v}
 
     @property
     def schedule_texts(self) -> tuple[str, ...]:
@@ -166,3 +173,4 @@ class Installed(NamedTuple):
     calendar: Calendar | None = None
     since: float = 0  # when this schedule was installed; earlier ticks do not count
     format: int = SETTINGS_FORMAT  # of the file that it was read from
+    private_id: str | None = None  # names the file with what only root may read, if there is any

@@ -28,6 +28,7 @@ Hold = Literal[
 ]
 
 HELD_BACK = "its only_if said no"
+_ON_STDERR = "it wrote to stderr: "  # in a skip's detail, before the last line of an only_if
 
 # All that the file of a start by hand may say.
 _BY_HAND_FIELDS = ("mode", "triggered_by", "actor", "args", "timeout", "wait")
@@ -182,6 +183,12 @@ class Skip(NamedTuple):
         cause = _SKIP_CAUSES[self.reason]
         return f"{cause}: {self.detail}" if self.detail else cause
 
+    @property
+    def warning(self) -> str | None:
+        """A condition that crashes exits with 1 like one that says no, but it writes to stderr."""
+        line = self.reason == "condition" and (self.detail or "").partition(_ON_STDERR)[2]
+        return f"its only_if may have crashed, since {_ON_STDERR}{line}" if line else None
+
 
 _SKIP_CAUSES: dict[SkipReason, str] = {
     "lock_held": "another run held the lock (LockHeld)",
@@ -198,6 +205,14 @@ class Reply(NamedTuple):
 
     is_yes: bool = False
     error: str | None = None
+    last_line: str = ""  # of its stderr, or else of its stdout
+    has_used_stderr: bool = False
+
+    @property
+    def detail(self) -> str | None:
+        """What is kept of it with a skip."""
+        opening = _ON_STDERR if self.has_used_stderr else "it wrote: "
+        return opening + self.last_line if self.last_line else None
 
 
 class Ticket(NamedTuple):

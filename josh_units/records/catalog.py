@@ -62,12 +62,12 @@ def obstacle(db: Records, source: Source) -> str | None:
     """Why this host may not start the source with these settings, if there is a reason."""
     if not db.host:
         return None
-    query = """SELECT s.digest, published_by, is_shared FROM ingestion_settings AS s
-               JOIN ingestion_members USING (source) WHERE source = ? AND host = ?"""
+    query = """SELECT s.digest, m.digest, published_by, is_shared FROM ingestion_settings AS s
+               JOIN ingestion_members AS m USING (source) WHERE source = ? AND host = ?"""
     if (row := db.execute(query, [source.name, db.host]).fetchone()) is None:
         return f"the cluster does not know it on {db.host}"
-    in_force, publisher, is_shared = row
-    if publisher != db.host and in_force != digest(source):
+    in_force, declared, publisher, is_shared = row
+    if publisher != db.host and in_force != (declared if source.is_redacted else digest(source)):
         return f"its settings on {db.host} differ from those that {publisher} has installed"
     return wrong_clock(db) if is_shared else None
 

@@ -99,9 +99,16 @@ def skip_claimed(
     return skip
 
 
-def skip_start(db: Records, name: str, cause: RunCause, now: float, reason: SkipReason) -> Skip:
+def skip_start(
+    db: Records,
+    name: str,
+    cause: RunCause,
+    now: float,
+    reason: SkipReason,
+    detail: str | None = None,
+) -> Skip:
     """Record that a start which is no tick will not run."""
-    skip = Skip(int(now), int(now), 0, reason, _STARTS[cause])
+    skip = Skip(int(now), int(now), 0, reason, "; ".join(filter(None, [_STARTS[cause], detail])))
     _add(db, name, skip, follows=0)
     return skip
 

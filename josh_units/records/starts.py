@@ -107,7 +107,7 @@ def _decide(
     if source.only_if and reply is None:
         raise NeedsReply  # since nobody else can write while this transaction lasts
     if reply and not (reply.is_yes or reply.error):
-        return Skipped((*skips, _hold_back(db, source, fire, request, now)))
+        return Skipped((*skips, _hold_back(db, source, fire, request, reply, now)))
     is_stale = facts.stale_dependencies and request.mode == "incremental"
     warning = gates.missing_success(source, facts) if is_stale else None
     run = _open_run(db, source, fire, request, now)
@@ -232,7 +232,9 @@ def _hold(
     return Queued(wait.hold, wait.detail, skips)
 
 
-def _hold_back(db: Records, source: Source, fire: Fire, request: Request, now: float) -> Skip:
+def _hold_back(
+    db: Records, source: Source, fire: Fire, request: Request, reply: Reply, now: float
+) -> Skip:
     """Use up a start to which `only_if` has said no. Only `max_held_back` can make that late."""
     name, cause = source.name, request.cause
     if request.entry:
@@ -247,8 +249,8 @@ def _hold_back(db: Records, source: Source, fire: Fire, request: Request, now: f
         sources.set_time(db, name, "chained_at", now)
     if cause == "tick" and request.tick:
         sources.set_next_due(db, source, now)
-        return claims.skip_claimed(db, source, request.tick, now, "condition")
-    return claims.skip_start(db, name, cause, now, "condition")
+        return claims.skip_claimed(db, source, request.tick, now, "condition", reply.detail)
+    return claims.skip_start(db, name, cause, now, "condition", reply.detail)
 
 
 def _refuse_for_lock(db: Records, fire: Fire, holder: str, now: float) -> Skipped:

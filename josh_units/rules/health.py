@@ -76,7 +76,7 @@ def health(source: Source, facts: Standing, now: float) -> Health:
         last_cpu_seconds=ended.cpu_seconds if ended else None,
         last_peak_memory_bytes=ended.peak_memory_bytes if ended else None,
         last_records_loaded=incremental.records_loaded if incremental else None,
-        warning=incremental.warning if incremental else None,
+        warning=_warning(source, facts),
         failures=facts.failures,
         alert_after_failures=source.alert_after_failures,
         attempt=attempt if attempt > 1 else None,
@@ -301,6 +301,14 @@ def _unhealthy_since(
             kind = _late_even_while_running(facts, late)
             return _text(late[kind] if kind else min(late.values()))
     return None
+
+
+def _warning(source: Source, facts: Standing) -> str | None:
+    """That of the condition which is holding it back, or else that of its last incremental run."""
+    is_held_back = source.only_if and facts.row.held_back_since
+    if is_held_back and facts.last_skip and facts.last_skip.warning:
+        return facts.last_skip.warning
+    return facts.incremental.warning if facts.incremental else None
 
 
 def _entry(facts: Standing, cause: str) -> Entry | None:

@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import TypeVar
 
 from josh_units.errors import BadInput, JoshUnitsError
-from josh_units.guest.masking import Mask
 from josh_units.host import clock
 from josh_units.host.scope import Scope
 from josh_units.model.run import Outcome, Progress, Run
@@ -30,7 +29,7 @@ from josh_units.runner.outcome import judge, summary
 from josh_units.runner.signals import Signals
 from josh_units.runner.supervise import Supervisor
 from josh_units.runner.tree import Usage
-from josh_units.runner.variables import read_variables
+from josh_units.runner.variables import mask_of, read_variables
 from josh_units.text.times import to_utc_text
 
 _READ_PATIENCE = 60  # well within a lease
@@ -153,12 +152,16 @@ class Attempt:
 def run_job(attempt: Attempt) -> tuple[Outcome, Progress]:
     """Start the source's command or class, watch it to its end, and judge that."""
     scope, source, run = attempt.scope, attempt.source, attempt.run
+    request = attempt.ticket.request
     try:
         variables = read_variables(scope, source)
+        if request.args:
+            from josh_units.model.arguments import reveal  # here, since most fires have none
+
+            request = request._replace(args=reveal(request.args, variables))
     except BadInput as error:
         return Outcome("failed", error=str(error)), Progress()
-    mask, usage = Mask(variables), Usage()
-    request = attempt.ticket.request
+    mask, usage = mask_of(attempt.installed, variables), Usage()
     orders = attempt.read(lambda db: read_orders(db, source, run, request, variables))
     checkpoints = Checkpoints(
         run, attempt.database, attempt.journal, mask, orders.failed_references

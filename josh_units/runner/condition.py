@@ -14,12 +14,12 @@ from josh_units.guest.masking import Mask
 from josh_units.host import clock, files
 from josh_units.host.scope import Scope
 from josh_units.model import paths
-from josh_units.model.source import Source
+from josh_units.model.source import Installed, Source
 from josh_units.model.start import Reply
 from josh_units.runner.rights import CannotStart, Rights, rights_of
 from josh_units.runner.signals import Signals
 from josh_units.runner.tree import signal_quietly
-from josh_units.runner.variables import inherited, read_variables
+from josh_units.runner.variables import inherited, mask_of, read_variables
 
 # The dispatcher gives a unit half a minute to take its start.
 TIME_LIMIT = 20
@@ -29,9 +29,11 @@ _KEPT_BYTES = 1 << 18  # enough to see the whole of a secret that ends in what i
 _LONGEST_QUOTE = 200
 
 
-def ask(scope: Scope, source: Source, signals: Signals) -> Reply:
+def ask(scope: Scope, installed: Installed, signals: Signals) -> Reply:
+    """Ask the source's condition, in its own unit if the source has a sandbox."""
+    source = installed.source
     if not (source.sandbox and paths.UNIT_VARIABLE in os.environ):
-        return _ask_here(scope, source, signals)
+        return _ask_here(scope, installed, signals)
     unit = paths.condition_unit(source.name)
     with suppress(OSError, ValueError):
         if scope.manager.systemctl.attempt("start", unit).returncode == 0:
@@ -39,9 +41,10 @@ def ask(scope: Scope, source: Source, signals: Signals) -> Reply:
     return Reply(error=f"only_if could not be asked; see `journalctl -u {unit}`")
 
 
-def ask_for_runner(scope: Scope, source: Source, signals: Signals) -> int:
+def ask_for_runner(scope: Scope, installed: Installed, signals: Signals) -> int:
     """The work of the condition's own unit. Gives its exit code."""
-    reply = _ask_here(scope, source.condition, signals)
+    source = installed.source
+    reply = _ask_here(scope, installed._replace(source=source.condition), signals)
     files.make_folder(scope.at(paths.REPLY_DIR), 0o700)
     files.write_atomically(_reply_file(scope, source), json.dumps(reply), 0o600)
     return 0
@@ -51,22 +54,27 @@ def _reply_file(scope: Scope, source: Source) -> str:
     return scope.at(f"{paths.REPLY_DIR}/{source.name}")
 
 
-def _ask_here(scope: Scope, source: Source, signals: Signals) -> Reply:
+def _ask_here(scope: Scope, installed: Installed, signals: Signals) -> Reply:
     try:
-        secrets = read_variables(scope, source)
+        secrets = read_variables(scope, installed.source)
     except BadInput as error:
         return Reply(error=str(error))
-    mask = Mask(secrets)
+    mask = mask_of(installed, secrets)
     try:
-        pid, output = _start(scope, source, secrets)
+        pid, outputs = _start(scope, installed.source, secrets)
     except (BadInput, CannotStart) as error:
         return Reply(error=f"only_if: {mask.clean(str(error))}")
-    code, said = _await_end(pid, output, signals)
+    code, written = _await_end(pid, outputs, signals)
+    on_stdout, on_stderr = (_last_line(one, mask) for one in written)
+    last_line = on_stderr or on_stdout
     if code == 0 or code in _MEANS_NO:
-        return Reply(is_yes=code == 0)
-    last_line = mask.clean(said.decode(errors="replace")).strip().rpartition("\n")[2]
-    quote = f": {last_line[:_LONGEST_QUOTE]}" if last_line else ""
-    return Reply(error=f"only_if {_ending_in_words(code)}{quote}")
+        return Reply(code == 0, last_line=last_line, has_used_stderr=bool(on_stderr))
+    return Reply(error=f"only_if {_ending_in_words(code)}{f': {last_line}' if last_line else ''}")
+
+
+def _last_line(output: bytes, mask: Mask) -> str:
+    text = mask.clean(output.decode(errors="replace")).replace("\0", " ")
+    return text.strip().rpartition("\n")[2][:_LONGEST_QUOTE]
 
 
 def _ending_in_words(code: int | None) -> str:
@@ -77,19 +85,19 @@ def _ending_in_words(code: int | None) -> str:
     return f"exited with {code}, where 0 means yes and 1 means no"
 
 
-def _start(scope: Scope, source: Source, secrets: dict[str, str]) -> tuple[int, int]:
-    """Give its pid, and the descriptor of its output."""
+def _start(scope: Scope, source: Source, secrets: dict[str, str]) -> tuple[int, list[int]]:
+    """Give its pid, and the descriptors of its stdout and stderr."""
     rights = rights_of(scope, source)
     variables = inherited(source.service) | secrets | scope.environment_of(source)
     variables["JOSH_SOURCE"] = source.name
     argv = [os.fsencode(word) for word in source.condition.command]
     environment = {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
     with rights.of_job():
-        output, writer = os.pipe()
-    with open(os.devnull, "rb") as nothing, open(writer, "wb"):
-        descriptors = {0: nothing.fileno(), 1: writer, 2: writer}
+        (stdout, its_stdout), (stderr, its_stderr) = os.pipe(), os.pipe()
+    with open(os.devnull, "rb") as nothing, open(its_stdout, "wb"), open(its_stderr, "wb"):
+        descriptors = {0: nothing.fileno(), 1: its_stdout, 2: its_stderr}
         folder = _folder(scope, source, rights)
-        return rights.spawn(argv, folder, environment, descriptors), output
+        return rights.spawn(argv, folder, environment, descriptors), [stdout, stderr]
 
 
 def _folder(scope: Scope, source: Source, rights: Rights) -> str:
@@ -98,15 +106,19 @@ def _folder(scope: Scope, source: Source, rights: Rights) -> str:
         return folder if os.path.isdir(folder := scope.directory_of(source)) else "/"
 
 
-def _await_end(pid: int, output: int, signals: Signals) -> tuple[int | None, bytes]:
-    """Give its exit code, or None if it has not ended in time, and the end of its output."""
-    limit, said, unread, code = clock.monotonic() + TIME_LIMIT, b"", [output], None
+def _await_end(pid: int, outputs: list[int], signals: Signals) -> tuple[int | None, list[bytes]]:
+    """Give its exit code, or None if it has not ended in time, and the end of each output."""
+    limit, unread, code = clock.monotonic() + TIME_LIMIT, list(outputs), None
+    written = dict.fromkeys(outputs, b"")
     while code is None and clock.monotonic() < limit and not signals.asked_to_end:
         ended, status = os.waitpid(pid, os.WNOHANG)
         code = os.waitstatus_to_exitcode(status) if ended else None
-        if signals.wait(0 if ended else limit, unread):
+        for output in signals.wait(0 if ended else limit, unread):
             data = os.read(output, _KEPT_BYTES)
-            said, unread = (said + data)[-_KEPT_BYTES:], unread if data else []
+            written[output] = (written[output] + data)[-_KEPT_BYTES:]
+            if not data:
+                unread.remove(output)
     signal_quietly(-pid, signal.SIGKILL)  # with whatever it has left behind
-    os.close(output)
-    return code, said
+    for output in outputs:
+        os.close(output)
+    return code, list(written.values())

@@ -68,7 +68,7 @@ def main(arguments: list[str]) -> int:
     if verb == "ask":
         from josh_units.runner import condition
 
-        return condition.ask_for_runner(SYSTEM, _installed(SYSTEM, name).source, signals)
+        return condition.ask_for_runner(SYSTEM, _installed(SYSTEM, name), signals)
     if verb != "start":
         return os.EX_USAGE
     root = os.environ.get(paths.ROOT_VARIABLE, "")
@@ -105,9 +105,11 @@ def _text_of_request() -> str:
 
 def _installed(scope: Scope, name: str) -> Installed:
     revision = os.environ.get(paths.REVISION_VARIABLE, "")
-    if installed := settings.find_source(scope, name, revision):
-        return installed
-    raise JoshUnitsError(f"{name} has no installed settings", "Run `josh-units install`.")
+    if (installed := settings.find_source(scope, name, revision)) is None:
+        raise JoshUnitsError(f"{name} has no installed settings", "Run `josh-units install`.")
+    if installed.source.is_redacted:
+        raise JoshUnitsError(f"only root can read all the settings of {name}", "Use sudo.")
+    return installed
 
 
 def _head_start(source: Source) -> float:
@@ -115,10 +117,10 @@ def _head_start(source: Source) -> float:
     return os.urandom(1)[0] / 255 if source.randomized_delay < 2 else 0
 
 
-def _ask_condition(scope: Scope, source: Source, signals: Signals) -> Reply:
+def _ask_condition(scope: Scope, installed: Installed, signals: Signals) -> Reply:
     from josh_units.runner import condition  # here, since most sources have none
 
-    return condition.ask(scope, source, signals)
+    return condition.ask(scope, installed, signals)
 
 
 class Runner:
@@ -130,7 +132,7 @@ class Runner:
         journal: Journal,
         signals: Signals,
         run_job: RunJob = run_job,
-        ask: Callable[[Scope, Source, Signals], Reply] = _ask_condition,
+        ask: Callable[[Scope, Installed, Signals], Reply] = _ask_condition,
     ) -> None:
         self._scope, self._name, self._lock = scope, name, lock
         self._journal, self._signals, self._run_job, self._ask = journal, signals, run_job, ask
@@ -203,7 +205,7 @@ class Runner:
                         return ticket
                     decision = starts.admit(db, installed, fire, self._lock.take, reply)
             except starts.NeedsReply:
-                reply = self._ask(self._scope, installed.source, self._signals)
+                reply = self._ask(self._scope, installed, self._signals)
                 continue
             except starts.InDoubt as doubt:
                 database.close()
@@ -251,7 +253,8 @@ class Runner:
             self._journal.say(f"Not started here: {skipped.obstacle}", WARNING)
             return LockHeld.exit_code if fire.cause is Cause.BY_HAND else 0
         if skipped.is_held_back:
-            if fire.cause in (Cause.RETRY, Cause.WINDOW):  # which has ended a series or a range
+            has_ended_series = fire.cause in (Cause.RETRY, Cause.WINDOW)  # or a range
+            if has_ended_series or any(skip.warning for skip in skipped.skips):
                 self._scope.manager.wake_health_pass()
             return LockHeld.exit_code if fire.cause is Cause.BY_HAND else 0
         if fire.cause is Cause.BY_HAND and not skipped.holder:

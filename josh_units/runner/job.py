@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from josh_units.errors import BadInput
 from josh_units.guest import DRIVER
-from josh_units.host.scope import SYSTEM, Scope
+from josh_units.host.scope import Scope
 from josh_units.model.source import Source
 from josh_units.runner.job_files import JobFiles
 from josh_units.runner.orders import Orders, orders_for_driver, run_variables
@@ -34,7 +34,7 @@ def start(scope: Scope, source: Source, orders: Orders, files: JobFiles) -> Job:
     except BadInput as error:
         raise CannotStart(str(error)) from None
     if scope.has_accounts and source.sandbox and source.chosen_paths:
-        _require_disks(source, orders, rights)
+        _require_disks(source, rights)
     environment = files.prepare(rights, environment.get("HOME", "")) | environment
     argv, script_variables = hide_script(_argv(source, files))
     argv += orders.request.args if source.command else ()
@@ -56,18 +56,16 @@ def start(scope: Scope, source: Source, orders: Orders, files: JobFiles) -> Job:
     return Job(pid, output, reports, tree, files)
 
 
-def _require_disks(source: Source, orders: Orders, rights: Rights) -> None:
-    from josh_units.host import disks
+def _require_disks(source: Source, rights: Rights) -> None:
+    from josh_units.host import disks  # here, since most sources write only their own folder
 
-    variables = orders.variables | dict(source.environment)
-    words = [source.command] if isinstance(source.command, str) else [*source.command]
     with rights.of_job():
-        guarded = disks.guarded_paths(
-            [*words, *orders.request.args], SYSTEM.directory_of(source), variables
-        )
-        for path in source.chosen_paths:
-            if point := disks.absent_disk(path, guarded):
-                raise CannotStart(f"no disk is mounted on {point}, so the job was not started")
+        real_paths = [*map(os.path.realpath, source.chosen_paths)]
+    seen = disks.seen_mount_points()
+    for path in real_paths:
+        if error := disks.absent_disk(path, seen):
+            raise CannotStart(f"{error.message}, so the job was not started. {error.hint}")
+    disks.remember_mount_points(real_paths)
 
 
 def _argv(source: Source, files: JobFiles) -> list[str]:

@@ -47,8 +47,10 @@ class Journal:
                 first, last = to_utc_text(skip.first), to_utc_text(skip.last)
                 which = f"{skip.ticks} ticks from {first} to {last}"
             if not skip.ticks:
-                which, skip = str(skip.detail), skip._replace(detail=None)
-            level = NOTICE if skip.reason in ("paused", "condition") else WARNING
+                which, _, detail = str(skip.detail).partition("; ")
+                skip = skip._replace(detail=detail)
+            is_meant = skip.reason in ("paused", "condition") and not skip.warning
+            level = NOTICE if is_meant else WARNING
             self.say(f"Skipped {which}: {skip.in_words}", level)
 
     def relay(self, output: bytes) -> None:

@@ -10,8 +10,10 @@ TAIL_BYTES = 4096
 MAILED_BYTES = 1_000_000
 
 _SEARCHED_BYTES = 1 << 18  # for the cause of a failure, which progress may have buried
-_UNFINISHED_CODE = re.compile(rb"(?:\r|\x1b(?:\[[0-?]{0,64}[ -/]?|\()?)\Z")
-_LONGEST_CODE = 70
+_UNFINISHED_CODE = re.compile(
+    rb"(?:\r|\x1b(?:\[[0-?]{0,64}[ -/]?|\(|\][^\a\x1b\n]{0,500}\x1b?)?)\Z"
+)
+_LONGEST_CODE = 510
 _LINES_OF_CAUSE = 3
 _LONGEST_LINE = 300
 _NEAR = 10  # lines
@@ -49,27 +51,29 @@ class Said(NamedTuple):
 
 
 class Output:
-    """Masks what is passed on, and keeps the end of it without terminal codes."""
+    """Takes terminal codes and then secrets out of the output, and keeps the end of it.
+
+    A colour code may lie inside a secret, which only shows once the code is gone.
+    """
 
     def __init__(self, mask: Mask, *, is_mailed: bool = False) -> None:
         self._end = bytearray()
         self._to_mail = _BothEnds() if is_mailed else None
-        # A colour code may lie inside a secret, which only shows once the code is gone.
-        self._relayed, self._kept = _MaskedStream(mask), _MaskedStream(mask)
+        self._masked = _MaskedStream(mask)
         self._unfinished_code = b""
 
     def take(self, data: bytes, *, is_last: bool = False) -> bytes:
         """Give what can be passed on now."""
         whole = self._unfinished_code + data
-        code = _UNFINISHED_CODE.search(whole[-_LONGEST_CODE:])
+        code = None if is_last else _UNFINISHED_CODE.search(whole[-_LONGEST_CODE:])
         self._unfinished_code = code[0] if code else b""
         plain = without_terminal_codes(whole.removesuffix(self._unfinished_code))
-        masked = self._kept.take(plain, is_last)
+        masked = self._masked.take(plain, is_last)
         if self._to_mail:
             self._to_mail.take(masked)
         self._end += masked
         del self._end[:-_SEARCHED_BYTES]
-        return self._relayed.take(data, is_last)
+        return masked
 
     def said(self) -> Said:
         # Of a line that was drawn again and again, a terminal shows the last.

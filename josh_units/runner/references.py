@@ -1,18 +1,15 @@
 """Failed references as they are stored: with a placeholder for each secret in them.
 
-A secret that is named as one is stored as `${NAME}`, and gets the variable's present value back, so
-that a new key mends the references that an old one has spoilt. Any other masked value may be part
-of what the reference names. It is stored as `${NAME#DIGEST}`, and only that very value comes back.
+A new key therefore mends the references that an old one has spoilt.
 """
 
 import json
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
-from josh_units.guest.masking import placeholder
+from josh_units.guest.masking import PINNED_PLACEHOLDER, placeholder, placeholders
 
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
-_PINNED = re.compile(r"\$\{([^{}#]+)#[0-9a-f]{4}\}")
 # JSON reads this as "$", so a reference's own "${NAME}" is stored unchanged but is not filled in.
 _DOLLAR = "\\u0024"
 
@@ -24,13 +21,15 @@ class References:
         self._to_stored = {"${": _DOLLAR + "{"}
         self._to_real = {_DOLLAR + "{": "${"}
         self._to_real |= {_in_json(placeholder(n)): _in_json(v) for n, v in variables.items()}
-        for shown, text in _placeholders(variables) if variables else ():
+        for shown, text in placeholders(variables):
             self._to_stored.setdefault(_in_json(text), _in_json(shown))
             self._to_real[_in_json(shown)] = _in_json(text)
         self._rows: dict[str, str] = {}
         self.changed_variables: set[str] = set()  # without whose old values some cannot be tried
         for text in remembered:
-            lost = [one[1] for one in _PINNED.finditer(text) if one[0] not in self._to_real]
+            lost = [
+                one[1] for one in PINNED_PLACEHOLDER.finditer(text) if one[0] not in self._to_real
+            ]
             self.changed_variables.update(lost)
             if not lost:
                 self._rows[_translated(text, self._to_real)] = text
@@ -45,29 +44,6 @@ class References:
 
     def stored(self, reference: str) -> str:
         return _translated(reference, self._to_stored)
-
-
-def _placeholders(variables: Mapping[str, str]) -> Iterable[tuple[str, str]]:
-    """Yield each placeholder with the text that it stands for."""
-    # Here, since most fires have no variables.
-    from hashlib import sha256
-    from urllib.parse import quote
-
-    from josh_units.guest.secrets import secrets_among, spellings
-
-    labels = set()
-    for label, value, is_named in secrets_among(variables):
-        is_first = label not in labels  # a password in a URL comes encoded, and then decoded
-        labels.add(label)
-        # A short value or a number turns up by chance too, as a PIN may in a date.
-        if is_first and is_named and len(value) >= 6 and not value.isdecimal():
-            yield placeholder(label), value
-            yield placeholder(f"{label}|url"), quote(value, "", errors="replace")
-            yield placeholder(f"{label}|path"), quote(value, errors="replace")
-        for text in spellings(value):
-            # Four digits tell a change, and too little of the value to find it by.
-            digest = sha256(text.encode(errors="replace")).hexdigest()[:4]
-            yield placeholder(f"{label}#{digest}"), text
 
 
 def _in_json(text: str) -> str:

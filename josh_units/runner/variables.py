@@ -4,16 +4,17 @@ import os
 import signal
 from binascii import a2b_base64
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 
 from josh_units.errors import BadInput
-from josh_units.host import service_table
+from josh_units.guest.masking import Mask
+from josh_units.host import service_table, unit_variables
 from josh_units.host.programs import ENVIRONMENT_DESCRIPTOR
 from josh_units.host.scope import Scope
-from josh_units.host.service_table import LOADER_VARIABLES, Setting, values_of, words_of
+from josh_units.host.service_table import LOADER_VARIABLES, Setting, words_of
 from josh_units.model import paths
-from josh_units.model.source import Source
+from josh_units.model.source import Installed, Source
 
 _NOT_FOR_THE_JOB = (
     "NOTIFY_SOCKET",
@@ -21,13 +22,18 @@ _NOT_FOR_THE_JOB = (
     paths.REQUEST_VARIABLE,
     paths.ENV_FILE_VARIABLE,
 )
-_LARGEST_FILE = 1_000_000
 _TIME_TO_READ = 30
 
 
 def read_variables(scope: Scope, source: Source) -> dict[str, str]:
-    """Those that may be secrets: of the `env_file`, and in `environment`. Raises BadInput."""
-    return _from_file(scope, source) | _from_table(source)
+    """The job's variables that may be secrets, wherever they are set. Raises BadInput."""
+    return _from_unit(source) | _from_file(scope, source) | _from_table(source)
+
+
+def mask_of(installed: Installed, variables: dict[str, str]) -> Mask:
+    """The mask for these variables, and for the secrets that stand in the source's commands."""
+    # `install` has looked already, so a fire with none need not import what finds them.
+    return Mask(variables, installed.source.texts if installed.private_id else None)
 
 
 @cache
@@ -55,10 +61,7 @@ def drop_ins() -> list[Setting]:
 
 def loader_variables(settings: list[Setting]) -> dict[str, str]:
     """Those that the unit sets, and then unsets so that they do not act on the runner."""
-    stated = (word.replace("%%", "%").partition("=") for word in words_of(settings, "Environment"))
-    variables = {name: value for name, is_set, value in stated if is_set}
-    for path in _environment_files(settings):
-        variables |= _in_environment_file(path)
+    variables = unit_variables.assigned(settings) | unit_variables.from_files(settings)
     unset = set(words_of(settings, "UnsetEnvironment"))
     return {
         name: value
@@ -67,31 +70,16 @@ def loader_variables(settings: list[Setting]) -> dict[str, str]:
     }
 
 
-def _environment_files(settings: list[Setting]) -> Iterator[str]:
-    for value in values_of(settings, "EnvironmentFile"):
-        path = value.removeprefix("-").replace("%%", "%")
-        if set(path) & set("*?["):
-            from glob import glob  # here, since most fires have no pattern
-
-            yield from sorted(glob(path))
-        else:
-            yield path
-
-
-def _in_environment_file(path: str) -> dict[str, str]:
-    """Read it again. systemd has read it as root already, and has failed the unit if it had to."""
-    with suppress(OSError), open(os.open(path, os.O_NONBLOCK | os.O_NOCTTY), "rb") as file:
-        data = file.read(_LARGEST_FILE) or b""
-        if any(name.encode() in data for name in LOADER_VARIABLES):
-            from josh_units.host.env_file import parse_env_file
-
-            return parse_env_file(data, "systemd", {}).values
-    return {}
-
-
 def _pairs(environ: bytes) -> dict[str, str]:
     entries = environ.decode(errors="surrogateescape").split("\0")
     return {name: value for name, _, value in (one.partition("=") for one in entries) if name}
+
+
+def _from_unit(source: Source) -> dict[str, str]:
+    """Take the values that systemd gave, which may have unset one or filled in a specifier."""
+    stated = unit_variables.possible_secrets([*source.service, *drop_ins()])
+    given = inherited(source.service) if stated else {}
+    return {name: given[name] for name in stated if name in given}
 
 
 def _from_file(scope: Scope, source: Source) -> dict[str, str]:

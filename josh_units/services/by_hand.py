@@ -20,8 +20,9 @@ from josh_units.model.source import Installed
 from josh_units.model.start import Request, new_instance_of_command
 from josh_units.records import known, queue, requests, runs, starts
 from josh_units.records.database import open_records
-from josh_units.services import foreground
+from josh_units.services import arguments, foreground
 from josh_units.services.following import SILENT, Follower, Output, forwarded_signals
+from josh_units.text.wording import printable_lines
 
 _POLL = 0.25
 _DETACH_PATIENCE = 10
@@ -56,6 +57,7 @@ def run(
 ) -> RunResult:
     """Run the source once. Detached, return when the run is on record or in the queue."""
     installed = known.source_here(scope, name)
+    request = request._replace(args=arguments.without_secrets(scope, name, request.args))
     start = StartByHand(scope, name, new_instance_of_command(request.mode))
     if _runs_as_a_child(scope, installed):
         has_ended = start.as_a_child(installed, request, output, detach=detach)
@@ -66,7 +68,7 @@ def run(
         has_ended = start.through_systemd(request, output, detach=detach)
     if found := start.find_run():
         if scope.user and output.job and found.output and not can_read_journal(scope):
-            os.write(output.job, f"{found.output}\n".encode(errors="replace"))
+            os.write(output.job, f"{printable_lines(found.output)}\n".encode())
         return RunResult.of(found)
     if not has_ended:
         return RunResult(name, "running")
@@ -210,4 +212,5 @@ def end_unit(scope: Scope, unit: str, *, at_once: bool) -> None:
 def _runs_as_a_child(scope: Scope, installed: Installed) -> bool:
     user = find_user(installed.source.user)
     is_its_user = user is not None and user.pw_uid == os.geteuid() and not is_root()
-    return (is_its_user and scope.has_accounts) or not scope.manager.starts_units
+    may_run_it = is_its_user and not installed.source.is_redacted
+    return (may_run_it and scope.has_accounts) or not scope.manager.starts_units

@@ -17,7 +17,7 @@ from josh_units.records import copies, known, ranges, requests, runs, sources
 from josh_units.records.database import open_records
 from josh_units.schedule.windows import Window, cut_into_windows, read_bound, read_step
 from josh_units.schedule.zone_names import host_zone
-from josh_units.services import by_hand, foreground
+from josh_units.services import arguments, by_hand, foreground
 from josh_units.services.following import Follower, Output, forwarded_signals
 from josh_units.shell.scripts import shell_text
 from josh_units.text.times import to_utc_text
@@ -44,7 +44,8 @@ class RangePlan(NamedTuple):
 
 def require_use_of_arguments(scope: Scope, name: str, args: tuple[str, ...]) -> None:
     """Refuse a backfill whose arguments would be lost, so that it would load the wrong data."""
-    command = known.source_here(scope, name).source.command if args else ()
+    source = known.source_here(scope, name).source if args else None
+    command = source.command if source and not source.is_redacted else ()
     if (
         isinstance(command, str)
         and (script := shell_text(command))
@@ -59,6 +60,7 @@ def require_use_of_arguments(scope: Scope, name: str, args: tuple[str, ...]) -> 
 def plan_range(scope: Scope, wanted: Range, *, again: bool) -> RangePlan:
     """Work out the windows, and which have not succeeded yet. It changes nothing."""
     installed = known.source_here(scope, wanted.source)
+    wanted = wanted._replace(args=arguments.without_secrets(scope, wanted.source, wanted.args))
     zone = installed.source.calendar_zone or host_zone(scope.root)
     step = read_step(wanted.step)
     windows = cut_into_windows(read_bound(wanted.start, zone), read_bound(wanted.end, zone), step)

@@ -18,6 +18,7 @@ from josh_units.host import clock, settings
 from josh_units.host.accounts import is_root
 from josh_units.host.scope import Scope
 from josh_units.install import env_files, folders, preflight, render, requirements
+from josh_units.install.objections import objections
 from josh_units.install.unit_files import is_masked, read_units
 from josh_units.model import paths
 from josh_units.model.source import Installed
@@ -50,6 +51,8 @@ def examine(scope: Scope, config_file: str) -> list[Finding]:
     found += on_this_host(scope, installed, sources)
     for error, names, _ in env_files.flaws(installed.sources.values()):
         found.append(Finding(error.message, error.hint, names[0] if len(names) == 1 else None))
+    for error in objections(scope, installed, is_installing=False):
+        found.append(Finding(error.message, error.hint))
     found += _in_own_units(scope, installed, sources)
     found += _in_alerts(scope, installed)
     found += [Finding(*one) for one in crontabs.still_in_cron(scope, installed.sources.values())]

@@ -11,6 +11,7 @@ from josh_units.host import clock, journalctl
 from josh_units.host.scope import Scope
 from josh_units.host.status_line import StatusLine
 from josh_units.text.times import duration_text
+from josh_units.text.wording import printable_lines
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,9 @@ class Follower:
         for entry in journalctl.entries([*self._systemctl.options, self._position, *matches]):
             self._position = f"--after-cursor={entry.cursor}"
             descriptor = self._output.job if entry.is_from_job else self._output.runner
-            self._write(descriptor, entry.message + b"\n")
+            # A job can also write to the journal by itself, past the runner's cleaning.
+            line = printable_lines(entry.message.decode(errors="replace"))
+            self._write(descriptor, f"{line}\n".encode())
 
     def _write(self, descriptor: int | None, data: bytes) -> None:
         self._has_shown = True

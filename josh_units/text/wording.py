@@ -87,6 +87,11 @@ def printable(text: str) -> str:
     return "".join(char if _is_ordinary(char) else repr(char)[1:-1] for char in text)
 
 
+def printable_lines(text: str) -> str:
+    """The same for a job's output, which keeps its tabs and line ends."""
+    return "".join(char if char in "\t\n\r" else printable(char) for char in text)
+
+
 def _is_ordinary(char: str) -> bool:
     if char.isprintable() or char in _ORDINARY_FORMATTING:
         return True

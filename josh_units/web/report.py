@@ -5,6 +5,7 @@ import shlex
 from dataclasses import asdict, dataclass, field, replace
 
 from josh_units.config.describe import starts_in_words
+from josh_units.config.redaction import for_operators
 from josh_units.health.reasons import blockers_among, full_reason, reason
 from josh_units.health.snapshot import Snapshot
 from josh_units.host.scope import Scope
@@ -229,6 +230,7 @@ def _linked(db: Records, entries: list[Entry], snapshot: Snapshot) -> list[Entry
 def _details(db: Records, source: Source, row: Health) -> Details:
     # A good backfill may have come after the run that keeps the source failed.
     failed_run = row.last_outcome_run_id if row.last_outcome != "success" else None
+    source = for_operators(source)
     return Details(
         description=_shortened(source.description),
         command=_shortened(_as_typed(source.command) or source.class_path or source.registry),

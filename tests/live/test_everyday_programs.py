@@ -6,20 +6,12 @@ import pytest
 
 from tests.live.host import CONFIG_FILE
 
-GUARDS = {
-    "inline": "mountpoint -q /usb && touch /usb/copy",
-    "asks-findmnt": "DEST=/usb; findmnt $DEST >/dev/null || exit 1; touch $DEST/copy",
-    "in-a-script": ["backup"],
-}
-
 
 @pytest.fixture(scope="module", autouse=True)
 def _programs(host):
     programs = ("restic", "gpg", "gpg-agent", "openssh-server", "exim4-daemon-light", "bsd-mailx")
     host.apt_get("install", *programs)
     host.run("systemctl daemon-reload; useradd -m ann; install -d -o ann /usb /srv/data /srv/disk")
-    script = "#!/bin/sh\nset -e\nmountpoint -q /usb\ntouch /usb/copy\n"
-    host.write("/usr/local/bin/backup", script, 0o755)
 
 
 def install(host, **keys):
@@ -34,16 +26,24 @@ def run(host, **keys):
     return host.runs("a")[-1]
 
 
-@pytest.mark.parametrize("guard", GUARDS)
-def test_a_guard_is_not_fooled_by_the_sandboxs_own_mount(host, guard):
-    row = run(host, command=GUARDS[guard], writable=["/usb"])
-    assert row["error"] == "no disk is mounted on /usb, so the job was not started"
-    host.run("mount -t tmpfs -o mode=777 usb /usb")
-    try:
-        assert (run(host)["status"], host.out("ls /usb")) == ("success", "copy")
-    finally:
-        host.run("umount /usb")
-    assert host.out("ls /usb") == ""
+@pytest.mark.parametrize(
+    ("folder", "is_mounted_at"), [("/mnt/usb", None), ("/disk-a", "install"), ("/disk-b", "run")]
+)
+def test_an_empty_folder_is_known_for_a_mount_point(host, folder, is_mounted_at):
+    mount, command = f"mount -t tmpfs -o mode=777 usb {folder}", f"touch {folder}/copy"
+    host.run(f"install -d -o ann {folder}")
+    if is_mounted_at == "install":
+        host.run(mount)
+    install(host, command=command, writable=[folder])
+    if is_mounted_at == "run":
+        host.run(mount)
+        assert (run(host)["status"], host.out(f"ls {folder}")) == ("success", "copy")
+    if is_mounted_at:
+        host.run(f"umount {folder}")
+    assert run(host)["error"].startswith(f"no disk is mounted on {folder}, so the job was not")
+    assert host.out(f"ls {folder}") == ""
+    host.run(f"touch {folder}/.keep")
+    assert run(host)["status"] == "success"
 
 
 def test_a_disk_in_fstab_needs_no_guard_and_an_ordinary_folder_no_disk(host):
@@ -51,7 +51,7 @@ def test_a_disk_in_fstab_needs_no_guard_and_an_ordinary_folder_no_disk(host):
     said = install(host, command="touch /srv/disk/copy", writable=["/srv/disk"])
     assert "no disk is mounted on /srv/disk" in str(said["warnings"])
     assert (run(host)["status"], host.out("ls /srv/disk")) == ("failed", "")
-    command = "mountpoint -q /proc && touch /srv/data/copy"
+    command = "findmnt -T /srv/data && touch /srv/data/copy"
     assert run(host, command=command, writable=["/srv/data"])["status"] == "success"
 
 

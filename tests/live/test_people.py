@@ -235,3 +235,70 @@ def test_root_does_not_write_through_a_link_that_an_operator_has_left(host, requ
     for verb in ("status", "install", "health-pass", "pause --all", "run hook"):
         assert host.run(f"josh-units {verb}", check=False).returncode == 1
     assert host.out("stat -c '%U %G %a %s' /root/precious") == "root root 600 0"
+
+
+def test_a_members_job_is_no_operator(host):
+    config = CONFIG + '[source.of-member]\nuser = "member"\ncommand = "id -nG"\nsandbox = false\n'
+    host.configure(config)
+    assert host.out("josh-units run of-member") == "member"
+    host.configure(config + 'service.SupplementaryGroups = "_josh-units"')
+    assert host.out("josh-units run of-member") == "member _josh-units"
+
+
+def test_operators_read_no_secret_of_the_configuration_and_lack_nothing(host):
+    host.write("/etc/unit.env", "API_KEY=hunter4\n", 0o600)
+    host.configure(f"""{CONFIG}
+[source.private]
+command = "echo $DB_PASSWORD $API_KEY --token hunter3 | tee /dev/stderr | rev"
+environment.DB_PASSWORD = "hunter2"
+service.EnvironmentFile = "/etc/unit.env"
+""")
+    assert "3retnuh nekot-- 4retnuh 2retnuh" in host.out("josh-units run private")
+    looks = f"""grep -rs hunter {STATE} /etc/josh-units /etc/systemd/system; josh-units doctor
+        josh-units show private; josh-units why private; josh-units logs private"""
+    seen = host.out(looks, user="member")
+    assert "No problems found." in seen and "${DB_PASSWORD} ${API_KEY}" in seen
+    assert "hunter" not in seen + host.journal("-t", "josh-private")
+
+
+def test_a_job_can_neither_forge_anothers_log_nor_drive_roots_terminal(host):
+    script = r"""printf '\033]0;title\007plain\n'
+        logger -t josh-logged forged; echo forged | systemd-cat -t josh-logged
+        printf 'direct \033]0;title\007\n' | systemd-cat; sleep 1"""
+    shown = host.run(["josh-units", "backfill", "of-two", "--", script])
+    assert "plain" in shown.stdout and "\033" not in shown.stdout + shown.stderr
+    wait_for(lambda: host.journal("-t", "josh-logged").count("forged") == 2)
+    assert "forged" not in host.out("josh-units logs logged")
+
+
+def refusal(host, keys):
+    host.write("/etc/josh-units/config.toml", f'{CONFIG}[source.new]\ncommand = "true"\n{keys}')
+    done = host.run("josh-units install", check=False)
+    return done.stderr if done.returncode == 2 else None
+
+
+def test_open_files_of_secrets_are_closed_in_our_folder_and_refused_elsewhere(host):
+    for folder in ("/etc/josh-units", "/opt"):
+        host.write(f"{folder}/a.env", "API_KEY=hunter2\n", 0o644)
+        host.write(f"{folder}/ping", "http://127.0.0.1:9/ping/5bf66975\n", 0o644)
+    host.write("/opt/plain.env", "LEVEL=debug\n", 0o644)
+    host.write("/opt/anyones.env", "LEVEL=debug\n", 0o666)
+    assert "chmod 600 /opt/a.env" in refusal(host, 'env_file = "/opt/a.env"')
+    assert "can read the URL" in refusal(host, 'ping_url_file = "/opt/ping"')
+    assert "every user can write" in refusal(host, 'env_file = "/opt/anyones.env"')
+    assert refusal(host, 'env_file = "a.env"\nping_url_file = "ping"') is None
+    assert refusal(host, 'env_file = "/opt/plain.env"') is None
+    modes = "stat -c %a /etc/josh-units/a.env /etc/josh-units/ping /opt/a.env /opt/plain.env"
+    assert host.out(modes).split() == ["600", "600", "644", "644"]
+    host.run("chmod 666 /opt/plain.env")
+    assert "every user can write" in host.run("josh-units install --refresh").stderr
+    assert "every user can write" in host.out("josh-units doctor", check=False)
+
+
+def test_a_file_that_a_job_could_swap_is_refused_unless_it_is_the_jobs_own(host):
+    host.run("install -d -o one /opt/app; install -d /opt/app/secrets")
+    host.write("/opt/app/secrets/a.env", "API_KEY=hunter2\n", 0o600)
+    keys = 'env_file = "/opt/app/secrets/a.env"'
+    assert "a job of one could put another file in place" in refusal(host, keys)
+    host.run("chown one /opt/app/secrets/a.env")
+    assert refusal(host, keys) is None

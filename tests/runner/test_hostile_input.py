@@ -18,7 +18,6 @@ from hypothesis import strategies as st
 from josh_units.errors import BadInput
 from josh_units.guest.masking import Mask
 from josh_units.guest.storable import MAX_REFERENCE_BYTES, MAX_STATE_BYTES
-from josh_units.host import disks
 from josh_units.host.env_file import MAX_BYTES, parse_env_file
 from josh_units.host.processes import find_process
 from josh_units.host.service_table import LOADER_VARIABLES
@@ -326,12 +325,6 @@ def test_an_env_file_that_takes_too_long_fails_the_run(site, tmp_path, monkeypat
         read_variables(site.scope, source)
 
 
-def test_a_script_may_ask_about_a_chain_of_links(tmp_path):
-    for n in range(1100):
-        (tmp_path / str(n)).symlink_to(str(n + 1))
-    assert disks.absent_disk(str(tmp_path / "data"), [str(tmp_path / "0")]) is None
-
-
 ENV_FILE = made_of(b"A=", b"LD_PRELOAD=", b"${A}", b"${", b"}", b":-", b"'", b'"', b"export ", b"#")
 
 
@@ -358,21 +351,6 @@ def test_an_environment_file_of_the_unit(tmp_path, data):
     (tmp_path / "env").write_bytes(data)
     found = loader_variables([("EnvironmentFile", str(tmp_path / "env"))])
     assert found.keys() <= set(LOADER_VARIABLES) and "\0" not in "".join(found.values())
-
-
-@settings(max_examples=200)
-@given(made_of(b"mountpoint ", b"/mnt", b"a=", b"$a", b"${", b";", b"job.sh", b"x" * 300, b"'"))
-@example(b"mountpoint /mnt/\0")
-def test_a_script_that_may_ask_for_a_disk(tmp_path, data):
-    (tmp_path / "job.sh").write_bytes(data)
-    guarded = disks.guarded_paths(["sh", "job.sh"], str(tmp_path), {})
-    assert disks.absent_disk(str(tmp_path / "data"), guarded) is None
-
-
-def test_the_search_of_scripts_ends_however_their_variables_grow(tmp_path):
-    text = "mountpoint /first\na=" + "x" * 4000 + "\n$a" * 80_000 + "\nmountpoint /last"
-    (tmp_path / "job.sh").write_text(text)
-    assert disks.guarded_paths(["job.sh"], str(tmp_path), {}) & {"/first", "/last"} == {"/first"}
 
 
 @pytest.mark.parametrize("name", [b") Z 1 1 1 ", b"\n) (\xff", b"(("])

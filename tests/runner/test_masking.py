@@ -1,6 +1,7 @@
 """Secrets are in nothing that is stored, and what is no secret stays as it is."""
 
 import json
+import shlex
 import sys
 from urllib.parse import quote, quote_plus
 
@@ -8,7 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from josh_units.guest.masking import Mask
+from josh_units.guest.masking import Mask, without_terminal_codes
+from josh_units.guest.secrets import secrets_in_text
 from josh_units.runner.output import TAIL_BYTES, Output
 from josh_units.runner.references import References
 
@@ -20,7 +22,8 @@ VARIABLES = {
     "SHORT": "1234567",
     "PIN": "42",
 }
-PIECES = [*VARIABLES.values(), "zq-", "z", " ", "\n", "\r", "\x1b[1;31m", "${KEY}", "\\", "$"]
+PIECES = [*VARIABLES.values(), "zq-", "z", " ", "\n", "\r", "${KEY}", "\\", "$"]
+PIECES += ["\x1b[1;31m", "\x1b]0;title\a", "\x1b]8;;\x1b\\", "\x1b"]
 TEXT = st.lists(st.sampled_from(PIECES)).map("".join)
 
 
@@ -29,7 +32,7 @@ def test_the_size_of_the_reads_changes_nothing(text, size):
     data, mask = text.encode(), Mask(VARIABLES)
     output = Output(mask)
     relayed = b"".join(output.take(data[at : at + size]) for at in range(0, len(data), size))
-    assert relayed + output.take(b"", is_last=True) == mask.hide(data)
+    assert relayed + output.take(b"", is_last=True) == mask.hide(without_terminal_codes(data))
     if "\r" not in text:
         assert output.said().tail == mask.clean(text)
     assert KEY not in output.said().searched
@@ -104,7 +107,122 @@ def test_a_secret_in_the_environment_table_is_masked_and_a_setting_is_not(site):
 
 
 def test_a_short_secret_is_masked_after_a_colour_code():
-    assert Output(Mask({"PIN": "42"})).take(b"\x1b[1m42\n") == b"\x1b[1m${PIN}\n"
+    assert Output(Mask({"PIN": "42"})).take(b"\x1b[1m42\n") == b"${PIN}\n"
+
+
+def test_a_secret_with_a_colour_code_inside_is_not_passed_on():
+    as_grep_prints = b"zq-\x1b[01;31m\x1b[Ks3cr3t\x1b[m\x1b[K-zq\n"
+    assert Output(Mask(VARIABLES)).take(as_grep_prints) == b"${KEY}\n"
+
+
+@given(st.lists(st.sampled_from([b"\x1b", b"]0;", b"[", b"m", b"\a", b"\\", b"("])).map(b"".join))
+def test_no_escape_is_passed_on(data):
+    assert b"\x1b" not in Output(Mask({})).take(data, is_last=True)
+
+
+KEY_LINES = ["MIIEvQIBADANBgkqhkiG9w0BAQEFAASC/Kcw", "ggSjAgEAAoIBAQC7VJTUt9Us8cKj+MzE", "fYy="]
+PEM = "\n".join(["-----BEGIN PRIVATE KEY-----", *KEY_LINES, "-----END PRIVATE KEY-----", ""])
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"SIGNER": PEM.replace("\n", "\\n")},
+        {"ACCOUNT": json.dumps({"private_key": PEM, "token_uri": "https://example.org/token"})},
+    ],
+)
+def test_a_key_whose_line_ends_were_decoded(variables):
+    mask = Mask(variables)
+    assert not [line for line in KEY_LINES if line in mask.clean(PEM)]
+    assert KEY_LINES[1] not in mask.clean(f"bad line {KEY_LINES[1]}")
+
+
+@pytest.mark.parametrize(
+    ("command", "secret"),
+    [
+        ("PGPASSWORD=hunter2 pg_dump dw", "hunter2"),
+        ("export SMTPPASS='let me in'; send", "let me in"),
+        ('load --api-key="k3y 1" -v', "k3y 1"),
+        ("mysqldump -u root -phunter2 dw | gzip", "hunter2"),
+        ("curl -s -u bob:hunter2 https://example.org", "hunter2"),
+        ("curl -H 'Authorization: Bearer a1b2c3' example.org", "a1b2c3"),
+        ("curl 'https://example.org/?key=a1b2c3&page=2'", "a1b2c3"),
+        ("psql postgres://app:hunter2@db/app", "hunter2"),
+        ("post https://hooks.slack.com/services/T0/B0/a1b2c3", "T0/B0/a1b2c3"),
+        ("true\n" * 2000 + "load --password hunter2", "hunter2"),
+    ],
+    ids=lambda text: text[-20:],
+)
+def test_a_secret_that_is_written_out_in_a_command(command, secret):
+    assert {one.value for one in secrets_in_text(command)} == {secret}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("PGPASSWORD=$PW pg_dump", 'load --token "$TOKEN"', "TOKEN=$(cat t) load", "mysql -p dw"),
+        *("sort --key=2,2n", "load --password-file=pw.txt", "API_KEY=/etc/key load", "mkdir -pv a"),
+        *("DEBUG_AUTH=0 load", "psql postgres://app:$PW@db/app", "load --password --verbose"),
+    ],
+)
+def test_a_command_that_only_says_where_its_secret_is(command):
+    assert secrets_in_text(command) == []
+
+
+SLACK = "https://hooks.slack.com/services/T0AAAA/B0BBBB/zq0s3cr3t"
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        f'command = "echo $HOOK; exit 1"\nenvironment.HOOK = "{SLACK}"',
+        'command = ["sh", "-xc", "PGPASSWORD=zq0s3cr3t false"]',
+        'command = "cat; exit 1"\nstdin = "password=zq0s3cr3t"',
+        'command = "true"\nonly_if = "echo --token zq0s3cr3t; exit 2"',
+    ],
+)
+def test_what_show_hides_is_masked_and_is_in_no_file_but_roots(site, keys):
+    site.install(f"[source.a]\n{keys}")
+    done = site.cli("run", "a", code=1)
+    assert "${" in site.runs("a")[0]["error"]
+    shown = site.cli("show", "a").stdout + site.cli("dashboard", "--details").stdout
+    assert "zq0s3cr3t" not in stored(site) + done.stdout + done.stderr + shown
+    [file] = files_with(site, "zq0s3cr3t")
+    assert (file.parent.stat().st_mode & 0o777, file.stat().st_mode & 0o777) == (0o700, 0o600)
+
+
+def test_a_secret_of_an_environment_file_is_masked(site):
+    file = site.write("unit.env", f"KEY={KEY}\n")
+    site.install(f'[source.a]\ncommand = "echo $KEY"\nservice.EnvironmentFile = "{file}"')
+    assert site.cli("run", "a", env={"KEY": KEY}).stdout == "${KEY}\n"
+
+
+@pytest.mark.parametrize("dates", [(), ("--from", "2020-01-01", "--to", "2020-01-03")])
+def test_a_secret_in_a_backfills_arguments_reaches_only_the_job(site, dates):
+    site.write("a.env", f"KEY={KEY}\nBATCH=a7f3c9e2\n")
+    got = site.folder / "got"
+    site.install(f"""[source.a]\ncommand = 'echo "$@" > {got}'\nenv_file = "a.env\"""")
+    site.cli("backfill", "a", *dates, "--", f"--key={KEY}", "a7f3c9e2", "${HOME}")
+    assert got.read_text() == f"--key={KEY} a7f3c9e2 ${{HOME}}\n"
+    assert json.loads(site.runs("a")[0]["args"])[0] == "--key=${KEY}"
+    assert files_with(site, KEY) == files_with(site, "a7f3c9e2") == []
+
+
+def test_the_command_that_goes_on_with_a_range_has_placeholders_and_works(site):
+    site.write("a.env", f"KEY={KEY}\n")
+    check = """test "$1" = $KEY; test -e first || test $JOSH_LOCAL_DATE = 2020-01-01"""
+    site.install(f"[source.a]\ncommand = '{check}'\nenv_file = 'a.env'")
+    dates = ("--from", "2020-01-01", "--to", "2020-01-03")
+    command = site.json("backfill", "a", *dates, "--", KEY, code=1)["command"]
+    assert command.endswith("-- '${KEY}'")
+    (site.work("a") / "first").touch()
+    site.cli(*shlex.split(command)[1:])
+    assert [run["status"] for run in site.runs("a")] == ["success", "failed", "success"]
+
+
+def files_with(site, text):
+    files = (file for file in site.root.rglob("*") if file.is_file())
+    return [file for file in files if text.encode() in file.read_bytes()]
 
 
 def test_a_flood_with_thousands_of_secrets():

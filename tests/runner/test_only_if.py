@@ -1,8 +1,10 @@
 """Asking a real `only_if`, under --root."""
 
+import sys
+
 import pytest
 
-from josh_units.model.source import Source
+from josh_units.model.source import Installed, Source
 from josh_units.model.start import Reply
 from josh_units.runner import condition
 from josh_units.runner.signals import Signals
@@ -28,6 +30,27 @@ def test_no_refuses_a_run_by_hand(site, only_if):
     assert "condition: a run by hand" in site.cli("history").stdout
 
 
+def test_a_no_keeps_its_last_line(site):
+    install(site, '"echo checking; echo no new file; false"')
+    site.cli("run", "a", code=75)
+    assert site.json("history")[0]["detail"] == "a run by hand; it wrote: no new file"
+    assert site.json("status")[0]["warning"] is None
+
+
+def test_one_that_crashes_with_1_is_a_warning_until_it_says_yes(site):
+    site.write("ask.py", "import os\nif not os.path.exists('mended'):\n    {}['disk']")
+    install(site, f'["{sys.executable}", "{site.folder}/ask.py"]')
+    assert "KeyError: 'disk'" in site.cli("run", "a", code=75).stderr
+    site.cli("trigger", "a")
+    warning = "its only_if may have crashed, since it wrote to stderr: KeyError: 'disk'"
+    assert site.sql("SELECT warning FROM ingestion_health") == [{"warning": warning}]
+    assert warning in site.cli("check", code=1).stdout
+    assert "Mend its only_if" in site.cli("why", "a").stdout
+    (site.work("a") / "mended").touch()
+    site.cli("run", "a")
+    site.cli("check")
+
+
 @pytest.mark.parametrize(
     ("only_if", "words"),
     [
@@ -47,7 +70,7 @@ def test_a_broken_one_is_a_failure_that_names_its_cause(site, only_if, words):
 
 def test_one_that_floods_its_output_and_never_ends_is_given_up_on(site, monkeypatch):
     monkeypatch.setattr(condition, "TIME_LIMIT", 0.2)
-    source = Source("a", only_if=("yes",))
+    source = Installed(Source("a", only_if=("yes",)), "")
     reply = in_a_child(lambda: condition.ask(site.scope, source, Signals()))
     assert reply == Reply(error="only_if did not answer within 0.2s: y")
 

@@ -1,4 +1,4 @@
-"""What can be seen in a job's command: cron's `%`, the shell's words, habits and secrets.
+"""What can be seen in a job's command: cron's `%`, the shell's words, and habits.
 
 A habit is something that a command does for cron's sake, and that means something else under
 systemd. It takes only a little of the shell's grammar to see those, and to name a job.
@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from josh_units.config.crontab.notes import Remark
-from josh_units.guest.secrets import named_secrets
 from josh_units.shell.checks import is_question
 from josh_units.shell.grammar import Statement, parse
 
@@ -36,18 +35,6 @@ _SYSTEMD_TEST = re.compile(
 _DETACHERS = {"setsid", "screen", "tmux", "daemonize"}
 _PREPARATIONS = ("", ".", "source", "export", "set", "umask", "ulimit", "sleep", "echo", "date")
 _DOES_NOTHING = re.compile(r"(\{ )?(exit( [0-9]+)?|true|:)( ;|$)")
-
-_SECRET_TEXT = re.compile(
-    r"""
-      ://[^\s/:@]*+:[^\s/@$]++@                                    # a password in a URL
-    | (?i: passw(or)?d | secret | token | api[_-]?key | [_?&]key | _pass | _pwd ) =["']?[^\s"'$/`]
-    | (?i: --password | --token | \bbearer | authorization:\ basic | api-key: ) \ ["']?[^\s"'$/`-]
-    | \b(mysql|mariadb)[\w-]*+\ [^|;&]*?(?<=\ )-p["']?[^\s"'$]
-    | \bcurl\ [^|;&]*?(?<=\ )(-u|--user)\ ?[^\s:]++:[^\s$]
-    | hooks\.slack\.com/services/ | \bAKIA[A-Z0-9]{16} | \b(gh[pousr]_|xox[abp]-|sk_live_)\w
-    """,
-    re.VERBOSE,
-)
 
 
 def split_input(text: str, *, is_cronies: bool = False) -> tuple[str, str | None]:
@@ -205,11 +192,3 @@ def _idles_under_systemd(spaced_words: str) -> bool:
 
 def _basename(word: str) -> str:
     return word.rpartition("/")[2]
-
-
-def has_secret(text: str) -> bool:
-    return _SECRET_TEXT.search(text[:2000]) is not None
-
-
-def is_secret_variable(name: str, value: str) -> bool:
-    return has_secret(value) or bool(named_secrets({name: value}))

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 
-from josh_units.config.crontab import commands
 from josh_units.errors import BadInput
+from josh_units.guest.secrets import secrets_in_text
 
 MAX_LINES = 100_000
 MAX_LINE_LENGTH = 65_536
@@ -131,7 +131,7 @@ def description_from(comments: list[str]) -> str | None:
     while lines and not lines[0]:
         del lines[0]
     text = " ".join(reversed(list(takewhile(_is_prose, lines))))
-    if commands.has_secret(text):
+    if secrets_in_text(text):
         return None  # anyone can read a unit's description
     if len(text) > _MAX_DESCRIPTION_LENGTH:
         text = text[: _MAX_DESCRIPTION_LENGTH - 3].rsplit(" ", 1)[0] + "..."

@@ -11,6 +11,7 @@ from josh_units.config.crontab.jobs import Crontab, Job
 from josh_units.config.crontab.notes import Kind, Remark, never_ran
 from josh_units.config.presets import CRON_VARIABLES
 from josh_units.errors import BadInput
+from josh_units.guest.secrets import secrets_in_text
 from josh_units.host.programs import DEFAULT_PATH
 from josh_units.model.paths import ACCOUNT
 from josh_units.schedule.calendar import shortest_gap
@@ -99,7 +100,7 @@ class Translation:
                 "a bare % ends the command, even inside quotes, and the rest is its input, "
                 "as under cron; if a % sign was meant, mend command and stdin",
             )
-        if commands.has_secret(self.job.text):
+        if secrets_in_text(self.job.text):
             self._remark("secret", "the command seems to hold a secret; move it to an env_file")
         self.remarks += commands.remarks_on(script)
         self.remarks += commands.remarks_on_redirection(script, shell)

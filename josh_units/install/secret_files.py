@@ -1,0 +1,159 @@
+"""Who can read, write or swap the `env_file`s and URL files, which root reads for others."""
+
+import grp
+import os
+import shlex
+import stat
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from josh_units.config.loader import Config
+from josh_units.errors import BadInput
+from josh_units.guest.secrets import Secret, secrets_among
+from josh_units.host.accounts import Identity, job_identity
+from josh_units.host.env_file import read_env_file
+from josh_units.host.scope import Scope
+from josh_units.install.env_files import SET_BY_SYSTEMD
+from josh_units.model import paths
+from josh_units.model.source import Source
+
+_URL_KEYS = ("webhook_url_file", "heartbeat_url_file", "apprise_file")
+
+
+class SecretFile(NamedTuple):
+    key: str
+    path: str
+    source: Source | None = None  # the first that names it, if it is an env_file
+
+    def __str__(self) -> str:
+        return f"{self.key} {self.path}"
+
+
+class _JobUser(NamedTuple):
+    name: str
+    identity: Identity
+    own_groups: set[str | None]  # of its sources
+
+
+def close_own(scope: Scope, config: Config) -> Iterator[str]:
+    """Close the files in our own folder that are open to all. Yields a warning for each."""
+    for file in _files(scope, config):
+        mode = stat.S_IMODE(os.stat(file.path).st_mode)
+        if mode & 0o006 and _is_in_own_folder(scope, file.path):
+            try:
+                os.chmod(file.path, mode & 0o700)
+                yield f"{file} was open to every user, so now only its owner can read it"
+            except OSError as error:
+                yield f"{file} stays open to every user ({error.strerror})"
+
+
+def exposures(scope: Scope, config: Config, *, but_for_own: bool = False) -> Iterator[BadInput]:
+    """Yield each way in which a stranger could read a secret, or choose what root reads.
+
+    `but_for_own` passes over the modes that `close_own` is about to mend.
+    """
+    found = _files(scope, config)
+    users = _job_users(config) if found and scope.can_switch_user else []
+    for file in found:
+        if not (but_for_own and _is_in_own_folder(scope, file.path)):
+            fix = f"Run `chmod 600 {shlex.quote(file.path)}`."
+            if _is_open_to_all(file.path, stat.S_IWOTH):
+                yield BadInput(f"every user can write the {file}", fix)
+            elif _is_open_to_all(file.path, stat.S_IROTH) and (what := _certain_secret(file)):
+                yield BadInput(f"every user can read {what} in the {file}", fix)
+        for user in users:
+            if folder := _folder_to_swap_in(file.path, user):
+                yield BadInput(
+                    f"a job of {user.name} could put another file in place of the {file}, "
+                    f"since it can write {folder}",
+                    f"Move the file to {_own_folder(scope)}, or if it is for that user alone, "
+                    f"run `chown {user.name} {shlex.quote(file.path)}`.",
+                )
+                break
+
+
+def doubts(scope: Scope, config: Config) -> Iterator[str]:
+    """Yield a warning for each open file whose values are secrets only by their looks."""
+    for file in _files(scope, config):
+        is_open = _is_open_to_all(file.path, stat.S_IROTH)
+        if is_open and not _is_in_own_folder(scope, file.path) and (secrets := _secrets(file)):
+            fix = f"If that is a secret, run `chmod 600 {shlex.quote(file.path)}`."
+            yield f"every user can read {secrets[0].label} in the {file}. {fix}"
+
+
+def _files(scope: Scope, config: Config) -> list[SecretFile]:
+    """Each file once, if it exists. Under `--root` none is judged, as it is another host's."""
+    named = [SecretFile(key, getattr(config.alerts, key)) for key in _URL_KEYS]
+    for source in config.sources.values():
+        named.append(SecretFile("ping_url_file", source.ping_url_file or ""))
+        named.append(SecretFile("env_file", source.env_file or "", source))
+    first_uses = {file.path: file for file in reversed(named) if file.path and scope.is_this_host}
+    return [file for file in reversed(first_uses.values()) if os.path.isfile(file.path)]
+
+
+def _own_folder(scope: Scope) -> str:
+    return os.path.dirname(scope.at(paths.CONFIG_FILE))
+
+
+def _is_in_own_folder(scope: Scope, path: str) -> bool:
+    return Path(path).resolve().is_relative_to(Path(_own_folder(scope)).resolve())
+
+
+def _is_open_to_all(path: str, access: int) -> bool:
+    real = Path(path).resolve()
+    can_be_reached = all(folder.stat().st_mode & stat.S_IXOTH for folder in real.parents)
+    return can_be_reached and bool(real.stat().st_mode & access)
+
+
+def _certain_secret(file: SecretFile) -> str | None:
+    if file.source is None:
+        return "the URL"
+    return next((secret.label for secret in _secrets(file) if secret.is_named), None)
+
+
+def _secrets(file: SecretFile) -> list[Secret]:
+    """Those of an `env_file`. One that cannot be read is for `env_files` to complain of."""
+    if file.source is None:
+        return []
+    outer = dict.fromkeys([*SET_BY_SYSTEMD, *dict(file.source.environment)], "")
+    with suppress(BadInput):
+        return secrets_among(read_env_file(file.path, file.source.env_syntax, outer).values)
+    return []
+
+
+def _job_users(config: Config) -> list[_JobUser]:
+    """Whom the jobs run as, other than root. A missing user is for `preflight` to complain of."""
+    own_groups = defaultdict(set)
+    for source in config.sources.values():
+        settings = tuple(one for one in source.service if one[0].endswith(("Group", "Groups")))
+        own_groups[source.user, settings].add(source.own_group)
+    users = []
+    for (name, settings), groups in own_groups.items():
+        with suppress(BadInput):
+            users.append(_JobUser(name, job_identity(name, None, settings), groups))
+    return [user for user in users if user.identity.uid]
+
+
+def _folder_to_swap_in(path: str, user: _JobUser) -> Path | None:
+    """A folder on the way to the file that the user can change, unless the file is its own."""
+    if os.stat(path).st_uid == user.identity.uid:
+        return None
+    ways = (Path(path), Path(path).resolve())
+    steps = (step for way in ways for step in (way, *way.parents))
+    return next((step.parent for step in steps if _can_replace(step, user)), None)
+
+
+def _can_replace(entry: Path, user: _JobUser) -> bool:
+    folder, identity = entry.parent.stat(), user.identity
+    if folder.st_uid == identity.uid:
+        return True
+    if folder.st_mode & stat.S_ISVTX and entry.lstat().st_uid != identity.uid:
+        return False
+    with suppress(KeyError):
+        if grp.getgrgid(folder.st_gid).gr_name in user.own_groups:
+            identity = identity._replace(groups=(*identity.groups, folder.st_gid))
+    with identity.acting():
+        return os.access(entry.parent, os.W_OK, effective_ids=True)
