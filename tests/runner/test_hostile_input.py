@@ -27,7 +27,7 @@ from josh_units.records import carried, runs
 from josh_units.records.database import open_records
 from josh_units.runner import job_files, variables
 from josh_units.runner.checkpoints import Checkpoints
-from josh_units.runner.job_files import Count, JobFiles, parse_notes, take_count
+from josh_units.runner.job_files import Count, JobFiles, take_count
 from josh_units.runner.journal import Journal
 from josh_units.runner.outcome import judge, summary
 from josh_units.runner.output import TAIL_BYTES, Output, Said
@@ -36,6 +36,7 @@ from josh_units.runner.rights import Rights
 from josh_units.runner.supervise import Ending, Supervisor, parse_report
 from josh_units.runner.tree import Exit, ProcessTree, is_agent
 from josh_units.runner.variables import loader_variables, read_variables
+from josh_units.shell.failures import FailureLog
 
 SECRET = "zq-s3cr3t-zq"
 VARIABLES = {"TOKEN": SECRET}
@@ -85,9 +86,11 @@ def test_a_sound_report_is_kept_whole():
 
 
 @settings(max_examples=200)
-@given(made_of(b"pipe 1 ", b"background ", b"line 1 ", b"7", SECRET.encode()), st.integers(0, 1))
+@given(made_of(b"pipe 1 ", b"stop 1 2 ", b"7 ", b"\t", b"$(", SECRET.encode()), st.integers(0, 1))
 def test_the_notes_of_a_script(data, code):
-    ending = Ending(code, None, False, Said(), {}, notes=tuple(parse_notes(data)))
+    log = FailureLog()
+    log.take(data + b"\n")
+    ending = Ending(code, None, False, Said(), {}, notes=log.failures())
     assert_can_be_stored(ending, Source("a", command="one\ntwo"))
 
 
@@ -263,7 +266,7 @@ def test_the_removal_of_a_tmpdir_is_given_up_if_it_stalls(site, monkeypatch):
 def cause_of_end(output, reap, wait):
     """Watch a job whose time is up."""
     tree = SimpleNamespace(reap=reap, is_empty=lambda: True)
-    files = SimpleNamespace(take_count=lambda _: Count(), read_notes=list)
+    files = SimpleNamespace(take_count=lambda _: Count(), notes=None)
     job = SimpleNamespace(pid=1, output=output, reports=None, tree=tree, files=files)
     signals = SimpleNamespace(wait=wait, stop_at=None, shutdown_at=None, asked_to_end=False)
     supervisor = Supervisor(job, Source("a"), None, None, signals, None, MASK)
