@@ -26,7 +26,7 @@ from josh_units.host.scope import Scope
 from josh_units.host.settings import Alerts
 from josh_units.model.paths import ACCOUNT
 from josh_units.model.source import Source
-from josh_units.shell.scripts import Style, launch
+from josh_units.shell.scripts import Style, hide_script, launch
 
 _MAILERS_REFUSALS = (os.EX_DATAERR, os.EX_NOUSER)
 
@@ -141,7 +141,8 @@ def _send_to_command(alerts: Alerts, event: Event, output: int | None) -> None:
         path = f"/proc/{os.getpid()}/fd/{script.fileno()}"
         argv, text = launch(alerts.command, Style(), path, os.devnull)
         print(text or "", file=script, flush=True)
-        if code := transport.run_program(argv, line, alerts.timeout, output):
+        argv, variables = hide_script(argv)
+        if code := transport.run_program(argv, line, alerts.timeout, output, variables):
             raise Undelivered(f"{argv[0]} exited with status {code}")
 
 

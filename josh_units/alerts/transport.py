@@ -62,11 +62,21 @@ def within(seconds: int, send: Callable[[], None]) -> None:
         raise Undelivered(f"no answer within {duration_text(seconds)}") from None
 
 
-def run_program(argv: Sequence[str], given: bytes, timeout: int, output: int | None) -> int:
+def run_program(
+    argv: Sequence[str],
+    given: bytes,
+    timeout: int,
+    output: int | None,
+    variables: dict[str, str] | None = None,
+) -> int:
     """Give its exit code. What it leaves running may go on, as a mailer's delivery must."""
     try:
         process = subprocess.Popen(
-            argv, stdin=subprocess.PIPE, stdout=output, start_new_session=True
+            argv,
+            stdin=subprocess.PIPE,
+            stdout=output,
+            env=os.environ | (variables or {}),
+            start_new_session=True,
         )
     except OSError as error:
         raise Undelivered(f"cannot start {argv[0]}: {error.strerror}") from None
