@@ -21,9 +21,9 @@ _STATEMENT = re.compile(
       [#;] [^\n]*
     | (?: export [ \t]+ (?= [^\s=] ) )?
       (?P<name> [^ \t\n] [^=\n]*+ ) = (?P<gap> [ \t]*+ )
-      (?P<quoted> (?: (?: '[^']*+' | "(?:[^"\\]|\\.)*+" ) [ \t]*+ )++ )?
+      (?P<quoted> (?: (?: '[^']*+' | "(?:[^"\\]|\\.)*" ) [ \t]*+ )+ )?
       (?: (?(quoted) (?<= [ \t] ) \# [^\n]* | (?!) )  # a comment, but only after a quote
-        | (?P<bare> (?:[^\\\n]|\\.?)*+ ) )
+        | (?P<bare> (?:[^\\\n]|\\.?)* ) )
     | (?P<other> [^ \t\n] [^\n]* )
     """,
     re.VERBOSE | re.DOTALL,

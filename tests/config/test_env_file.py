@@ -159,3 +159,9 @@ def test_the_job_gets_the_values_and_the_runner_does_not(site):
 def test_a_value_that_no_program_could_be_given_is_refused_by_line():
     doubling = "".join(f"A{n + 1}=${{A{n}}}${{A{n}}}\n" for n in range(40))
     assert "line 17: its value is larger than 128 KB" in str(read(f"A0=xx\n{doubling}").error)
+
+
+@pytest.mark.parametrize("syntax", [None, "systemd"])
+def test_a_quote_left_open_after_a_closed_one_is_refused(syntax):
+    assert "a quote is not closed" in str(read('PASSWORD="abc""def\n', syntax).error)
+    assert read('PASSWORD="abc""def"\n', syntax).values == {"PASSWORD": "abcdef"}
