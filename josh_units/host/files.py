@@ -3,10 +3,12 @@
 import errno
 import fcntl
 import os
+import re
 import stat
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from josh_units.errors import JoshUnitsError
 
@@ -71,8 +73,27 @@ def write_atomically(path: str | Path, text: str, mode: int = 0o644, group: int 
     write_all_atomically(Path(path).parent, {Path(path).name: text}, mode, group)
 
 
+def replace_text(path: str | Path, text: str) -> None:
+    """Write a file atomically. One that is there keeps its mode, and its owners if we may."""
+    try:
+        found = os.lstat(path)
+    except FileNotFoundError:
+        found = None
+    if found is None or not stat.S_ISREG(found.st_mode):
+        return write_atomically(path, text)
+    mode, group, is_root = found.st_mode & 0o777, found.st_gid, os.geteuid() == 0
+    if not is_root and group not in (os.getegid(), *os.getgroups()):
+        mode, group = mode & 0o707 | (mode & 0o007) << 3, -1  # our group gets what all others have
+    owner = found.st_uid if is_root else -1
+    return write_all_atomically(Path(path).parent, {Path(path).name: text}, mode, group, owner)
+
+
 def write_all_atomically(
-    folder_path: str | Path, texts: Mapping[str, str], mode: int = 0o644, group: int = -1
+    folder_path: str | Path,
+    texts: Mapping[str, str],
+    mode: int = 0o644,
+    group: int = -1,
+    owner: int = -1,
 ) -> None:
     """Write files into one folder. All are on the disk before the first takes its name."""
     if not texts:
@@ -88,7 +109,7 @@ def write_all_atomically(
                 with open(os.open(temporary[name], flags, 0o600, dir_fd=folder), "wb") as file:
                     file.write(text.encode(errors="replace"))
                     file.flush()
-                    os.fchown(file.fileno(), -1, group)
+                    os.fchown(file.fileno(), owner, group)
                     os.fchmod(file.fileno(), mode)
                     if sync_each:
                         os.fsync(file.fileno())
@@ -104,18 +125,31 @@ def write_all_atomically(
             raise OSError(error.errno, error.strerror, f"{folder_path}/{name}") from None
 
 
-def copy_atomically(original: str | Path, path: str | Path, mode: int) -> None:
-    """Give a copy that name once all of it is on the disk."""
+def copy_atomically(content: BinaryIO, path: str | Path, mode: int) -> None:
+    """Copy an open file to `path`, which gets its name once all of it is on the disk.
+
+    Until then it has no name, so a kill leaves nothing. On a file system that lacks unnamed files,
+    such as NFS, the next copy deletes what a killed one has left.
+    """
     import shutil  # here, since a fire has no use for it
 
     name = Path(path).name
-    temporary, flags = f".{name}.{os.getpid()}{_TEMPORARY}", os.O_WRONLY | os.O_CREAT | os.O_EXCL
-    with open_folder(Path(path).parent) as folder, open(original, "rb") as content:
+    temporary = f".{name}.{os.getpid()}{_TEMPORARY}"
+    with open_folder(Path(path).parent) as folder:
         try:
-            with open(os.open(temporary, flags, mode, dir_fd=folder), "wb") as file:
+            _remove_drafts_of(name, folder)
+            try:
+                descriptor = os.open(".", os.O_WRONLY | os.O_TMPFILE, mode, dir_fd=folder)
+            except OSError:
+                flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+                descriptor = os.open(temporary, flags, mode, dir_fd=folder)
+            with open(descriptor, "wb") as file:
+                content.seek(0)
                 shutil.copyfileobj(content, file)
                 file.flush()
-                os.fsync(file.fileno())
+                os.fsync(descriptor)
+                if not os.path.lexists(Path(path).with_name(temporary)):
+                    os.link(f"/proc/self/fd/{descriptor}", temporary, dst_dir_fd=folder)
             os.rename(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
             _sync_names(folder)
         except OSError as error:
@@ -123,6 +157,13 @@ def copy_atomically(original: str | Path, path: str | Path, mode: int) -> None:
         finally:
             with suppress(OSError):
                 os.unlink(temporary, dir_fd=folder)
+
+
+def _remove_drafts_of(name: str, folder: int) -> None:
+    with suppress(OSError):
+        for entry in os.listdir(f"/proc/self/fd/{folder}"):
+            if re.fullmatch(rf"\.{re.escape(name)}\.[0-9]+{re.escape(_TEMPORARY)}", entry):
+                os.unlink(entry, dir_fd=folder)
 
 
 def write_output(path: str | Path, text: str) -> None:
@@ -135,7 +176,7 @@ def write_output(path: str | Path, text: str) -> None:
             except FileNotFoundError:
                 found = None
             if found is None or stat.S_ISREG(found.st_mode):
-                return write_atomically(path, text)
+                return replace_text(path, text)
             if not stat.S_ISLNK(found.st_mode):
                 return _write_into(path, folder, text, os.O_NOFOLLOW)
             if not (_is_trusted(folder) or _is_roots_for_good(found, folder)):

@@ -109,3 +109,15 @@ def test_an_empty_last_cell_takes_no_line_in_a_table_that_is_too_wide(monkeypatc
     a, b = "a" * 30, "b" * 30
     print_table(["NAME", "NOTE"], [[a, ""], [b, "moved"]])
     assert capsys.readouterr().out.splitlines() == ["NAME", a, b, "  moved"]
+
+
+@pytest.mark.parametrize("verb", ["metrics", "dashboard"])
+def test_a_file_that_is_replaced_keeps_its_mode_and_owner(site, verb):
+    file = site.write("private", "old")
+    file.chmod(0o600)
+    owner = (1, 2) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
+    os.chown(file, *owner)
+    site.cli(verb, "--output", file)
+    found = file.stat()
+    assert (found.st_mode & 0o777, found.st_uid, found.st_gid) == (0o600, *owner)
+    assert file.read_text() != "old"
