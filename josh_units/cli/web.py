@@ -146,7 +146,7 @@ def list_tokens(
             [{"label": t.label, "sources": t.sources, "created_at": t.created_at} for t in found]
         )
     elif found:
-        rows = [[t.label, t.created_at[:10], ", ".join(t.sources or ["(all)"])] for t in found]
+        rows = [[t.label, t.created_at[:10], _covered(t.sources)] for t in found]
         terminal.print_table(["LABEL", "CREATED", "SOURCES"], rows)
     else:
         print("No tokens. Make one with `josh-units token create LABEL`.")
@@ -171,6 +171,10 @@ def revoke_token(
         terminal.print_json({"label": label, "revoked": True})
     else:
         print(f"Revoked {label}.")
+
+
+def _covered(sources: list[str] | None) -> str:
+    return "(all)" if sources is None else ", ".join(sources) or "(none)"
 
 
 def _token_scope(root: Path | None) -> Scope:

@@ -1,6 +1,7 @@
 """The file of the web server's tokens, which holds only their hashes. Root alone can write it."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 
 from josh_units.errors import JoshUnitsError
@@ -57,6 +58,20 @@ def rename_in_scopes(scope: Scope, old: str, new: str) -> None:
         ]
         if renamed != tokens:
             write_tokens(scope, renamed)
+
+
+def narrow_scopes(scope: Scope, is_kept: Callable[[str], bool]) -> dict[str, list[str]]:
+    """Take the other sources out of every token. Gives the names that each label has lost."""
+    with files.exclusive(scope.at(paths.TOKENS_LOCK)):
+        narrowed, lost = [], {}
+        for token in read_tokens(scope):
+            kept = token.sources and list(filter(is_kept, token.sources))
+            narrowed.append(replace(token, sources=kept))
+            if kept != token.sources:
+                lost[token.label] = sorted(set(token.sources or ()) - set(kept or ()))
+        if lost:
+            write_tokens(scope, narrowed)
+    return lost
 
 
 def _token(stored: dict[str, object]) -> Token:

@@ -9,8 +9,9 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from josh_units.health.snapshot import Snapshot
+from josh_units.host import files, settings
 from josh_units.host.scope import Scope
-from josh_units.model.paths import NOTHING_FIRES
+from josh_units.model.paths import INSTALL_LOCK, NOTHING_FIRES
 from josh_units.model.source import MODES
 from josh_units.model.standing import STATES
 from josh_units.services.health_pass import publish_file
@@ -53,9 +54,14 @@ def render_unavailable() -> str:
 
 def publish(scope: Scope, snapshot: Snapshot) -> None:
     """Write the page to `dashboard_file`, if that is set. The health pass calls this."""
-    if file := snapshot.host.dashboard_file:
-        report = make_report(scope, snapshot, details=snapshot.host.dashboard_details)
-        publish_file(scope, file, render_page(report))
+    host = snapshot.host
+    if not host.dashboard_file:
+        return
+    text = render_page(make_report(scope, snapshot, details=host.dashboard_details))
+    # An install since the snapshot may have withdrawn the details. It wakes the next pass.
+    with files.exclusive(scope.at(INSTALL_LOCK)):
+        if settings.read_host(scope) == host:
+            publish_file(scope, host.dashboard_file, text)
 
 
 @cache
