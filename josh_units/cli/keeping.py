@@ -26,11 +26,16 @@ def backup(
 
     with terminal.progress() as progress:
         progress("Copying the records")
-        runs = back_up(options.scope_of(root), file := file.absolute())
+        done = back_up(options.scope_of(root), file := file.absolute())
+    if done.set_aside:
+        terminal.warn(
+            "the records do not go on from the backup that was there, "
+            f"so that one is kept as {done.set_aside}"
+        )
     if as_json:
-        terminal.print_json({"file": str(file), "runs": runs})
+        terminal.print_json({"file": str(file), "runs": done.runs, "set_aside": done.set_aside})
     else:
-        print(f"Wrote {file}, with {counted(runs, 'run')}.")
+        print(f"Wrote {file}, with {counted(done.runs, 'run')}.")
 
 
 def restore(
@@ -54,10 +59,15 @@ def restore(
     if as_json:
         facts = {"made_at": done.made_at, "runs": done.runs, "set_aside": done.set_aside}
         dropped = [one._asdict() for one in done.dropped]
-        return terminal.print_json(facts | {"dropped": dropped, "ranges": commands})
+        labels = {"tokens_restored": done.tokens_restored, "tokens_left_out": done.tokens_left_out}
+        return terminal.print_json(facts | {"dropped": dropped, "ranges": commands} | labels)
     print(f"Restored {counted(done.runs, 'run')}, from the backup of {printable(done.made_at)}.")
     if done.set_aside:
         print(f"What it has replaced is in {done.set_aside}.")
+    if names := printable(", ".join(done.tokens_restored)):
+        print(f"These tokens are valid again, even if they were revoked since: {names}.")
+    if names := printable(", ".join(done.tokens_left_out)):
+        print(f"This host keeps its own tokens, so these of the backup are left out: {names}.")
     if starts := [printable(f"{one.source} ({one.cause})") for one in done.dropped]:
         print(f"These starts may have been made since, and so are dropped: {some_of(starts, 20)}.")
     for command in commands:

@@ -1,24 +1,32 @@
-"""The format of a backup: a SQLite file with the record's own tables, and two more.
+"""The format of a backup: a SQLite file with the record's own tables and two more, and a checksum.
 
 `backup_manifest` has one row, with the format's version. `backup_files` holds the text of the
-tokens, the outbox and each range. Neither depends on the engine that the record came from.
+tokens, the outbox and each range. Neither depends on the engine that the record came from. The
+file's last 32 bytes are the SHA-256 of all before them. Format 1 lacks those.
 """
 
+import hashlib
+import os
+import shutil
+import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from josh_units import __version__
 from josh_units.errors import BadInput, JoshUnitsError
+from josh_units.host import files
 from josh_units.host.scope import Scope
 from josh_units.records import sqlite
 from josh_units.records.engine import VERSION, Records
 from josh_units.text.times import to_utc_text
 
-FORMAT = 1
+FORMAT = 2
 
 _MARK, _MARK_AT = b"josh", 68  # SQLite's `application_id`, and its place in the file
+_SMALLEST_PAGE = 512
+_CHECKSUM_SIZE = 32
 
 
 class Manifest(NamedTuple):
@@ -27,38 +35,81 @@ class Manifest(NamedTuple):
     version: str  # of josh-units
 
 
+class WorkingCopy(NamedTuple):
+    """A backup in a temporary file that has no name, so that not even a kill leaves it behind."""
+
+    db: Records
+    content: BinaryIO
+
+
+class Lineage(NamedTuple):
+    """What tells whether a record goes on from the one in a backup."""
+
+    last_run: tuple[int, str] | None  # its id and start
+    paused_or_with_state: set[str]
+
+
 @contextmanager
-def creating(scope: Scope, path: str, now: float) -> Iterator[Records]:
-    """Give the empty record of a new backup, in a file that nobody else can reach."""
-    with _opened(scope, path) as db:
+def creating(scope: Scope) -> Iterator[WorkingCopy]:
+    """Give a new backup with an empty record, to be filled and then passed to `save`."""
+    with _working_copy(scope) as copy:
+        db = copy.db
         db.execute(f"PRAGMA application_id = {int.from_bytes(_MARK)}")
         db.migrate()
         db.execute("CREATE TABLE backup_manifest (format INTEGER, made_at TEXT, version TEXT)")
         db.execute("CREATE TABLE backup_files (name TEXT PRIMARY KEY, content TEXT NOT NULL)")
-        with db.transaction():
-            manifest = Manifest(FORMAT, to_utc_text(now), __version__)
-            db.insert_all("backup_manifest", Manifest._fields, [manifest])
-            yield db
+        yield copy
+
+
+def save(copy: WorkingCopy, path: Path, made_at: float) -> None:
+    """Add the manifest and the checksum to a new backup, and write it to `path` atomically."""
+    manifest = Manifest(FORMAT, to_utc_text(made_at), __version__)
+    copy.db.insert_all("backup_manifest", Manifest._fields, [manifest])
+    copy.content.write(_checksum(copy.content))
+    files.copy_atomically(copy.content, path, 0o600)
 
 
 @contextmanager
-def reading(scope: Scope, copy: str, name: str) -> Iterator[Records]:
-    """Check a private copy of the backup `name`, bring it to today's schema, and give it."""
-    with _opened(scope, copy) as db:
+def reading(scope: Scope, path: Path) -> Iterator[Records]:
+    """Give a copy of the backup, at today's schema. Raises BadInput if it is not sound."""
+    hint = "Name a file that `josh-units backup` has written, and copy it whole."
+    damaged = BadInput(f"{path} is damaged, or is no backup of josh-units", hint)
+    if not has_its_mark(path):
+        raise damaged
+    with _working_copy(scope, path) as (db, content):
         try:
-            with sqlite.errors_in_words(copy):
-                is_whole = db.value("PRAGMA integrity_check(1)") == "ok"
-                is_newer = manifest_of(db).format > FORMAT or db.stored_version() > VERSION
+            with sqlite.errors_in_words(str(path)):
+                manifest = manifest_of(db)
+                is_newer = manifest.format > FORMAT or db.stored_version() > VERSION
+                is_whole = is_newer or _is_whole(db, content, manifest)
         except (JoshUnitsError, TypeError):
-            is_whole = is_newer = False
+            raise damaged from None
         if not is_whole:
-            hint = "Name a file that `josh-units backup` has written, and copy it whole."
-            raise BadInput(f"{name} is damaged, or is no backup of josh-units", hint)
+            raise damaged
         if is_newer:
-            hint = f"Install josh-units {manifest_of(db).version} or later."
-            raise BadInput(f"{name} is from a newer josh-units", hint)
+            hint = f"Install josh-units {manifest.version} or later."
+            raise BadInput(f"{path} is from a newer josh-units", hint)
         db.migrate()
         yield db
+
+
+def lineage_of(db: Records) -> Lineage:
+    last = db.execute("SELECT id, started_at FROM ingestion_runs ORDER BY id DESC LIMIT 1")
+    query = """SELECT name FROM ingestion_sources WHERE schedule_mode = 'paused'
+               UNION SELECT source FROM ingestion_state"""
+    return Lineage(last.fetchone(), {name for (name,) in db.execute(query)})
+
+
+def continues(db: Records, earlier: Lineage) -> bool:
+    """Whether the record has the earlier one's last run, or has pruned it.
+
+    Of one that had no runs, it must have the pauses and states.
+    """
+    if earlier.last_run is None:
+        return earlier.paused_or_with_state <= lineage_of(db).paused_or_with_state
+    query = "SELECT id, started_at FROM ingestion_runs WHERE id >= ? ORDER BY id LIMIT 1"
+    found = db.execute(query, earlier.last_run[:1]).fetchone()
+    return found is not None and (found == earlier.last_run or found[0] > earlier.last_run[0])
 
 
 def has_its_mark(path: Path) -> bool:
@@ -82,7 +133,44 @@ def count_runs(db: Records) -> int:
     return int(db.value("SELECT count(*) FROM ingestion_runs"))
 
 
+def _is_whole(db: Records, content: BinaryIO, manifest: Manifest) -> bool:
+    size = content.seek(0, os.SEEK_END)
+    if manifest.format == 1 and size % _SMALLEST_PAGE == 0:
+        return bool(db.value("PRAGMA integrity_check(1)") == "ok")
+    content.seek(size - _CHECKSUM_SIZE)
+    stored = content.read()
+    content.truncate(size - _CHECKSUM_SIZE)
+    return stored == _checksum(content)
+
+
+def _checksum(content: BinaryIO) -> bytes:
+    """Hash the whole file, and leave its position at the end."""
+    content.seek(0)
+    digest = hashlib.sha256()
+    while block := content.read(1 << 20):
+        digest.update(block)
+    return digest.digest()
+
+
 @contextmanager
-def _opened(scope: Scope, path: str) -> Iterator[Records]:
-    with sqlite.errors_in_words(path), closing(sqlite.open_private(scope, path)) as db:
-        yield db
+def _working_copy(scope: Scope, original: Path | None = None) -> Iterator[WorkingCopy]:
+    """Open an empty database, or a copy of `original`, in a file without a name."""
+    parent = os.environ.get("TMPDIR") or "/var/tmp"  # /tmp may lie in memory, and be too small
+    with ExitStack() as opened:
+        opened.enter_context(sqlite.errors_in_words(parent))
+        # SQLite opens files only by name, and looks for a journal beside them until it keeps its
+        # lock. So the folder stays ours until then.
+        with tempfile.TemporaryDirectory(dir=parent) as folder:
+            path = f"{folder}/backup"
+            content = opened.enter_context(open(path, "x+b"))
+            db = opened.enter_context(closing(sqlite.open_private(scope, path)))
+            db.execute("PRAGMA journal_mode = MEMORY")
+            os.unlink(path)
+            if original:
+                with original.open("rb") as file:
+                    shutil.copyfileobj(file, content)
+                content.flush()
+            db.execute("PRAGMA locking_mode = EXCLUSIVE")
+            with suppress(JoshUnitsError), sqlite.errors_in_words(parent):  # `reading` reports it
+                db.stored_version()
+        yield WorkingCopy(db, content)

@@ -50,10 +50,10 @@ def put_in_place(
 ) -> None:
     """Replace the record in one transaction. No tick up to now runs afterwards.
 
+    The caller holds the write lock, and has seen that no source is running.
     Before the first install, the configuration's sources say which ticks have passed.
     """
     with writing(db, follows_settings=False) as now:
-        require_idle(db)
         claimed = {name: claims.history(db, name).last_tick for name in sources.names(db)}
         armed = {name: bool(sources.require(db, name).timer_armed) for name in claimed}
         transfer.erase(db)

@@ -2,6 +2,9 @@
 
 import gzip
 import json
+import multiprocessing
+import os
+import signal
 import sqlite3
 import stat
 from contextlib import closing
@@ -9,6 +12,7 @@ from contextlib import closing
 import pytest
 
 from josh_units.model.paths import OUTBOX_FILE, TOKENS_FILE
+from josh_units.records import copies, transfer
 from josh_units.records.planned import Planned
 from josh_units.services import asking, backups
 from josh_units.services.housekeeping import boot_pass
@@ -149,7 +153,11 @@ def _with(statement):
         (lambda file: file.write_bytes(gzip.compress(file.read_bytes())), "is no backup"),
         (lambda file: file.write_bytes(b""), "is no backup"),
         (lambda file: file.unlink(), "there is no file"),
-        (_with("UPDATE backup_manifest SET format = 2"), "from a newer josh-units"),
+        (_with("UPDATE backup_manifest SET format = 3"), "from a newer josh-units"),
+        (_with("UPDATE backup_manifest SET format = 1"), "is damaged"),
+        (lambda file: file.write_bytes(file.read_bytes().replace(b"slow", b"slaw")), "is damaged"),
+        (lambda file: file.write_bytes(file.read_bytes().replace(b"\n  ", b"\n\t ")), "is damaged"),
+        (lambda file: file.write_bytes(file.read_bytes()[:-32]), "is damaged"),
         (_with("UPDATE backup_files SET content = '['"), "is damaged"),
     ],
 )
@@ -213,3 +221,96 @@ def test_the_ticks_of_a_source_that_is_newer_than_the_backup_are_missed(site, cl
     backups.restore(site.scope, file, None)
     query = "SELECT reason, count FROM ingestion_skips WHERE source = 'new'"
     assert site.sql(query) == [{"reason": "missed", "count": 3}]
+
+
+@pytest.mark.parametrize("others", [[], ["kept"]])
+def test_a_revoked_token_stays_revoked(site, file, others):
+    site.install(CONFIG)
+    site.cli("token", "create", "leaked")
+    site.cli("backup", file)
+    site.cli("token", "revoke", "leaked")
+    for label in others:
+        site.cli("token", "create", label)
+    said = site.cli("restore", file).stdout
+    assert [token["label"] for token in site.json("token", "list")] == others
+    assert "left out: leaked" in said
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize(("runs_before", "runs_since"), [(2, 0), (2, 3), (0, 0), (0, 1)])
+def test_the_last_backup_before_a_loss_is_kept(site, file, runs_before, runs_since):
+    site.install(CONFIG)
+    site.cli("pause", "slow")
+    for _ in range(runs_before):
+        site.cli("run", "good")
+    site.cli("backup", file)
+    good = file.read_bytes()
+    site.database.unlink()
+    site.cli("install", "--start-empty")
+    for _ in range(runs_since):
+        site.cli("run", "good")
+    aside = site.json("backup", file)["set_aside"]
+    assert site.json("backup", file)["set_aside"] is None
+    assert [one.read_bytes() for one in site.folder.glob(f"{file.name}.*")] == [good]
+    site.cli("restore", aside)
+    assert (len(site.runs("good")), site.states()["slow"]) == (runs_before, "paused")
+
+
+def test_a_backup_whose_runs_have_been_pruned_since_is_replaced(site, file):
+    site.install(CONFIG)
+    site.cli("run", "good")
+    site.cli("backup", file)
+    site.cli("run", "good")
+    site.sql("DELETE FROM ingestion_runs WHERE id = 1")
+    assert site.json("backup", file) == {"file": str(file), "runs": 1, "set_aside": None}
+
+
+def test_what_is_done_while_a_restore_begins_is_set_aside_too(site, file, monkeypatch):
+    site.install(CONFIG)
+    site.cli("backup", file)
+    put_in_place = backups.restoring.put_in_place
+
+    def meanwhile(*_):
+        site.cli("run", "good")
+        site.cli("pause", "slow")
+
+    def under_the_write_lock(backup, db, sources):
+        assert db.is_in_transaction
+        put_in_place(backup, db, sources)
+
+    monkeypatch.setattr(copies, "create_or_migrate", meanwhile)
+    if site.is_in_cluster:
+        monkeypatch.setattr(copies, "check_integrity", meanwhile)
+    monkeypatch.setattr(backups.restoring, "put_in_place", under_the_write_lock)
+    site.cli("restore", backups.restore(site.scope, file, None).set_aside)
+    assert (len(site.runs("good")), site.states()["slow"]) == (1, "paused")
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize(
+    ("verb", "step"),
+    [
+        ("backup", (transfer, "copy")),
+        ("backup", (os, "fsync")),
+        ("restore", (transfer, "erase")),
+    ],
+)
+def test_one_that_is_killed_leaves_no_copy(site, tmp_path, monkeypatch, verb, step):
+    site.install(CONFIG)
+    (folder := tmp_path / "backups").mkdir()
+    site.cli("backup", file := folder / "file")
+    before = file.read_bytes()
+
+    def killed():
+        monkeypatch.setenv("TMPDIR", str(folder))
+        monkeypatch.setattr(*step, lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+        if verb == "backup":
+            backups.back_up(site.scope, file)
+        else:
+            backups.restore(site.scope, file, None)
+
+    child = multiprocessing.get_context("fork").Process(target=killed)
+    child.start()
+    child.join()
+    assert child.exitcode == -signal.SIGKILL
+    assert (list(folder.iterdir()), file.read_bytes()) == ([file], before)
