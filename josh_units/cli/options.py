@@ -33,6 +33,15 @@ CONFIG = typer.Option(
     show_envvar=False,
     help="The configuration, in place of /etc/josh-units/config.toml.",
 )
+INSTALLED_CONFIG = typer.Option(
+    None,
+    "--config",
+    metavar="FILE",
+    envvar=CONFIG_VARIABLE,
+    show_envvar=False,
+    readable=False,
+    help="Refuse to run unless FILE is the configuration that was last installed.",
+)
 OUTPUT = typer.Option(
     None, metavar="FILE", readable=False, help="Write FILE, atomically; - is standard output."
 )
@@ -85,6 +94,21 @@ def _common_options() -> list[Any]:
 
 def scope_of(root: Path | None) -> Scope:
     return scope_of_caller(str(root or ""))
+
+
+def require_installed_config(scope: Scope, named: Path | None) -> None:
+    """Refuse a `--config` that is not the file last installed, since only installed jobs run."""
+    from josh_units.host.settings import read_host
+
+    if named is None:
+        return
+    installed = read_host(scope).config
+    if os.path.realpath(named) != os.path.realpath(installed):
+        raise BadInput(
+            f"the installed sources are those of {installed}, and not of {named}",
+            f"Run `josh-units install --config {shlex.quote(str(named))}` first, "
+            f"or leave out --config and {CONFIG_VARIABLE}.",
+        )
 
 
 def warn_of_edits(scope: Scope) -> None:

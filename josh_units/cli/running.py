@@ -23,6 +23,7 @@ def run(
     detach: bool = _DETACH,
     wait: bool = _WAIT,
     timeout: Optional[str] = _TIMEOUT,
+    config: Optional[Path] = options.INSTALLED_CONFIG,
     root: Optional[Path] = options.ROOT,
     as_json: bool = options.JSON,
 ) -> None:
@@ -34,6 +35,7 @@ def run(
     Example:
       josh-units run crs-reports
     """
+    options.require_installed_config(options.scope_of(root), config)
     _run_by_hand(_request("incremental", [], timeout, wait), name, detach, root, as_json)
 
 
@@ -54,6 +56,7 @@ def backfill(
     detach: bool = _DETACH,
     wait: bool = _WAIT,
     timeout: Optional[str] = _TIMEOUT,
+    config: Optional[Path] = options.INSTALLED_CONFIG,
     root: Optional[Path] = options.ROOT,
     as_json: bool = options.JSON,
 ) -> None:
@@ -66,6 +69,7 @@ def backfill(
     """
     from josh_units.services.date_ranges import plan_range, require_use_of_arguments
 
+    options.require_installed_config(options.scope_of(root), config)
     request = _request("backfill", list(args or ()), timeout, wait)
     require_use_of_arguments(options.scope_of(root), name, request.args)
     if start is None and end is None and not (step or again or dry_run):
