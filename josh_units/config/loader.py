@@ -38,6 +38,8 @@ class Config:
     warnings: tuple[str, ...] = ()
     origins: dict[str, dict[str, str]] = field(default_factory=dict)  # of each key that is set
     fingerprint: str | None = None  # of the files, from before they were read
+    # Schedules that do not do what they seem to say, which a new or changed source may not have.
+    misleading: dict[str, list[BadInput]] = field(default_factory=dict)
 
 
 def load(
@@ -53,7 +55,7 @@ def load(
         documents.tables["defaults"] = own_user | documents.tables["defaults"]
     discovered = _discovered(scope, documents)
     zone_of_host, now = cache(partial(host_zone, scope.root)), clock.now()
-    sources, places, warnings, is_valid = {}, {}, [], {}
+    sources, places, warnings, is_valid, misleading = {}, {}, [], {}, {}
     for name in discovered | documents.sources:
         own = documents.sources.get(name) or Table(discovered[name].place, {})
         given, origins[name] = _settings_in_force(documents, own, discovered.get(name))
@@ -69,6 +71,8 @@ def load(
         if documents.is_complete or given.keys() & {"command", "class"}:
             mistakes += [mistake.within(own.place) for mistake in resolution.mistakes]
         warnings += [f"{own.place}: {warning}" for warning in resolution.warnings]
+        if resolution.misleading:
+            misleading[name] = [one.within(own.place) for one in resolution.misleading]
         is_valid[name] = not resolution.mistakes and keys.INVALID not in given.values()
     # In a cluster a name may be another host's, which only `install` can find out.
     is_in_cluster = "database_url_file" in documents.tables["cluster"]
@@ -88,7 +92,9 @@ def load(
         raise Mistakes(mistakes)
     alerts = Alerts(**{key: of_root[key] for key in documents.tables["alerts"]})
     host = _host(scope, path, documents.tables)
-    return Config(host, alerts, sources, places, tuple(warnings), origins, before_reading)
+    return Config(
+        host, alerts, sources, places, tuple(warnings), origins, before_reading, misleading
+    )
 
 
 def _settings_in_force(

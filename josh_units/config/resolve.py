@@ -12,7 +12,15 @@ from josh_units.model import exit_status
 from josh_units.model.source import Mode, Source
 from josh_units.schedule.blackout import Blackout
 from josh_units.schedule.calendar import shortest_gap
-from josh_units.schedule.parse import every, is_at_boot, parse, union, zone_of
+from josh_units.schedule.parse import (
+    MINUTE_FIELD,
+    every,
+    is_at_boot,
+    parse,
+    step_warning,
+    union,
+    zone_of,
+)
 from josh_units.schedule.ticks import Schedule
 from josh_units.schedule.words import days_in_words
 from josh_units.shell.scripts import shell_text
@@ -47,6 +55,7 @@ class Resolution:
     now: float
     mistakes: list[BadInput] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    misleading: list[BadInput] = field(default_factory=list)  # mistakes, unless installed already
 
     def source(self) -> Source:
         """Build the source, which is of use only if `mistakes` stays empty."""
@@ -146,10 +155,16 @@ class Resolution:
         stated = given.get("timezone") if "timezone" in self.own else None
         zone = zone_of(text, stated) or given.get("timezone") or self.host_zone()
         reading = parse(text, zone, given.get("dialect", "cron"))
-        self.warnings += reading.warnings
+        warnings, misleading = list(reading.warnings), []
+        if step := reading.long_minute_step:
+            warnings.remove(step_warning(MINUTE_FIELD, step))
+            misleading.append(_long_step(step))
         is_unstated = self.is_discovered and "dialect" not in given and "schedule" not in self.own
         if is_unstated and reading.has_numeric_weekday:
-            self.warnings += _both_readings(reading.schedule)
+            misleading += _both_readings(reading.schedule)
+        self.warnings += [*warnings, *map(str, misleading)]
+        if given.get("preset") != "cron":  # which asks for what cron does, however odd
+            self.misleading += (one.within("schedule") for one in misleading)
         return reading.schedule
 
     def _delay(self, schedule: Schedule | None, asked: int | None) -> int:
@@ -183,19 +198,27 @@ def _mode(schedule: Schedule | None, given: dict[str, Any]) -> Mode:
     return stated or ("on-demand" if given.get("after") else "manual")
 
 
-def _both_readings(schedule: Schedule) -> list[str]:
-    """Return a warning if cron and APScheduler would fire on different days."""
+def _long_step(minute_field: str) -> BadInput:
+    minutes = int(minute_field.removeprefix("*/"))
+    return BadInput(
+        f"the step in {minute_field} is larger than the minute field, so it fires on the hour",
+        f'Write every = "{minutes}m" in place of schedule, or a minute of 0 if that was meant.',
+    )
+
+
+def _both_readings(schedule: Schedule) -> list[BadInput]:
+    """Return the mistake if cron and APScheduler would fire on different days."""
     try:
         other = parse(schedule.text, schedule.zone, "apscheduler").schedule
     except BadInput:
         return []  # 7 is Sunday, and only in cron
     if other.days == schedule.days:
         return []
-    return [
-        f'"{schedule.text}" has a numeric weekday: cron, as used here, fires '
-        f"{days_in_words(schedule)}, but APScheduler {days_in_words(other)}; "
-        'state dialect = "cron" or "apscheduler"'
-    ]
+    problem = (
+        f'"{schedule.text}" has a numeric weekday: cron fires '
+        f"{days_in_words(schedule)}, but APScheduler {days_in_words(other)}"
+    )
+    return [BadInput(problem, 'State dialect = "cron", the default, or "apscheduler".')]
 
 
 def _links(source: Source) -> list[tuple[str, str]]:

@@ -156,6 +156,7 @@ class Reading:
     schedule: Schedule
     warnings: tuple[str, ...] = ()
     has_numeric_weekday: bool = False
+    long_minute_step: str | None = None  # the minute field, if it is just a step such as `*/90`
 
 
 def every(seconds: int) -> Schedule:
@@ -265,7 +266,8 @@ class _Parser:
                 f"a minute of * fires 60 times in each matching hour; for once, write 0 {hour}"
             )
         numeric = bool(re.search(r"(^|[,l-])[0-9]|^\*/([2-9]|[0-9]{2})", weekday))
-        return Reading(schedule, tuple(self.warnings), numeric)
+        is_long_step = "," not in minute and read_term(MINUTE_FIELD, minute).step_overshoots
+        return Reading(schedule, tuple(self.warnings), numeric, minute if is_long_step else None)
 
     def numbers(self, field: Field, text: str) -> tuple[int, ...]:
         values: set[int] = set()
@@ -277,10 +279,7 @@ class _Parser:
                     f"the reversed range {part} wraps around here; Debian's cron never runs it"
                 )
             if term.step_overshoots:
-                self.warnings.append(
-                    f"the step in {part} is larger than the {field.label} field, so it matches "
-                    f"only {field.low}; for a true interval use the key every"
-                )
+                self.warnings.append(step_warning(field, part))
         return tuple(sorted(values))
 
     def dates(self, day: str, month: str, weekday: str) -> tuple[Days, ...]:
@@ -326,6 +325,13 @@ class _Parser:
 
     def from_monday(self, weekday: int) -> int:
         return weekday if self.dialect is Dialect.APSCHEDULER else (weekday - 1) % 7
+
+
+def step_warning(field: Field, term: str) -> str:
+    return (
+        f"the step in {term} is larger than the {field.label} field, so it matches "
+        f"only {field.low}; for a true interval use the key every"
+    )
 
 
 def _either_day_warning(day: str, weekday: str) -> str:
