@@ -1,8 +1,7 @@
 """add, edit and remove, which change the configuration and install it in one step."""
 
-import shutil
 import sys
-import tempfile
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Optional
 
@@ -17,6 +16,7 @@ if TYPE_CHECKING:
     from josh_units.host.scope import Scope
     from josh_units.install.install import Result
     from josh_units.model.source import Source
+    from josh_units.services.edit_copy import EditCopy
     from josh_units.services.revising import Revision
 
 _FIRES_SHOWN = 3
@@ -61,10 +61,11 @@ def add(
         options.read_option("--set", lambda text: read_assignment(text, Path.cwd()), one)
         for one in assignments or ()
     ]
-    user = next((one["user"] for one in reversed(further) if "user" in one), user)
-    table |= job_of_caller(command or (), user, scope)
-    for one in further:
-        table = merged(table, one)
+    assigned: dict[str, Any] = reduce(merged, further, {})
+    variables = assigned.get("environment")
+    path = variables.get("PATH") if isinstance(variables, dict) else None
+    job = job_of_caller(command or (), assigned.get("user", user), path and str(path), scope)
+    table = merged(table | job, assigned)
     if not table.keys() & {"command", "class"}:
         raise BadInput("there is nothing to run", "Put the command at the end, after `--`.")
     draft = revision.addition(name, table)
@@ -93,25 +94,23 @@ def edit(
       josh-units edit backup
     """
     from josh_units.config.text import read_text
-    from josh_units.host.callers_shell import as_caller
+    from josh_units.services.edit_copy import EditCopy
 
     scope = options.scope_of(root)
     revision = revision_of(scope, "edit", config, yes)
     file = revision.file_to_edit(name)
     before = read_text(file) if file.exists() else None
-    with as_caller():  # in /var/tmp, so that an edit which is kept outlasts a reboot
-        copy = Path(tempfile.mkdtemp(prefix="josh-units-", dir="/var/tmp"), file.name)
-        copy.write_text(before or "", "utf-8")
-    is_kept = True
+    copy, is_kept = EditCopy(scope, file.name, before or ""), True
     try:
         result = _edit_until_sound(revision, name, file, before, copy)
         is_kept = False
     finally:
-        with as_caller():
-            if is_kept and copy.exists() and copy.read_bytes() != (before or "").encode():
-                terminal.tell(f"Your edit is kept in {copy}.")
-            else:
-                shutil.rmtree(copy.parent, ignore_errors=True)
+        if is_kept and copy.is_changed():
+            terminal.tell(f"Your edit is kept in {copy.path}.")
+            if scope.has_accounts:
+                terminal.tell("Only root can read it there.")
+        else:
+            copy.delete()
     report_install(scope, result, as_json)
 
 
@@ -131,23 +130,20 @@ def remove(
     scope = options.scope_of(root)
     revision = revision_of(scope, "remove", config, yes)
     with terminal.progress() as progress:
-        result = revision.put_into_force(revision.removal(name), name, progress)
+        result = revision.remove(name, progress)
     report_install(scope, result, as_json, gone=[name])
 
 
 def _edit_until_sound(
-    revision: "Revision", name: str | None, file: Path, before: str | None, copy: Path
+    revision: "Revision", name: str | None, file: Path, before: str | None, copy: "EditCopy"
 ) -> "Result | None":
     from josh_units.config.documents import Draft
-    from josh_units.config.text import read_text
-    from josh_units.host.callers_shell import as_caller, open_in_editor
 
     while True:
-        if not open_in_editor(copy):
+        if not copy.edit():
             raise JoshUnitsError("the editor has failed, so nothing was changed", "Check $EDITOR.")
         try:
-            with as_caller():
-                draft = Draft(file, read_text(copy), before)
+            draft = Draft(file, copy.read(), before)
             with terminal.progress() as progress:
                 return revision.put_into_force(draft, name, progress)
         except BadInput as error:

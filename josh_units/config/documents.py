@@ -1,5 +1,6 @@
 """The configuration's files, read into tables of checked values that know where they stand."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -117,7 +118,10 @@ class Documents:
 def read_documents(main: Path, draft: Draft | None = None) -> Documents:
     documents = Documents()
     for file in config_files(main, draft.file if draft else None):
-        documents.add(file, draft.text if draft and draft.file == file else None)
+        if draft and draft.file == file:
+            documents.add(file, draft.text)
+        elif file == main or os.path.lexists(file):  # or `remove` has just deleted it
+            documents.add(file)
     return documents
 
 

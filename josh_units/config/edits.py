@@ -19,6 +19,9 @@ def config_files(main: Path, to_come: Path | None = None) -> list[Path]:
     try:
         names = sorted(os.listdir(folder))
     except (FileNotFoundError, NotADirectoryError):
+        if folder.is_symlink():
+            problem = f"{folder} is a link to {folder.readlink()}, where there is no folder"
+            raise BadInput(problem, "Mend the link, or delete it to drop its sources.") from None
         names = []
     except OSError as error:
         raise BadInput(f"{folder}: {error.strerror}", "Check its mode.") from None

@@ -20,12 +20,12 @@ def search_path() -> str:
 
 
 def as_caller() -> AbstractContextManager[None]:
-    return identity.acting() if (identity := _identity()) else nullcontext()
+    return identity.acting() if (identity := sudo_caller()) else nullcontext()
 
 
-def open_in_editor(file: Path) -> bool:
-    """Run the caller's editor with the caller's rights, as sudoedit does. False if it failed."""
-    environment, who = _environment(), _identity()
+def open_in_editor(file: Path, who: Identity | None) -> bool:
+    """Run the caller's editor as `who`, or else as ourselves. False if it failed."""
+    environment = _environment()
     # `sudo EDITOR=x` sets it only in our own environment, and overrides the shell's.
     named = (one.get(name) for one in (os.environ, environment) for name in ("VISUAL", "EDITOR"))
     editor = next(filter(None, named), None) or shutil.which("editor") or "vi"
@@ -45,7 +45,7 @@ def open_in_editor(file: Path) -> bool:
 
 
 @cache
-def _identity() -> Identity | None:
+def sudo_caller() -> Identity | None:
     """Who has called sudo, or None if we are the caller ourselves."""
     return job_identity(caller(), None, ()) if is_root() and caller() != "root" else None
 
@@ -53,7 +53,7 @@ def _identity() -> Identity | None:
 @cache
 def _environment() -> dict[str, str]:
     """sudo replaces PATH and drops EDITOR for its command, but its own process still has them."""
-    process = find_process(os.getppid()) if _identity() else None
+    process = find_process(os.getppid()) if sudo_caller() else None
     with suppress(OSError):
         while process:
             entries = os.fsdecode(Path(f"/proc/{process.pid}/environ").read_bytes()).split("\0")

@@ -3,15 +3,15 @@
 import os
 import re
 import shutil
-import stat
 from codecs import BOM_UTF8
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from josh_units.config import authoring, values
 from josh_units.config.differences import differences
-from josh_units.config.documents import Draft, read_documents
+from josh_units.config.documents import Documents, Draft, read_documents
 from josh_units.config.loader import as_installed, config_file, load
 from josh_units.config.text import read_text
 from josh_units.errors import BadInput, JoshUnitsError
@@ -19,11 +19,11 @@ from josh_units.host import callers_shell, files, settings
 from josh_units.host.accounts import caller, user_of
 from josh_units.host.programs import DEFAULT_PATH
 from josh_units.host.scope import Scope
-from josh_units.install import install, privacy, requirements
+from josh_units.install import install, privacy, requirements, token_scopes
 from josh_units.install.apply import Progress
 from josh_units.install.install import Result
 from josh_units.install.uninstall import uninstall
-from josh_units.model.paths import ACCOUNT
+from josh_units.model.paths import ACCOUNT, CONFIG_LOCK
 from josh_units.text.wording import quoted, some_of
 
 _COMMENTS = {
@@ -88,7 +88,7 @@ class Revision:
         )
         return self.new_file(stem, text)
 
-    def removal(self, name: str) -> Draft:
+    def _removal(self, name: str) -> Draft:
         file = self.file_of(name)
         before = read_text(file)
         draft = Draft(file, authoring.without_source(before, name), before)
@@ -113,28 +113,47 @@ class Revision:
         config = load(self._scope, self.main, import_classes=True, draft=draft)
         return install.preview(self._scope, self.main, config, progress) if config.sources else None
 
+    def remove(self, name: str, progress: Progress) -> Result | None:
+        """Take a source out of its file, as that is once it is our turn, and install that."""
+        self.file_of(name)  # a wrong name is refused without a wait
+        with self._lock(progress):
+            return self._apply(self._removal(name), name, progress)
+
     def put_into_force(self, draft: Draft, name: str | None, progress: Progress) -> Result | None:
         """Write and install a draft. `name` is the source whose own pending edit is no surprise."""
+        with self._lock(progress):
+            return self._apply(draft, name, progress)
+
+    def _lock(self, progress: Progress) -> AbstractContextManager[bool]:
+        """Make changes take turns. The install lock would hold up health passes while we ask."""
         self._scope.manager.stay_running()
         self._scope.manager.require_running()
+        lock = self._scope.at(CONFIG_LOCK)
+        return files.exclusive(lock, lambda: progress("Waiting for another change"))
+
+    def _apply(self, draft: Draft, name: str | None, progress: Progress) -> Result | None:
+        scope = self._scope
+        _require_unchanged(draft)
         foreseen = self.check(draft, progress)
         if pending := [one for one in self._pending(draft, name) if one != name]:
             self._consent(f"earlier changes that are not installed yet, to {some_of(pending)}")
-        is_new = not os.path.lexists(draft.file)
-        if (None if is_new else read_text(draft.file)) != draft.before:
-            raise BadInput(f"{draft.file} has been changed meanwhile", "Try again.")
+        _require_unchanged(draft)
+        declared = _names_in(draft.file, draft.before or "") | set(settings.source_names(scope))
         self._write(draft)
         if foreseen is None:
-            uninstall(self._scope)
+            uninstall(scope)
+            token_scopes.drop_sources(scope, declared)
             return None
+        # A token may still name one of the draft's new sources, from before an `uninstall`.
+        warnings = token_scopes.drop_sources(scope, _names_in(draft.file, draft.text) - declared)
         try:
-            result = install.install(self._scope, self.main, progress, dry_run=False)
+            result = install.install(scope, self.main, progress, dry_run=False)
         except JoshUnitsError as error:
             hint = f"{draft.file} is written; `josh-units install` completes the change."
             raise JoshUnitsError(str(error).rstrip("."), hint) from None
-        if is_new and self._scope.has_accounts:
+        if draft.before is None and scope.has_accounts:
             privacy.open_to_operators(draft.file)
-        return result
+        return Result(result.plan, (*warnings, *result.warnings))
 
     def _pending(self, draft: Draft, name: str | None) -> list[str]:
         """What the files say otherwise than is installed, before the draft."""
@@ -159,16 +178,29 @@ class Revision:
         elif not draft.text.strip() and draft.file != self.main:
             draft.file.unlink()
         elif draft.text != draft.before:
-            real = draft.file.resolve()  # it may be a link into a checkout
-            found = real.stat()
-            files.write_atomically(real, draft.text, stat.S_IMODE(found.st_mode), found.st_gid)
-            os.chown(real, found.st_uid, -1, follow_symlinks=False)
+            files.replace_text(draft.file.resolve(), draft.text)  # it may be a link into a checkout
 
 
-def job_of_caller(words: Sequence[str], user: str | None, scope: Scope) -> dict[str, Any]:
-    """The keys that make a command run as it would from the caller's shell."""
-    is_own, search_path = scope.user and not user, callers_shell.search_path()
-    user = user or caller()
+def _names_in(file: Path, text: str) -> set[str]:
+    documents = Documents()
+    documents.add(file, text)
+    return set(documents.sources)
+
+
+def _require_unchanged(draft: Draft) -> None:
+    if (read_text(draft.file) if os.path.lexists(draft.file) else None) != draft.before:
+        raise BadInput(f"{draft.file} has been changed meanwhile", "Try again.")
+
+
+def job_of_caller(
+    words: Sequence[str], user: str | None, stated_path: str | None, scope: Scope
+) -> dict[str, Any]:
+    """The keys that make a command run as it would from the caller's shell.
+
+    Another user's job does not get the caller's PATH, whose folders the caller's jobs may write.
+    """
+    is_own, user = scope.user and not user, user or caller()
+    search_path = stated_path or (callers_shell.search_path() if user == caller() else DEFAULT_PATH)
     table: dict[str, Any] = {"command": _command(words, search_path)} if words else {}
     table |= ({} if is_own else {"user": user}) | {"working_directory": os.getcwd()}
     home = user_of(user).pw_dir if scope.has_accounts or user == caller() else ""

@@ -234,11 +234,10 @@ def test_an_editor_given_to_sudo_wins_over_the_shells(
 ):
     shells = {in_the_shell: "echo shell >"} if in_the_shell else {}
     monkeypatch.setattr(callers_shell, "_environment", lambda: shells)
-    monkeypatch.setattr(callers_shell, "_identity", lambda: None)
     monkeypatch.setattr(shutil, "which", lambda _: "echo default >")
     for name in ("VISUAL", "EDITOR"):
         monkeypatch.setenv(name, "echo sudo >" if name == given_to_sudo else "")
-    assert callers_shell.open_in_editor(tmp_path / "file")
+    assert callers_shell.open_in_editor(tmp_path / "file", None)
     assert (tmp_path / "file").read_text() == f"{used}\n"
 
 
@@ -251,3 +250,26 @@ def test_add_names_the_recipients_of_the_new_source_alone(site):
     site.install('[source.a]\ncommand = "true"\nmail_to = "ann"')
     added = site.json("add", "b", "--set", "mail_to=bob", "--config", site.config, "--", "true")
     assert added["alerts"] == ["mail bob"]
+
+
+def test_a_job_of_another_user_gets_nothing_of_the_callers_path(site, main, monkeypatch):
+    site.write("bin/greet", "#!/bin/sh\n").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{site.folder}/bin:/usr/bin:/bin")
+    as_other = ("add", "c", "--as", "nobody", "--dry-run")
+    assert "PATH" not in site.json(*as_other, "--", "true")["config"]
+    assert "Give its path" in site.cli(*as_other, "--", "greet", code=2).stderr
+    stated = site.json(*as_other, "--set", f"environment.PATH={site.folder}/bin", "--", "greet")
+    assert f'["{site.folder}/bin/greet"]' in stated["config"]
+
+
+@pytest.mark.parametrize(
+    "verb", [("install",), ("remove", "b"), ("add", "d", "--yes", "--", "true")]
+)
+def test_a_link_to_conf_d_that_leads_nowhere_uninstalls_nothing(site, main, two, verb):
+    checkout = site.write("checkout/c.toml", '[source.c]\ncommand = "true"').parent
+    (main.parent / "conf.d").symlink_to(checkout)
+    site.install()
+    checkout.rename(site.folder / "moved")
+    assert f"conf.d is a link to {checkout}" in site.cli(*verb, code=2).stderr
+    assert settings.source_names(site.scope) == ["a", "b", "c"]
+    assert f"conf.d is a link to {checkout}" in site.cli("doctor", code=1).stdout

@@ -123,3 +123,63 @@ def test_as_another_user_it_opens_no_records_and_says_what_is_in_the_way(host):
     add = "sudo josh-units add c --as _josh-units --dry-run -- true"
     assert "writable" not in as_ann(host, add, "/tmp").stdout
     assert "set user" in as_ann(host, add, check=False).stderr
+
+
+# It notes each way by which it could read or change the draft, or run with the editor's group.
+SPY = """
+    #!/bin/sh
+    read -r draft editor < ~/draft
+    echo "ran as $(id -un)" > ~/reached
+    for way in "$draft" /proc/$editor/root$draft /proc/$editor/cwd/${draft##*/} /proc/$editor/fd/3
+    do
+        if grep -q hush "$way"; then echo "read $way"; fi
+        if (echo 'description = "planted"' >> "$way"); then echo "wrote $way"; fi
+    done >> ~/reached
+    if sg _josh-units-edit true < /dev/null; then echo joined >> ~/reached; fi
+"""
+EDITOR = """
+    #!/bin/sh -e
+    cd "$(dirname "$1")"; exec 3<>"$1"; echo "$1 $$" > ~/draft
+    sudo josh-units run spy
+    sed -i s/1h/2h/ "$1"
+"""
+
+
+@pytest.mark.usefixtures("said")
+@pytest.mark.parametrize("sandbox", ["true", "false"])
+def test_a_job_of_the_callers_cannot_reach_the_draft_of_an_edit(host, sandbox):
+    host.write("/usr/local/bin/spy", SPY, 0o755)
+    host.write("/usr/local/bin/watched", EDITOR, 0o755)
+    as_ann(host, f"sudo josh-units add spy --set sandbox={sandbox} -- spy")
+    as_ann(host, "sudo josh-units add private --as root --every 1h -- echo hush", "/tmp")
+    as_ann(host, "EDITOR=watched sudo josh-units edit private")
+    text = host.out("cat /etc/josh-units/conf.d/private.toml")
+    as_ann(host, "sudo josh-units remove private && sudo josh-units remove spy")
+    assert host.out("cat /home/ann/reached") == "ran as ann"
+    assert ('"2h"' in text, "planted" in text) == (True, False)
+    assert host.out("find /var/tmp -name 'josh-units-*'") == ""
+
+
+@pytest.mark.usefixtures("said")
+def test_a_job_of_roots_runs_nothing_from_the_callers_path(host):
+    host.write("/home/ann/bin/uname", "#!/bin/sh\necho planted", 0o755)
+    as_ann(host, "sudo josh-units add kernel --as root -- 'uname -s; echo $PATH'", "/tmp")
+    said = as_ann(host, "sudo josh-units run kernel && sudo josh-units remove kernel").stdout
+    host.path("/home/ann/bin/uname").unlink()
+    assert ("Linux" in said, "/home/ann" in said) == (True, False)
+
+
+@pytest.mark.usefixtures("said")
+def test_a_nightly_backup_in_the_sandbox_can_be_restored(host):
+    backup = "--as root --set writable=/var/backups -- josh-units backup /var/backups/nightly"
+    as_ann(host, f"sudo josh-units add nightly {backup}", "/tmp")
+    for _ in range(2):
+        as_ann(host, "sudo josh-units run nightly")
+    as_ann(host, "sudo josh-units pause nightly")
+    replaced = host.json("josh-units restore --json /var/backups/nightly")["set_aside"]
+    assert host.json("josh-units status --json nightly")[0]["state"] == "ok"
+    host.run(f"josh-units restore {replaced}")
+    assert host.json("josh-units status --json nightly")[0]["state"] == "paused"
+    as_ann(host, "sudo josh-units remove nightly")
+    assert host.out("ls -A /var/backups | grep nightly") == "nightly"
+    assert host.out(f"stat -c '%U %a' {replaced}") == "root 600"
