@@ -73,7 +73,16 @@ def test_the_playbook_changes_only_what_has_changed(host):
     assert play(host, "--check", here=both) == (True, [install])
     assert not host.path("/etc/systemd/system/josh-packages.timer").exists()
 
+    host.run("cd /tmp; josh-units add local -- true")
     moved = play(host, here=["packages"], elsewhere=["disk-usage"])
     assert moved == (True, ["Delete those that have left this host", install])
-    assert sources() == ["packages"]
+    assert sorted(sources()) == ["local", "packages"]
     assert host.show("josh-packages.timer", "ActiveState") == "active"
+
+    added = host.path("/etc/josh-units/conf.d/local.toml")
+    text, ours = added.read_text(), '[source.local]\ncommand = ["echo", "{{ 1 + 1 }}"]\n'
+    host.write("/srv/ansible/sources/local.toml", ours)
+    assert (play(host, here=["local", "packages"]), added.read_text()) == ((False, []), text)
+    added.write_text(ours)
+    assert play(host, here=["local", "packages"])[0]
+    assert added.read_text().partition("\n")[2] == ours
