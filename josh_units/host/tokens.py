@@ -1,7 +1,7 @@
 """The file of the web server's tokens, which holds only their hashes. Root alone can write it."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass, replace
 
 from josh_units.errors import JoshUnitsError
@@ -17,6 +17,7 @@ class Token:
     sources: list[str] | None  # None for all, later ones too
     created_at: str
     sha256: str
+    removed_sources: tuple[str, ...] = ()  # not covered, unless `renamed_from` takes one over
 
     def covers(self, name: str) -> bool:
         return self.sources is None or name in self.sources
@@ -48,34 +49,39 @@ def write_tokens(scope: Scope, tokens: list[Token]) -> None:
 
 
 def rename_in_scopes(scope: Scope, old: str, new: str) -> None:
+    def renamed(token: Token) -> Token:
+        if token.sources is None or old not in (*token.sources, *token.removed_sources):
+            return token
+        removed = tuple(name for name in token.removed_sources if name != old)
+        sources = sorted({*token.sources, new} - {old})
+        return replace(token, sources=sources, removed_sources=removed)
+
+    _change_each(scope, renamed)
+
+
+def narrow_scopes(scope: Scope, removed: Collection[str], reused: Collection[str]) -> None:
+    """Let no token cover the `removed` sources, nor remember a name that is `reused`."""
+
+    def narrowed(token: Token) -> Token:
+        if token.sources is None:
+            return token
+        kept = [name for name in token.sources if name not in removed]
+        former = {*token.sources, *token.removed_sources} - {*kept, *reused}
+        return replace(token, sources=kept, removed_sources=tuple(sorted(former)))
+
+    _change_each(scope, narrowed)
+
+
+def _change_each(scope: Scope, change: Callable[[Token], Token]) -> None:
     with files.exclusive(scope.at(paths.TOKENS_LOCK)):
         tokens = read_tokens(scope)
-        renamed = [
-            replace(token, sources=sorted({*token.sources, new} - {old}))
-            if token.sources and old in token.sources
-            else token
-            for token in tokens
-        ]
-        if renamed != tokens:
-            write_tokens(scope, renamed)
-
-
-def narrow_scopes(scope: Scope, is_kept: Callable[[str], bool]) -> dict[str, list[str]]:
-    """Take the other sources out of every token. Gives the names that each label has lost."""
-    with files.exclusive(scope.at(paths.TOKENS_LOCK)):
-        narrowed, lost = [], {}
-        for token in read_tokens(scope):
-            kept = token.sources and list(filter(is_kept, token.sources))
-            narrowed.append(replace(token, sources=kept))
-            if kept != token.sources:
-                lost[token.label] = sorted(set(token.sources or ()) - set(kept or ()))
-        if lost:
-            write_tokens(scope, narrowed)
-    return lost
+        if (changed := list(map(change, tokens))) != tokens:
+            write_tokens(scope, changed)
 
 
 def _token(stored: dict[str, object]) -> Token:
-    sources = stored["sources"]
-    if not (sources is None or isinstance(sources, list)):
+    sources, removed = stored["sources"], stored.get("removed_sources", [])
+    if not (sources is None or isinstance(sources, list)) or not isinstance(removed, list):
         raise TypeError(sources)  # `in` would match any part of a string
-    return Token(str(stored["label"]), sources, str(stored["created_at"]), str(stored["sha256"]))
+    label, created_at, sha256 = (str(stored[key]) for key in ("label", "created_at", "sha256"))
+    return Token(label, sources, created_at, sha256, tuple(removed))

@@ -12,20 +12,23 @@ from josh_units.text.wording import some_of
 
 def drop_removed_sources(scope: Scope) -> list[str]:
     """Take out each name that neither this host nor its cluster has. Gives warnings."""
-    if unknown := _named_sources(scope) - set(settings.source_names(scope)):
-        return drop_sources(scope, unknown - known.others(scope).keys())
-    return []
+    named = {name for token in _scoped_tokens(scope) for name in token.sources or ()}
+    unknown = named - set(settings.source_names(scope))
+    return drop_sources(scope, unknown - known.others(scope).keys() if unknown else ())
 
 
 def drop_sources(scope: Scope, names: Collection[str]) -> list[str]:
     """Take out these names. Gives warnings."""
-    if _named_sources(scope).isdisjoint(names):
-        return []
-    lost = tokens.narrow_scopes(scope, lambda name: name not in names)
-    return [f"the token {label} no longer covers {some_of(gone)}" for label, gone in lost.items()]
+    if scoped := _scoped_tokens(scope):
+        tokens.narrow_scopes(scope, names, reused=settings.source_names(scope))
+    return [
+        f"the token {token.label} no longer covers {some_of(lost)}"
+        for token in scoped
+        if (lost := [name for name in token.sources or () if name in names])
+    ]
 
 
-def _named_sources(scope: Scope) -> set[str]:
+def _scoped_tokens(scope: Scope) -> list[tokens.Token]:
     with suppress(JoshUnitsError):  # a damaged file admits nobody, and is no reason to stop
-        return {name for token in tokens.read_tokens(scope) for name in token.sources or ()}
-    return set()
+        return [token for token in tokens.read_tokens(scope) if token.sources is not None]
+    return []

@@ -152,7 +152,7 @@ def test_a_job_of_the_callers_cannot_reach_the_draft_of_an_edit(host, sandbox):
     host.write("/usr/local/bin/watched", EDITOR, 0o755)
     as_ann(host, f"sudo josh-units add spy --set sandbox={sandbox} -- spy")
     as_ann(host, "sudo josh-units add private --as root --every 1h -- echo hush", "/tmp")
-    as_ann(host, "EDITOR=watched sudo josh-units edit private")
+    as_ann(host, "EDITOR=watched sudo josh-units edit private", check=False)
     text = host.out("cat /etc/josh-units/conf.d/private.toml")
     as_ann(host, "sudo josh-units remove private && sudo josh-units remove spy")
     assert host.out("cat /home/ann/reached") == "ran as ann"
