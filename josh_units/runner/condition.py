@@ -20,6 +20,7 @@ from josh_units.runner.rights import CannotStart, Rights, rights_of
 from josh_units.runner.signals import Signals
 from josh_units.runner.tree import signal_quietly
 from josh_units.runner.variables import inherited, mask_of, read_variables
+from josh_units.shell.scripts import hide_script
 
 # The dispatcher gives a unit half a minute to take its start.
 TIME_LIMIT = 20
@@ -90,7 +91,8 @@ def _start(scope: Scope, source: Source, secrets: dict[str, str]) -> tuple[int, 
     rights = rights_of(scope, source)
     variables = inherited(source.service) | secrets | scope.environment_of(source)
     variables["JOSH_SOURCE"] = source.name
-    argv = [os.fsencode(word) for word in source.condition.command]
+    command, script = hide_script(source.condition.command)
+    argv, variables = [*map(os.fsencode, command)], variables | script
     environment = {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
     with rights.of_job():
         (stdout, its_stdout), (stderr, its_stderr) = os.pipe(), os.pipe()

@@ -30,6 +30,13 @@ def test_no_refuses_a_run_by_hand(site, only_if):
     assert "condition: a run by hand" in site.cli("history").stdout
 
 
+def test_its_script_is_not_among_its_arguments(site):
+    install(site, """'tr -d "\\\\0" < /proc/$$/cmdline > seen; : hunter2'""")
+    site.cli("run", "a")
+    seen = (site.work("a") / "seen").read_text()
+    assert "bash" in seen and "hunter2" not in seen
+
+
 def test_a_no_keeps_its_last_line(site):
     install(site, '"echo checking; echo no new file; false"')
     site.cli("run", "a", code=75)
