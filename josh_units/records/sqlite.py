@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import stat
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -67,9 +68,10 @@ class SqliteRecords(Records):
 
 def connect(path: str, *, any_version: bool) -> sqlite3.Connection:
     """Open the file, which must exist. Unless `any_version`, it must be ours and not newer."""
-    # SQLite would create it. A URI can forbid that, but every fire would import urllib for it.
-    if not os.path.exists(path):
-        raise sqlite3.OperationalError("unable to open database file")
+    for ending in ("", "-wal", "-shm", "-journal"):
+        with suppress(OSError):
+            if not stat.S_ISREG(os.lstat(path + ending).st_mode):
+                raise _not_plain(path + ending)
     # Whoever opens it first makes -wal and -shm under their own umask, and gives them the
     # database's mode a moment later. In between, others cannot open them, or only to read.
     limit = clock.monotonic() + _PATIENCE_WITH_MODES
@@ -84,11 +86,15 @@ def connect(path: str, *, any_version: bool) -> sqlite3.Connection:
 
 
 def _open(path: str, *, any_version: bool, to_write: bool) -> sqlite3.Connection:
-    connection = sqlite3.connect(path, timeout=PATIENCE, isolation_level=None)
+    # Only a URI can forbid SQLite to create the file. These characters have a meaning in one.
+    escaped = path.replace("%", "%25").replace("?", "%3F").replace("#", "%23")
+    uri = f"file://{escaped}?mode=rw"
+    connection = sqlite3.connect(uri, timeout=PATIENCE, isolation_level=None, uri=True)
     connection.text_factory = lambda data: data.decode(errors="replace")
     connection.create_function("julianday", 0, _julian_day)
     try:
         with _group_may_write():
+            _require_no_link_followed(connection, path)
             version = stored_version(connection)
             if not any_version:
                 require_known(version, path)
@@ -101,6 +107,25 @@ def _open(path: str, *, any_version: bool, to_write: bool) -> sqlite3.Connection
         connection.close()
         raise
     return connection
+
+
+def _require_no_link_followed(connection: sqlite3.Connection, path: str) -> None:
+    """Catch a link that took the file's place only for the moment in which it was opened.
+
+    SQLite resolves the path once, and from then on follows no link, to -wal and -shm either.
+    """
+    folder, name = os.path.split(path)
+    expected = os.fsencode(os.path.join(os.path.realpath(folder), name)).decode(errors="replace")
+    if connection.execute("PRAGMA database_list").fetchall()[0][2] != expected:
+        raise _not_plain(path)
+
+
+def _not_plain(path: str) -> DatabaseUnusable:
+    return DatabaseUnusable(
+        f"{path} is a link or a special file where a plain one belongs",
+        "Remove it, and put back any file that was there. To move the database, "
+        "set [paths] database.",
+    )
 
 
 def _require_writable(connection: sqlite3.Connection) -> None:
