@@ -1,8 +1,7 @@
 """Health as Prometheus text. Times are Unix times: an age would stand still in a stale file."""
 
-import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeGuard
 
 from josh_units.health.snapshot import Snapshot
@@ -11,6 +10,8 @@ from josh_units.model.standing import STATES, Health
 from josh_units.text.times import stored_time
 
 Sample = tuple[dict[str, str], float]
+
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,15 @@ class Metric:
 
 
 def metrics(snapshot: Snapshot) -> list[Metric]:
+    """A user's have the label `user`, since node_exporter joins the files of all scopes."""
+    scope = {"user": snapshot.user} if snapshot.user else {}
+    return [
+        replace(metric, samples=[(labels | scope, value) for labels, value in metric.samples])
+        for metric in _gauges(snapshot)
+    ]
+
+
+def _gauges(snapshot: Snapshot) -> list[Metric]:
     rows = sorted(snapshot.rows)
 
     def each(name: str, meaning: str, value: Callable[[Health], float | None]) -> Metric:
@@ -119,8 +129,7 @@ def _lines(metric: Metric) -> Iterator[str]:
     yield f"# HELP {metric.name} {metric.help}"
     yield f"# TYPE {metric.name} gauge"
     for labels, value in metric.samples:
-        # Prometheus escapes a label as JSON does a string of printable ASCII.
-        inside = ",".join(f"{name}={json.dumps(text)}" for name, text in labels.items())
+        inside = ",".join(f'{name}="{text.translate(_ESCAPES)}"' for name, text in labels.items())
         number = f"{value:.3f}".removesuffix(".000")
         yield f"{metric.name}{{{inside}}} {number}" if inside else f"{metric.name} {number}"
 

@@ -48,6 +48,7 @@ class Snapshot:
     elsewhere: frozenset[str] = frozenset()  # the sources that only other hosts have
     deploying: frozenset[str] = frozenset()  # those that another host has just given new settings
     silent_hosts: tuple[str, ...] = ()
+    user: str | None = None  # whose own sources these are, unless they are the system's
 
     @property
     def own_sources(self) -> list[Installed]:
@@ -124,7 +125,7 @@ def read_own_health(scope: Scope, *names: str) -> Snapshot:
         elif name not in found:  # it can never run, and must not just vanish from sight
             broken.append(Health(name, installed.source.mode, "misconfigured"))
     rows = sorted(found.values(), key=_worst_first)
-    return replace(snapshot, rows=[*broken, *rows])
+    return replace(snapshot, rows=[*broken, *rows], user=scope.user)
 
 
 def _in_cluster(
@@ -145,7 +146,7 @@ def _in_cluster(
             obstacles[name] = obstacle
         elif source.shared and source.timer_schedule and armed.get(name) is False:
             obstacles[name] = f"its timer on {db.host} is not armed"
-    elsewhere = frozenset(declared_by.keys() - set(settings.source_names(db.scope)))
+    elsewhere = frozenset(snapshot.sources.keys() - set(settings.source_names(db.scope)))
     facts = (declared_by, elsewhere, frozenset(deploying), tuple(hosts.silent(db)))
     return Snapshot(snapshot.now, snapshot.host, snapshot.sources, [], *facts), obstacles
 

@@ -86,7 +86,7 @@ class Standing(NamedTuple):
     row: SourceRow
     last: Run | None = None
     running: Run | None = None
-    good: Run | None = None
+    good: Run | None = None  # the last success, which a backfill never is
     ended: Run | None = None  # the last that ended a series
     incremental: Run | None = None  # the same, of the incremental runs
     to_retry: Run | None = None

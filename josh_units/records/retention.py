@@ -21,7 +21,7 @@ _KEPT_UNTIL = (
     ("mode = 'incremental'", f"mode = 'incremental' AND {_ENDS_A_SERIES}"),
     (_GOOD, _GOOD),
     (_GOOD_INCREMENTAL, _GOOD_INCREMENTAL),
-    ("triggered_by = 'external'",) * 2,
+    ("triggered_by = 'external' AND mode = 'incremental'",) * 2,
     ("mode = 'incremental' AND records_loaded > 0",) * 2,
 )
 

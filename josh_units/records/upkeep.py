@@ -6,13 +6,14 @@ from josh_units.host.accounts import own_rights
 from josh_units.model.run import VANISHED
 from josh_units.model.source import Installed, Source
 from josh_units.model.start import Entry
-from josh_units.records import catalog, claims, hosts, planned, queue, runs, sources
+from josh_units.records import catalog, claims, hosts, planned, queue, runs, sources, verdicts
 from josh_units.records.endings import close_run, close_the_dead
 from josh_units.records.engine import Records
 from josh_units.records.writing import (
     bring_into_step,
     follow_what_is_in_force,
     note_revision,
+    store_verdicts,
     writing,
 )
 from josh_units.rules.admission import latest_fire
@@ -38,7 +39,11 @@ def queue_at_boot(db: Records, names: Iterable[str], claim_boot: Callable[[], bo
 
 
 def note_pass(
-    db: Records, installed: Mapping[str, Installed], armed: Mapping[str, bool], uptime: float
+    db: Records,
+    installed: Mapping[str, Installed],
+    damaged: Iterable[str],
+    armed: Mapping[str, bool],
+    uptime: float,
 ) -> None:
     """Write down what no runner has: dead runs, armed timers, ticks with no fire, and verdicts."""
     with writing(db) as now:
@@ -57,6 +62,9 @@ def note_pass(
             if row and is_due and row.timer_armed and uptime > one.source.startup_delay + MINUTE:
                 _catch_up(db, one, now)
         db.touched.update(installed)
+        store_verdicts(db, now)
+        # A shared source is as healthy as the other hosts keep it.
+        verdicts.store_damaged(db, (name for name in damaged if len(catalog.members(db, name)) < 2))
 
 
 def prepare_install(db: Records, wanted: Iterable[Source], to_rearm: Iterable[Installed]) -> None:

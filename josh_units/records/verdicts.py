@@ -1,6 +1,6 @@
 """Reading the facts that health rests on, and storing the verdicts that plain SQL readers see."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from josh_units.model.run import VANISHED, Run
 from josh_units.model.source import Source
@@ -13,6 +13,7 @@ from josh_units.model.standing import (
 )
 from josh_units.records import claims, planned, queue, ranges, runs, sources
 from josh_units.records.engine import Records
+from josh_units.records.rows import parse_row
 from josh_units.rules import health as rules
 from josh_units.rules.chains import Chains, Link
 from josh_units.rules.retries import retry_of, retry_time
@@ -32,10 +33,10 @@ _TELLING_RUNS = "SELECT " + ", ".join(
     [
         _LAST.format("id", "window_start IS NULL"),
         _LAST.format("id", "status = 'running'"),
-        _LAST.format("id", "status = 'success' AND window_start IS NULL"),
+        _LAST.format("id", "status = 'success' AND mode = 'incremental'"),
         _LAST.format("id", _ENDS_A_SERIES),
         _LAST.format("id", f"mode = 'incremental' AND {_ENDS_A_SERIES}"),
-        _LAST.format("started_at", "triggered_by = 'external'"),
+        _LAST.format("started_at", "triggered_by = 'external' AND mode = 'incremental'"),
         _LAST.format("finished_at", "TRUE"),
     ]
 )
@@ -110,6 +111,14 @@ def store(db: Records, known: Mapping[str, Source], now: float) -> list[str]:
     return changed
 
 
+def store_damaged(db: Records, names: Iterable[str]) -> None:
+    """Store that the settings of these sources are damaged. That verdict is not tied to a mode."""
+    verdict = {"state": "misconfigured", "for_mode_changed_at": None, "expires_at": None}
+    for name in names:
+        if sources.find(db, name):
+            db.upsert("ingestion_verdicts", "source", {"source": name, **verdict})
+
+
 def _unblocked(db: Records, facts: Standing, now: float) -> Standing:
     """Let go of a chained run that nothing blocks any more. From now on it can be late."""
     for entry in facts.queue:
@@ -128,7 +137,8 @@ def _standings(
         if row := sources.find(db, name):
             if name in armed and armed[name] != row.timer_armed:
                 row = row._replace(timer_armed=int(armed[name]), timer_changed_at=to_utc_text(now))
-            own[name] = _standing(db, source, row.at(now), now)
+            found = _standing(db, source, row.at(now), now)
+            own[name] = parse_row(Standing, found) or found
 
     def read_link(name: str) -> Link | None:
         link = _stored_link(db, name)

@@ -45,11 +45,11 @@ def _queue_missed_ticks(scope: Scope) -> None:
 def bring_records_up_to_date(scope: Scope) -> None:
     """This also finds out whether the database can be written."""
     installed, manager = settings.read_sources(scope, skip_damaged=True), scope.manager
-    armed = manager.armed_timers(installed)
+    armed, damaged = manager.armed_timers(installed), {*settings.source_names(scope)} - {*installed}
     if manager.uptime() > MINUTE:
         _queue_at_boot(scope)  # the boot pass may have failed
     with open_records(scope) as db:
-        upkeep.note_pass(db, installed, armed, manager.uptime())
+        upkeep.note_pass(db, installed, damaged, armed, manager.uptime())
         if not queue.is_empty(db) or planned.first(db):
             manager.wake_dispatcher()
 

@@ -6,6 +6,9 @@ import time
 
 import pytest
 
+from josh_units.health.metrics import exposition
+from josh_units.health.snapshot import read_health
+from josh_units.model.paths import SOURCES_DIR
 from tests.health.helpers import DAY, HOUR, add_run, ago, change
 from tests.needs import PROJECT, can_install, lacking, one_at_a_time
 
@@ -63,6 +66,47 @@ def test_metrics_hold_unix_times_and_pass_promtool(site, promtool):
         assert samples['josh_units_source_state{source="b",state="new"}'] == "1"
         assert 'josh_units_last_run_timestamp_seconds{source="b"}' not in samples
         subprocess.run([promtool, "check", "metrics"], input=text, text=True, check=True)
+
+
+def test_the_metrics_of_two_scopes_share_no_series(site, promtool):
+    site.install(CONFIG)
+    texts = [exposition(read_health(site.scope._replace(user=user))) for user in (None, 'A\\"ñ')]
+    system, users = (set(re.findall(r"(?m)^(josh.*) ", text)) for text in texts)
+    assert (len(system), system & users) == (len(users), set())
+    assert r'josh_units_observed_timestamp_seconds{user="A\\\"ñ"}' in users
+    subprocess.run([promtool, "check", "metrics"], input=texts[1].encode(), check=True)
+
+
+def test_a_backfill_is_never_the_last_success(site):
+    def last_successes():
+        site.cli("health-pass")
+        [row] = site.sql("SELECT last_success_at FROM ingestion_health WHERE source = 'b'")
+        gauges = [one["value"] for one in site.json("metrics") if "last_success" in one["name"]]
+        return site.json("status", "b")[0]["last_success_at"], row["last_success_at"], gauges
+
+    site.install(CONFIG.replace('"true"', '["true"]'))
+    site.cli("backfill", "b", "--", "--since", "2019")
+    assert last_successes() == (None, None, [])
+    add_run(site, "b", age=DAY)
+    before, ended_at = last_successes(), site.runs("b")[1]["finished_at"]
+    site.cli("backfill", "b", "--", "--since", "2019")
+    assert last_successes() == before == (ended_at, ended_at, [before[2][0]])
+
+
+def test_the_view_shows_damaged_settings_until_they_are_mended(site):
+    def states():
+        site.cli("health-pass")
+        rows = site.sql("SELECT source, state FROM ingestion_health")
+        assert {row["source"]: row["state"] for row in rows} == site.states()
+        return site.states()
+
+    site.install(CONFIG)
+    add_run(site, "a")
+    text = (file := site.path(f"{SOURCES_DIR}/a.json")).read_text()
+    file.write_text("{")
+    assert states() == {"a": "misconfigured", "b": "new"}
+    file.write_text(text)
+    assert states() == {"a": "ok", "b": "new"}
 
 
 def test_the_alert_rules_fire_on_our_own_metrics(site, promtool):
