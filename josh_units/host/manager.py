@@ -17,6 +17,7 @@ from josh_units.host import clock, processes
 from josh_units.host.accounts import own_rights
 from josh_units.host.systemctl import Systemctl
 from josh_units.model import paths
+from josh_units.text.times import YEAR
 
 # A timer that elapses before the dispatcher has exited starts nothing.
 _TOO_NEAR_FOR_A_TIMER = 2
@@ -154,8 +155,12 @@ class Systemd(Manager):
     def set_alarm(self, at: float | None, name: str) -> bool:
         self.systemctl.attempt("stop", paths.QUEUE_TIMER)
         if at is not None and at > clock.now() + _TOO_NEAR_FOR_A_TIMER:
-            description = f"The end of a wait of the josh-units source {name}"
-            self.systemctl.arm_timer(paths.QUEUE_TIMER, at, description)
+            # Both come from the database, and systemd knows no year after 2199.
+            whose = f"the josh-units source {name}" if paths.is_source_name(name) else "josh-units"
+            soon_enough = min(at, clock.now() + 100 * YEAR)
+            self.systemctl.arm_timer(
+                paths.QUEUE_TIMER, soon_enough, f"The end of a wait of {whose}"
+            )
         return at is None or at > clock.now() + _TOO_NEAR_FOR_A_TIMER
 
     def armed_timers(self, names: Collection[str]) -> dict[str, bool]:

@@ -4,6 +4,8 @@ import re
 
 Places = tuple[tuple[str, str], ...]
 
+NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
+
 ACCOUNT = "_josh-units"  # the default user of a source
 JOBS_GROUP = "_josh-units-jobs"  # that user's group
 OPERATORS = "_josh-units"  # the group that may use the records; the user of that name is not in it
@@ -143,6 +145,13 @@ def source_of_unit(unit: str) -> str | None:
 
 def is_reserved(name: str) -> bool:
     return name == "units" or name.startswith("units-")
+
+
+def is_source_name(name: object) -> bool:
+    """Whether a source can have that name. Only such a one may be part of a path or a unit."""
+    return (
+        isinstance(name, str) and bool(re.fullmatch(NAME_PATTERN, name)) and not is_reserved(name)
+    )
 
 
 def group_of_source(name: str) -> str:

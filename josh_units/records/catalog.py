@@ -1,7 +1,7 @@
 """The settings in force: this host's files, or in a cluster what its hosts have published.
 
 What is published decides when a source starts and how healthy it is. What a job runs is never
-published, and never taken from the database.
+published. Neither that nor an address to mail is ever taken from the database.
 """
 
 import json
@@ -11,10 +11,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from josh_units.errors import BadInput
-from josh_units.host import settings
+from josh_units.host import clock, settings
+from josh_units.model.paths import is_source_name
 from josh_units.model.source import Installed, Source
 from josh_units.records import hosts
 from josh_units.records.engine import Records
+from josh_units.records.rows import parse_row, parse_rows
 from josh_units.text.times import rough_duration, stored_time, to_utc_text
 
 WITHHELD = ("(on its host)",)  # in place of a command
@@ -33,19 +35,23 @@ class Member(NamedTuple):
 
 def find(db: Records, name: str) -> Installed | None:
     """Raises if this host's file is damaged."""
+    if not is_source_name(name):
+        return None
     if not db.host:
         return settings.find_source(db.scope, name)
     text = db.value("SELECT settings FROM ingestion_settings WHERE source = ?", name)
-    return _published(text) if text else None
+    return _published(name, text) if text else None
 
 
 def find_sound(db: Records, name: str) -> Installed | None:
-    return find(db, name) if db.host else settings.find_sound_source(db.scope, name)
+    with suppress(settings.Damaged):
+        return find(db, name)
+    return None
 
 
 def published(db: Records) -> dict[str, Installed]:
     rows = db.execute("SELECT source, settings FROM ingestion_settings").fetchall()
-    return {name: installed for name, text in sorted(rows) if (installed := _published(text))}
+    return {name: one for name, text in sorted(rows) if (one := _published(name, text))}
 
 
 def members(db: Records, name: str | None = None) -> list[Member]:
@@ -55,7 +61,10 @@ def members(db: Records, name: str | None = None) -> list[Member]:
                 FROM ingestion_members AS m JOIN ingestion_settings AS s USING (source)
                 {"WHERE source = ?" if name else ""}"""
     rows = db.execute(query, [name] if name else []).fetchall() if db.host else []
-    return sorted(Member._make([*row[:-1], stored_time(row[-1])]) for row in rows)
+    found = parse_rows(Member, ([*row[:-1], stored_time(row[-1])] for row in rows))
+    return sorted(
+        one for one in found if is_source_name(one.source) and hosts.is_host_name(one.host)
+    )
 
 
 def obstacle(db: Records, source: Source) -> str | None:
@@ -171,9 +180,17 @@ def _without_job(installed: Installed) -> Installed:
 
 
 @lru_cache(maxsize=1024)
-def _published(text: str) -> Installed | None:
-    with suppress(KeyError, TypeError, ValueError):
-        return settings.installed_of(json.loads(text))
+def _published(name: str, text: str) -> Installed | None:
+    """Read a row's settings. Gives None unless they are that source's, and can be worked with."""
+    with suppress(Exception):  # whatever a made-up schedule or zone may raise
+        installed = settings.installed_of(json.loads(text))
+        source = parse_row(Source, installed.source)
+        if source and source.name == name and is_source_name(name):
+            if source.schedule:
+                source.schedule.iso(source.schedule.next_after(clock.now()))
+            if source.blackout:
+                source.blackout.end_after(clock.now())
+            return _without_job(Installed(source, "", since=float(installed.since)))
     return None
 
 

@@ -1,11 +1,13 @@
 """The hosts of a cluster: who they are, their signs of life, and the database's clock."""
 
+import re
 from typing import NamedTuple
 
 from josh_units import __version__
 from josh_units.errors import JoshUnitsError
 from josh_units.host import clock
 from josh_units.records.engine import DatabaseUnusable, Records
+from josh_units.records.rows import parse_row, parse_rows
 from josh_units.text.times import DAY, JULIAN_DAY_OF_1970, MINUTE, stored_time, to_utc_text
 
 SILENT_AFTER = 5 * MINUTE
@@ -37,6 +39,11 @@ class Host(NamedTuple):
 _SELECT = f"SELECT {', '.join(Host._fields)} FROM ingestion_hosts"
 
 
+def is_host_name(name: str) -> bool:
+    """Whether `install` could have given a host that name."""
+    return bool(re.fullmatch(r"[\w.@-]{1,200}", name))
+
+
 def read_clock(db: Records) -> None:
     day = db.value("SELECT julianday()")
     db.clock_reading = (day - JULIAN_DAY_OF_1970) * DAY, clock.monotonic()
@@ -63,7 +70,8 @@ def agreed_time(db: Records, now: float) -> float:
 
 def listed(db: Records) -> list[Host]:
     """All that have ever joined, by name."""
-    return sorted(Host(*row) for row in db.execute(_SELECT)) if db.host else []
+    found = parse_rows(Host, db.execute(_SELECT)) if db.host else []
+    return sorted(host for host in found if is_host_name(host.name))
 
 
 def silent(db: Records) -> list[str]:
@@ -81,7 +89,7 @@ def silent(db: Records) -> list[str]:
 
 def find(db: Records, name: str | None) -> Host | None:
     row = db.execute(f"{_SELECT} WHERE name = ?", [name]).fetchone()
-    return Host(*row) if row else None
+    return parse_row(Host, row)
 
 
 def require_member(db: Records) -> Host:

@@ -6,9 +6,11 @@ A row holds neither a URL nor a recipient. Those are root's to find, in the inst
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+from josh_units.model.paths import is_source_name
 from josh_units.model.run import Outcome, Run, RunStatus
 from josh_units.model.source import Source
 from josh_units.records.engine import Records
+from josh_units.records.rows import parse_rows
 from josh_units.text.times import to_utc_text
 
 Kind = Literal["start", "end", "output"]
@@ -55,7 +57,8 @@ def waiting(db: Records) -> list[Notice]:
     """Those that this host has written, the oldest first."""
     query = f"""SELECT {_COLUMNS} FROM ingestion_notices WHERE ?1 IS NULL OR host = ?1
                 ORDER BY run_id, kind != 'start'"""
-    return [Notice(*row) for row in db.execute(query, [db.host])]
+    found = parse_rows(Notice, db.execute(query, [db.host]))
+    return [notice for notice in found if is_source_name(notice.source)]
 
 
 def output_of(db: Records, notice: Notice) -> str:

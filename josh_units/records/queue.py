@@ -5,7 +5,8 @@ from typing import Any
 from josh_units.model.run import RunCause
 from josh_units.model.start import Entry, Hold
 from josh_units.records.engine import Records
-from josh_units.text.times import stored_time, to_utc_text
+from josh_units.records.rows import parse_rows
+from josh_units.text.times import clamp_time, stored_time, to_utc_text
 
 _TIMES = ("queued_at", "held_at", "scheduled_for", "woke_at", "origin_at")
 _COLUMNS = ", ".join(Entry._fields)
@@ -95,6 +96,7 @@ def _select(db: Records, condition: str, *values: object) -> list[Entry]:
     found = []
     for row in db.execute(f"SELECT {_COLUMNS} FROM ingestion_queue WHERE {condition}", values):
         columns = dict(zip(Entry._fields, row, strict=True))
-        columns |= {key: stored_time(columns[key]) for key in _TIMES if columns[key] is not None}
-        found.append(Entry(**columns))
-    return found
+        times = (key for key in _TIMES if columns[key] is not None)
+        columns |= {key: clamp_time(stored_time(columns[key])) for key in times}
+        found.append(list(columns.values()))
+    return parse_rows(Entry, found)

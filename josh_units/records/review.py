@@ -1,5 +1,6 @@
 """Going through the queue for the dispatcher, to find what may start now and when to look again."""
 
+import os
 from functools import cached_property
 from typing import NamedTuple
 
@@ -45,7 +46,8 @@ def review_queue(db: Records) -> Review:
             has_news |= look.has_news
             if not look.has_let_others_go:
                 wake_ups = [*look.wake_ups, *_ends_of_pauses(db), *_next_plan(db)]
-                return Review(list(look.ready.values()), min(wake_ups, default=None), has_news)
+                first = min(wake_ups, key=lambda one: one.at, default=None)
+                return Review(list(look.ready.values()), first, has_news)
             store_verdicts(db, now)
 
 
@@ -161,12 +163,18 @@ class _Look:
             return "its installed settings are damaged"
         if installed is None or installed.source.name != entry.source:
             return None
+        if self._db.host and not self._is_installed_here(entry.source):
+            return f"it is not installed on {self._db.host}"
         try:
             if entry.cause == "window" and ranges.read_asked(self._db, entry.source) is None:
                 return "the file of its range is missing"
         except JoshUnitsError:
             return "the file of its range is damaged"
         return installed.source
+
+    def _is_installed_here(self, name: str) -> bool:
+        """Root's files say so. A cluster's rows alone must not have any unit started."""
+        return os.path.exists(self._db.scope.at(settings.source_file(name)))
 
     def _hold(self, entry: Entry, wait: Wait) -> None:
         if queue.set_hold(self._db, entry, wait.hold, wait.detail, self._now):

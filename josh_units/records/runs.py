@@ -2,8 +2,9 @@
 
 from josh_units.model.run import EarlierAttempts, Outcome, Run
 from josh_units.records import hosts
-from josh_units.records.engine import Records
-from josh_units.text.times import stored_time, to_utc_text
+from josh_units.records.engine import DatabaseUnusable, Records
+from josh_units.records.rows import parse_rows
+from josh_units.text.times import clamp_time, stored_time, to_utc_text
 
 _MAX_ID = (1 << 63) - 1
 _COLUMNS = ", ".join(Run._fields)
@@ -16,6 +17,9 @@ def insert(db: Records, run: Run) -> Run:
     query = f"""INSERT INTO ingestion_runs ({", ".join(columns)})
                 VALUES ({", ".join(f":{column}" for column in columns)}) RETURNING id"""
     [(run_id,)] = db.execute(query, run._asdict()).fetchall()
+    if not isinstance(run_id, int):  # it becomes part of a path
+        hint = "Use `josh-units restore`."
+        raise DatabaseUnusable("the table ingestion_runs does not number its rows", hint)
     db.touched.add(run.source)
     return run._replace(id=run_id)
 
@@ -68,7 +72,8 @@ def earlier_attempts(db: Records, run: Run) -> EarlierAttempts:
     query = """SELECT coalesce(records_kept, 0), coalesce(records_loaded, 0) FROM ingestion_runs
                WHERE source = ? AND id < ? AND mode = 'incremental' ORDER BY id DESC LIMIT ?"""
     rows = db.execute(query, [run.source, run.id, run.attempt - 1]).fetchall()
-    return EarlierAttempts(sum(row[0] for row in rows), max((row[1] for row in rows), default=0))
+    each = parse_rows(EarlierAttempts, rows)
+    return EarlierAttempts(sum(e.kept for e in each), max((e.most for e in each), default=0))
 
 
 def count_running_in_pool(db: Records, pool: str) -> int:
@@ -128,7 +133,7 @@ def by_id(db: Records, name: str, run_id: int) -> Run | None:
 
 def without_output(db: Records, ids: set[int]) -> dict[int, Run]:
     query = f"SELECT {_WITHOUT_OUTPUT} FROM ingestion_runs WHERE id IN ({','.join('?' * len(ids))})"
-    return {row[0]: Run(*row) for row in db.execute(query, list(ids))} if ids else {}
+    return {run.id: run for run in parse_rows(Run, db.execute(query, list(ids)))} if ids else {}
 
 
 def of_instance(db: Records, name: str, instance: str, after_id: int) -> Run | None:
@@ -136,7 +141,9 @@ def of_instance(db: Records, name: str, instance: str, after_id: int) -> Run | N
 
 
 def last_good_incremental(db: Records, name: str) -> Run | None:
-    return _newest(db, "source = ? AND status = 'success' AND mode = 'incremental'", name)
+    """The source's last success. Its start reaches the job, so it is never other than a time."""
+    run = _newest(db, "source = ? AND status = 'success' AND mode = 'incremental'", name)
+    return run and run._replace(started_at=to_utc_text(clamp_time(stored_time(run.started_at))))
 
 
 def _newest(db: Records, condition: str, *values: object) -> Run | None:
@@ -146,4 +153,4 @@ def _newest(db: Records, condition: str, *values: object) -> Run | None:
 
 def _select(db: Records, condition: str, *values: object) -> list[Run]:
     query = f"SELECT {_COLUMNS} FROM ingestion_runs WHERE {condition}"
-    return [Run(*row) for row in db.execute(query, values)]
+    return parse_rows(Run, db.execute(query, values))

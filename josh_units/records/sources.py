@@ -7,10 +7,12 @@ that a start need not read every source's settings. `writing.py` keeps them all 
 from collections.abc import Collection, Iterable, Mapping
 from typing import Literal
 
+from josh_units.model.paths import is_source_name
 from josh_units.model.source import Source
 from josh_units.model.standing import SourceRow
 from josh_units.records import catalog, hosts
 from josh_units.records.engine import DatabaseUnusable, Records
+from josh_units.records.rows import parse_row
 from josh_units.schedule.blackout import Blackout
 from josh_units.text.times import stored_time, to_utc_text
 
@@ -41,7 +43,7 @@ NAME_COLUMNS: dict[tuple[str, str], tuple[str, ...] | None] = {
 
 def find(db: Records, name: str) -> SourceRow | None:
     row = db.execute(f"SELECT {_COLUMNS} FROM ingestion_sources WHERE name = ?", [name]).fetchone()
-    return SourceRow(*row) if row else None
+    return parse_row(SourceRow, row)
 
 
 def require(db: Records, name: str) -> SourceRow:
@@ -51,7 +53,8 @@ def require(db: Records, name: str) -> SourceRow:
 
 
 def names(db: Records) -> set[str]:
-    return {name for (name,) in db.execute("SELECT name FROM ingestion_sources")}
+    rows = db.execute("SELECT name FROM ingestion_sources")
+    return {name for (name,) in rows if is_source_name(name)}
 
 
 def set_time(db: Records, name: str, column: _TimeColumn, time: float | None) -> None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from josh_units.records import hosts
 from josh_units.records.engine import Records
+from josh_units.records.rows import parse_row
 from josh_units.text.times import MINUTE, stored_time, to_utc_text
 
 CLAIM_LASTS = 10 * MINUTE
@@ -19,7 +20,7 @@ class Row(NamedTuple):
 
 def read(db: Records) -> dict[str, Row]:
     query = f"SELECT subject, {', '.join(Row._fields)} FROM ingestion_told"
-    return {subject: Row(*rest) for subject, *rest in db.execute(query)}
+    return {subject: row for subject, *rest in db.execute(query) if (row := parse_row(Row, rest))}
 
 
 def is_claimed_elsewhere(db: Records, row: Row) -> bool:

@@ -5,7 +5,8 @@ told anything of that subject in between. A source of one host is told of by tha
 """
 
 import json
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import fields, replace
 
 from josh_units.alerts.events import Event, EventState
 from josh_units.alerts.outbox import Sender, Told
@@ -14,6 +15,7 @@ from josh_units.host.scope import Scope
 from josh_units.records import catalog, hosts, told
 from josh_units.records.database import open_records
 from josh_units.records.engine import Records
+from josh_units.records.rows import type_check
 from josh_units.services import alerting
 from josh_units.text.times import to_utc_text
 from josh_units.text.wording import some_of
@@ -107,6 +109,10 @@ def _as_json(one: Told, muted_until: float | None) -> str:
 
 
 def _from_json(text: str | None) -> tuple[Told, float]:
-    values, muted_until = json.loads(text or "[{}, 0]")
-    known = {key: value for key, value in values.items() if key in vars(Told())}
-    return Told(**known), muted_until
+    """What cannot be read counts as untold."""
+    with suppress(AttributeError, TypeError, ValueError, OverflowError, RecursionError):
+        values, muted_until = json.loads(text or "[{}, 0]")
+        checks = {field.name: type_check(field.type) for field in fields(Told)}
+        known = {key: one for key, one in values.items() if key in checks and checks[key](one)}
+        return Told(**known), float(muted_until)
+    return Told(), 0

@@ -39,8 +39,7 @@ def stop(scope: Scope, name: str) -> bool:
 def _end_run(scope: Scope, name: str) -> bool:
     patterns = (paths.service_unit(name), paths.instance_unit(name, "*"))
     # A source that was removed in mid-run has units left, but no settings.
-    is_safe_pattern = not set(name) & set("*?[") and not paths.is_reserved(name)
-    has_units = is_safe_pattern and scope.manager.is_running
+    has_units = paths.is_source_name(name) and scope.manager.is_running
     if units := scope.manager.systemctl.busy_units(*patterns) if has_units else []:
         for unit in units:
             end_unit(scope, unit, at_once=True)
@@ -68,7 +67,7 @@ def _stop_foreground_runner(scope: Scope, name: str) -> bool:
         identities = [run.process for run in runs.running(db, name)]
     lock = scope.at(paths.lock_file(settings.read_host(scope).lock_dir, name))
     for identity in identities:
-        # Jobs can write the database, so only a process that has the lock open is believed.
+        # Operators can write the database, so only a process that has the lock open is believed.
         if (pid := pid_of(identity)) and not has_ended(identity) and _has_open(pid, lock):
             os.kill(pid, signal.SIGINT)
             limit = clock.monotonic() + _PATIENCE

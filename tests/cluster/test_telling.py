@@ -4,11 +4,13 @@ import json
 
 import pytest
 
+from josh_units.alerts import channels
 from josh_units.services import asking
 from josh_units.services.health_pass import HealthPass
 from josh_units.services.shared_alerts import SharedAlerts
 from josh_units.text.times import MINUTE
 from tests.cluster.test_sharing import let_in
+from tests.health.helpers import add_run, ago
 
 
 @pytest.fixture
@@ -134,3 +136,42 @@ def test_a_host_that_a_deploy_never_reaches_tells_of_itself(pair, told):
     pass_minutes(16, a, b)
     do_passes(a, b)
     assert told(but_for=None) == [("units", "misconfigured")]
+
+
+def publish(host, name, *, as_member=False, **keys):
+    """Do by SQL what an operator can: add settings like those of `feed`."""
+    [row] = host.site.sql("SELECT * FROM ingestion_settings WHERE source = 'feed'")
+    text = json.dumps(json.loads(row["settings"]) | {"name": name, "shared": False} | keys)
+    query = "INSERT INTO ingestion_settings VALUES (?, ?, '', 0, 'a', ?)"
+    host.site.sql(query, name, text, row["published_at"])
+    host.site.sql("INSERT INTO ingestion_sources (name) VALUES (?)", name)
+    if as_member:
+        host.site.sql("INSERT INTO ingestion_members VALUES (?, 'a', '', 0)", name)
+
+
+@pytest.mark.parametrize("as_member", [False, True])
+@pytest.mark.parametrize("name", ["planted", "units-failed", "../planted"])
+def test_settings_in_the_database_alone_get_no_mail_and_no_unit(pair, monkeypatch, name, as_member):
+    a, mailed = pair[0], []
+    monkeypatch.setattr(channels, "send_mail", lambda _, to, *__, **___: mailed.append(to))
+    publish(a, name, as_member=as_member, mail_to=["planted@example.org"])
+    add_run(a.site, name, "failed")
+    query = "INSERT INTO ingestion_queue (source, cause, queued_at) VALUES (?, 'trigger', ?)"
+    for one in (name, "of-a"):
+        a.site.sql(query, one, ago(0))
+    a.dispatch()
+    do_passes(a)
+    assert (mailed, [unit for _, unit in a.started]) == ([], ["of-a@trigger"])
+
+
+def test_spoiled_rows_keep_no_alert_from_going(pair, told):
+    a = pair[0]
+    do_passes(a)
+    schedule = {"text": "", "zone": "../../etc/passwd", "days": [{}], "minutes": [0], "hours": [0]}
+    publish(a, "zoned", mode="scheduled", schedule=schedule)
+    publish(a, "typed", retry=5, after=[[]], alert_after_failures="many")
+    a.site.sql("UPDATE ingestion_told SET told = 'rubbish' WHERE subject = 'host:b'")
+    a.site.sql("UPDATE ingestion_told SET told = ? WHERE subject = 'feed'", '[{"failures": []}, 0]')
+    run(a, "feed", "failed")
+    do_passes(a)
+    assert told(but_for=None) == [("feed", "failed")]
