@@ -7,9 +7,10 @@ No message of theirs holds a URL, since URLs are secrets.
 
 import json
 import os
+import re
 import shutil
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from email.message import EmailMessage
 from email.policy import default
 from email.utils import formatdate
@@ -19,7 +20,7 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
 from josh_units.alerts import healthchecks, pagerduty, transport
-from josh_units.alerts.events import Event, body, payload, subject, without_mentions
+from josh_units.alerts.events import Event, body, chat_body, payload, shortened, subject
 from josh_units.alerts.transport import Refused, Undelivered, read_secret_file, within
 from josh_units.host import clock
 from josh_units.host.scope import Scope
@@ -27,24 +28,30 @@ from josh_units.host.settings import Alerts
 from josh_units.model.paths import ACCOUNT
 from josh_units.model.source import Source
 from josh_units.shell.scripts import Style, hide_script, launch
+from josh_units.text.wording import quoted
 
 _MAILERS_REFUSALS = (os.EX_DATAERR, os.EX_NOUSER)
+
+_TEAMS = "Microsoft Teams"
+# The first to post to the URLs that Teams gives out, under /powerautomate.
+_APPRISE_FOR_TEAMS = (1, 9, 5)
+_TEAMS_CONNECTORS = ("webhook.office.com", "outlook.office.com")
 
 # By the end of their hosts' names. Each wants JSON of a shape of its own.
 _OTHER_SERVICES = {
     "discord.com": "Discord",
     "discordapp.com": "Discord",
-    "webhook.office.com": "Microsoft Teams",
-    "outlook.office.com": "Microsoft Teams",
-    "logic.azure.com": "Microsoft Teams",
-    "api.powerplatform.com": "Microsoft Teams",
+    **dict.fromkeys(_TEAMS_CONNECTORS, _TEAMS),
+    "logic.azure.com": _TEAMS,
+    "api.powerplatform.com": _TEAMS,
     "ntfy.sh": "ntfy",
     "chat.googleapis.com": "Google Chat",
 }
 
 _WHOLE_FILE = "apprise"  # the channel that stands in for all, while the file cannot be read
 
-# Chat services cut a longer message off, or refuse it.
+# In bytes. Chat services cut a longer message off, or refuse it as Discord does.
+_LONGEST_TEXT = 2000
 _LONGEST_BODY = 1800
 _SHORTEST_WITH_TITLE = 200
 _AROUND_TITLE = 16  # the markup with which Apprise may put the title into the body
@@ -105,6 +112,11 @@ def is_for_people(channel: str) -> bool:
     return _kind(channel) in ("mail", "apprise") and not is_pager
 
 
+def reports_refusals(channel: str) -> bool:
+    """Apprise says only that a message has failed, and not whether its service refused it."""
+    return not (_kind(channel) == "apprise" and is_for_people(channel))
+
+
 def deliver(
     alerts: Alerts, channel: str, events: Sequence[Event], output: int | None = None
 ) -> None:
@@ -155,6 +167,8 @@ def send_mail(
     written_at: float | None = None,
     output: int | None = None,
 ) -> None:
+    if not re.fullmatch(r"[^\s-]\S*", address):  # it is an argument and a header
+        raise Refused(f"{quoted(address)} is not a mail address")
     # Any mailer can carry seven bits.
     message = EmailMessage(default.clone(cte_type="7bit"))
     if alerts.mail_from:
@@ -173,7 +187,8 @@ def send_mail(
 
 def _send_to_webhook(alerts: Alerts, event: Event) -> None:
     url = transport.read_url(alerts.webhook_url, alerts.webhook_url_file)
-    transport.request(url, json.dumps(payload(event)).encode() + b"\n", alerts.timeout)
+    line = json.dumps(payload(event, _LONGEST_TEXT)).encode() + b"\n"
+    transport.request(url, line, alerts.timeout)
 
 
 def other_service(url: str) -> str | None:
@@ -183,6 +198,24 @@ def other_service(url: str) -> str | None:
     if parts.path.rstrip("/").endswith("/slack"):  # Discord's route for messages in Slack's shape
         return None
     return next((name for end, name in _OTHER_SERVICES.items() if host.endswith(f".{end}")), None)
+
+
+def teams_problem(url: str) -> str | None:
+    """Why this host's Apprise cannot reach Teams by that URL, if it is one for Teams."""
+    scheme, _, rest = url.lower().partition("://")
+    host = "." + re.split("[:/?]", rest)[0]
+    service = next((name for end, name in _OTHER_SERVICES.items() if host.endswith(f".{end}")), "")
+    if scheme == "msteams" or (scheme == "https" and host.endswith(_TEAMS_CONNECTORS)):
+        return "Microsoft has retired the connectors of Teams, for which this URL is"
+    is_workflow = scheme in ("workflow", "workflows") or (scheme == "https" and service == _TEAMS)
+    if not (is_workflow and find_spec("apprise")):
+        return None
+    import apprise
+
+    if tuple(map(int, re.findall(r"\d+", apprise.__version__))) >= _APPRISE_FOR_TEAMS:
+        return None
+    needed = ".".join(map(str, _APPRISE_FOR_TEAMS))
+    return f"Apprise {apprise.__version__} cannot reach Teams, which takes {needed} or later"
 
 
 def has_heartbeat(alerts: Alerts) -> bool:
@@ -210,13 +243,24 @@ def _apprise_urls(file: str) -> dict[str, str]:
     return {_apprise_channel(url): url for url in urls}
 
 
-def check_apprise_file(file: str) -> None:
-    """Raise `Undelivered` if the file could not be used as it is."""
+class UrlProblem(NamedTuple):
+    """What is wrong with one URL of an Apprise file."""
+
+    message: str
+    is_for_teams: bool
+    is_certain: bool  # Apprise does not even accept the URL
+
+
+def apprise_problems(file: str) -> Iterator[UrlProblem]:
+    """Check each URL of the file. Raises `Undelivered` if it cannot be read, or holds none."""
     for number, url in enumerate(_apprise_urls(file).values(), 1):
+        of_teams, refusal = teams_problem(url), None
         try:
             _notifier(url)
         except Undelivered as error:
-            raise Undelivered(f"{file}, URL {number}: {error}") from None
+            refusal = str(error)
+        if problem := of_teams or refusal:
+            yield UrlProblem(f"{file}, URL {number}: {problem}", bool(of_teams), bool(refusal))
 
 
 def _send_by_apprise(alerts: Alerts, channel: str, events: Sequence[Event]) -> None:
@@ -251,13 +295,12 @@ def _notify(url: str, events: Sequence[Event], timeout: int) -> None:
 
 def _fitted(events: Sequence[Event], service: Any) -> tuple[str, str]:
     """A title and a body that the service takes. Apprise knows its limits, but sends past them."""
-    title = subject(events)[: service.title_maxlen or None]
+    title = shortened(subject(events), service.title_maxlen or None)
     limit = service.body_maxlen if service.overflow_mode != "split" else sys.maxsize
-    room = limit - len(title) - _AROUND_TITLE
+    room = limit - len(title.encode()) - _AROUND_TITLE
     if room < _SHORTEST_WITH_TITLE:  # as in an SMS
         title, room = "", limit
-    room = min(room, _LONGEST_BODY)
-    return title, without_mentions(body(events, longest=room))[:room]
+    return title, chat_body(events, min(room, _LONGEST_BODY))
 
 
 def _apprise_channel(url: str) -> str:

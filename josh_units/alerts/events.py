@@ -5,7 +5,7 @@ import re
 import socket
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
 from josh_units.model.standing import UNHEALTHY, State
@@ -19,6 +19,7 @@ Kind = Literal["change", "warning", "range", "reminder"]
 
 _MAX_TOLD_IN_FULL = 10
 _NO_WIDTH = "\u200b"
+_CUT = "..."
 
 
 @dataclass(frozen=True)
@@ -76,9 +77,10 @@ def in_full(event: Event) -> str:
     return "\n".join(printable(line.expandtabs()) for line in lines)
 
 
-def payload(event: Event) -> dict[str, object]:
+def payload(event: Event, most_bytes: int | None = None) -> dict[str, object]:
     """What a program gets. Chats show `text`, which is escaped as Slack asks."""
     text = without_mentions(html.escape(in_full(event), quote=False))
+    text = shortened(text, most_bytes, text.rpartition("\n")[2] if event.next_command else "")
     return {**asdict(event), "healthy": event.is_healthy, "text": text}
 
 
@@ -94,18 +96,41 @@ def subject(events: Sequence[Event]) -> str:
     return printable(f"{counted(len(latest), 'source')} on {events[0].host}: {counts}")
 
 
-def body(events: Sequence[Event], longest: int | None = None) -> str:
-    """The events in order, as fully as their number and `longest` characters allow."""
+def body(events: Sequence[Event]) -> str:
+    """The events in order, as fully as their number allows."""
     first, rest = events[:_MAX_TOLD_IN_FULL], events[_MAX_TOLD_IN_FULL:]
     paragraphs = [f"{in_full(event)}\nAt: {event.at}" for event in first]
-    text = "\n\n".join([*paragraphs, "\n".join(map(summary, rest))]).rstrip() + "\n"
-    if longest is None or len(text) <= longest:
+    return "\n\n".join([*paragraphs, "\n".join(map(summary, rest))]).rstrip() + "\n"
+
+
+def chat_body(events: Sequence[Event], most_bytes: int) -> str:
+    """The body for a chat: it pings nobody, and if it is too long, it still says what to type."""
+    text = without_mentions(body(events))
+    if len(events) > 1 and len(text.encode()) > most_bytes:
+        text = without_mentions(", ".join(f"{event.source} {event.state}" for event in events))
+        return shortened(f"{text}\nNext: josh-units status", most_bytes, "Next: josh-units status")
+    command = events[0].next_command
+    return shortened(text, most_bytes, without_mentions(f"Next: {command}") if command else "")
+
+
+def shortened(text: str, most_bytes: int | None, last_line: str = "") -> str:
+    """Cut a text that is too long, and then end it with `last_line` if there is room for that.
+
+    Some services count characters, some UTF-16 units and some bytes. No count exceeds the bytes.
+    """
+    data = text.encode()
+    if most_bytes is None or len(data) <= most_bytes:
         return text
-    if len(events) > 1:
-        text = ", ".join(f"{event.source} {event.state}" for event in events)
-    command = events[0].next_command if len(events) == 1 else "josh-units status"
-    ending = f"\nNext: {command}" if command else ""
-    return text[: longest - len(ending)] + ending if longest > 3 * len(ending) else text[:longest]
+    has_room = last_line and 3 * len(last_line.encode()) < most_bytes
+    ending = f"{_CUT}\n{last_line}" if has_room else _CUT
+    start = data[: max(most_bytes - len(ending.encode()), 0)].decode(errors="ignore")
+    return (start + ending)[:most_bytes]
+
+
+def without_details(event: Event) -> Event:
+    """The event less all that a job or a person has written, for a channel that refuses that."""
+    note = "The details are left out, since this channel did not take them"
+    return replace(event, reason=note, error=None, output=None, warning=event.warning and note)
 
 
 def without_mentions(text: str) -> str:

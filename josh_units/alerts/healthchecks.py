@@ -21,7 +21,16 @@ def read_check_url(file: str) -> str:
 
 
 def beat(url: str, timeout: int) -> None:
-    transport.request(url, None, timeout, _require_counted)
+    """Send the heartbeat by POST, or by GET if the server does not take that.
+
+    A check that is set to POST answers a GET with `OK`, and ignores it. Uptime Kuma 1 has only GET.
+    """
+    try:
+        transport.request(url, b"", timeout, _require_counted)
+    except Undelivered as error:
+        if error.status is None or isinstance(error, Throttled):
+            raise
+        transport.request(url, None, timeout, _require_counted)
 
 
 def signal(url: str, word: str, timeout: int, rid: UUID | None = None) -> None:

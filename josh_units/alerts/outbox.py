@@ -13,14 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from josh_units.alerts import channels
-from josh_units.alerts.events import ITSELF, Event, EventState, summary
+from josh_units.alerts.events import ITSELF, Event, EventState, summary, without_details
 from josh_units.alerts.transport import Refused, Undelivered
 from josh_units.errors import JoshUnitsError
 from josh_units.host import clock, files
 from josh_units.host.scope import Scope
 from josh_units.host.settings import Alerts
 from josh_units.model.paths import OUTBOX_FILE, SPARE_OUTBOX_FILE
-from josh_units.text.times import HOUR, MINUTE
+from josh_units.text.times import HOUR, MINUTE, to_utc_text
 
 BROKEN_AFTER = 15 * MINUTE
 
@@ -189,6 +189,7 @@ class Sender:
         self._saved = None if is_kept_in_memory(scope) else as_json(self.outbox)
         self._saved_at, self._began_at = clock.monotonic(), clock.now()
         self._given_up: set[str] = set()  # the channels that have failed in this pass
+        self._refusing: set[str] = set()  # those that have refused an alert in it
         self._seconds_to_wait: float = _ALL_SHORT_WAITS
         self._done: set[tuple[str, int]] = set()  # channel, id of an event that is to leave
         self._sweep()
@@ -263,6 +264,25 @@ class Sender:
                     self.save()
         self.save()
 
+    def probe_refusing_channels(self) -> None:
+        """Send a notice by each channel that has refused an alert and has nothing else to send.
+
+        One that takes it is mended. Otherwise it would stay broken until the next alert.
+        """
+        reason = "This channel has refused alerts, and takes them again"
+        notice = Event(ITSELF, "ok", "ok", reason, to_utc_text(clock.now()), kind="warning")
+        command = self._scope.as_typed("sudo josh-units status")
+        notice = replace(notice, warning=reason, next_command=command)
+        busy = self._refusing | {channel for channel, _ in self.due()}
+        for channel, failing in list(self.outbox.failing.items()):
+            if failing.was_refused and channel not in busy and self._may_try(channel):
+                try:
+                    self._deliver(channel, [notice])
+                except Undelivered as error:
+                    self.note_delivery(channel, error)
+                else:
+                    self.note_delivery(channel, None)
+
     def note_delivery(self, channel: str, error: Undelivered | None) -> None:
         """Keep track of how the channel is doing. An accepted delivery mends it."""
         before, now = self.outbox.failing.pop(channel, None), clock.now()
@@ -307,8 +327,9 @@ class Sender:
 
     def _try(self, channel: str, events: list[Event]) -> None:
         try:
-            self._deliver(channel, events)
+            self._deliver_whole_or_short(channel, events)
         except Refused as error:
+            self._refusing.add(channel)
             self.note_delivery(channel, error)
             self._fail(f"Alert by {channel} was refused, and is set aside: {error}")
             refused = [(channel, event) for event in events]
@@ -321,6 +342,19 @@ class Sender:
         else:
             self.note_delivery(channel, None)
         self._done.update((channel, id(event)) for event in events)
+
+    def _deliver_whole_or_short(self, channel: str, events: list[Event]) -> None:
+        """If the channel refuses the events, try them without their details."""
+        try:
+            self._deliver(channel, events)
+        except Undelivered as error:
+            failing = self.outbox.failing.get(channel)
+            is_broken = failing is not None and failing.is_broken(clock.now())
+            may_be_refused = is_broken and not channels.reports_refusals(channel)
+            if not (isinstance(error, Refused) or may_be_refused):
+                raise
+            self._deliver(channel, [without_details(event) for event in events])
+            self._say(f"Alert by {channel} has gone without its details: {error}")
 
     def _deliver(self, channel: str, events: list[Event]) -> None:
         while True:

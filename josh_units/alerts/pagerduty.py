@@ -7,7 +7,7 @@ import json
 from typing import Any
 
 from josh_units.alerts import transport
-from josh_units.alerts.events import Event, in_full, summary
+from josh_units.alerts.events import Event, in_full, shortened, summary
 
 SCHEME = "pagerduty"
 ENDPOINTS = {
@@ -17,6 +17,7 @@ ENDPOINTS = {
 
 _LONGEST_SUMMARY = 1024
 _LONGEST_KEY = 255
+_LONGEST_DETAILS = 50_000  # a whole event may have 512 KB, once it is escaped as JSON
 
 
 def send(service: Any, event: Event, timeout: int) -> None:
@@ -35,13 +36,13 @@ def _action(service: Any, event: Event) -> dict[str, object]:
         return {"event_action": "resolve", "dedup_key": key}
     severity = "critical" if is_of_state else "info" if topic == "test" else "warning"
     payload = {
-        "summary": summary(event).encode()[:_LONGEST_SUMMARY].decode(errors="ignore"),
+        "summary": shortened(summary(event), _LONGEST_SUMMARY),
         "severity": service.severity or severity,
         "source": service.source,
         "component": service.component,
         "group": service.group,
         "class": service.class_id,
-        "custom_details": {"alert": in_full(event), **service.details},
+        "custom_details": {"alert": shortened(in_full(event), _LONGEST_DETAILS), **service.details},
     }
     return {
         "event_action": "trigger",

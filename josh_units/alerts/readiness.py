@@ -20,6 +20,10 @@ from josh_units.text.times import to_utc_text
 from josh_units.text.wording import some_of
 
 _GET_A_MAILER = "Install a mailer, such as exim4 or msmtp-mta, or set [alerts] sendmail."
+_FOR_TEAMS = (
+    "Put the mail address of the Teams channel in mail_to. Or install josh-units with pip and its "
+    "extra `apprise`, and put the URL of a Teams workflow in apprise_file."
+)
 
 HEARTBEAT = "heartbeat"
 
@@ -52,12 +56,18 @@ def doubts(scope: Scope, config: Config) -> Iterator[BadInput]:
     if error := dead_end(scope, config):
         yield error
     url, file = config.alerts.webhook_url, config.alerts.webhook_url_file
-    if file and scope.is_this_host and not scope.needs_sudo:
-        with suppress(Undelivered):  # which is an obstacle
-            url = transport.read_url(None, file)
+    may_read = scope.is_this_host and not scope.needs_sudo
+    with suppress(Undelivered):  # which is an obstacle
+        url = transport.read_url(None, file) if file and may_read else url
     if url and (service := channels.other_service(url)):
         hint = "Put its Apprise URL in a file, and name that as apprise_file."
+        hint = _FOR_TEAMS if channels.teams_problem(url) else hint
         yield BadInput(f"the webhook is {service}'s, which does not take our JSON", hint)
+    if config.alerts.apprise_file and may_read:
+        with suppress(Undelivered):
+            for problem in channels.apprise_problems(config.alerts.apprise_file):
+                if not problem.is_certain:
+                    yield BadInput(problem.message, _FOR_TEAMS)
 
 
 def doubts_about_notices(scope: Scope, config: Config) -> Iterator[BadInput]:
@@ -95,11 +105,15 @@ def obstacles(scope: Scope, alerts: Alerts) -> Iterator[BadInput]:
             transport.read_url(None, file)
         except Undelivered as error:
             yield BadInput(str(error), "Put the URL in it, alone, with mode 600.")
+    hint = "It takes one Apprise URL to a line, with mode 600."
     try:
-        if alerts.apprise_file:
-            channels.check_apprise_file(alerts.apprise_file)
+        for problem in (
+            channels.apprise_problems(alerts.apprise_file) if alerts.apprise_file else ()
+        ):
+            if problem.is_certain:
+                yield BadInput(problem.message, _FOR_TEAMS if problem.is_for_teams else hint)
     except Undelivered as error:
-        yield BadInput(str(error), "It takes one Apprise URL to a line, with mode 600.")
+        yield BadInput(str(error), hint)
 
 
 def tell_of_its_end(scope: Scope) -> bool:

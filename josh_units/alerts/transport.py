@@ -31,9 +31,12 @@ _SHOWN_OF_BODY = 200
 class Undelivered(Exception):
     """It may work another time: after `retry_after` seconds, if the other side has said."""
 
-    def __init__(self, message: str, retry_after: float | None = None) -> None:
+    def __init__(
+        self, message: str, retry_after: float | None = None, status: int | None = None
+    ) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+        self.status = status  # of an HTTP answer that was no success
 
 
 class Refused(Undelivered):
@@ -121,6 +124,10 @@ def _request(
 ) -> None:
     import requests  # here, since most verbs that know of channels send nothing
 
+    class Session(requests.Session):
+        def rebuild_method(self, prepared_request: object, response: object) -> None:
+            """Keep a POST one after a redirect, since a check may ignore any other method."""
+
     parts, trusted = urlsplit(url), ssl.get_default_verify_paths()
     kind = {"Content-Type": "application/json"} if body else {}
     # requests sends a login as Latin-1, so this way it keeps its bytes.
@@ -128,7 +135,7 @@ def _request(
         unquote_to_bytes(part or "").decode("latin-1") for part in (parts.username, parts.password)
     )
     try:
-        with requests.Session() as session:
+        with Session() as session:
             session.trust_env = False  # or a login in root's .netrc would be sent along
             answer = session.request(
                 "GET" if body is None else "POST",
@@ -136,8 +143,8 @@ def _request(
                 data=body,
                 headers={"User-Agent": "josh-units", **kind},
                 auth=(user, password) if user or password else None,
-                # A POST would be followed with a GET, and so succeed without its event.
-                allow_redirects=body is None,
+                # A redirect drops the body, and so would succeed without its event.
+                allow_redirects=not body,
                 proxies=requests.utils.get_environ_proxies(url),
                 verify=trusted.cafile or trusted.capath or True,  # the host's, and not certifi's
                 timeout=timeout,
@@ -167,9 +174,9 @@ def _failure_of_answer(status: int, text: str, retry_after: float | None) -> Und
     start = printable(" ".join(text.split())[:_SHOWN_OF_BODY])
     message = f"the server answered {status}" + (f": {start}" if start else "")
     if 400 <= status < 500 and status not in _NOT_FOR_GOOD:
-        return Refused(message)
+        return Refused(message, status=status)
     failure = Throttled if status == HTTPStatus.TOO_MANY_REQUESTS else Undelivered
-    return failure(message, retry_after)
+    return failure(message, retry_after, status)
 
 
 def _without_url(text: str, url: str) -> str:

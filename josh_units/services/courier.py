@@ -41,7 +41,8 @@ def deliver_notices(scope: Scope, say: Say) -> None:
     with files.exclusive(scope.at(paths.COURIER_LOCK)):
         scope.manager.answer(paths.COURIER_BELL)
         with closing(Database(scope, settings.read_host(scope).records)) as database:
-            _Round(scope, database, say).run()
+            while _Round(scope, database, say).run():
+                pass
 
 
 def retry_what_waits(scope: Scope, say: Say) -> None:
@@ -66,22 +67,35 @@ def stuck(scope: Scope, for_at_least: float = 0) -> Iterator[tuple[str, Trouble]
 
 
 class _Round:
-    """One try of all that waits. What comes meanwhile has rung, and so starts the next."""
+    """One try of all that waits. A ping that comes meanwhile goes before the next mail."""
 
     def __init__(self, scope: Scope, database: Database, say: Say) -> None:
         self._scope, self._database, self._say = scope, database, say
         self._alerts = settings.read_alerts(scope)
         self._down: dict[str, Undelivered] = {}  # servers and addresses, each waited for once
+        self._was_woken = False
 
-    def run(self) -> None:
+    def run(self) -> bool:
+        """Gives whether it has taken a wake-up, for whose mail another round is needed."""
+        self._send_all(of_mail=False)  # first, since pings time a run
+        self._send_all(of_mail=True)
+        return self._was_woken
+
+    def _send_all(self, *, of_mail: bool) -> None:
         with self._database.use() as db:
             lanes = _lanes(notices.waiting(db))
-        # Pings go before mail, since they time a run, and what works goes before what has failed.
-        for is_mail, name in sorted(lanes, key=lambda key: (key[0], bool(lanes[key][0].error))):
+        chosen = [waiting for (is_mail, _), waiting in lanes.items() if is_mail == of_mail]
+        # What works goes before what has failed.
+        for waiting in sorted(chosen, key=lambda lane: bool(lane[0].error)):
             with suppress(settings.Damaged):  # of which the health pass tells
-                installed = settings.find_source(self._scope, name)
+                installed = settings.find_source(self._scope, name := waiting[0].source)
                 source = installed.source if installed else Source(name)
-                (self._mail if is_mail else self._ping)(source, lanes[is_mail, name])
+                (self._mail if of_mail else self._ping)(source, waiting)
+
+    def _send_new_pings(self) -> None:
+        if self._scope.manager.answer(paths.COURIER_BELL):
+            self._was_woken = True
+            self._send_all(of_mail=False)
 
     def _ping(self, source: Source, waiting: list[Notice]) -> None:
         if not source.ping_url_file:
@@ -123,6 +137,7 @@ class _Round:
         """Each address has a mail of its own, so that one which fails makes no other repeat."""
         errors = []
         for address in [one for one in addresses if one not in notice.sent_to.split()]:
+            self._send_new_pings()
             try:
                 self._try(notice, f"mail {address}", partial(self._send_mail, notice, address))
             except Undelivered as error:

@@ -51,6 +51,7 @@ class HealthPass:
             self._sender = sender = Sender(scope, alerts, self._say, self._fail)
             snapshot = self._gather(publish)
             sender.flush()
+            sender.probe_refusing_channels()
             if snapshot and snapshot.host.database_url_file:
                 with self._step("giving up its claims on alerts"):
                     release_claims(scope, sender)

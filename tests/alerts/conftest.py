@@ -16,6 +16,7 @@ class Request(NamedTuple):
     path: str
     headers: dict
     body: str
+    method: str
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -23,8 +24,9 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
         answers = self.server.answers.get(self.path.partition("?rid=")[0])
         status, headers, text = answers.pop(0) if answers else (200, {}, "")
+        status = 400 if self.server.refuses(self.command, body) else status
         if status == 200:
-            self.server.accepted.append(Request(self.path, dict(self.headers), body))
+            self.server.accepted.append(Request(self.path, dict(self.headers), body, self.command))
         self.send_response(status)
         for header in headers.items():
             self.send_header(*header)
@@ -43,6 +45,7 @@ class Web(ThreadingHTTPServer):
         self.hook = f'webhook_url = "http://{self.address}/hook"\n'
         self.beat = f'heartbeat_url = "http://{self.address}/beat"\n'
         self.answers, self.accepted = {}, []
+        self.refuses = lambda _method, _body: False
 
     def will_answer(self, status, text="", *, path="/hook", retry_after=None, to=None, times=1):
         headers = {"Retry-After": retry_after} if retry_after else {}

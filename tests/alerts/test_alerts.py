@@ -14,12 +14,12 @@ SOURCE = '[source.a]\nschedule = "0 0 29 2 *"\ncommand = "true"\n'
 @pytest.fixture
 def hook():
     class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            listener.pings.append(self.path)
-            self.answer(200)
-
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
+            if not body:
+                listener.pings.append(self.path)
+                self.answer(200)
+                return
             if listener.status is None:
                 listener.released.wait(60)
                 return

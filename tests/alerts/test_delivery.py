@@ -14,6 +14,7 @@ import pytest
 from josh_units.alerts import channels
 from josh_units.alerts.events import Event
 from josh_units.alerts.outbox import Sender, read_outbox
+from josh_units.alerts.transport import Refused
 from josh_units.host import files
 from josh_units.host.settings import Alerts
 from josh_units.model.paths import (
@@ -30,7 +31,7 @@ from tests.health.helpers import MINUTE, add_run
 @pytest.mark.parametrize("status", [400, 404, 413])
 def test_a_refused_event_is_set_aside_and_blocks_no_other(site, web, one_pass, status):
     install(site, web.hook)
-    web.will_answer(status, "invalid_payload " + "x" * 5000)
+    web.will_answer(status, "invalid_payload " + "x" * 5000, times=2)
     add_run(site, "a", "failed")
     add_run(site, "b", "failed")
     said = one_pass()
@@ -41,9 +42,30 @@ def test_a_refused_event_is_set_aside_and_blocks_no_other(site, web, one_pass, s
     assert [event.source for _, event in read_outbox(site.scope).set_aside] == ["a"]
 
 
+def test_a_refused_event_goes_again_without_its_details(site, web, one_pass):
+    install(site, web.hook + web.beat)
+    web.refuses = lambda _, body: "DROP TABLE" in body
+    add_run(site, "a", "failed", error="DROP TABLE", output="DROP TABLE", warning="DROP TABLE")
+    one_pass()
+    assert (web.states(), web.pings()) == ([("a", "failed")], 1)
+    assert web.events()[0]["next_command"] == "sudo josh-units why a"
+
+
+def test_what_apprise_fails_on_for_15_minutes_goes_without_its_details(site, web, one_pass):
+    site.write("urls", f"json://{web.address}/topic\n")
+    install(site, 'apprise_file = "urls"\n' + web.beat)
+    web.refuses = lambda _, body: "DROP TABLE" in body
+    add_run(site, "a", "failed", output="DROP TABLE")
+    one_pass()
+    one_pass(14 * MINUTE)
+    assert web.bodies("/topic") == []
+    one_pass(2 * MINUTE)
+    assert ([" is failed" in one for one in web.bodies("/topic")], web.pings()) == ([True], 3)
+
+
 def test_an_answer_that_repeats_the_url_does_not_give_it_away(site, web, one_pass):
     install(site, f'webhook_url = "http://{web.address}/s3cret"')
-    web.will_answer(404, "Cannot POST /s3cret", path="/s3cret")
+    web.will_answer(404, "Cannot POST /s3cret", path="/s3cret", times=2)
     add_run(site, "a", "failed")
     assert "404: Cannot POST /...\n" in one_pass()
 
@@ -102,7 +124,7 @@ def test_a_redirect_fails_an_alert_and_is_followed_by_a_ping(site, web, one_pass
     web.will_answer(status, path="/beat", to="/moved-beat")
     add_run(site, "a", "failed")
     assert f"kept for the next pass: the server answered {status}" in one_pass()
-    assert [request.path for request in web.accepted] == ["/moved-beat"]
+    assert [(one.method, one.path) for one in web.accepted] == [("POST", "/moved-beat")]
 
 
 def test_a_closed_port_is_named_without_the_url(site, one_pass):
@@ -255,6 +277,13 @@ def test_half_an_address_that_is_installed_stops_no_other_alert(site, mailer, on
     add_run(site, "a", "failed")
     one_pass()
     assert mailer.mails()[-1]["To"] == "ops"
+
+
+def test_no_address_becomes_an_option_of_the_mailer(site, mailer):
+    alerts = Alerts(sendmail=str(site.folder / "mail/sendmail"))
+    with pytest.raises(Refused, match="not a mail address"):
+        channels.send_mail(alerts, "-X/tmp/log", "subject", "text")
+    assert mailer.mails() == []
 
 
 def test_a_sources_empty_file_is_confined_to_it(site, web):

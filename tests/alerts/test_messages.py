@@ -1,6 +1,6 @@
 """An alert says enough, and not too much."""
 
-from josh_units.alerts.events import Event, body
+from josh_units.alerts.events import Event, chat_body
 from tests.alerts.helpers import install, source
 from tests.health.helpers import DAY, HOUR, add_run, add_skip, ago, change
 
@@ -89,4 +89,4 @@ def test_reminders_can_be_turned_off(site, mailer, one_pass):
 
 def test_a_shortened_alert_with_no_command_names_none():
     event = Event("a", "paused", "failed", "Paused " * 50, "2027-01-15T12:00:00.000Z")
-    assert "Next" not in body([event], 160)
+    assert "Next" not in chat_body([event], 160)

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import apprise
 import pytest
 
-from josh_units.alerts import pagerduty
+from josh_units.alerts import pagerduty, readiness
+from josh_units.config.loader import as_installed
 from tests.alerts.helpers import install
 from tests.health.helpers import DAY, add_run
 
@@ -65,6 +66,53 @@ def test_a_message_keeps_to_its_services_limits(site, web, one_pass, monkeypatch
     assert len(sent["message"]) <= body
     assert len(sent["title"]) <= title
     assert " is failed" in sent["message"]
+
+
+@pytest.mark.parametrize("letter", ["x", "&", "@a ", "\U0001f600"])
+def test_discord_and_ntfy_take_the_longest_alert(site, web, one_pass, letter):
+    site.write("urls", f"ntfy://{web.address}/topic\n")
+    install(site, web.hook + 'apprise_file = "urls"')
+    add_run(site, "a", "failed", **dict.fromkeys(("error", "output", "warning"), letter * 1000))
+    one_pass()
+    [event], [for_ntfy] = web.events(), web.bodies("/")
+    assert len(event["text"].encode("utf-16-le")) <= 2 * 2000
+    assert len(event["output"]) == 1000
+    message = json.loads(for_ntfy)["message"]
+    assert (len(message.encode()) < 4096, len(for_ntfy.encode()) < 8192) == (True, True)
+    for text in (event["text"], message):
+        assert text.endswith("...\nNext: sudo josh-units why a")
+
+
+@pytest.mark.parametrize(("refused", "counted"), [("GET", "POST"), ("", "POST"), ("POST", "GET")])
+def test_the_heartbeat_is_a_post_unless_the_server_refuses_that(site, web, refused, counted):
+    install(site, web.beat)
+    web.refuses = lambda method, _: method == refused
+    site.cli("alert-test")
+    assert [one.method for one in web.accepted] == [counted]
+
+
+WORKFLOW = "a.b.environment.api.powerplatform.com:443"
+OF_TEAMS = f"https://{WORKFLOW}/powerautomate/automations/direct/workflows/1/triggers/manual"
+
+
+@pytest.mark.parametrize(
+    ("url", "version", "said"),
+    [
+        (f"workflows://{WORKFLOW}/1/s3cret", "1.2.0", "Apprise 1.2.0 cannot reach Teams"),
+        (f"{OF_TEAMS}/paths/invoke?sig=s3cret", "1.9.3", "Apprise 1.9.3 cannot reach Teams"),
+        ("msteams://team/a/b/s3cret", "1.2.0", "retired the connectors of Teams"),
+        (f"{OF_TEAMS}/paths/invoke?sig=s3cret", "1.10.0", None),
+        ("ntfy://topic", "1.2.0", None),
+    ],
+)
+def test_install_says_if_apprise_cannot_reach_teams(site, monkeypatch, url, version, said):
+    monkeypatch.setattr(apprise, "__version__", version)
+    site.write("urls", url)
+    install(site, 'apprise_file = "urls"')  # which sends nothing
+    config, here = as_installed(site.scope), site.scope._replace(root="")
+    found = [*readiness.obstacles(here, config.alerts), *readiness.doubts(here, config)]
+    assert [said in one.message and "mail_to" in one.hint for one in found] == [True] * bool(said)
+    assert "s3cret" not in str(found)
 
 
 @pytest.fixture

@@ -1,10 +1,13 @@
 """`ping_url_file`: what Healthchecks hears of a source's runs."""
 
+import os
 from uuid import UUID
 
 import pytest
 
+from josh_units.alerts import channels
 from josh_units.model.paths import COURIER_BELL
+from josh_units.services import courier
 from tests.alerts.helpers import install
 from tests.health.helpers import DAY, HOUR, MINUTE
 
@@ -127,3 +130,21 @@ def test_alert_test_finds_a_bad_url_and_leaves_the_check_as_it_is(site, web):
     (site.folder / "url").unlink()
     assert "No such file" in site.cli("alert-test", code=1).stdout
     assert pings(web) == ["log", "log"]
+
+
+def test_a_ping_goes_before_the_mails_that_still_wait(site, web, monkeypatch):
+    def send_mail(*_, **__):
+        seen.append(pings(web))
+        if len(seen) == 1:
+            site.cli("run", "a")
+
+    pinged(site, web, 'command = "echo hi"\nmail_output = true\nmail_to = "own"')
+    site.cli("run", "a")
+    site.cli("run", "a")
+    site.sql("DELETE FROM ingestion_notices WHERE kind != 'output'")
+    os.mkfifo(fifo := site.path(COURIER_BELL))
+    seen = []
+    monkeypatch.setattr(channels, "send_mail", send_mail)
+    with open(fifo, "r+b", buffering=0):  # as systemd holds it
+        courier.deliver_notices(site.scope, print)
+    assert seen == [[], ["start", "0"], ["start", "0"]]

@@ -15,7 +15,7 @@ from tests.health.helpers import HOUR, MINUTE, add_run
 
 def test_a_refusal_breaks_a_channel_until_alert_test_is_accepted(site, web, mailer, one_pass):
     install(site, web.hook + web.beat + mailer.to_ops)
-    web.will_answer(404, "no_service")
+    web.will_answer(404, "no_service", times=3)
     add_run(site, "a", warning="few rows")
     assert "The heartbeat is withheld" in one_pass()
     one_pass()
@@ -37,10 +37,24 @@ def test_a_refusal_breaks_a_channel_until_alert_test_is_accepted(site, web, mail
     assert mended.endswith(" is ok")
 
 
+def test_a_channel_that_stops_refusing_is_mended_by_the_next_pass(site, web, one_pass):
+    install(site, web.hook + web.beat)
+    web.refuses = lambda _, body: bool(body)
+    add_run(site, "a", "failed")
+    for _ in range(3):
+        one_pass(HOUR)
+    assert web.accepted == []
+    web.refuses = lambda *_: False
+    for _ in range(2):
+        one_pass()
+    [notice] = web.events()
+    assert ("has refused alerts" in notice["text"], web.pings()) == (True, 2)
+
+
 def test_a_refusal_of_alert_test_breaks_a_channel_too(site, web, one_pass):
     install(site, web.hook + f'heartbeat_url = "http://{web.address}/beat"')
-    web.will_answer(404)
-    web.will_answer(404, path="/beat")
+    web.will_answer(404, times=2)
+    web.will_answer(404, path="/beat", times=2)
     assert "no delivery by webhook, heartbeat" in site.cli("alert-test", code=1).stderr
     one_pass()
     assert web.pings() == 0
@@ -86,7 +100,7 @@ def test_a_step_that_keeps_failing_withholds_the_heartbeat(site, web, one_pass, 
 
 def test_a_heartbeat_that_keeps_failing_is_alerted_on(site, web, one_pass):
     install(site, web.hook + web.beat)
-    web.will_answer(404, path="/beat", times=3)
+    web.will_answer(404, path="/beat", times=6)
     for _ in range(4):
         one_pass()
     assert (web.pings(), web.states()) == (1, [("units", "failed"), ("units", "ok")])

@@ -204,6 +204,26 @@ def test_debians_apprise_delivers(host):
     assert ["Next: sudo josh-units why chat" in one["body"] for one in requests] == [True, True]
 
 
+def test_install_says_that_debians_apprise_cannot_reach_teams(host):
+    begin(host, HOOK, "teams")
+    host.write("/etc/josh-units/teams", "workflows://teams.invalid:443/1/s3cret\n", 0o600)
+    host.write(CONFIG_FILE, '[source.a]\ncommand = "true"\n[alerts]\napprise_file = "teams"')
+    assert "Apprise 1.2.0 cannot reach Teams" in refusal(host)
+
+
+def test_root_writes_no_database_that_an_operator_has_linked_to(host):
+    begin(host, HOOK, "linked")
+    database, other = f"{STATE}/db/state.db", "/srv/other/state.db"
+    host.run(f"install -d -m 775 /srv/other; install -m 664 {database} {other}")
+    before = host.out(f"sha256sum {other}")
+    operator = "setpriv --reuid=nobody --regid=_josh-units --clear-groups"
+    host.run(f"{operator} sh -c 'mv {database} {database}.real; ln -s {other} {database}'")
+    done = host.run("josh-units pause linked", check=False)
+    host.run(f"mv {database}.real {database}")
+    assert host.out(f"sha256sum {other}") == before
+    assert "is a link" in done.stderr
+
+
 def test_on_a_full_disk_an_alert_is_sent_once_and_its_recovery_comes(host):
     begin(host, HOOK, "full")
     host.run(f"cp -a {STATE} /root/state; mount -t tmpfs -o size=8M,mode=755 small {STATE}")
