@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from josh_units.alerts import readiness, watch
+from josh_units.config.edits import fingerprint
 from josh_units.config.loader import Config, as_installed, config_file, load
 from josh_units.errors import BadInput, JoshUnitsError, Mistakes
 from josh_units.host import clock, disks, files, settings
@@ -20,9 +21,11 @@ from josh_units.install import (
     preflight,
     privacy,
     provenance,
+    published_page,
     renames,
     requirements,
     secret_files,
+    token_scopes,
     unit_files,
     upgrade,
     web_host,
@@ -62,8 +65,9 @@ def install(
     scope.manager.stay_running()
     scope.manager.require_running()
     with install_lock(scope, progress) as waited:
-        # The install that we waited for may have read a newer configuration than we did.
-        config = _read(scope, named) if waited else config
+        # Another install may have read a newer configuration than we did, and may be over by now.
+        if waited or fingerprint(Path(config.host.config)) != config.fingerprint:
+            config = _read(scope, named)
         result = _carry_out(scope, _checked(scope, config, progress, named, start_empty), progress)
         provenance.record(scope, config)
         return result
@@ -122,10 +126,12 @@ def _carry_out(scope: Scope, result: Result, progress: Progress) -> Result:
     plan, warnings = result.plan, list(result.warnings)
     warnings += map(str, filter(None, [scope.manager.doubt()]))
     warnings += upgrade.notices(scope, plan.existing.sources.values())
+    warnings += published_page.withdraw_details(scope, plan.existing.host, plan.config.host)
     if plan.changed:
         idle = folders.idle_while_changing_hands(scope, plan.config.host, plan.existing.faults)
         with renames.old_names_locked(scope, plan), idle:
             warnings += apply(scope, plan, progress)
+    warnings += token_scopes.drop_removed_sources(scope)
     # After `apply`, which makes the operators' group.
     warnings += secret_files.close_own(scope, plan.config)
     if scope.has_accounts:
@@ -173,6 +179,7 @@ def _checked(
     _check_record(scope, plan)
     if named is None:
         _refuse_other_file(plan)
+    _refuse_misleading(plan)
     _refuse_foreign_units(scope, plan)
     _refuse_move_during_run(scope, plan)
     progress("Verifying units")
@@ -234,6 +241,18 @@ def _refuse_other_file(plan: Plan) -> None:
             f"the last install read {before.config}, and {file} lacks {some_of(plan.removed)}",
             "Name the one that you mean with --config.",
         )
+
+
+def _refuse_misleading(plan: Plan) -> None:
+    """Refuse the misleading schedules of the sources that are added or changed."""
+    config, installed = plan.config, plan.existing.sources
+    if mistakes := [
+        mistake
+        for name, found in config.misleading.items()
+        if name not in installed or installed[name].source != config.sources[name]
+        for mistake in found
+    ]:
+        raise Mistakes(mistakes)
 
 
 def _refuse_foreign_units(scope: Scope, plan: Plan) -> None:

@@ -236,4 +236,4 @@ def _out_of_step(snapshot: Snapshot | None) -> list[Trouble]:
 def publish_file(scope: Scope, path: str, text: str) -> None:
     """Write a file that the configuration asks each pass for."""
     files.ensure_folder(os.path.dirname(scope.at(path)))
-    files.write_atomically(scope.at(path), text)
+    files.replace_text(scope.at(path), text)

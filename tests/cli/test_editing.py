@@ -262,6 +262,27 @@ def test_a_job_of_another_user_gets_nothing_of_the_callers_path(site, main, monk
     assert f'["{site.folder}/bin/greet"]' in stated["config"]
 
 
+def test_changes_that_are_made_at_once_all_take_effect(site, main):
+    main.write_text("".join(f'[source.{name}]\ncommand = "true"\nevery = "1h"\n' for name in "abc"))
+    site.install()
+    for name in "de":
+        site.cli("add", name, "--every", "1h", "--", "true")
+    verbs = [("remove", "a"), ("remove", "b"), ("remove", "d"), ("install",), ("edit", "e")]
+    verbs += [("add", name, "--every", "1h", "--", "true") for name in "fg"]
+    environment = os.environ | editor(site, 'sed -i s/1h/2h/ "$1"')
+    started = [subprocess.Popen(site.argv(*verb), env=environment) for verb in verbs]
+    assert [process.wait() for process in started] == [0] * len(verbs)
+    assert [name for name in "abcdefg" if (site.units / f"josh-{name}.timer").exists()] == [*"cefg"]
+    assert settings.read_source(site.scope, "e").source.schedule.interval == 7200
+    assert not site.install()["changed"]
+
+
+def test_an_install_does_not_undo_a_removal_that_overtook_it(site, main, two, monkeypatch):
+    monkeypatch.setattr(type(site.scope.manager), "stay_running", lambda _: site.cli("remove", "b"))
+    site.install()
+    assert settings.source_names(site.scope) == ["a"]
+
+
 @pytest.mark.parametrize(
     "verb", [("install",), ("remove", "b"), ("add", "d", "--yes", "--", "true")]
 )

@@ -146,7 +146,8 @@ def test_every_verb_accepts_config_and_only_those_that_read_it_show_it():
         done = CliRunner().invoke(app, [*name.split(), "--config", "file", "--help"])
         assert done.exit_code == 0, name
         showing += [name] if "--config FILE" in done.stdout else []
-    assert " ".join(showing) == "add edit remove install schedule import-crontab doctor restore"
+    readers = "add edit remove install schedule import-crontab run backfill doctor restore"
+    assert " ".join(showing) == readers
 
 
 def test_status_gives_the_cause_and_since_when_cut_for_a_terminal_and_whole_for_a_pipe(site):

@@ -14,7 +14,7 @@ APPLICATION = """
     import asyncio, importlib.util, os, time
 
     class Plain:
-        name, schedule = "plain", "0 3 * * 1"
+        name, schedule = "plain", "0 3 * * mon"
 
         def discover(self, context):
             assert importlib.util.find_spec("josh_units") is None
@@ -98,14 +98,6 @@ def test_discovered_sources_run_plain_or_async(site, app, target):
     ]
     assert counts(site.json("run", "plain")) == ["success", 3, 0, 6]
     assert counts(site.json("run", "async")) == ["success", 2, 0, 2]
-
-
-def test_a_numeric_weekday_with_no_dialect_gets_both_readings(site, app):
-    discover = f'[[discover]]\ntarget = "app:classes"\n{app}'
-    [warning] = site.install(discover)["warnings"]
-    assert "fires on Monday, but APScheduler on Tuesday" in warning
-    assert site.install(discover + 'dialect = "apscheduler"')["warnings"] == []
-    assert "OnCalendar=Tue " in (site.units / "josh-plain.timer").read_text()
 
 
 def test_a_table_overrides_what_was_discovered(site, app):

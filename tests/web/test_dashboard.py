@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from josh_units.health.snapshot import read_health
+from josh_units.web import page
 from josh_units.web.app import create_app
 
 PRIVATE = """
@@ -116,3 +118,29 @@ def test_the_health_pass_refreshes_the_configured_file(site):
     site.cli("run", "a")
     site.cli("health-pass")
     assert "ago, OK" in site.path("/srv/www/index.html").read_text()
+
+
+PUBLISHED = '[source.a]\ncommand = "echo hush"\n[web]\n'
+WITH_DETAILS = f'{PUBLISHED}dashboard_file = "/srv/a.html"\ndashboard_details = true'
+
+
+@pytest.mark.parametrize(
+    "keys", ["", 'dashboard_file = "/srv/a.html"', 'dashboard_file = "/srv/b.html"']
+)
+def test_details_that_are_turned_off_leave_the_published_file(site, keys):
+    site.install(WITH_DETAILS)
+    site.cli("health-pass")
+    file, earlier = site.path("/srv/a.html"), read_health(site.scope)
+    assert "hush" in file.read_text()
+    site.install(PUBLISHED + keys)
+    assert "hush" not in file.read_text()
+    page.publish(site.scope, earlier)  # as a pass does that began before the install
+    assert "hush" not in file.read_text()
+
+
+def test_a_published_file_that_was_closed_stays_closed(site):
+    site.install(WITH_DETAILS)
+    site.cli("health-pass")
+    site.path("/srv/a.html").chmod(0o640)
+    site.cli("health-pass")
+    assert site.path("/srv/a.html").stat().st_mode & 0o777 == 0o640
