@@ -11,7 +11,7 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.source }} on {{ $labels.instance }} is {{ $labels.state }}"
-          description: "Ask `josh-units why {{ $labels.source }}` there."
+          description: "Ask `josh-units why {{ $labels.source }}` there{{ with $labels.user }}, as {{ . }}{{ end }}."
 
       # The health pass writes the file every five minutes. If it has stopped, the states stand still.
       - alert: JoshUnitsMetricsStale
@@ -20,7 +20,7 @@ groups:
           severity: critical
         annotations:
           summary: "The josh-units health pass on {{ $labels.instance }} has stopped"
-          description: "Ask `josh-units doctor` there."
+          description: "Ask `josh-units doctor` there{{ with $labels.user }}, as {{ . }}{{ end }}."
 
       - alert: JoshUnitsMetricsGone
         expr: >-
