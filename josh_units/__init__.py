@@ -6,7 +6,7 @@ imports this package at every fire.
 
 from typing import TYPE_CHECKING
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["JoshUnitsError", "RunResult", "Source", "discover_sources", "run_source"]
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from josh_units.errors import JoshUnitsError
 from josh_units.host.scope import Scope
 
-VERSION = 3  # of the schema
+VERSION = 4  # of the schema
 PATIENCE = 60  # how long a write waits for another, unless it says otherwise
 AFTER_A_LOSS = (
     "Restore it, or run `josh-units install --start-empty` "

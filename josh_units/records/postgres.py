@@ -38,7 +38,6 @@ _LONGEST_IDLING = 15  # a host that freezes in a transaction holds up the others
 _TIME_FOR_BULK = 3600
 _RESTART = 5  # how long whoever is not watching a job waits for a server that is restarting
 _ROWS_AT_ONCE = 2000
-_SCRIPTS = ("postgres.sql", "cluster.sql", "views.sql")
 _MARK = re.compile(r"\?([0-9]*)|(?<![:\w]):([a-z_]+)")
 
 # A claim that the server has confirmed must outlast its crash, whatever its own setting is.
@@ -103,15 +102,16 @@ class PostgresRecords(Records):
         return int(self.value("SELECT coalesce(max(version), 0) FROM ingestion_schema"))
 
     def migrate(self) -> None:
-        """Version 3 is the first that PostgreSQL has had, so there is only a schema to make."""
+        """Make the schema, or bring it up to date. Version 3 was the first on PostgreSQL."""
         with self.transaction():
-            if self.stored_version():
+            if (found := self.stored_version()) >= VERSION:
                 return
-            self._require_fit_server()
-            for name in _SCRIPTS:
-                script = Path(__file__).with_name("migrations").joinpath(name).read_text("utf-8")
-                with self._cut_off_after(PATIENCE):
-                    self._connection.execute(script)
+            if not found:
+                self._require_fit_server()
+                self._run_script(_script("postgres.sql") + _script("cluster.sql"))
+            # In place, since dropping a view would fail on a user's own view of it.
+            views = re.sub("DROP VIEW .*", "", _script("views.sql"))
+            self._run_script(views.replace("CREATE VIEW", "CREATE OR REPLACE VIEW"))
             query = "INSERT INTO ingestion_schema VALUES (?, strftime('', julianday()))"
             self.execute(query, [VERSION])
 
@@ -154,6 +154,10 @@ class PostgresRecords(Records):
                 timer.cancel()
                 timer.join()
 
+    def _run_script(self, script: str) -> None:
+        with self._cut_off_after(PATIENCE):
+            self._connection.execute(script)
+
     def _require_fit_server(self) -> None:
         if (version := self._connection.info.server_version // 10_000) < _OLDEST_SERVER:
             hint = f"Use PostgreSQL {_OLDEST_SERVER} or later."
@@ -169,6 +173,10 @@ def errors_in_words(url_file: str) -> Iterator[None]:
         yield
     except psycopg.Error as error:
         raise _explain(error, url_file) from None
+
+
+def _script(name: str) -> str:
+    return Path(__file__).with_name("migrations").joinpath(name).read_text("utf-8")
 
 
 def _explain(error: psycopg.Error, url_file: str) -> JoshUnitsError:

@@ -10,6 +10,7 @@ from josh_units.errors import JoshUnitsError
 from josh_units.install.uninstall import uninstall
 from josh_units.records import postgres, sqlite
 from josh_units.records.database import Database
+from josh_units.records.engine import VERSION
 from josh_units.services import cluster
 from tests.postgres import PASSWORD, Server
 from tests.site import Site
@@ -233,6 +234,15 @@ def test_a_host_is_not_uninstalled_in_mid_run_and_a_retired_ones_runner_ends(hos
     assert "The outcome is refused" in a.journal.lines[-1]
 
 
+def test_a_cluster_of_schema_3_is_migrated_under_a_users_own_view(join):
+    a = join("a", FEED)
+    a.sql("UPDATE ingestion_schema SET version = 3")
+    a.sql("CREATE VIEW mine AS SELECT source FROM ingestion_health")
+    a.cli("install", "--refresh")
+    assert a.sql("SELECT max(version) FROM ingestion_schema") == [{"max": VERSION}]
+    assert a.sql("SELECT * FROM mine") == [{"source": "feed"}]
+
+
 def test_a_call_to_a_server_that_hangs_is_cut_off(site, monkeypatch):
     with Server() as server:
         site.join(server, server.new_database(), "a")
@@ -262,9 +272,7 @@ def test_both_engines_have_the_same_columns_but_for_what_old_runners_wrote(join)
             )
         )
     only_ours = {table for table, _ in ours - theirs}
-    assert only_ours == {
-        f"ingestion_{name}" for name in ("sources", "queue", "revision", "standing")
-    }
+    assert only_ours == {f"ingestion_{name}" for name in ("sources", "queue", "revision")}
     assert {table for table, _ in theirs - ours} == {
         f"ingestion_{name}" for name in ("hosts", "settings", "members", "told")
     }

@@ -107,6 +107,9 @@ def test_the_view_shows_damaged_settings_until_they_are_mended(site):
     assert states() == {"a": "misconfigured", "b": "new"}
     file.write_text(text)
     assert states() == {"a": "ok", "b": "new"}
+    site.cli("pause", "a")
+    file.write_text("{")
+    assert states() == {"a": "misconfigured", "b": "new"}
 
 
 def test_the_alert_rules_fire_on_our_own_metrics(site, promtool):

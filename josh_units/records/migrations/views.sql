@@ -15,6 +15,8 @@ SELECT
     name AS source,
     mode AS schedule_mode,
     CASE
+        -- Its settings are damaged, which no pause hides.
+        WHEN state = 'misconfigured' AND for_mode_changed_at IS NULL THEN state
         WHEN is_paused_too_long THEN 'paused-too-long'
         WHEN mode = 'paused' THEN 'paused'
         WHEN state = 'retrying' AND has_lost_retry THEN 'failed'
