@@ -185,11 +185,11 @@ def test_a_certificate_that_is_not_trusted_is_named(site):
 
 
 def test_neither_the_url_nor_what_a_job_runs_gets_where_it_should_not(join):
-    a = join("a", '[source.env]\ncommand = "env # private"\nenvironment = { KEY = "private" }')
+    a = join("a", '[source.env]\ncommand = "env # hushed"\nenvironment = { KEY = "hushed" }')
     assert PASSWORD not in a.cli("run", "env").stdout
     written = [file.read_bytes() for file in a.root.rglob("*") if file.is_file()]
     assert PASSWORD.encode() not in b"".join(written)
-    assert "private" not in str(a.sql("SELECT * FROM ingestion_settings"))
+    assert "hushed" not in str(a.sql("SELECT * FROM ingestion_settings"))
 
 
 def test_a_host_that_is_older_than_the_schema_starts_nothing_and_says_why(join):
