@@ -206,7 +206,8 @@ def _cluster_mistakes(
     cluster = documents.tables["cluster"]
     has_url = "database_url_file" in cluster or not documents.is_complete
     if "host_name" in cluster and not has_url:
-        yield BadInput("[cluster] has no database_url_file", "Name the file, or remove the table.")
+        problem = f"{documents.file_of['[cluster] host_name']}: [cluster] has no database_url_file"
+        yield BadInput(problem, "Name the file, or remove the table.")
     for name, source in sources.items() if "database_url_file" in cluster else ():
         if is_on(dict(source.service).get("PrivateNetwork", "")):
             problem = "service.PrivateNetwork would cut its runner off from the cluster's database"
