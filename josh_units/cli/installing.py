@@ -281,6 +281,11 @@ def _install_import(
     terminal.tell(f"The jobs are in {draft.file}. One step is left, or they will run twice:")
     for step in importer.removals():
         terminal.tell(f"  {step}")
+    if left_out := [f"{one.file}, line {one.line}" for one in importer.notes if one.is_left_out]:
+        raise JoshUnitsError(
+            f"the import left out {counted(len(left_out), 'line')}: {some_of(left_out)}",
+            "The rest is installed. Keep what was left out in cron until you have mended it.",
+        )
 
 
 def _keep_output_private() -> None:

@@ -1,4 +1,4 @@
-"""Naming the sources that 0.1 or 0.2 installed, and that now behave differently."""
+"""Naming the sources that an earlier version installed, and that now behave differently."""
 
 import os
 import re
@@ -15,18 +15,31 @@ from josh_units.model.paths import ACCOUNT, OPERATORS, WORK_DIR
 from josh_units.model.source import Installed, Source, Syntax
 from josh_units.shell.scripts import interpreter_of, shell_text
 
-_STEPS = "See the steps for 0.3.0 in /usr/share/doc/josh-units/changelog.gz."
+_STEPS = "See the upgrade steps in /usr/share/doc/josh-units/changelog.gz."
 
 
 def notices(scope: Scope, before: Iterable[Installed]) -> list[str]:
     affected: dict[str, list[str]] = defaultdict(list)
     for installed in before:
-        for change in _changes(scope, installed.source) if installed.format == 1 else ():
+        changes = [*_changes(scope, installed.source)] if installed.format == 1 else []
+        changes += _changes_in_strings(installed.source) if installed.format <= 2 else ()
+        for change in changes:
             affected[change].append(installed.source.name)
     lines = [f"{change}: {', '.join(names)}" for change, names in affected.items()]
     return (
         [*lines, f"the sources above behave differently in this version. {_STEPS}"] if lines else []
     )
+
+
+def _changes_in_strings(source: Source) -> Iterator[str]:
+    """Until 0.4, a string had the `echo` and the aliases of /bin/sh."""
+    if not isinstance(source.command, str) or source.preset == "cron" or source.pipefail:
+        return
+    text = (shell_text(source.command) or "").replace("\\\n", "")
+    if re.search(r"\becho\b", text) and "\\" in text:
+        yield "echo now prints a backslash as it is, so write printf or echo -e for \\n and \\t"
+    if re.search(r"\balias\s", text):
+        yield "an alias is no longer expanded, so write a function"
 
 
 def _changes(scope: Scope, source: Source) -> Iterator[str]:

@@ -100,4 +100,4 @@ def _with_editor(file: File, user: str) -> str:
 def _work(command: Command, stdin: str | None) -> tuple[str, ...]:
     """The input and the words of a command, whatever its quotes and wherever its output goes."""
     script = command if isinstance(command, str) else shell_text(command) or shlex.join(command)
-    return (stdin or "", *(token.text for token in commands.tokens(script)))
+    return (stdin or "", *commands.words_of(script))

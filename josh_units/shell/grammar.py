@@ -65,6 +65,10 @@ class Statement(NamedTuple):
     def end(self) -> int:
         return self.pipelines[-1].end
 
+    @property
+    def commands(self) -> list[Command]:
+        return [command for pipeline in self.pipelines for command in pipeline.commands]
+
 
 class Block(NamedTuple):
     statements: list[Statement]
@@ -90,14 +94,17 @@ def parse(text: str, *, is_bash: bool) -> Script:
     return Script(body, "".join(code))
 
 
-def commands_in(block: Block) -> Iterator[Command]:
-    """Yield every command at any depth, each before those within it."""
+def statements_in(block: Block) -> Iterator[Statement]:
+    """Yield every statement at any depth, each before those within it."""
     for statement in block.statements:
-        for pipeline in statement.pipelines:
-            for command in pipeline.commands:
-                yield command
-                for inner in command.blocks:
-                    yield from commands_in(inner)
+        yield statement
+        for command in statement.commands:
+            for inner in command.blocks:
+                yield from statements_in(inner)
+
+
+def commands_in(block: Block) -> Iterator[Command]:
+    return (command for statement in statements_in(block) for command in statement.commands)
 
 
 def line_at(text: str, position: int) -> int:

@@ -65,13 +65,17 @@ def launch(command: Command, style: Style, script_file: str, notes_file: str) ->
         if is_shell and style.pipefail:
             interpreter = [BASH, "-o", "pipefail"]
         return Launch([*interpreter, script_file], _without_indent(command))
+    shell = shell_for(style)
     if style.keeps_crons_flow:
-        shell = [BASH, "-o", "pipefail"] if style.pipefail else [SH]
-        text = _noting(command, shell[0], style, notes_file)
-    else:
-        pipefail = [] if style.pipefail is False else ["-o", "pipefail"]
-        shell, text = [BASH, "--norc", *pipefail], _strict(command, style, notes_file)
-    return Launch([*shell, "-c", text, "sh"])
+        return Launch([*shell, "-c", _noting(command, shell[0], style, notes_file), "sh"])
+    return Launch([*shell, "-c", _strict(command, style, notes_file), "sh"])
+
+
+def shell_for(style: Style) -> list[str]:
+    """Return the shell, with its options, for a string that has no `#!` line."""
+    if style.keeps_crons_flow:
+        return [BASH, "-o", "pipefail"] if style.pipefail else [SH]
+    return [BASH, "--norc", *([] if style.pipefail is False else ["-o", "pipefail"])]
 
 
 def hide_script(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
@@ -81,7 +85,7 @@ def hide_script(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     shell unsets them first. Any other argv is returned as it is.
     """
     at = _index_of_script(argv)
-    if at is None or is_program_call(argv[at]):
+    if at is None or _is_program_call(argv[at]):
         return list(argv), {}
     text, size = argv[at], _CHARACTERS_PER_VARIABLE
     if "ERR" in text and "<<" not in text:
@@ -91,7 +95,7 @@ def hide_script(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     return [*argv[:at], loader, *argv[at + 1 :]], pieces
 
 
-def is_program_call(script: str) -> bool:
+def _is_program_call(script: str) -> bool:
     """Whether it is just a program and its arguments, which `ps` shows in any case."""
     needs_shell = r"[;&|()<>`#\n]|^(\w+\+?=|(!|\.|source|eval|time)\s)"
     return not re.search(needs_shell, script.strip())

@@ -159,6 +159,12 @@ def test_a_secret_is_reported_and_not_repeated(line):
     [
         ("/a || echo failed | mail ops", "exit 1"),
         ("/a; /b", "write &&"),
+        ("/a; /b # $?", "write &&"),
+        ("for db in a b; do /dump $db; done", "in the loop"),
+        ("cd /srv && ls | while read f; do /load $f && rm $f; done > log", "in the loop"),
+        ("for db in a b; do /dump $db || exit 1; done", None),
+        ("set -e; for db in a b; do /dump $db; done", None),
+        ("until /ping; do sleep 1; done", None),
         ("/a || { mail ops; exit 1; }", None),
         ("test -e /run/busy || /a", None),
         ("cd /srv && . ./env; /a", None),

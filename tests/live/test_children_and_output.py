@@ -24,6 +24,14 @@ CONFIG = r"""
     service.SuccessExitStatus = 24
     [source.angles]
     command = "printf '<3>one\\n<'; sleep .2; printf '4>two '; sleep .2; echo '<5>'"
+    [source.secretive]
+    command = "PASSWORD=hunter2; until [ -e go ]; do sleep .31; done | cat"
+    [source.secretive-line]
+    preset = "cron"
+    command = ["/bin/sh", "-c", "PASSWORD=hunter2; until [ -e go ]; do sleep .31; done | cat"]
+    [source.counts-itself]
+    preset = "cron"
+    command = ["/bin/sh", "-c", "[ $(ps -eww -o args | grep loader | wc -l) -le 3 ] && echo loader"]
     [source.floods]
     command = "touch ready; until [ -e go ]; do sleep .1; done; yes $(printf %4000s x)"
     timeout = "5s"
@@ -50,6 +58,20 @@ def test_a_child_that_hides_is_killed_and_fails_the_run(host):
 def test_the_run_waits_for_the_jobs_own_children_and_takes_their_count(host, name):
     row = run(host, name)
     assert (row["status"], row["records_loaded"], row["warning"]) == ("success", 5, None)
+
+
+@pytest.mark.parametrize("name", ["secretive", "secretive-line"])
+def test_no_other_user_can_read_a_running_script(host, name):
+    host.run(f"josh-units run {name} --detach")
+    look = "runuser -u nobody -- ps axeww"
+    seen = wait_for(lambda: "sleep .31" in (listed := host.out(look)) and listed)
+    host.run(f"touch {WORK}/{name}/go")
+    assert "hunter2" not in seen
+    wait_for(lambda: host.runs(name, "status = 'success'"))
+
+
+def test_a_line_that_counts_its_own_copies_finds_no_more_than_under_cron(host):
+    assert run(host, "counts-itself")["output"] == "loader\n"
 
 
 def test_a_pipes_failure_can_be_declared_a_success(host):

@@ -33,3 +33,32 @@ def test_a_full_disk_loses_neither_an_outcome_nor_a_catch_up_tick(host):
     assert ended_run(host, "under-way")["status"] == "success"
     run_of_tick(host, "due", tick)
     assert host.skips("due") == []
+
+
+DUMPS = """
+    [source.background]
+    command = "head -c 10M /dev/urandom > dump & wait"
+    [source.substitution]
+    command = 'echo "$(head -c 10M /dev/urandom > dump)"'
+    [source.imported]
+    preset = "cron"
+    user = "root"
+    working_directory = "/var/lib/josh-units/work"
+    command = ["/bin/sh", "-c", "head -c 10M /dev/urandom | gzip > dump.gz; echo done"]
+    [source.late]
+    command = "rm gone | cat"
+"""
+
+
+def test_a_script_that_fills_the_disk_of_its_own_folder_fails(host):
+    host.run(f"mount -t tmpfs -o size=2M,nr_inodes=64,mode=755 tmpfs {STATE}/work")
+    host.run("mount -t tmpfs -o size=4k,nr_inodes=64,mode=755 tmpfs /var/cache/josh-units")
+    host.configure(DUMPS)
+    host.run("! cat /dev/zero > /var/cache/josh-units/ballast")
+    for name, place in ("background",) * 2, ("substitution",) * 2, ("imported", "pipe"):
+        host.run(f"! josh-units run {name}")
+        assert f"{place}, exited with status 1 at line 1" in host.runs(name)[-1]["error"]
+    # With no room even for a name, a script still starts and is judged, since it may make room.
+    host.run(f"cd /var/cache/josh-units; touch $(seq 64); cd {STATE}/work; ! touch $(seq 64)")
+    host.run("! josh-units run late")
+    assert host.runs("late")[-1]["error"].startswith("rm, in a pipe, exited with status 1")

@@ -1,31 +1,20 @@
-"""What can be seen in a job's command: cron's `%`, the shell's words, and habits.
+"""What can be seen in a job's command: cron's `%`, and habits.
 
 A habit is something that a command does for cron's sake, and that means something else under
-systemd. It takes only a little of the shell's grammar to see those, and to name a job.
+systemd.
 """
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from josh_units.config.crontab.notes import Remark
-from josh_units.shell.checks import is_question
-from josh_units.shell.grammar import Statement, parse
+from josh_units.shell.checks import LOOPS, is_question
+from josh_units.shell.grammar import Block, Command, Statement, commands_in, parse, statements_in
 
 _COMMAND = re.compile(r"(?:[^\\%]|\\.?)*")
 
 # Cron runs no longer command, so no more is worth a look.
 MAX_READ = 1000
-
-_TOKEN = re.compile(
-    r"""
-      (?P<comment> \#.* )
-    | (?P<redirection> (?: [0-9]?[<>]{1,2}&? | &>>? ) \s* [^\s;&|()]* )
-    | (?P<operator> && | \|\| | \|& | [;&|()`] )
-    | (?P<word> (?: '[^']*+' | "(?:[^"\\]|\\.)*" | \\. | [^\s;&|()<>`] )+ )
-    """,
-    re.VERBOSE,
-)
 
 _SYSTEMD_MARK = "/run/systemd/system"
 _SYSTEMD_TEST = re.compile(
@@ -59,78 +48,74 @@ def _input(text: str) -> str:
     return lines + "\n" if lines.rstrip("\\")[-1:] not in ("", "\n") else lines
 
 
-class Token(NamedTuple):
-    text: str
-    start: int
-    is_operator: bool
+def words_of(command: str) -> list[str]:
+    """Return its words without their quotes. Comments and redirections are left out."""
+    script = parse(command, is_bash=True)
+    if script.unknown_at is not None:
+        return _unquoted(command).split()
+    return [_unquoted(word) for one in commands_in(script.body) for word in one.words]
 
 
-def tokens(command: str) -> list[Token]:
-    """Words, less their quotes, and operators. Comments and redirections are left out."""
-    return [
-        Token(re.sub(r"""["'\\]""", "", match[0]), match.start(), bool(match["operator"]))
-        for match in _TOKEN.finditer(command[:MAX_READ])
-        if match["operator"] or match["word"]
-    ]
+def _unquoted(text: str) -> str:
+    return re.sub(r"""["'\\]""", "", text)
 
 
-def has_bash_redirection(command: str) -> bool:
-    matches = _TOKEN.finditer(command[:MAX_READ])
-    return any((match["redirection"] or "").startswith("&>") for match in matches)
+def _body(command: str, *, is_bash: bool = True) -> Block:
+    return parse(command[:MAX_READ], is_bash=is_bash).body
 
 
-def simple_commands(command: str) -> list[list[str]]:
-    commands: list[list[str]] = [[]]
-    for token in tokens(command):
-        if token.is_operator:
-            commands.append([])
-        else:
-            commands[-1].append(token.text)
-    return list(filter(None, commands))
+def _ampersands(body: Block) -> list[int]:
+    return [one.ampersand_at for one in statements_in(body) if one.ampersand_at is not None]
 
 
 def without_trailing_ampersand(command: str) -> tuple[str, list[Remark]]:
     """Put a job in the foreground that is wholly in the background, and say so."""
-    pieces = tokens(command)
-    if len(command) > MAX_READ or not pieces or _ampersands(pieces) != pieces[-1:]:
+    body = _body(command)
+    at = body.statements[-1].ampersand_at if body.statements else None
+    if len(command) > MAX_READ or at is None or _ampersands(body) != [at]:
         return command, []
-    before, after = command[: pieces[-1].start], command[pieces[-1].start + 1 :]
     remark = Remark("background", "the trailing & is dropped, since the run waits for the job")
-    return before.rstrip(" \t") + after, [remark]
-
-
-def _ampersands(tokens: list[Token]) -> list[Token]:
-    return [token for token in tokens if token.is_operator and token.text == "&"]
+    return command[:at].rstrip(" \t") + command[at + 1 :], [remark]
 
 
 def remarks_on_flow(command: str) -> Iterator[Remark]:
     """Point out what the run will wait for, and what its status will not show."""
-    pieces = tokens(command)
-    words = {_basename(token.text) for token in pieces}
-    if words & _DETACHERS or (_ampersands(pieces) and "wait" not in words):
+    body, words = _body(command), set(map(_basename, words_of(command[:MAX_READ])))
+    if words & _DETACHERS or (_ampersands(body) and "wait" not in words):
         yield Remark(
             "background",
             "the run waits for what it leaves in the background, and fails if that is still there "
             "at the next tick; to keep a server running, give it a systemd service of its own",
         )
-    statements = parse(command[:MAX_READ], is_bash=True).body.statements
-    if any(map(_handles_failure, statements)) and not re.search(
-        r"\b(exit [1-9$]|false\b)", command
+    code = parse(command[:MAX_READ], is_bash=True).code
+    minds_status = "$?" in code or re.search(r"\bset -[a-z]*e", code)
+    if any(map(_handles_failure, body.statements)) and not re.search(
+        r"\b(exit [1-9$]|false\b)", code
     ):
         yield Remark(
             "hidden-failure",
             "after || a failure of the job shows as ok; remove that part, since a failure now "
             "raises an alert, or write job || { handler; exit 1; }",
         )
-    elif (
-        any(_is_work(one) and one.ampersand_at is None for one in statements[:-1])
-        and "$?" not in command
-    ):
+    elif not minds_status and any(map(_loses_failed_pass, commands_in(body))):
+        yield Remark(
+            "hidden-failure",
+            "only the last pass of a loop decides the run, so a failure in an earlier one shows "
+            "as ok; write job || exit 1 in the loop",
+        )
+    elif not minds_status and any(map(_is_work, body.statements[:-1])):
         yield Remark(
             "hidden-failure",
             "only the last command decides the run, so a failure before a ; shows as ok; "
             "write && in its place",
         )
+
+
+def _loses_failed_pass(command: Command) -> bool:
+    bodies = [one for one in command.blocks if not (one.is_condition or one.substituted_by)]
+    return command.program in LOOPS and any(
+        _is_work(one) and not _handles_failure(one) for body in bodies for one in body.statements
+    )
 
 
 def _handles_failure(statement: Statement) -> bool:
@@ -139,12 +124,14 @@ def _handles_failure(statement: Statement) -> bool:
 
 def _is_work(statement: Statement) -> bool:
     last = statement.pipelines[-1]
-    return not is_question(last) and last.commands[-1].program not in _PREPARATIONS
+    is_work = not is_question(last) and last.commands[-1].program not in _PREPARATIONS
+    return is_work and statement.ampersand_at is None
 
 
 def remarks_on(command: str) -> Iterator[Remark]:
-    words = [token.text for token in tokens(command)]
-    if _idles_under_systemd(" ".join(words)):
+    code = _unquoted(parse(command[:MAX_READ], is_bash=True).code)
+    code = re.sub(r"[0-9&]?>[>&]?\s*[^\s;&|()]*", "", code)  # where output goes does not matter
+    if _idles_under_systemd(" ".join(re.sub(r"&&|\|\||[;()]", r" \g<0> ", code).split())):
         yield Remark(
             "idle-under-systemd",
             f"imported paused, since it does nothing when {_SYSTEMD_MARK} exists: it would "
@@ -152,7 +139,7 @@ def remarks_on(command: str) -> Iterator[Remark]:
         )
     elif _SYSTEMD_MARK in command:
         yield Remark("systemd-test", f"it looks at {_SYSTEMD_MARK}; check that it does any work")
-    if "flock" in map(_basename, words):
+    if "flock" in map(_basename, words_of(command[:MAX_READ])):
         yield Remark(
             "flock",
             "it keeps its own flock, though runs no longer overlap, and a flock that gives up "
@@ -162,7 +149,10 @@ def remarks_on(command: str) -> Iterator[Remark]:
 
 
 def remarks_on_redirection(command: str, shell_path: str) -> Iterator[Remark]:
-    if _basename(shell_path) in ("sh", "dash") and has_bash_redirection(command):
+    ampersands = _ampersands(_body(command, is_bash=False))
+    if _basename(shell_path) in ("sh", "dash") and any(
+        command.startswith("&>", at) for at in ampersands
+    ):
         yield Remark(
             "redirection",
             "under Debian's /bin/sh, &> and &>> put the job in the background and redirect "

@@ -132,7 +132,7 @@ def description_from(comments: list[str]) -> str | None:
         del lines[0]
     text = " ".join(reversed(list(takewhile(_is_prose, lines))))
     if secrets_in_text(text):
-        return None  # anyone can read a unit's description
+        return None  # `show` and the dashboard give the description
     if len(text) > _MAX_DESCRIPTION_LENGTH:
         text = text[: _MAX_DESCRIPTION_LENGTH - 3].rsplit(" ", 1)[0] + "..."
     return text.rstrip("\\ ") or None

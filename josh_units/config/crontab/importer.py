@@ -1,25 +1,22 @@
 """Crontabs to the text of a configuration, and the notes that go with it. Pure."""
 
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from hashlib import sha256
 from itertools import groupby
 
 import tomli_w
 
-from josh_units.config.crontab import commands, jobs, other_crons
+from josh_units.config.crontab import jobs, other_crons
 from josh_units.config.crontab.entries import Entry, read_lines
 from josh_units.config.crontab.inputs import File, Machine
+from josh_units.config.crontab.job_names import name_for
 from josh_units.config.crontab.jobs import Crontab, Job
 from josh_units.config.crontab.notes import Note
 from josh_units.config.crontab.translation import Translation
 from josh_units.config.keys import MAX_SOURCES
 from josh_units.config.text import MAX_FILE_BYTES
 from josh_units.errors import BadInput
-from josh_units.model.paths import is_reserved
 from josh_units.text.wording import listed
 
 _HEADER = "# Made by josh-units import-crontab. Remove the old lines, or the jobs will run twice.\n"
@@ -33,19 +30,6 @@ _FOR_EVERY_JOB = (
     Note("session", "Jobs get no PAM session, so limits.conf does not apply and the umask is 0022"),
     Note("remove", "Remove the old lines from cron when you install, or the jobs will run twice"),
 )
-
-_MAX_STEM_LENGTH = 48
-
-# Commands that only prepare for the real one.
-_PRELUDES = re.compile(
-    r"\[\[?|test|cd|command|which|type|sleep|source|\.|export|set|umask|exit|true|:|fi|done|for|\}"
-)
-# Words that stand before the real program, such as wrappers with their options, and interpreters.
-_LEAD_INS = re.compile(
-    r"if|then|else|do|!|\{|exec|env|nice|ionice|nohup|time|timeout|chronic|cronic|flock|sudo|run"
-    r"|run-parts|bundle|(ba|da|z)?sh|(python|php|perl|ruby|node)[0-9.]*|[0-9.]+[smhd]?|.*\.lo?ck"
-)
-_EXTENSION = re.compile(r"\.(sh|bash|py|php|pl|rb|js)$")
 
 
 @dataclass(frozen=True)
@@ -162,32 +146,3 @@ class Importer:
         name = name_for(package, job.user, schedule, job.text.rstrip(" \t"))
         self._name_counts[name] += 1
         return name if self._name_counts[name] == 1 else f"{name}-{self._name_counts[name]}"
-
-
-def name_for(package: str, user: str, schedule: str, command: str) -> str:
-    """Return a job's source name. `package` is its file's name, if that is in cron.d."""
-    prefix, program = _slug(package), _slug(_program(command)) or "job"
-    stem = program if program.startswith(prefix) else f"{prefix}-{program}"
-    if is_reserved(stem):
-        stem = f"cron-{stem}"
-    line = "\n".join((package, user, schedule, command)).encode(errors="backslashreplace")
-    return f"{stem[:_MAX_STEM_LENGTH].rstrip('-')}-{sha256(line).hexdigest()[:6]}"
-
-
-def _program(command: str) -> str:
-    for words in commands.simple_commands(command):
-        for index, word in enumerate(words):
-            name = word.rstrip("/").rpartition("/")[2]
-            if _PRELUDES.fullmatch(name) or words[index : index + 2] == ["perl", "-e"]:
-                break
-            is_lock = "/lock" in word and any(one.endswith("flock") for one in words[:index])
-            if not (word.startswith("-") or "=" in word or is_lock or _LEAD_INS.fullmatch(name)):
-                # What follows -c is a command of its own.
-                is_script = index > 0 and words[index - 1] in ("-c", "-lc") and " " in word
-                return _program(word) if is_script else _EXTENSION.sub("", name)
-    return ""
-
-
-def _slug(text: str) -> str:
-    letters = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
-    return "-".join(re.findall("[a-z0-9]+", letters.lower()))

@@ -10,7 +10,7 @@ from josh_units.config import kinds
 from josh_units.config.crontab import commands, other_crons
 from josh_units.config.crontab.entries import Entry, Line, Variable, split_user
 from josh_units.config.crontab.inputs import File, Machine
-from josh_units.config.crontab.notes import Note, Remark, never_ran
+from josh_units.config.crontab.notes import LEFT_OUT, Note, Remark, never_ran
 from josh_units.config.crontab.timing import Timing, read_quartz, read_quartz_timing, read_timing
 from josh_units.errors import BadInput
 from josh_units.schedule.parse import check_length, without_pasted_characters
@@ -80,7 +80,7 @@ class Scope:
         try:
             kinds.ENVIRONMENT.read({name: value}, Path())
         except BadInput as error:
-            return [Remark("variable", f"left out: {error.message}")]
+            return [Remark("variable", LEFT_OUT + error.message)]
         # A new dict, since the jobs above keep the old one.
         self.variables = self.variables | {name: value}
         return [*self._as_setting(name, value), *_remarks_on(variable)]
@@ -221,7 +221,7 @@ class Crontab:
         user, text = job.user, job.text
         if not USER_NAME.fullmatch(user) or not text.strip():
             cause = f"a unit cannot name the user {quoted(user)}" if text.strip() else "no command"
-            self._note(entry.number, Remark("left-out", f"left out: {cause}"))
+            self._note(entry.number, Remark("left-out", LEFT_OUT + cause))
             return
         if job.timing.refusal and self.origin == "cronie":  # which skips only that line
             job = replace(job, remarks=(*job.remarks, never_ran(job.timing.refusal)))
@@ -284,7 +284,7 @@ class Crontab:
                 raise BadInput(f"there is no user {quoted(user)}")
 
     def _leave_out(self, number: int, cause: str) -> None:
-        self._note(number, Remark("left-out", f"left out: {cause}"))
+        self._note(number, Remark("left-out", LEFT_OUT + cause))
         self._refused_by_cron(number, cause)
 
     def _refused_by_cron(self, number: int, cause: str) -> None:

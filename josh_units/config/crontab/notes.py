@@ -36,6 +36,8 @@ Kind = Literal[
     "variable",
 ]
 
+LEFT_OUT = "left out: "  # opens each note on a line that reaches no source
+
 
 class Remark(NamedTuple):
     kind: Kind
@@ -55,6 +57,10 @@ class Note:
     file: str | None = None
     line: int | None = None
     source: str | None = None
+
+    @property
+    def is_left_out(self) -> bool:
+        return self.message.startswith(LEFT_OUT)
 
     def __str__(self) -> str:
         place = f"{self.file}, line {self.line}" if self.line else self.file
