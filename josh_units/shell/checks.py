@@ -77,6 +77,8 @@ class Checks(NamedTuple):
 
 def with_checks(script: str, checks: Checks) -> str:
     """Return the script with its checks. One that cannot be parsed is left as it is."""
+    if (len(script) - len(script.rstrip("\\"))) % 2:
+        script += "\\"  # a last backslash stands for itself, and must not escape what we add
     editor = _Editor(parse(script, is_bash=checks.is_bash), checks)
     pieces, done = [], 0
     # Edits come outside in, so a stable sort keeps those at one place nested.

@@ -68,7 +68,10 @@ def explain(failure: Failure, noted: Sequence[Failure], script: str) -> Explanat
     origin = next(one for one in noted if one.code == failure.code and _may_lead_to(one, failure))
     called = next(commands_in(parse(origin.command, is_bash=True).body), None)
     name = called.program if called else ""
-    if not re.fullmatch(r"[\w.$\[][\w.+\[{}-]*", name) or name.startswith(("return", "_josh")):
+    # After a function, bash names its `return`, and in a trap what ran before the trap.
+    if name in ("return", "exit", "eval") or not re.fullmatch(
+        r"[^\W_][\w.+-]*|[.\[$][\w\[{}]*", name
+    ):
         name = ""
     name = name[:_LONGEST_NAME]
     ending = f"exited with status {failure.code}"

@@ -15,7 +15,7 @@ CONFIG = """
     user = "root"
     command = "until [ -e go ]; do sleep .5; done"
 """
-STATE = "/var/lib/josh-units"
+STATE, CACHE = "/var/lib/josh-units", "/var/cache/josh-units"
 
 
 def test_a_full_disk_loses_neither_an_outcome_nor_a_catch_up_tick(host):
@@ -52,13 +52,13 @@ DUMPS = """
 
 def test_a_script_that_fills_the_disk_of_its_own_folder_fails(host):
     host.run(f"mount -t tmpfs -o size=2M,nr_inodes=64,mode=755 tmpfs {STATE}/work")
-    host.run("mount -t tmpfs -o size=4k,nr_inodes=64,mode=755 tmpfs /var/cache/josh-units")
+    host.run(f"mount --mkdir -t tmpfs -o size=4k,nr_inodes=64,mode=755 tmpfs {CACHE}")
     host.configure(DUMPS)
-    host.run("! cat /dev/zero > /var/cache/josh-units/ballast")
+    host.run(f"! cat /dev/zero > {CACHE}/ballast")
     for name, place in ("background",) * 2, ("substitution",) * 2, ("imported", "pipe"):
         host.run(f"! josh-units run {name}")
         assert f"{place}, exited with status 1 at line 1" in host.runs(name)[-1]["error"]
     # With no room even for a name, a script still starts and is judged, since it may make room.
-    host.run(f"cd /var/cache/josh-units; touch $(seq 64); cd {STATE}/work; ! touch $(seq 64)")
+    host.run(f"cd {CACHE}; touch $(seq 64); cd {STATE}/work; ! touch $(seq 64)")
     host.run("! josh-units run late")
     assert host.runs("late")[-1]["error"].startswith("rm, in a pipe, exited with status 1")

@@ -164,6 +164,7 @@ SOUND = [
     'echo "$(grep nothing /etc/passwd) $(which nosuch) $(ls *.csv 2>/dev/null) $(false || :)"',
     'up() { [ "$(false)" = a ]; }; if up; then :; fi; up || echo "$(false)" || :',
     "false || echo $(echo $?)",
+    "true | echo a \\",
     "cat <<E\n$(echo a | cat) \" ' \\$(false) `echo b`\nE\ncat <<'E'\n$(false\nE",
     r"""x=a; echo "`echo \"b | c\" \$x | cat`" `echo \`echo d | cat\` | tr d '\\\\'`""",
     "env | grep -c JOSH_SCRIPT; echo on",
