@@ -140,7 +140,7 @@ def test_a_child_that_fails_fails_the_run(site, command):
 
 
 @pytest.mark.parametrize(
-    "agent", ["cp /bin/sleep gpg-agent; ./gpg-agent 60", "exec -a 'ssh: /s [mux]' sleep 60"]
+    "agent", ["cp /bin/sleep gpg-agent; exec ./gpg-agent 60", "exec -a 'ssh: /s [mux]' sleep 60"]
 )
 def test_an_agent_is_dismissed_once_the_work_is_over(site, agent):
     row = run(site, f"({agent}) & echo $! > pid; ({AFTER_MAIN}; kill -0 $(cat pid); echo late) &")
