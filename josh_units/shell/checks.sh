@@ -111,7 +111,7 @@ _josh_is_among() {
 }
 
 # The writing end of a pipe counts as ready for reading once its reader has gone.
-_josh_is_cut_off() { /bin/bash -c 'read -t 0' <&1; }
+_josh_is_cut_off() { [ -p /dev/stdout ] && /bin/bash -c 'read -t 0' <&1; }
 
 # Keep a reader's input open for a moment, so that a part which fails by itself is not taken for
 # cut off. Only "drain" reads from it, since a child of the reader may. It leaves $? as it was.

@@ -230,6 +230,10 @@ def test_a_failure_in_a_substitution_fails_the_run_at_its_end(run, script):
     assert run(f"set +e; {script}") == run(script, Style(ok_codes=(3,))) == (0, "on\n", "")
 
 
+def test_output_to_a_file_is_not_taken_for_a_reader_that_has_left(run):
+    assert "false, in a substitution" in run("exec > log; : > >(false); wait $! || :")[2]
+
+
 def test_a_script_sees_none_of_the_checks_in_its_trace_or_its_trap(run):
     assert "_josh" not in run("exec 2>&1; set -x; echo a | cat && echo b")[1]
     assert run("trap 'echo told >> log' ERR; trap 'cat log' EXIT; false | cat")[1] == "told\n"
@@ -372,6 +376,8 @@ def test_a_first_line_names_the_interpreter(run, script, output):
         ("false 2>&1 | cat || echo never", FALSE_IN_A_PIPE),
         ("echo a | false; echo on", FALSE_IN_A_PIPE),
         ("echo `false | cat` on", FALSE_IN_A_PIPE),
+        ("{ echo a | false; } > log; echo on", FALSE_IN_A_PIPE),
+        ("exec > /dev/null; echo a | false; echo on", FALSE_IN_A_PIPE),
         ("echo a | false || echo handled", ""),
         ("false; echo on", ""),
         ("sh -c 'exit 5' & wait; echo on", "sh, in the background, exited with status 5 at line 1"),
