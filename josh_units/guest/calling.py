@@ -8,7 +8,7 @@ import threading
 from collections.abc import Mapping
 from typing import Any, AsyncIterator, Callable, Iterator
 
-from .returns import means_none
+from .tracebacks import is_standard, thread_stacks
 
 
 async def resolve(value: Any) -> Any:
@@ -23,19 +23,13 @@ def is_single(value: Any) -> bool:
     return is_named_tuple or isinstance(value, (str, bytes, bytearray, Mapping))
 
 
-def check_none(name: str, method: Any, nothing: str) -> None:
-    """Raise unless the None that the method has returned is meant."""
-    if not means_none(method):
-        raise TypeError(
-            f"{name} returned None, as if it lacked a `return` or a `yield`; "
-            f"where there is nothing, write `return {nothing}`"
-        )
-
-
-def check_many(name: str, method: Any, value: Any, noun: str) -> None:
+def check_many(name: str, value: Any, noun: str) -> None:
     kind = type(value).__name__
     if value is None:
-        check_none(name, method, "[]")
+        raise TypeError(
+            f"{name} returned None, as if it lacked a `return` or a `yield`; "
+            "where there is nothing, write `return []`"
+        )
     if is_single(value):
         keys = ", or `return list(the_dict)` for its keys" if isinstance(value, Mapping) else ""
         raise TypeError(
@@ -51,7 +45,7 @@ async def iterate(name: str, values: Any) -> AsyncIterator[Any]:
     if hasattr(values, "__aiter__"):
         async for value in values:
             yield value
-    elif values is not None:
+    else:
         for value in _all_of(name, values) if inspect.isgenerator(values) else values:
             yield value
 
@@ -108,8 +102,10 @@ def _waiter(work: Any) -> Callable[[], Any] | None:
         if code := getattr(work, attribute):
             raise ChildProcessError(f"the process that load returned ended with status {code}")
 
-    if inspect.isgenerator(work) and "/concurrent/futures/" in work.gi_code.co_filename:
-        return lambda: list(work)  # what an executor's `map` gives
+    if inspect.isgenerator(work) and is_standard(work.gi_code.co_filename):
+        return lambda: list(work)  # what an executor's `map` gives, or a pool's `imap` in chunks
+    if type(work).__module__ == "multiprocessing.pool" and has("__next__"):
+        return lambda: _drain_imap(work)
     if has("done", "result"):  # a Future, or a job of a client that imitates one
         return work.result  # type: ignore[no-any-return]
     if has("successful", "get"):  # what a pool of `multiprocessing` gives
@@ -121,6 +117,26 @@ def _waiter(work: Any) -> Callable[[], Any] | None:
     if has("wait", "poll", "communicate"):
         return lambda: check_exit(work.wait, "returncode")
     return work.check_returncode if has("check_returncode") else None
+
+
+def _drain_imap(results: Any) -> None:
+    """Take all results of a pool's `imap`, which never come if the pool has been terminated."""
+    import multiprocessing.pool
+
+    while True:
+        is_served = any(multiprocessing.pool.__file__ in one for one in thread_stacks().values())
+        try:
+            results.next(timeout=1)
+        except StopIteration:
+            return
+        except multiprocessing.TimeoutError as error:
+            if error.args or error.__cause__:  # a worker has raised it
+                raise
+            if not is_served:
+                raise RuntimeError(
+                    "load returned the results of a pool that it had ended; "
+                    "take them inside its `with` block"
+                ) from None
 
 
 def run_without_loop(coroutine: Any) -> None:

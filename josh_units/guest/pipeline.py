@@ -11,16 +11,8 @@ import signal
 import sys
 from typing import Any, Callable
 
-from .background import IN_LOAD, Background
-from .calling import (
-    check_many,
-    check_none,
-    count_loaded,
-    is_async,
-    iterate,
-    resolve,
-    run_without_loop,
-)
+from .background import Background
+from .calling import check_many, count_loaded, is_async, iterate, resolve, run_without_loop
 from .finding import STAGES, import_object, registered
 from .masking import Mask
 from .progress import Progress
@@ -31,13 +23,13 @@ class Pipeline:
     def __init__(self, orders: dict[str, Any], send: Callable[[str], None]) -> None:
         self.orders, self.send = orders, send
         self.clean = Mask(orders["variables"]).clean
-        self.background = Background(orders["grace"])
-        self.progress = Progress(orders, send, self.clean, self.background.is_loading)
+        self.background = Background(orders["grace"], self.clean)
+        self.progress = Progress(orders, send, self.clean, self.background.holds_checkpoints)
         self.counts = {"discovered": 0, "failed": 0, "loaded": 0}
         self.stage = "import"
         self.error = ""
         self.first_new_failure = ""
-        self.has_new_success = False
+        self.has_new_success = self.has_fetched_none = self.has_data = False
         self.retried: dict[str, int] = {}  # the records of each, until `discover` yields it too
         self.has_loop = self.is_complete = self.must_stop = False
         signal.signal(signal.SIGUSR1, lambda *_: setattr(self, "must_stop", True))
@@ -59,8 +51,8 @@ class Pipeline:
         except BaseException as error:  # asyncio's CancelledError is no Exception
             self.fail(error)
         finally:
-            self.background.limit_exit()
-        self.background.note_unheard_failures()
+            self.background.note_unretrieved_exceptions()
+            self.background.limit_exit(self.is_complete)
         return self.is_complete and not self.error and not self.background.failure
 
     def fail(self, error: BaseException) -> None:
@@ -72,14 +64,15 @@ class Pipeline:
         """Make the last report, now that no code of the application's is left to fail."""
         if os.getpid() != pid:  # a child that the application has forked
             return
+        self.background.finish()
         gc.collect()  # a failure that nobody has asked for is told when its object goes
-        self.background.note_unheard_failures()
-        if self.background.failure:
-            place, error = self.background.failure
-            cause = f"{place} failed: {last_line(error, self.clean)}"
+        self.background.note_unretrieved_exceptions()
+        if cause := self.background.failure:
             self.error = f"{self.error}; {cause}" if self.error else cause
-            if not self.background.is_traced:
+            if not self.background.checkpoints_are_safe:
                 self.progress.take_back(cause)
+        elif self.is_complete:
+            self.progress.end_all(sum(self.retried.values()))
         if self.error:
             self.report(self.stage, error=self.error)
         elif self.is_complete:
@@ -97,11 +90,15 @@ class Pipeline:
                 f"{count} failed {'reference is' if count == 1 else 'references are'} remembered "
                 f"for the next run; see `josh-units state {self.orders['name']}`"
             )
-        if self.background.cut_off:
+        if self.background.ended:
             found.append(
-                f"{min(self.background.cut_off)} outlived the class and was ended at work; "
-                "close its client in the last lines of discover"
+                f"{min(self.background.ended)} outlived the class and was ended; "
+                "end it in the last lines of discover, or any work that it had left is lost"
             )
+        if self.background.noise:
+            found.append(self.background.noise)
+        if self.has_fetched_none and not self.has_data:
+            found.append("fetch returned None for every reference; check that it has a `return`")
         return found
 
     def find(self) -> Any:
@@ -125,13 +122,15 @@ class Pipeline:
 
     async def drive(self, item: Any) -> None:
         if self.has_loop:
-            self.background.watch_loop()
+            import asyncio
+
+            self.background.watch_loop(asyncio.get_running_loop())
         source: Any = item() if inspect.isclass(item) else item
         self.stage = "reading context.state"
         context = self.progress.new_context()
         self.report("discover")
         references = await resolve(source.discover(context))
-        check_many("discover", source.discover, references, "reference")
+        check_many("discover", references, "reference")
         self.progress.note_references(references)
         try:
             is_complete = await self.ingest_all(source, references)
@@ -144,8 +143,6 @@ class Pipeline:
         else:
             self.background.wait()
         self.progress.release()
-        if is_complete:
-            self.progress.end_all(sum(self.retried.values()))
         self.is_complete = is_complete
 
     async def ingest_all(self, source: Any, references: Any) -> bool:
@@ -220,14 +217,12 @@ class Pipeline:
         raw = await resolve(source.fetch(reference))
         self.report("parse")
         parsed = await resolve(source.parse(raw))
-        check_many("parse", source.parse, parsed, "record")
+        parsed = [] if raw is None and parsed is None else parsed
+        check_many("parse", parsed, "record")
         records = [record async for record in iterate("parse", parsed)]
-        if raw is None and not records:
-            check_none("fetch", source.fetch, "None")
+        self.has_fetched_none |= raw is None
+        self.has_data |= raw is not None or bool(records)
         self.report("load")
         given = len(records)  # load may empty the list
-        IN_LOAD.set(True)
-        try:
+        with self.background.loading():
             return await count_loaded(source.load(records), given, self.has_loop)
-        finally:
-            IN_LOAD.set(False)

@@ -12,7 +12,7 @@ A failure is thus sent before any state that has moved past it, wherever the run
 A checkpoint counts once all that it may cover is done. That is at once if `discover` calls it
 after a `yield`, and at the end of the reference if a later stage calls it. One that is ahead of its
 references counts when the state moves on again, or when `discover` has ended. None counts while
-work that `load` has started is going on.
+the application has work going on in the background.
 """
 
 from __future__ import annotations
@@ -52,9 +52,9 @@ class Progress:
         orders: dict[str, Any],
         send: Callable[[str], None],
         clean: Callable[[str], str],
-        is_loading: Callable[[], bool],
+        is_held: Callable[[], bool],
     ) -> None:
-        self._orders, self._send, self._clean, self._is_loading = orders, send, clean, is_loading
+        self._orders, self._send, self._clean, self._is_held = orders, send, clean, is_held
         self._calendar = {
             key: os.environ[f"JOSH_{key.upper()}"] for key in ("timezone", "local_date")
         }
@@ -157,13 +157,13 @@ class Progress:
             if self._ahead and not self.blocked_by:
                 self._ready = self._ahead
             self.release()
-            if records_of_retries and not self._is_loading():
+            if records_of_retries and not self._is_held():
                 self._send(f"kept {self._saved.records + records_of_retries}")
 
     def release(self) -> None:
-        """Send what has waited for the work that `load` started, if that is done."""
+        """Send what has waited for the work in the background, if that is done."""
         with self._lock:
-            if self._is_loading():
+            if not (self._ready or self._to_forget) or self._is_held():
                 return
             while self._to_forget:
                 self._send(f"loaded {json.dumps(self._to_forget.pop())}")

@@ -5,8 +5,10 @@ from __future__ import annotations
 import importlib
 import os
 import sys
+import threading
 import traceback
 from functools import lru_cache
+from types import FrameType
 from typing import Callable
 
 _INSTALLED = ("/site-packages/", "/dist-packages/")
@@ -32,9 +34,29 @@ def claim_package(name: str) -> None:
 
 @lru_cache(maxsize=None)  # noqa: UP033
 def is_applications(file: str) -> bool:
-    if is_standard(file) or is_ours(file):
+    # Generated and compiled code has names such as "<string>" and "lxml/etree.pyx".
+    if is_standard(file) or is_ours(file) or not (os.path.isabs(file) or file.endswith(".py")):
         return False
     return file.startswith(tuple(_homes)) or not any(folder in file for folder in _INSTALLED)
+
+
+def has_application_frame(error: BaseException) -> bool:
+    frames = traceback.walk_tb(error.__traceback__)
+    return any(is_applications(frame.f_code.co_filename) for frame, _ in frames)
+
+
+def files_of(frame: FrameType | None) -> list[str]:
+    """Return the file of this frame, and those of its callers."""
+    return [one.f_code.co_filename for one, _ in traceback.walk_stack(frame)] if frame else []
+
+
+def thread_stacks() -> dict[threading.Thread, list[str]]:
+    """Return the files on the stack of each thread that runs Python code, but the main one."""
+    threads = [one for one in threading.enumerate() if one is not threading.main_thread()]
+    frames = sys._current_frames() if threads else {}
+    stacks = {one: files_of(frames.pop(one.ident or 0, None)) for one in threads}
+    frames.clear()  # it holds this very frame, and the cycle would keep the callers' objects alive
+    return {one: files for one, files in stacks.items() if files}
 
 
 def last_line(error: BaseException, clean: Callable[[str], str]) -> str:

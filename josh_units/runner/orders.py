@@ -16,7 +16,7 @@ from josh_units.runner.references import References
 from josh_units.schedule.zones import local_time
 from josh_units.text.times import stored_time
 
-_GRACE = 5  # how long a library's threads and tasks may go on after a class has finished
+_GRACE = 5  # how long the threads and tasks that a run does not wait for may outlive its class
 
 
 class Orders(NamedTuple):

@@ -1,12 +1,8 @@
 """Classes that would seem to work, and lose data."""
 
-import runpy
 import sys
-import textwrap
 
 import pytest
-
-from josh_units.guest.returns import means_none
 
 SOUND = """
 class Sound:
@@ -43,10 +39,7 @@ def run(site, method, later=""):
         ("def load(self, records): return map(print, records)", "never ran"),
         ("def discover(self, c): c.state['n'] = 1", "discover returned None"),
         ("def parse(self, raw): rows = [raw]", "write `return []`"),
-        (
-            "def fetch(self, r): page = r\n    def parse(self, raw): return []",
-            "fetch returned None",
-        ),
+        ("def parse(self, raw): return None", "write `return []`"),
         ("def parse(self, raw):\n        return [1]\n        yield", "write `yield from`"),
         ("def discover(self, c): return {'a': 1}", "`return list(the_dict)` for its keys"),
         ("def load(self, records): return False", "load returned False"),
@@ -68,7 +61,6 @@ def test_a_mistake_fails_and_says_what_to_write(site, method, words):
 @pytest.mark.parametrize(
     ("method", "loaded"),
     [
-        ("def parse(self, raw): return None", 0),
         ("def load(self, records): records.clear()", 2),
         ("async def load(self, records): return save()", 7),
         ("def fetch(self, reference): yield b'chunk'", 2),
@@ -80,30 +72,17 @@ def test_what_may_be_meant_succeeds(site, method, loaded):
     assert (row["status"], row["records_loaded"], row["warning"]) == ("success", loaded, None)
 
 
-@pytest.mark.parametrize(
-    ("body", "is_meant"),
-    [
-        ("return", True),
-        ("if not raw: return None\nreturn rows(raw)", True),
-        ("if raw: return rows(raw)", True),
-        ("if raw: return rows(raw)\nprint('nothing')", True),
-        ("for page in raw:\n if page: return page", True),
-        ("return raw.get('rows')", True),
-        ("return rows(raw) if raw else None", True),
-        ("pass", False),
-        ("rows(raw)", False),
-        ("return rows(raw)", False),
-        ("return raw.sort()", False),
-        ("if not raw: return []\nrows(raw)", False),
-        ("if not raw: return\nrows(raw)", False),
-        ("if raw.cached: return raw.cached\nfound = rows(raw)", False),
-        ("if raw.one: return [raw]\nelse:\n for row in raw: found.append(row)", False),
-        ("def rows(): return None\nrows()", False),
-    ],
-)
-def test_a_none_that_is_meant_is_told_from_a_forgotten_return(site, body, is_meant):
-    text = f"def parse(raw):\n{textwrap.indent(body, ' ')}\n"
-    assert means_none(runpy.run_path(str(site.write("app.py", text)))["parse"]) is is_meant
+@pytest.mark.parametrize("body", ["return {1: 'a'}.get(r)", "raw = {1: 'a'}.get(r); return raw"])
+@pytest.mark.parametrize("references", [[1, 2], [2]])
+def test_fetch_may_return_none_and_gets_a_warning_if_it_always_does(site, body, references):
+    row = run(
+        site,
+        f"def discover(self, context): return {references}\n"
+        f"    def fetch(self, r): {body}\n"
+        "    def parse(self, raw): return raw and [raw]",
+    )
+    assert (row["status"], row["records_loaded"]) == ("success", references.count(1))
+    assert ("fetch returned None for every" in (row["warning"] or "")) == (1 not in references)
 
 
 def test_a_stop_iteration_at_import_keeps_its_traceback(site):
