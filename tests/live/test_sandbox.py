@@ -266,6 +266,72 @@ def test_sandboxed_sources_of_the_default_user_are_apart(host):
         assert those_that_work(host, "loose", attempts[3:4]) == []
 
 
+SEEING_CLASS = f"""
+    import os, subprocess
+
+    def works(script):
+        return not subprocess.run(script, shell=True, capture_output=True).returncode
+
+    ATTEMPTS = {{
+        "neighbour": "cat {STATE}/work/neighbour/note",
+        "own": "cat ~/note",
+        "closed": "touch /srv/closed-to-imports/x",
+        "writable": "touch '/srv/100% open/x'",
+        "public": "systemctl show 'josh-units-import-*' | grep hunter2",
+    }}
+    SEEN = [name for name, script in ATTEMPTS.items() if works(script)]
+    with open("/tmp/imports", "a") as log:
+        print(os.environ.get("TOKEN") == "hunter2 '$x", *SEEN, file=log)
+
+    class Any:
+        name, schedule = "found", None
+        discover = fetch = parse = load = lambda self, _: []
+
+    def __getattr__(name):
+        open(os.path.expanduser("~/note")).close()
+        return Any
+
+    every = [Any]
+"""
+SEEING_KEYS = """
+    python = "/usr/bin/python3"
+    working_directory = "/srv/seeing"
+    writable = ["/srv/100% open"]
+    environment.TOKEN = "hunter2 '$x"
+"""
+
+
+def test_install_imports_classes_and_discovers_them_in_their_sandbox(host):
+    def imports(*tables, verb="install"):
+        """Give what each interpreter could do."""
+        host.write(CONFIG_FILE, CONFIG + "".join(f"    {one}{SEEING_KEYS}" for one in tables))
+        host.run(f"rm -f /tmp/imports; josh-units {verb}")
+        return host.out("cat /tmp/imports").splitlines()
+
+    def table(name, keys="", item="Any"):
+        return f'[source.{name}]\n    class = "seeing:{item}"\n    {keys}'
+
+    host.write("/srv/seeing/seeing.py", SEEING_CLASS)
+    host.run("install -d -m 777 /srv/closed-to-imports '/srv/100% open'")
+    as_job(host, "neighbour", "touch note")
+    assert imports(table("a"), verb="install --dry-run") == ["True writable"]
+    discovery = '[[discover]]\n    target = "seeing:every"'
+    assert imports(discovery, table("a"), table("b")) == ["True writable"] * 2
+    host.run(f"touch {STATE}/work/b/note")
+    alone = imports(table("a"), table("b", 'depends_on = ["neighbour"]', "NeedsItsFolder"))
+    assert alone == ["True writable", "True neighbour own writable"]
+    widened = table("a", 'service.ReadWritePaths = "/srv/closed-to-imports"')
+    assert imports(widened, table("c", "sandbox = false"), verb="install --dry-run") == [
+        "True closed writable",
+        "True neighbour closed writable",
+    ]
+    host.write("/srv/seeing/slow.py", "import time; time.sleep(600)")
+    slow = f'[[discover]]\n    target = "slow:every"\n    discovery_timeout = "1s"{SEEING_KEYS}'
+    assert "slow:every timed out after 1s" in refusal(host, slow)
+    left = "systemctl list-units --all --no-legend 'josh-units-import-*'; ls -d /run/josh-units-*"
+    assert host.out(left, check=False) == ""
+
+
 def test_a_source_reads_the_folder_of_another_user_as_its_mode_allows(host):
     attempts = [f"ls {STATE}/work/moved"]
     assert those_that_work(host, FOLLOWER, attempts) == []
