@@ -188,6 +188,7 @@ def _run_in_unit(scope: Scope, source: Source, files: _Files, timeout: int | Non
     systemctl, unit = scope.manager.systemctl, f"josh-units-import-{os.urandom(6).hex()}.service"
     settings = [
         ("Type", "oneshot"),
+        ("DefaultDependencies", "no"),  # or an install early in a boot would wait for its end
         ("Description", "An import of classes by josh-units"),
         ("StandardInput", f"file:{files.script}"),
         ("StandardOutput", f"file:{files.answers}"),
@@ -199,12 +200,13 @@ def _run_in_unit(scope: Scope, source: Source, files: _Files, timeout: int | Non
     options = [f"--property={name}={value}" for name, value in settings]
     give_up_at = clock.monotonic() + (timeout or float("inf"))
     try:
-        done = systemctl.run("systemd-run", "-q", "--collect", "-u", unit, *options, "/bin/sh")
+        done = systemctl.run("systemd-run", "--collect", "-u", unit, *options, "/bin/sh")
     except KeyboardInterrupt:
         systemctl.attempt("stop", unit)
         raise
     if done.returncode and clock.monotonic() < give_up_at:
-        complaint = done.stderr.strip().partition("\n")[0].rstrip(".")
+        said = [line for line in done.stderr.splitlines() if not line.startswith("Running as")]
+        complaint = "".join(said[:1]).rstrip(".")
         raise BadInput(
             f"systemd could not import it in its sandbox: {printable(complaint)}",
             f"See `journalctl -u {unit}`. Check its service table, or set sandbox = false.",
