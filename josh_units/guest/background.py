@@ -7,6 +7,7 @@ gets a grace period, and so does everything once the run has failed.
 
 from __future__ import annotations
 
+import atexit
 import signal
 import sys
 import threading
@@ -94,18 +95,18 @@ class Background:
         def on_alarm(_: int, frame: FrameType | None) -> None:
             left = {one: files for one, files in thread_stacks().items() if not one.daemon}
             own = [one for one, files in left.items() if is_complete and _is_own(files)]
-            # Any other file on the stack is that of an executor or of an `atexit` function.
+            # Any other file on the stack is that of an executor, whose work must finish.
             if not self._has_time_left(own) and left and _is_only_threading(files_of(frame)):
                 signal.setitimer(signal.ITIMER_REAL, 0)
                 raise SystemExit  # Python then goes on with its exit, as it does after Ctrl-C
 
         self._start_grace_period()
+        atexit.register(signal.setitimer, signal.ITIMER_REAL, 0)  # it runs before the others
         signal.signal(signal.SIGALRM, on_alarm)
         signal.setitimer(signal.ITIMER_REAL, self._grace / 10, self._grace / 10)
 
     def finish(self) -> None:
         """Give the remaining threads the rest of the grace period. Call this after `atexit`."""
-        signal.setitimer(signal.ITIMER_REAL, 0)
         while thread_stacks() and self._has_time_left([]):
             time.sleep(_POLL)
         for thread, files in thread_stacks().items():
