@@ -238,6 +238,10 @@ def test_what_a_library_leaves_behind_fails_no_run(site, methods, warning):
     [
         (POLLER, "the thread poller"),
         (
+            "def load(self, r): store(r); Thread(target=poll, name='poller', daemon=True).start()",
+            "the thread poller",
+        ),
+        (
             "def __init__(self): kept.append(asyncio.create_task(poll_in_loop()))\n"
             "async def load(self, r): store(r)",
             "the task poll_in_loop",
