@@ -25,7 +25,13 @@ from josh_units.host.accounts import Identity, find_group, job_identity, user_of
 from josh_units.host.env_file import Reading, read_env_file
 from josh_units.host.programs import DEFAULT_PATH
 from josh_units.host.scope import Scope
-from josh_units.host.service_table import Setting, drop_ins, objection, words_of
+from josh_units.host.service_table import (
+    Setting,
+    drop_ins,
+    objection,
+    sandbox_capabilities,
+    words_of,
+)
 from josh_units.model import paths
 from josh_units.model.source import Source
 from josh_units.text.times import duration_text
@@ -36,7 +42,7 @@ _LONGEST_QUOTE = 400
 # The settings of a `service` table that change the sandbox. Others may run or create something.
 _OF_SANDBOX = re.compile(
     r"(Protect|Private|Restrict|SystemCall|Device|IPAddress)\w+|\w+Paths|TemporaryFileSystem"
-    r"|CapabilityBoundingSet|NoNewPrivileges|LockPersonality|Group|SupplementaryGroups"
+    r"|NoNewPrivileges|LockPersonality|Group|SupplementaryGroups"
 )
 _WRITABLE_UNDER = {
     "StateDirectory": "/var/lib",
@@ -198,9 +204,17 @@ def _run_in_unit(scope: Scope, source: Source, files: _Files, timeout: int | Non
         *_unit_settings(source),
     ]
     options = [f"--property={name}={value}" for name, value in settings]
+    # Not `User=`, which would give it all the groups of its user, the operators' too.
+    uid, gid, groups = _identity(source)
+    become = [
+        "setpriv",
+        f"--reuid={uid}",
+        f"--regid={gid}",
+        f"--groups={','.join(map(str, groups))}",
+    ]
     give_up_at = clock.monotonic() + (timeout or float("inf"))
     try:
-        done = systemctl.run("systemd-run", "--collect", "-u", unit, *options, "/bin/sh")
+        done = systemctl.run("systemd-run", "--collect", "-u", unit, *options, *become, "/bin/sh")
     except KeyboardInterrupt:
         systemctl.attempt("stop", unit)
         raise
@@ -214,13 +228,7 @@ def _run_in_unit(scope: Scope, source: Source, files: _Files, timeout: int | Non
 
 
 def _unit_settings(source: Source) -> list[Setting]:
-    """Return the source's user and sandbox, which must start before `install` has made anything."""
-    identity = _identity(source)
-    settings = [
-        ("User", str(identity.uid)),
-        ("Group", str(identity.gid)),
-        ("SupplementaryGroups", " ".join(map(str, identity.groups))),
-    ]
+    """Return the source's sandbox, which must start before `install` has made anything."""
     made_by_systemd = [
         f"{parent}/{word.partition(':')[0]}"
         for name, parent in _WRITABLE_UNDER.items()
@@ -232,9 +240,15 @@ def _unit_settings(source: Source) -> list[Setting]:
     whole = sandbox.sandbox_settings(
         source, _quote, also_writable=made_by_systemd, optional=optional
     )
-    settings += [(name, value) for name, value in whole if value not in absent]
+    settings = [(name, value) for name, value in whole if value not in absent]
     handled = {"Group", "SupplementaryGroups", *_WRITABLE_UNDER}
-    return settings + [(name, value) for name, value in source.service if name not in handled]
+    settings += [(name, value) for name, value in source.service if name not in handled]
+    # For `setpriv`. A user other than root loses these capabilities as it is switched to.
+    capabilities = f"CAP_SETUID CAP_SETGID {sandbox_capabilities(source.user)}"
+    settings.append(("CapabilityBoundingSet", capabilities))
+    if words_of(settings, "SystemCallFilter"):
+        settings.append(("SystemCallFilter", "@setuid capset"))
+    return settings
 
 
 def _identity(source: Source) -> Identity:

@@ -275,6 +275,8 @@ SEEING_CLASS = f"""
     ATTEMPTS = {{
         "neighbour": "cat {STATE}/work/neighbour/note",
         "own": "cat ~/note",
+        "records": "head -c1 {DATABASE}",
+        "capability": "grep -E '^Cap(Inh|Prm|Eff|Amb):.*[1-9a-f]' /proc/self/status",
         "closed": "touch /srv/closed-to-imports/x",
         "writable": "touch '/srv/100% open/x'",
         "public": "systemctl show 'josh-units-import-*' | grep hunter2",
@@ -325,6 +327,15 @@ def test_install_imports_classes_and_discovers_them_in_their_sandbox(host):
         "True closed writable",
         "True neighbour closed writable",
     ]
+    host.run(f"useradd -G _josh-units operating; test -e {DATABASE}")
+    operator = table("a", 'user = "operating"\n    service.SystemCallFilter = "~@privileged"')
+    host.run("rm '/srv/100% open/x'")
+    assert imports(operator, verb="install --dry-run") == ["True writable"]
+    as_root = imports(table("a", 'user = "root"'), verb="install --dry-run")
+    assert {"neighbour", "capability", "closed"} & set(as_root[0].split()) == {
+        "neighbour",
+        "capability",
+    }
     host.write("/srv/seeing/slow.py", "import time; time.sleep(600)")
     slow = f'[[discover]]\n    target = "slow:every"\n    discovery_timeout = "1s"{SEEING_KEYS}'
     assert "slow:every timed out after 1s" in refusal(host, slow)
