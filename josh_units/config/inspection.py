@@ -206,12 +206,8 @@ def _run_in_unit(scope: Scope, source: Source, files: _Files, timeout: int | Non
     options = [f"--property={name}={value}" for name, value in settings]
     # Not `User=`, which would give it all the groups of its user, the operators' too.
     uid, gid, groups = _identity(source)
-    become = [
-        "setpriv",
-        f"--reuid={uid}",
-        f"--regid={gid}",
-        f"--groups={','.join(map(str, groups))}",
-    ]
+    become = ["setpriv", "--inh-caps=-all", f"--reuid={uid}", f"--regid={gid}"]
+    become.append(f"--groups={','.join(map(str, groups))}")
     give_up_at = clock.monotonic() + (timeout or float("inf"))
     try:
         done = systemctl.run("systemd-run", "--collect", "-u", unit, *options, *become, "/bin/sh")
