@@ -16,7 +16,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from josh_units.errors import BadInput
-from josh_units.guest.masking import Mask
+from josh_units.guest.masking import Mask, without_terminal_codes
 from josh_units.guest.storable import MAX_REFERENCE_BYTES, MAX_STATE_BYTES
 from josh_units.host.env_file import MAX_BYTES, parse_env_file
 from josh_units.host.processes import find_process
@@ -108,7 +108,7 @@ def test_a_count(tmp_path, data):
 def test_output(reads):
     output = Output(MASK)
     relayed = b"".join([*map(output.take, reads), output.take(b"", is_last=True)])
-    assert relayed == MASK.hide(b"".join(reads))
+    assert relayed == MASK.hide(without_terminal_codes(b"".join(reads)))
     assert len(output.said().tail) <= TAIL_BYTES
     assert_can_be_stored(Ending(1, None, False, output.said(), {}), Source("a", command="true"))
 
