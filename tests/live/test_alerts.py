@@ -303,8 +303,8 @@ def test_a_sandboxed_runs_pings_wait_for_no_job_and_reach_no_job(host):
     begin(host, keys)
     assert "/etc/josh-units/url: No such file" in host.out("josh-units doctor", check=False)
     host.write("/etc/josh-units/url", f"http://{MOCK}/s3cret\n")
-    assert "open to every user and job" in host.run("josh-units install").stderr
-    host.run("chmod 600 /etc/josh-units/url; josh-units run pinged --detach")
+    assert "only its owner can read it" in host.run("josh-units install").stderr
+    host.run("josh-units run pinged --detach")
     wait_for(lambda: words() == ["start"])
     host.run("touch /run/end")
     wait_for(lambda: words() == ["start", "3"])
