@@ -8,15 +8,13 @@ from typing import Any
 
 from josh_units.config import keys, values
 from josh_units.config.documents import Table, too_many_sources
-from josh_units.config.inspection import as_user, inspect, is_sandboxed, with_drop_ins
+from josh_units.config.inspection import inspect, is_sandboxed, with_drop_ins
 from josh_units.config.presets import preset_settings, with_homes
 from josh_units.config.resolve import layered
 from josh_units.errors import BadInput
 from josh_units.host.scope import Scope
 from josh_units.model.source import Source
 from josh_units.text.wording import listed, printable
-
-__all__ = ["as_user", "check_classes", "discover", "lacks_methods"]
 
 _HOW_IT_RUNS = (
     *("python", "user", "working_directory", "environment", "env_file", "env_syntax"),

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from josh_units.config.discovery import as_user
+from josh_units.config.inspection import as_user
 from josh_units.config.loader import Config
 from josh_units.errors import BadInput, Mistakes
 from josh_units.host import disks, service_table

@@ -15,7 +15,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from josh_units import __version__
-from josh_units.host import service_table, settings
+from josh_units.host import sandbox, service_table, settings
 from josh_units.host.programs import clean_command, module_command, runner_command
 from josh_units.host.scope import Scope
 from josh_units.host.service_table import objection
@@ -31,8 +31,6 @@ _TEMPLATES = [_PACKAGE / "unit_templates", _PACKAGE.parent / "unit_templates"]
 _HEADER = (
     f"{paths.UNIT_MARK}; edits are overwritten. Change the configuration, or add a drop-in.\n\n"
 )
-_TEMPORARY_FOLDERS = ("/tmp", "/var/tmp")
-_HOMES = ("/home", "/root", "/run/user")  # what `ProtectHome=` covers
 
 
 def text(value: str) -> str:
@@ -61,9 +59,13 @@ def revision(installed: Installed) -> str:
 
 def source_units(scope: Scope, installed: Installed, host: HostSettings) -> dict[str, str]:
     source, name = installed.source, installed.source.name
-    writable = [os.path.dirname(host.database), paths.work_dir(name), *source.chosen_paths]
-    hides = _hides_other_sources(source)
-    bound = {path for path in writable if hides and _folder_around(path) == path}
+    of_runner = [paths.UNRECORDED_DIR, *([paths.MOUNT_POINTS_FILE] if source.chosen_paths else [])]
+    confinement = sandbox.sandbox_settings(
+        source,
+        word,
+        also_writable=[*of_runner, os.path.dirname(host.database)],
+        optional=[*of_runner, *(source.chosen_paths if source.only_if else ())],
+    )
     values: dict[str, object] = {
         "scope": scope,
         "source": source,
@@ -79,28 +81,14 @@ def source_units(scope: Scope, installed: Installed, host: HostSettings) -> dict
         "clean": clean_command(),
         "start": runner_command(name, scope.in_units(paths.lock_file(host.lock_dir, name))),
         "on_failure": paths.failure_unit("%N"),
-        "scratch_dir": paths.scratch_dir(name),
-        "unrecorded_dir": paths.UNRECORDED_DIR,
-        "mount_points_file": paths.MOUNT_POINTS_FILE,
         "log_name": paths.log_name(name),
-        "writable": dict.fromkeys([*writable, *_TEMPORARY_FOLDERS]),
-        "guarded_homes": [path for path in _HOMES if path not in writable]
-        if set(_HOMES) & set(writable)
-        else None,
-        "work_root": paths.WORK_DIR,
-        "scratch_root": paths.SCRATCH_DIR,
-        "neighbours": [path for path in _folders_in_use(source) if path not in writable]
-        if hides
-        else None,
-        "bound": bound,
-        "capabilities": service_table.sandbox_capabilities(source.user),
+        "sandbox": confinement,
         # A setting that would steer the runner can only be left from an earlier version.
         "service": [
             (key, value)
             for key, value in source.service
             if key != exit_status.SETTING and not objection(key, value)
         ],
-        "may_be_away": source.chosen_paths if source.only_if else (),
         "lent": service_table.lent_to_runner(service_table.unit_settings(source)),
     }
     units = {paths.instance_unit(name): _unit("source.service", is_template=True, **values)}
@@ -112,7 +100,7 @@ def source_units(scope: Scope, installed: Installed, host: HostSettings) -> dict
         values["service"] = [pair for pair in condition.service if not objection(*pair)]
         values["lent"] = service_table.lent_to_runner(condition.service)
         values["start"] = [*module_command("josh_units.runner"), "ask", name]
-        values["own_folders"] = sorted({paths.work_dir(name), *bound})
+        values["sandbox"] = sandbox.condition_settings(source, word)
         units[paths.condition_unit(name)] = _unit("condition.service", **values)
     return units
 
@@ -164,24 +152,6 @@ def _has_condition_unit(source: Source) -> bool:
     return bool(source.only_if) and source.sandbox
 
 
-def _hides_other_sources(source: Source) -> bool:
-    is_given_all = {paths.WORK_DIR, paths.SCRATCH_DIR} & set(source.chosen_paths)
-    return source.user == paths.ACCOUNT and not is_given_all
-
-
-def _folders_in_use(source: Source) -> list[str]:
-    """The sources' folders that its settings name, by the source's name or by a path in them."""
-    named = (*source.chosen_paths, source.program, source.env_file or "")
-    folders = {*map(paths.work_dir, source.after + source.depends_on), *map(_folder_around, named)}
-    return sorted(folders - {"", paths.scratch_dir(source.name)})
-
-
-def _folder_around(path: str) -> str:
-    """The folder of a source in which the path lies, or "" if there is none."""
-    found = re.match(f"({paths.WORK_DIR}|{paths.SCRATCH_DIR})/[A-Za-z0-9_.-]+(?=/|$)", path)
-    return found[0] if found else ""
-
-
 def _web_units(scope: Scope, host: HostSettings) -> dict[str, str]:
     service = _unit(
         paths.WEB_SERVICE,
@@ -189,6 +159,7 @@ def _web_units(scope: Scope, host: HostSettings) -> dict[str, str]:
         version=__version__,
         socket=paths.WEB_SOCKET,
         user=paths.WEB_ACCOUNT,
+        hardening=sandbox.HARDENING,
         database_folder=os.path.dirname(host.database),
         shares_tmp=_any_in_tmp([host.database, *module_command("josh_units"), __file__]),
     )
@@ -214,7 +185,7 @@ def _last_word(scope: Scope) -> list[str]:
 
 def _any_in_tmp(used: list[str]) -> bool:
     return any(
-        f"{path}/".startswith(f"{folder}/") for path in used for folder in _TEMPORARY_FOLDERS
+        f"{path}/".startswith(f"{folder}/") for path in used for folder in sandbox.TEMPORARY_FOLDERS
     )
 
 
