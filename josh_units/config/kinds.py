@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from josh_units.config.values import (
-    NAME_PATTERN,
     argument,
     choice,
     duration,
@@ -25,6 +24,7 @@ from josh_units.config.values import (
 )
 from josh_units.errors import BadInput
 from josh_units.host.service_table import objection
+from josh_units.model.paths import NAME_PATTERN
 from josh_units.schedule.zone_names import find_zone
 from josh_units.shell.scripts import Command
 from josh_units.text.wording import quoted

@@ -9,7 +9,7 @@ from typing import TypeVar
 from urllib.parse import urlsplit
 
 from josh_units.errors import BadInput
-from josh_units.model.paths import is_reserved
+from josh_units.model.paths import NAME_PATTERN, is_reserved
 from josh_units.shell.scripts import MAX_ARGUMENT_BYTES
 from josh_units.text.times import DAY, HOUR, MINUTE, WEEK, YEAR
 from josh_units.text.wording import did_you_mean, listed, quoted
@@ -18,7 +18,6 @@ Word = TypeVar("Word", bound=str)
 
 LONGEST_DURATION = 100 * YEAR
 
-NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
 _UNITS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), MINUTE),

@@ -162,7 +162,7 @@ def range_to_json(asked: Range) -> str:
 
 
 def read_range(scope: Scope, name: str) -> Range | None:
-    if not (values := read_file(path := range_file(scope, name))):
+    if not (paths.is_source_name(name) and (values := read_file(path := range_file(scope, name)))):
         return None
     try:
         return range_of(name, values)
@@ -200,6 +200,8 @@ def find_source(scope: Scope, name: str, revision: str = "") -> Installed | None
 
     In mid-install a unit gets the revision that it names.
     """
+    if not paths.is_source_name(name):
+        return None
     values = read_file(scope.at(staged_file(name, revision))) if revision else None
     values = values or read_file(scope.at(source_file(name)))
     if values and values.get("private_id"):

@@ -12,6 +12,7 @@ from josh_units.host.settings import Range
 from josh_units.model.standing import RangeProgress
 from josh_units.records import queue
 from josh_units.records.engine import Records
+from josh_units.records.rows import parse_row, parse_rows
 from josh_units.schedule.windows import Window
 from josh_units.text.times import stored_time
 
@@ -20,11 +21,11 @@ _COLUMNS = ", ".join(RangeProgress._fields)
 
 def find_progress(db: Records, name: str) -> RangeProgress | None:
     row = db.execute(f"SELECT {_COLUMNS} FROM ingestion_ranges WHERE source = ?", [name]).fetchone()
-    return RangeProgress(*row) if row else None
+    return parse_row(RangeProgress, row)
 
 
 def all_progress(db: Records) -> list[RangeProgress]:
-    return [RangeProgress(*row) for row in db.execute(f"SELECT {_COLUMNS} FROM ingestion_ranges")]
+    return parse_rows(RangeProgress, db.execute(f"SELECT {_COLUMNS} FROM ingestion_ranges"))
 
 
 def all_asked(db: Records) -> list[Range]:

@@ -9,7 +9,8 @@ from contextlib import closing
 import pytest
 
 from josh_units.host import manager
-from josh_units.model.paths import SOURCES_DIR
+from josh_units.host.settings import Range, range_to_json
+from josh_units.model.paths import RANGES_DIR, SOURCES_DIR
 from josh_units.records.database import open_records
 from josh_units.records.engine import DatabaseUnusable
 from josh_units.services.health_pass import HealthPass
@@ -77,6 +78,19 @@ def test_a_spoiled_row_keeps_no_other_source_from_its_alert(site, web, systemd, 
     unchecked(site, f"UPDATE ingestion_{change} WHERE source = 'a'")
     (health_pass := HealthPass(site.scope, print)).run()
     assert (health_pass.failures, ("b", "failed") in web.states()) == ([], True)
+
+
+def test_a_row_cannot_bring_a_range_of_its_own_through_a_backup(site):
+    install(site, "")
+    site.path(RANGES_DIR).mkdir(exist_ok=True)
+    planted = Range("a", "2020-01-01", "2020-01-02", "1d", args=("--planted",))
+    site.database.with_name("a.json").write_text(range_to_json(planted))
+    site.sql("""INSERT INTO ingestion_ranges
+                (source, asked_at, total, planned, succeeded, position, failures_in_a_row)
+                VALUES ('../../db/a', '', 1, 1, 0, 0, 0)""")
+    site.cli("backup", site.folder / "backup")
+    site.cli("restore", site.folder / "backup")
+    assert list(site.path(RANGES_DIR).iterdir()) == []
 
 
 def test_a_job_gets_a_time_as_its_last_success(site):
