@@ -17,7 +17,7 @@ from josh_units.health.snapshot import read_own_health
 from josh_units.host import clock, settings
 from josh_units.host.accounts import is_root
 from josh_units.host.scope import Scope
-from josh_units.install import env_files, folders, preflight, render, requirements
+from josh_units.install import env_files, folders, preflight, render, requirements, script_syntax
 from josh_units.install.objections import objections
 from josh_units.install.unit_files import is_masked, read_units
 from josh_units.model import paths
@@ -111,11 +111,10 @@ def _not_installed_yet(scope: Scope, installed: Config, file: str) -> list[Findi
         return found
     knows_alerts = os.access(scope.at(paths.ALERTS_FILE), os.R_OK)
     changed = [one for one in differences(installed, config) if knows_alerts or one != ALERTS]
-    return (
-        [Finding(f"{file} has changes not yet installed: {some_of(changed)}", _INSTALL)]
-        if changed
-        else []
-    )
+    if not changed:
+        return []
+    found = [Finding(one.message, one.hint) for one in script_syntax.mistakes(config)]
+    return [*found, Finding(f"{file} has changes not yet installed: {some_of(changed)}", _INSTALL)]
 
 
 def _in_database(scope: Scope, config: Config) -> list[Finding]:
