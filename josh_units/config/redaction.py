@@ -6,7 +6,7 @@ from josh_units.shell.scripts import Command, interpreter_of
 
 HIDDEN = "(hidden: it looks like a secret)"
 ROOT_ONLY = "(hidden: only root can read it)"
-REDACTED_FIELDS = ("command", "only_if", "stdin", "environment", "is_redacted")
+REDACTED_FIELDS = ("command", "only_if", "stdin", "environment", "description", "is_redacted")
 
 
 def without_secrets(source: Source) -> Source:
@@ -18,7 +18,8 @@ def without_secrets(source: Source) -> Source:
 def for_operators(source: Source) -> Source:
     """Hide its secrets, and all that has come from a crontab, which was private."""
     if source.preset == "cron":
-        return _hide(source, [*source.texts], [*dict(source.environment)], ROOT_ONLY)
+        hidden = _hide(source, [*source.texts], [*dict(source.environment)], ROOT_ONLY)
+        return hidden._replace(description=source.description and ROOT_ONLY)
     return without_secrets(source)
 
 

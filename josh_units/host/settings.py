@@ -315,6 +315,7 @@ def installed_of(values: dict[str, Any]) -> Installed:
         calendar,
         values["since"],
         values["format"],
+        values.get("minor_format", 0),
         values.get("private_id"),
     )
 

@@ -53,7 +53,7 @@ def command(argv: Iterable[str]) -> str:
 
 def revision(installed: Installed) -> str:
     """A digest that ties a unit to its settings, through an interrupted install too."""
-    public = public_part(installed)._replace(since=0, format=0)
+    public = public_part(installed)._replace(since=0, format=0, minor_format=0)
     return sha256(repr(public).encode()).hexdigest()[:12]
 
 
@@ -66,12 +66,14 @@ def source_units(scope: Scope, installed: Installed, host: HostSettings) -> dict
         also_writable=[*of_runner, os.path.dirname(host.database)],
         optional=[*of_runner, *(source.chosen_paths if source.only_if else ())],
     )
+    # Anyone can read a unit, and an imported description is a comment of a private crontab.
+    description = None if source.preset == "cron" else source.description
     values: dict[str, object] = {
         "scope": scope,
         "source": source,
         "calendar": installed.calendar,
         "is_in_cluster": bool(host.database_url_file),
-        "description": source.description or f"josh-units source {name}",
+        "description": description or f"josh-units source {name}",
         "settings_file": scope.in_units(settings.source_file(name)),
         "revision_variable": paths.REVISION_VARIABLE,
         "revision": revision(installed),

@@ -22,7 +22,7 @@ def notices(scope: Scope, before: Iterable[Installed]) -> list[str]:
     affected: dict[str, list[str]] = defaultdict(list)
     for installed in before:
         changes = [*_changes(scope, installed.source)] if installed.format == 1 else []
-        changes += _changes_in_strings(installed.source) if installed.format <= 2 else ()
+        changes += _changes_in_strings(installed.source) if installed.minor_format < 1 else ()
         for change in changes:
             affected[change].append(installed.source.name)
     lines = [f"{change}: {', '.join(names)}" for change, names in affected.items()]

@@ -9,7 +9,9 @@ from josh_units.schedule.ticks import Calendar, Schedule
 from josh_units.shell.scripts import BASH, Command, Style, program_of
 from josh_units.text.times import HOUR, MINUTE, WEEK
 
-SETTINGS_FORMAT = 2
+# A runner refuses a file of a higher format, and so does one that an upgrade finds in mid-run. A
+# release that only adds keys therefore raises the minor format alone.
+SETTINGS_FORMAT, SETTINGS_MINOR_FORMAT = 2, 1
 
 Syntax = Literal["systemd", "dotenv"]  # of an env_file
 Mode = Literal["scheduled", "manual", "paused", "on-demand"]
@@ -173,4 +175,5 @@ class Installed(NamedTuple):
     calendar: Calendar | None = None
     since: float = 0  # when this schedule was installed; earlier ticks do not count
     format: int = SETTINGS_FORMAT  # of the file that it was read from
+    minor_format: int = SETTINGS_MINOR_FORMAT
     private_id: str | None = None  # names the file with what only root may read, if there is any

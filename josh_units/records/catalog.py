@@ -173,6 +173,7 @@ def _without_job(installed: Installed) -> Installed:
         command=installed.source.command and WITHHELD,
         only_if=installed.source.only_if and WITHHELD,
         environment=(),
+        description=None if installed.source.preset == "cron" else installed.source.description,
         stdin=None,
         service=(),
     )

@@ -45,7 +45,7 @@ def test_without_its_private_file_a_source_is_damaged_and_never_run_redacted(sit
 
 
 def test_a_line_from_cron_is_for_root_alone(site):
-    site.install('[source.a]\npreset = "cron"\ncommand = "echo 5bf66975"')
+    site.install('[source.a]\npreset = "cron"\ncommand = "echo 5bf66975"\ndescription = "5bf66975"')
     assert "5bf66975" not in site.path(settings.source_file("a")).read_text()
     assert site.json("show", "a")["settings"]["command"]["value"] == "echo 5bf66975"
 

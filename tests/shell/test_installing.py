@@ -11,7 +11,7 @@ UNKNOWN_SYNTAX = "true\nfor a in 1; { echo ran; }"
 
 def as_installed_by_0_3(site, **values):
     file = site.path("/var/lib/josh-units/installed/sources/a.json")
-    file.write_text(json.dumps(json.loads(file.read_text()) | {"format": 2} | values))
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"minor_format": 0} | values))
 
 
 @pytest.mark.parametrize(
