@@ -45,3 +45,51 @@ class StillRunning(JoshUnitsError):
     def __init__(self, message: str, source: str) -> None:
         hint = f"Try again when it has ended, or end it with `josh-units stop {source}`."
         super().__init__(message, hint)
+
+
+class Paused(JoshUnitsError):
+    """A trigger is refused because its source is paused."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"{name} is paused, and so refuses triggers",
+            f"Use `josh-units resume {name}`, or `josh-units run {name}` for one run.",
+        )
+
+
+class DatabaseUnusable(JoshUnitsError):
+    """The records cannot be read or written."""
+
+
+class DatabaseLost(DatabaseUnusable):
+    """The database is missing, though sources are installed."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(
+            message,
+            "Restore it, or run `josh-units install --start-empty` "
+            "to go on with no history, pauses or carried state.",
+        )
+
+
+class DatabaseDamaged(DatabaseUnusable):
+    """The file is there, and is no sound database of ours."""
+
+
+class DatabaseMoved(DatabaseUnusable):
+    """An install has just put the records in another place."""
+
+
+class DatabaseUnreachable(DatabaseUnusable):
+    """The server does not answer now, and may in a moment."""
+
+
+class NotAMember(DatabaseUnusable):
+    """The cluster does not know this host as this very machine."""
+
+
+class RunClosed(DatabaseUnusable):
+    """Another host of the cluster has closed this runner's run."""
+
+    def __init__(self, run_id: int) -> None:
+        super().__init__(f"run {run_id} is no longer open in the cluster's database")

@@ -7,9 +7,8 @@ from greenlet import getcurrent, greenlet
 from josh_units.health.reasons import reason
 from josh_units.health.snapshot import HostClock, read_health
 from josh_units.host import clock
-from josh_units.host.manager import Manager
+from josh_units.host.manager import Manager, Service
 from josh_units.host.processes import this_process
-from josh_units.model.paths import TRIGGER_BELL
 from josh_units.model.run import Outcome, Progress
 from josh_units.model.start import Cause, Fire, Reply, Request
 from josh_units.runner.fire import Runner
@@ -93,7 +92,7 @@ class FakeSystemd(Manager):
         self.locked = set()  # sources whose lock another program holds
         self.unstartable = set()
         self.attempts = {}  # those whose job is running, by source
-        self.rung = []
+        self.woken = []
         self.reply, self.asked = Reply(is_yes=True), []  # of every only_if, and whose it was
         self.boot = None
         self._runners = {}
@@ -165,13 +164,13 @@ class FakeSystemd(Manager):
         return True
 
     def await_start(self, seconds):
-        earlier = len(self.rung)
+        earlier = len(self.woken)
         self.clock.sleep(0 if self._has_opened else seconds)
         self._has_opened = False
-        return TRIGGER_BELL in self.rung[earlier:]
+        return Service.DISPATCHER in self.woken[earlier:]
 
-    def ring(self, bell):
-        self.rung.append(bell)
+    def wake(self, service):
+        self.woken.append(service)
         return True
 
     def is_locked(self, path):

@@ -15,7 +15,8 @@ import psycopg
 from psycopg.rows import dict_row
 
 from josh_units.host import clock
-from josh_units.records import postgres
+from josh_units.sql import postgres
+from josh_units.sql.connection import Query
 from tests.needs import need_program, wait_for
 
 PORT, BOUNCERS_PORT = 5432, 6432
@@ -154,26 +155,23 @@ _SECONDS_NOW = """coalesce(nullif(current_setting('test.now', true), '')::float,
 
 def follow_fake_clock(patches):
     """Have the database's clock be the test's, in each schema that is made from now on."""
-    migrate, execute = postgres.PostgresRecords.migrate, postgres.PostgresRecords.execute
+    migrate, send = postgres.PostgresConnection.migrate, postgres.PostgresConnection._send
 
-    def migrate_with_fake_clock(db):
-        with db.transaction():
-            migrate(db)
-            db.execute(
+    def migrate_with_fake_clock(sql):
+        with sql.transaction():
+            migrate(sql)
+            sql.write(
                 "CREATE OR REPLACE FUNCTION julianday() RETURNS float LANGUAGE sql "
                 f"AS $$ SELECT {_SECONDS_NOW} / 86400 + 2440587.5 $$"
             )
 
-    def execute_at_fake_time(db, sql, values=()):
-        if sql == "ROLLBACK":
-            db.told_time = None
-        elif getattr(db, "told_time", None) != (now := database_time()):
-            db.told_time = now
-            execute(db, f"SET test.now = '{now}'")
-        return execute(db, sql, values)
+    def send_at_fake_time(sql, queries):
+        if queries[-1].sql == "ROLLBACK":
+            return send(sql, queries)
+        return send(sql, [Query(f"SET test.now = '{database_time()}'"), *queries])
 
-    patches.setattr(postgres.PostgresRecords, "migrate", migrate_with_fake_clock)
-    patches.setattr(postgres.PostgresRecords, "execute", execute_at_fake_time)
+    patches.setattr(postgres.PostgresConnection, "migrate", migrate_with_fake_clock)
+    patches.setattr(postgres.PostgresConnection, "_send", send_at_fake_time)
     patches.setitem(globals(), "_is_clock_fake", True)
 
 

@@ -9,7 +9,7 @@ from josh_units.cli.main import app
 from josh_units.config import keys
 from josh_units.config.documents import read_documents
 from josh_units.config.loader import load
-from josh_units.model.standing import HEALTH_COLUMNS, STATES
+from josh_units.model.health import HEALTH_COLUMNS, STATES
 from tests.needs import PROJECT
 
 PAGES = [*sorted(PROJECT.glob("*.md")), *sorted((PROJECT / "docs").rglob("*.md"))]

@@ -15,7 +15,9 @@ LAYERS = [
     {"model"},
     {"rules"},
     {"host"},
-    {"records", "config"},
+    {"sql"},
+    {"cluster"},
+    {"store", "config"},
     {"runner", "alerts"},
     {"install", "health"},
     {"services"},
@@ -54,7 +56,7 @@ def test_nothing_imports_the_runner():
 
 
 def test_only_the_records_know_sql():
-    assert files_that_import("sqlite3") == {"records/sqlite.py"}
+    assert files_that_import("sqlite3") == {"sql/sqlite.py"}
     asks = re.compile(r"db\.(execute|value|connection)\b")
     ours = {file.parent.name for file in PACKAGE.rglob("*.py") if asks.search(file.read_text())}
     assert ours == {"records"}

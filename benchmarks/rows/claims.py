@@ -15,8 +15,8 @@ from josh_units.host.processes import this_process
 from josh_units.host.scope import scope_under
 from josh_units.model.run import Outcome, Progress
 from josh_units.model.start import Cause, Fire, Skipped, Ticket
-from josh_units.records import catalog, endings, hosts, starts
-from josh_units.records.database import open_records
+from josh_units.store import endings, starts
+from josh_units.store.session import open_session
 
 PAIRS, HOSTS, CLAIMS = 1, (2, 20, 200), 400
 
@@ -34,9 +34,9 @@ def join(folder, count, text):
         for name in (f"h{number}" for number in range(count))
     ]
     for member in members[1:]:
-        with open_records(*member) as db, db.transaction():
-            hosts.join(db)
-            catalog.publish(db, sources)
+        with open_session(*member) as db, db.transaction():
+            db.cluster.membership.join()
+            db.cluster.publish(sources)
     return list(sources.values()), members
 
 
@@ -44,7 +44,7 @@ def claim_all(member, sources):
     """Each claim has a connection of its own, as a runner has. One that wins ends its run."""
     process = this_process().identity
     for installed in random.Random(member[1]).sample(sources, len(sources)):
-        with open_records(*member) as db:
+        with open_session(*member) as db:
             fire = Fire(Cause.TIMER, time.time(), process=process)
             decision = starts.admit(db, installed, fire, lambda: True)
             if isinstance(decision, Ticket):
@@ -55,7 +55,7 @@ def claim_all(member, sources):
 
 def race(sources, members, tick):
     """Gives the claims a second, and the server's milliseconds of CPU for each."""
-    with open_records(*members[0]) as db:
+    with open_session(*members[0]) as db:
         cluster.reopen(db, tick)
         runs_before = cluster.good_runs(db)
     with ProcessPoolExecutor(len(members), get_context("fork")) as pool:
@@ -63,7 +63,7 @@ def race(sources, members, tick):
         began, cpu_before = time.perf_counter(), cluster.server_cpu()
         list(pool.map(claim_all, members, [sources] * len(members)))
         took, cpu = time.perf_counter() - began, cluster.server_cpu() - cpu_before
-    with open_records(*members[0]) as db:
+    with open_session(*members[0]) as db:
         assert cluster.good_runs(db) - runs_before == len(sources)
     claims = len(members) * len(sources)
     return claims / took, cpu / claims

@@ -48,11 +48,11 @@ def shared_sources(count, tick):
 def reopen(db, tick):
     """Make the tick due for every source, as if they had all been installed just before it."""
     query = "UPDATE ingestion_sources SET last_tick_at = ?1, mode_changed_at = ?1, busy_until = ?1"
-    db.execute(query, [to_utc_text(tick - 1)])
+    db.sql.query(query, [to_utc_text(tick - 1)])
 
 
 def good_runs(db):
-    return db.value("SELECT count(*) FROM ingestion_runs WHERE status = 'success'")
+    return db.sql.value("SELECT count(*) FROM ingestion_runs WHERE status = 'success'")
 
 
 def checkpoint():

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from rows import measure as m
 
-from josh_units.records import sqlite
+from josh_units.sql import sqlite
 
 PAIRS, MANY, FEW = 5, 5_000_000, 50_000
 FILL = """

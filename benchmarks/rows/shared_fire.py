@@ -4,7 +4,7 @@ from rows import cluster, fire
 from rows import measure as m
 
 from josh_units.host.scope import SYSTEM
-from josh_units.records.database import open_records
+from josh_units.store.session import open_session
 
 PAIRS = 11
 
@@ -34,11 +34,11 @@ def run(pairs, shrink):
     m.uninstall()
 
     install(cluster.shared_sources(pairs, tick) + cluster.new_cluster("fires"), pairs)
-    with open_records(SYSTEM) as db:
+    with open_session(SYSTEM) as db:
         cluster.reopen(db, tick)
     # A second fire finds its tick taken, just as another host's would.
     starts = [(cpu_of_shared_start(unit), cpu_of_shared_start(unit)) for unit in units]
-    with open_records(SYSTEM) as db:
+    with open_session(SYSTEM) as db:
         assert cluster.good_runs(db) == pairs
     assert not m.sh("systemctl list-units --no-legend --failed 'josh-s*'")
 

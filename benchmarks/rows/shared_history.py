@@ -9,7 +9,7 @@ from rows import cluster, history
 from rows import measure as m
 
 from josh_units.host.scope import scope_under
-from josh_units.records.database import open_records
+from josh_units.store.session import open_session
 
 PAIRS = 3
 NUMBERS = "SELECT generate_series(0, :runs - 1)"
@@ -21,23 +21,23 @@ TIME_TO_FILL = 1500
 def indexes_built_afterwards(db):
     """It is far quicker than keeping them up for each row."""
     query = "SELECT indexname, indexdef FROM pg_indexes WHERE indexname LIKE 'ingestion_runs_%'"
-    indexes = dict(db.execute(f"{query} AND indexname != 'ingestion_runs_pkey'").fetchall())
-    db.execute(f"DROP INDEX {', '.join(indexes)}")
+    indexes = dict(db.sql.query(f"{query} AND indexname != 'ingestion_runs_pkey'"))
+    db.sql.query(f"DROP INDEX {', '.join(indexes)}")
     yield
-    db.execute("SET maintenance_work_mem = '512MB'")
-    db.execute("; ".join(indexes.values()))
+    db.sql.query("SET maintenance_work_mem = '512MB'")
+    db.sql.query("; ".join(indexes.values()))
 
 
 def prepare(root, sources, runs):
     text = tomli_w.dumps(history.tables_of(sources)) + cluster.new_cluster(f"runs_{runs}")
     cluster.install_under(root, text)
-    with open_records(scope_under(root)) as db:
-        db.set_patience(TIME_TO_FILL)
+    with open_session(scope_under(root)) as db:
+        db.sql.set_lock_timeout(TIME_TO_FILL)
         with indexes_built_afterwards(db):
-            db.execute(history.RUNS.format(numbers=NUMBERS), {"runs": runs, "sources": sources})
-        db.execute(history.THE_REST)
-        db.execute("VACUUM ANALYZE")  # or the server would do so within a measurement
-        assert db.value("SELECT count(*) FROM ingestion_runs") == runs
+            db.sql.query(history.RUNS.format(numbers=NUMBERS), {"runs": runs, "sources": sources})
+        db.sql.query(history.THE_REST)
+        db.sql.query("VACUUM ANALYZE")  # or the server would do so within a measurement
+        assert db.sql.value("SELECT count(*) FROM ingestion_runs") == runs
 
 
 def run(pairs, shrink):

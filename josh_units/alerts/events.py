@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
-from josh_units.model.standing import UNHEALTHY, State
+from josh_units.model.health import UNHEALTHY, State
 from josh_units.text.wording import counted, listed, printable
 
 # Stands for the source in events about the tool itself. No source can have this name.

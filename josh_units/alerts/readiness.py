@@ -11,6 +11,7 @@ from josh_units.alerts.transport import Refused, Undelivered
 from josh_units.config.loader import Config, as_installed
 from josh_units.errors import BadInput
 from josh_units.host import clock, files
+from josh_units.host.manager import Service
 from josh_units.host.scope import Scope
 from josh_units.host.service_variables import as_in_service
 from josh_units.host.settings import Alerts
@@ -168,7 +169,7 @@ def try_channels(
         left = [one for one in troubles if one.key not in accepted]
         if refused or left != troubles:
             watch.write_note(scope, left, finished_at)
-            scope.manager.wake_health_pass()
+            scope.manager.wake(Service.HEALTH_PASS)
 
 
 def _try_checks(

@@ -17,8 +17,8 @@ from josh_units.host.processes import seconds_since_boot
 from josh_units.host.scope import Scope
 from josh_units.host.settings import HostSettings
 from josh_units.model import paths
+from josh_units.model.health import UNHEALTHY, Health
 from josh_units.model.paths import LOGIN_LINE
-from josh_units.model.standing import UNHEALTHY, Health
 from josh_units.text.times import MINUTE, rough_duration
 from josh_units.text.wording import counted
 

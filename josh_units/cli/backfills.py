@@ -5,7 +5,7 @@ from josh_units.errors import JoshUnitsError
 from josh_units.host import clock
 from josh_units.host.scope import Scope
 from josh_units.host.status_line import StatusLine
-from josh_units.model.standing import RangeProgress
+from josh_units.model.health import RangeProgress
 from josh_units.schedule.zones import local_time
 from josh_units.services import date_ranges as launcher
 from josh_units.services.date_ranges import RangePlan

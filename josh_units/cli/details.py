@@ -32,10 +32,10 @@ def show(
     from josh_units.config.redaction import without_secrets
     from josh_units.install.provenance import read_origins
     from josh_units.install.render import unit_names
-    from josh_units.records import known
+    from josh_units.store import lookup
 
     scope = options.scope_of(root)
-    installed = known.source_here(scope, name)
+    installed = lookup.source_here(scope, name)
     options.warn_of_edits(scope)
     place, origins = read_origins(scope, name)
     values = settings_of(without_secrets(installed.source))
@@ -79,19 +79,20 @@ def logs(
     """
     from josh_units.health import logs as journal
     from josh_units.host import journalctl, settings
-    from josh_units.records import known, runs
-    from josh_units.records.database import open_records
+    from josh_units.store import Store, lookup
 
     scope = options.scope_of(root)
     if follow and as_json:
         raise BadInput("--follow has no --json", f"Use `journalctl -t josh-{name} -f -o json`.")
     database = settings.read_host(scope).records
-    with open_records(scope, database) as db:
-        if not runs.recent(db, name, 1):
-            known.source(scope, name)  # a removed source keeps its history
-        run = None if run_id is None else runs.by_id(db, name, run_id)
-        shown = [run] if run else runs.recent(db, name, _KEPT_RUNS)
-        elsewhere = sorted({str(one.host) for one in shown if db.host and one.host != db.host})
+    with Store(scope, database) as store:
+        if not store.recent_runs(name, 1):
+            lookup.source(scope, name)  # a removed source keeps its history
+        run = None if run_id is None else store.find_run(name, run_id)
+        shown = [run] if run else store.recent_runs(name, _KEPT_RUNS)
+        elsewhere = sorted(
+            {str(one.host) for one in shown if store.host and one.host != store.host}
+        )
     if run_id is not None and run is None:
         raise BadInput(f"{name} has no run {run_id}", f"`josh-units history {name}` lists them.")
     if elsewhere:
@@ -122,13 +123,14 @@ def _show_kept_output(
     most: int | None,
     as_json: bool,
 ) -> None:
-    from josh_units.records import runs
-    from josh_units.records.database import open_records
+    from josh_units.store import Store
 
     shown: set[int] = set()
     while True:
-        with open_records(scope, database) as db:
-            chosen = [runs.by_id(db, name, only.id)] if only else runs.recent(db, name, _KEPT_RUNS)
+        with Store(scope, database) as store:
+            chosen = (
+                [store.find_run(name, only.id)] if only else store.recent_runs(name, _KEPT_RUNS)
+            )
         ended = [run for run in reversed(chosen) if run and run.finished_at and run.id not in shown]
         entries = [
             {"at": str(run.finished_at), "message": line}

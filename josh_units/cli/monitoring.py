@@ -43,7 +43,9 @@ def check(
     snapshot = read_health(scope, *names or ())
     causes = drift(scope, snapshot.own_sources, snapshot.now)
     troubles = (
-        read_troubles(scope) + on_network(scope, snapshot.host) + of_hosts(snapshot.silent_hosts)
+        read_troubles(scope)
+        + on_network(scope, snapshot.host)
+        + of_hosts(snapshot.cluster.silent_hosts)
     )
     verdict = nagios.verdict(snapshot.rows, snapshot.now, causes, troubles)
     _print_verdict(verdict, as_json)

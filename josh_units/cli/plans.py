@@ -8,7 +8,7 @@ from josh_units.host import clock
 from josh_units.host.accounts import caller
 from josh_units.host.scope import Scope
 from josh_units.model.paths import NOTHING_FIRES
-from josh_units.records.planned import Planned
+from josh_units.model.start import Planned
 from josh_units.schedule.windows import read_moment
 from josh_units.schedule.zones import local_time
 from josh_units.services import asking

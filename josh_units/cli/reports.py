@@ -39,7 +39,7 @@ def status(
     snapshot = read_health(scope, *([] if name is None else [name]))
     options.warn_of_edits(scope)
     troubles = read_troubles(scope) + on_network(scope, snapshot.host)
-    for trouble in troubles + of_hosts(snapshot.silent_hosts):
+    for trouble in troubles + of_hosts(snapshot.cluster.silent_hosts):
         terminal.warn(f"{trouble.problem}. {naming_config(scope, snapshot.host, trouble.fix)}")
     if not scope.manager.starts_units and any(map(snapshot.next_fire, snapshot.rows)):
         print(f"{NOTHING_FIRES}.", file=sys.stderr)
@@ -50,7 +50,7 @@ def status(
                 row._asdict()
                 | {"next_fire_time": snapshot.next_fire_time(row)}
                 | {"reason": full_reason(row, host_clock)}
-                | {"hosts": snapshot.hosts.get(row.source, [])}
+                | {"hosts": snapshot.cluster.hosts.get(row.source, [])}
                 for row in snapshot.rows
             ]
         )
@@ -68,7 +68,7 @@ def status(
         for row in snapshot.rows
     ]
     head = ["SOURCE", "STATE", "SUCCESS", "RUN BY", "NEXT", "MODE, REASON"]
-    if snapshot.hosts:
+    if snapshot.cluster.hosts:
         head.insert(2, "HOST")
         for cells, row in zip(rows, snapshot.rows, strict=True):
             cells.insert(2, printable(snapshot.host_of(row) or "-"))
@@ -94,12 +94,9 @@ def history(
       josh-units history crs-reports --since 7d --status failed
     """
     from josh_units.config.values import choice
-    from josh_units.records import known
-    from josh_units.records.database import open_records
-    from josh_units.records.endings import close_dead_runs
-    from josh_units.records.history import STATUSES, entries
+    from josh_units.store import HISTORY_STATUSES, Store, lookup
 
-    spelled = {status.replace("_", "-"): status for status in STATUSES}
+    spelled = {status.replace("_", "-"): status for status in HISTORY_STATUSES}
     wanted = [
         spelled[options.read_option("--status", lambda text: choice(text, list(spelled)), word)]
         for words in statuses or ()
@@ -107,12 +104,17 @@ def history(
     ]
     start = None if since is None else options.read_option("--since", _moment, since)
     scope = options.scope_of(root)
-    with open_records(scope) as db:
-        if name is not None and not any(entries(db, name, limit=1)):
-            known.source(scope, name)  # a removed source keeps its history
-        close_dead_runs(db)
-    with open_records(scope) as db, db.transaction(to_write=False):
-        found = entries(db, name, since=start, statuses=wanted, limit=limit or None)
+    with Store(scope) as store:
+        if name is not None:
+            with store.history(name, limit=1) as last:
+                has_history = any(last)
+            if not has_history:
+                lookup.source(scope, name)  # a removed source keeps its history
+        store.close_dead_runs()
+    with (
+        Store(scope) as store,
+        store.history(name, since=start, statuses=wanted, limit=limit or None) as found,
+    ):
         if as_json:
             terminal.print_json_list(found)
         elif first := next(found, None):

@@ -17,8 +17,8 @@ from josh_units.text.wording import listed, printable, some_of
 
 if TYPE_CHECKING:
     from josh_units.host.scope import Scope
+    from josh_units.model.health import Health
     from josh_units.model.source import Source
-    from josh_units.model.standing import Health
     from josh_units.schedule.ticks import Schedule
 
 
@@ -190,9 +190,9 @@ def _conditions(source: "Source") -> Iterator[str]:
 
 
 def _health_by_name(scope: "Scope") -> dict[str, "Health"]:
+    from josh_units.errors import DatabaseUnusable
     from josh_units.health.snapshot import read_health
     from josh_units.host import settings
-    from josh_units.records.engine import DatabaseUnusable
 
     try:
         return {row.source: row for row in read_health(scope).rows if row.mode_changed_at}
@@ -204,13 +204,12 @@ def _health_by_name(scope: "Scope") -> dict[str, "Health"]:
 
 
 def _plans_by_name(scope: "Scope") -> dict[str, list[str]]:
-    from josh_units.records import planned
-    from josh_units.records.database import open_records
     from josh_units.schedule.zones import local_time
     from josh_units.services.asking import zone_of
+    from josh_units.store import Store
 
-    with open_records(scope) as db:
-        plans = planned.entries(db)
+    with Store(scope) as store:
+        plans = store.plans()
     zones = {name: zone_of(scope, name) for name in {plan.source for plan in plans}}
     return {
         name: [local_time(zone, plan.at).isoformat() for plan in plans if plan.source == name]

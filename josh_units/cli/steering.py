@@ -11,13 +11,14 @@ import typer
 from josh_units.cli import options, terminal
 from josh_units.errors import BadInput
 from josh_units.host import clock
+from josh_units.host.manager import Service
 from josh_units.text.times import YEAR, duration_text, to_utc_text
 from josh_units.text.wording import counted, printable, quoted, some_of
 
 if TYPE_CHECKING:
     from josh_units.host.scope import Scope
     from josh_units.model.source import Installed
-    from josh_units.records.carried import FailedItem
+    from josh_units.store import FailedItem
 
 _STATE_HINT = """Give a JSON object of up to 1 MiB, like '{"page": 120}'."""
 
@@ -49,7 +50,7 @@ def pause(
     reason = reason and options.read_option("--reason", text, reason)
     until = clock.now() + seconds if seconds else None
     paused = asking.pause(scope, _chosen(names, every_source), caller(), reason, until)
-    scope.manager.wake_health_pass()
+    scope.manager.wake(Service.HEALTH_PASS)
     # The database keeps a time to the millisecond.
     longer = {s: end for s, end in paused.items() if until and (end is None or end > until + 1)}
     for source, end in longer.items():
@@ -86,7 +87,7 @@ def resume(
 
     scope = options.scope_of(root)
     resumed = asking.resume(scope, _chosen(names, every_source))
-    scope.manager.wake_health_pass()
+    scope.manager.wake(Service.HEALTH_PASS)
     if as_json:
         terminal.print_json({"resumed": resumed})
     else:
@@ -117,7 +118,7 @@ def mute(
         raise BadInput("--for: a mute always ends", 'Give up to a year, like "2d".')
     until = clock.now() + seconds
     muted = asking.mute(scope, _chosen(names, every_source), caller(), until)
-    scope.manager.wake_health_pass()
+    scope.manager.wake(Service.HEALTH_PASS)
     if as_json:
         terminal.print_json({"muted": muted, "until": to_utc_text(until)})
     else:
@@ -140,7 +141,7 @@ def unmute(
 
     scope = options.scope_of(root)
     unmuted = asking.unmute(scope, _chosen(names, every_source))
-    scope.manager.wake_health_pass()
+    scope.manager.wake(Service.HEALTH_PASS)
     if as_json:
         terminal.print_json({"unmuted": unmuted})
     else:
@@ -174,11 +175,10 @@ def state(
     Example:
       josh-units state crs-reports --set '{"page": 120}'
     """
-    from josh_units.records import carried, known
-    from josh_units.records.database import open_records
+    from josh_units.store import Store, lookup
 
     scope = options.scope_of(root)
-    installed = known.source(scope, name)
+    installed = lookup.source(scope, name)
     if installed.source.command:
         raise BadInput(f"{name} runs a command, which has no state", "Name a source with a class.")
     if reset and (new_state is not None or forget):
@@ -186,9 +186,9 @@ def state(
     if new_state is not None:
         new_state = options.read_option("--set", _read_state, new_state)
     if new_state or reset or forget:
-        _change(scope, known.source_here(scope, name), new_state, reset, forget or [])
-    with open_records(scope) as db:
-        text, items = carried.read(db, name)
+        _change(scope, lookup.source_here(scope, name), new_state, reset, forget or [])
+    with Store(scope) as store:
+        text, items = store.read_checkpoint(name)
     if not isinstance(_parsed(text), dict):
         terminal.warn("the stored state is not a JSON object; mend it with --set or --reset")
     limit = installed.source.max_failed_items
@@ -218,13 +218,13 @@ def _change(
 ) -> None:
     """Make every change or none, and tell what was dropped, so that a slip can be undone."""
     from josh_units.model.run import Progress
-    from josh_units.records.carried import Carried
     from josh_units.services.asking import edit_progress
+    from josh_units.store import Checkpoint
 
     name, state = installed.source.name, new_state or ("{}" if reset else None)
     told: list[str] = []
 
-    def change(before: Carried) -> Progress:
+    def change(before: Checkpoint) -> Progress:
         known = [item.reference for item in before.failed]
         dropped = known if reset else [_reference(name, word, known) for word in forget]
         told.extend([f"The state was: {before.state}"] if state else [])

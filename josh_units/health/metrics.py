@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import TypeGuard
 
 from josh_units.health.snapshot import Snapshot
+from josh_units.model.health import STATES, Health
 from josh_units.model.source import MODES
-from josh_units.model.standing import STATES, Health
 from josh_units.text.times import stored_time
 
 Sample = tuple[dict[str, str], float]
@@ -104,7 +104,7 @@ def _gauges(snapshot: Snapshot) -> list[Metric]:
             "When it turns late unless a run begins.",
             lambda row: _time(row.deadline_at),
         ),
-        *(_of_cluster(snapshot) if snapshot.hosts else ()),
+        *(_of_cluster(snapshot) if snapshot.cluster.hosts else ()),
     ]
 
 
@@ -113,11 +113,13 @@ def _of_cluster(snapshot: Snapshot) -> Iterator[Metric]:
     declared: list[Sample] = [
         ({"source": name, "host": host}, host == last_host[name])
         for name in sorted(last_host)
-        for host in snapshot.hosts.get(name, ())
+        for host in snapshot.cluster.hosts.get(name, ())
     ]
     yield Metric("josh_units_source_host", "1 for the host that ran it last.", declared)
-    names = sorted({host for hosts in snapshot.hosts.values() for host in hosts})
-    alive: list[Sample] = [({"host": one}, one not in snapshot.silent_hosts) for one in names]
+    names = sorted({host for hosts in snapshot.cluster.hosts.values() for host in hosts})
+    alive: list[Sample] = [
+        ({"host": one}, one not in snapshot.cluster.silent_hosts) for one in names
+    ]
     yield Metric("josh_units_host_alive", "0 if it gives no sign of life.", alive)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from josh_units.alerts.watch import Trouble
 from josh_units.health.reasons import blocker_in_words, wait_in_words
 from josh_units.health.snapshot import HostClock
-from josh_units.model.standing import STATES, UNHEALTHY, Health
+from josh_units.model.health import STATES, UNHEALTHY, Health
 from josh_units.text.wording import counted, printable, some_of
 
 OK, WARNING, CRITICAL, UNKNOWN = range(4)

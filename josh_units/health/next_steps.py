@@ -9,10 +9,10 @@ from josh_units.host.accounts import caller, find_group, find_user
 from josh_units.host.scope import Scope
 from josh_units.host.settings import HostSettings
 from josh_units.model import paths
+from josh_units.model.health import Health
 from josh_units.model.paths import CONFIG_FILE, OPERATORS, WORK_DIR
 from josh_units.model.run import Run
 from josh_units.model.source import Source
-from josh_units.model.standing import Health
 from josh_units.model.start import Skip
 
 TO_GET_IN_STEP = "Give it the configuration and time of the others, and run `josh-units install`."

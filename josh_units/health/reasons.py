@@ -3,7 +3,7 @@
 import re
 
 from josh_units.health.snapshot import Clock
-from josh_units.model.standing import MAX_COUNTED_FAILURES, Health
+from josh_units.model.health import MAX_COUNTED_FAILURES, Health
 from josh_units.text.times import rough_duration, rough_wait, stored_time
 from josh_units.text.wording import capped, counted, ordinal, printable
 

@@ -1,6 +1,6 @@
 """The one clock. Call it as `clock.now()`, so that a test can replace these functions.
 
-The database's views and triggers follow it too; see `records/sqlite.py`.
+The database's views and triggers follow it too; see `sql/sqlite.py`.
 """
 
 import time

@@ -1,8 +1,8 @@
 """The service manager: who starts units, wakes our services, and knows which timers are armed.
 
-A bell is a FIFO on which systemd listens, so that any operator can wake a service of root's. A ring
-carries nothing: the news is in the database. One that comes while the service is busy stays in the
-FIFO and starts it again, where a second `systemctl start` would merge with the first.
+systemd listens on a wake-up FIFO for each service, so that any operator can start one of root's. A
+wake-up carries nothing: the news is in the database. One that comes while the service is busy stays
+in the FIFO and starts it again, where a second `systemctl start` would merge with the first.
 """
 
 import fcntl
@@ -10,6 +10,7 @@ import os
 import select
 from collections.abc import Collection
 from contextlib import suppress
+from enum import StrEnum
 from typing import NamedTuple
 
 from josh_units.errors import JoshUnitsError
@@ -22,6 +23,14 @@ from josh_units.text.times import YEAR
 # A timer that elapses before the dispatcher has exited starts nothing.
 _TOO_NEAR_FOR_A_TIMER = 2
 _TIME_TO_START = 20
+
+
+class Service(StrEnum):
+    """A service that is woken on demand. Its value is the path of its wake-up FIFO."""
+
+    COURIER = paths.COURIER_FIFO
+    DISPATCHER = paths.DISPATCHER_FIFO
+    HEALTH_PASS = paths.HEALTH_FIFO
 
 
 class Machine(NamedTuple):
@@ -68,8 +77,8 @@ class Manager:
         return True
 
     def await_start(self, seconds: float) -> bool:
-        """Give what has been started that long to begin. Gives whether a ring cut that short."""
-        return self.answer(paths.TRIGGER_BELL, seconds)
+        """Give what has been started that long to begin. Returns whether a wake-up came."""
+        return self.drain(Service.DISPATCHER, seconds)
 
     def armed_timers(self, names: Collection[str]) -> dict[str, bool]:
         """Whether each source's timer is armed, as far as that can be found out."""
@@ -87,30 +96,21 @@ class Manager:
         """How a cluster knows this host. Each folder under --root is a machine of its own."""
         return Machine(f"{_machine_id()} {self._root}".strip(), _boot_of_machine())
 
-    def wake_dispatcher(self) -> bool:
-        """Gives whether anything listens."""
-        return self.ring(paths.TRIGGER_BELL)
-
-    def wake_health_pass(self) -> bool:
-        return self.ring(paths.HEALTH_BELL)
-
-    def wake_courier(self) -> bool:
-        return self.ring(paths.COURIER_BELL)
-
-    def ring(self, bell: str) -> bool:
+    def wake(self, service: Service) -> bool:
+        """Have the service started, or look again if it is busy. Returns whether it listens."""
         try:
-            fifo = os.open(self._at(bell), os.O_WRONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+            fifo = os.open(self._at(service), os.O_WRONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
         except OSError:
             return False
-        with suppress(BlockingIOError):  # full of earlier rings
+        with suppress(BlockingIOError):  # full of earlier wake-ups
             os.write(fifo, b"\n")
         os.close(fifo)
         return True
 
-    def answer(self, bell: str, wait: float = 0) -> bool:
-        """Take every ring so far, after waiting that long for one. Gives whether there was any."""
+    def drain(self, service: Service, wait: float = 0) -> bool:
+        """Take the service's wake-ups, waiting that long for one. Returns whether there were any."""
         try:
-            fifo = os.open(self._at(bell), os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW)
+            fifo = os.open(self._at(service), os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW)
         except FileNotFoundError:
             clock.sleep(wait)
             return False

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from josh_units.errors import JoshUnitsError
 from josh_units.host import files, settings
+from josh_units.host.manager import Service
 from josh_units.host.scope import Scope, remembered_folders
 from josh_units.install import (
     carried_record,
@@ -24,8 +25,7 @@ from josh_units.install import (
 from josh_units.install.plan import Plan
 from josh_units.model import paths
 from josh_units.model.source import Installed
-from josh_units.records import upkeep
-from josh_units.records.database import open_records
+from josh_units.store import Store
 from josh_units.text.wording import some_of
 
 Progress = Callable[[str], None]
@@ -35,9 +35,9 @@ def apply(scope: Scope, plan: Plan, progress: Progress) -> list[str]:
     """Carry the plan out, and give the warnings about the database."""
     progress("Preparing folders and the database")
     later = _prepare_folders(scope, plan)
-    store = membership if membership.is_concerned(plan) else carried_record
-    with store.old_one_frozen(scope, plan):
-        warnings: list[str] = store.prepare(scope, plan)
+    location = membership if membership.is_concerned(plan) else carried_record
+    with location.old_one_frozen(scope, plan):
+        warnings: list[str] = location.prepare(scope, plan)
         try:
             renames.carry_over(scope, plan)
             _add_rows(scope, plan)
@@ -79,9 +79,8 @@ def _put_in_place(scope: Scope, plan: Plan, later: list[folders.Fault], progress
         if has_systemd and plan.arms
         else ""
     )
-    with open_records(scope, plan.config.host.records) as db:
-        upkeep.commit_install(
-            db,
+    with Store(scope, plan.config.host.records) as store:
+        store.commit_install(
             plan.sources,
             _new_schedules(plan),
             _armed_timers(plan),
@@ -93,10 +92,12 @@ def _put_in_place(scope: Scope, plan: Plan, later: list[folders.Fault], progress
     if plan.may_start_and_stop or not _orphaned_sockets(plan):
         Path(scope.at(paths.UNFINISHED_FILE)).unlink(missing_ok=True)
     if plan.may_start_and_stop:
-        scope.manager.wake_dispatcher()  # what waits may now be due at another time, or never
+        scope.manager.wake(
+            Service.DISPATCHER
+        )  # what waits may now be due at another time, or never
     host, has_login_line = plan.config.host, os.path.exists(scope.at(paths.LOGIN_LINE))
     if host.textfile or host.dashboard_file or (has_login_line and plan.may_start_and_stop):
-        scope.manager.wake_health_pass()  # or they would lag by up to five minutes
+        scope.manager.wake(Service.HEALTH_PASS)  # or they would lag by up to five minutes
 
 
 def _prepare_folders(scope: Scope, plan: Plan) -> list[folders.Fault]:
@@ -122,8 +123,8 @@ def _add_rows(scope: Scope, plan: Plan) -> None:
     stopped = plan.unarmed & before.units.ours.keys()
     kept = before.sources.keys() & plan.sources.keys()
     to_rearm = [before.sources[name] for name in kept if paths.timer_unit(name) in stopped]
-    with open_records(scope, plan.config.host.records, any_version=True) as db:
-        upkeep.prepare_install(db, plan.config.sources.values(), to_rearm)
+    with Store(scope, plan.config.host.records, any_version=True) as store:
+        store.prepare_install(plan.config.sources.values(), to_rearm)
 
 
 def _stage_settings(scope: Scope, plan: Plan, group: int) -> dict[str, str]:

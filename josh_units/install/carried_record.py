@@ -10,12 +10,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import count
 
-from josh_units.errors import JoshUnitsError
+from josh_units.errors import DatabaseDamaged, DatabaseLost, DatabaseUnusable, JoshUnitsError
 from josh_units.host import clock
 from josh_units.host.scope import Scope
 from josh_units.install.plan import Plan
-from josh_units.records import copies
-from josh_units.records.engine import AFTER_A_LOSS, DatabaseDamaged, DatabaseUnusable
+from josh_units.store import databases
 from josh_units.text.wording import printable
 
 
@@ -31,7 +30,7 @@ def foresee(scope: Scope, plan: Plan) -> Steps:
     """The steps, as far as they can be told before the file's owner and mode are mended."""
     path = plan.config.host.database
     is_faulty = any(f.entry.path in (path, os.path.dirname(path)) for f in plan.existing.faults)
-    if is_faulty and not copies.is_blank(scope, path):
+    if is_faulty and not databases.is_blank(scope, path):
         return Steps()
     return _decide(scope, plan)
 
@@ -45,9 +44,9 @@ def old_one_frozen(scope: Scope, plan: Plan) -> Iterator[None]:
             scope.at(new.database)
         ):
             with suppress(DatabaseUnusable):  # which may be the very reason for the move
-                if copies.has_record(scope, old.database):
-                    copies.create_or_migrate(scope, old.database)
-                    refuse_move(held.enter_context(copies.frozen(scope, old.database)))
+                if databases.has_record(scope, old.database):
+                    databases.create_or_migrate(scope, old.database)
+                    refuse_move(held.enter_context(databases.frozen(scope, old.database)))
         yield
 
 
@@ -62,28 +61,28 @@ def prepare(scope: Scope, plan: Plan) -> list[str]:
     path, steps = plan.config.host.database, _decide(scope, plan)
     refuse_loss(plan, steps)
     if steps.set_aside_as:
-        copies.keep_copy(scope, path, steps.set_aside_as)
+        databases.keep_copy(scope, path, steps.set_aside_as)
     if steps.copy_from:
-        copies.copy(scope, steps.copy_from, path)
-    copies.create_or_migrate(scope, path)
+        databases.copy(scope, steps.copy_from, path)
+    databases.create_or_migrate(scope, path)
     return [steps.warning] if steps.warning else []
 
 
 def refuse_loss(plan: Plan, steps: Steps) -> None:
     """An empty database would end every pause, and have every class load all its data again."""
     if steps.loss and not plan.may_start_empty:
-        raise DatabaseUnusable(steps.loss, AFTER_A_LOSS)
+        raise DatabaseLost(steps.loss)
 
 
 def _decide(scope: Scope, plan: Plan) -> Steps:
     if plan.existing.host is None:
         return Steps()
     old, new = plan.existing.host.database, plan.config.host.database
-    has_new = copies.has_record(scope, new)
+    has_new = databases.has_record(scope, new)
     if os.path.realpath(scope.at(old)) == os.path.realpath(scope.at(new)):
         return Steps() if has_new else _lost(scope, old, "is missing or empty")
     try:
-        has_old, fate = copies.has_record(scope, old), "is missing or empty"
+        has_old, fate = databases.has_record(scope, old), "is missing or empty"
     except DatabaseDamaged:
         has_old, fate = False, "is damaged"
     if not has_new:
@@ -94,9 +93,9 @@ def _decide(scope: Scope, plan: Plan) -> Steps:
 
 
 def _between_two_records(scope: Scope, old: str, new: str) -> Steps:
-    if copies.same_record(scope, old, new):
+    if databases.same_record(scope, old, new):
         return Steps()
-    if copies.continues(scope, new, old):
+    if databases.continues(scope, new, old):
         return _going_on(scope, new, f"{scope.at(old)} is behind, and stays as it is")
     aside = dated_name(scope, new)
     warning = (
@@ -117,7 +116,7 @@ def _lost(scope: Scope, path: str, fate: str) -> Steps:
 
 
 def _going_on(scope: Scope, path: str, cause: str) -> Steps:
-    start = copies.last_run_start(scope, path)
+    start = databases.last_run_start(scope, path)
     age = f"whose last run began at {printable(start)}" if start else "which has no runs"
     return Steps(
         f"{cause}, so the history, pauses and carried state are those of {scope.at(path)}, {age}"

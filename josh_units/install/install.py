@@ -9,7 +9,7 @@ from pathlib import Path
 from josh_units.alerts import readiness, watch
 from josh_units.config.edits import fingerprint
 from josh_units.config.loader import Config, as_installed, config_file, load
-from josh_units.errors import BadInput, JoshUnitsError, Mistakes
+from josh_units.errors import BadInput, DatabaseUnusable, JoshUnitsError, Mistakes
 from josh_units.host import clock, disks, files, settings
 from josh_units.host.scope import Scope
 from josh_units.host.settings import HostSettings
@@ -36,9 +36,7 @@ from josh_units.install.plan import Plan, make_plan
 from josh_units.install.unit_files import is_masked
 from josh_units.install.verify import verify
 from josh_units.model import paths
-from josh_units.records import copies, runs
-from josh_units.records.database import open_records
-from josh_units.records.engine import DatabaseUnusable
+from josh_units.store import Store, databases
 from josh_units.text.wording import some_of
 
 
@@ -105,11 +103,11 @@ def migrate_history(scope: Scope) -> bool:
     if not os.path.exists(scope.at(paths.HOST_FILE)):
         return False
     path = settings.read_host(scope).records
-    if not copies.has_record(scope, path):
+    if not databases.has_record(scope, path):
         return False
-    if copies.is_current(scope, path):
+    if databases.is_current(scope, path):
         return False
-    copies.create_or_migrate(scope, path)
+    databases.create_or_migrate(scope, path)
     return True
 
 
@@ -271,8 +269,8 @@ def _refuse_move_during_run(scope: Scope, plan: Plan) -> None:
     if not old or (old.records, old.lock_dir) == (new.records, new.lock_dir):
         return
     # A database that cannot be used may be the very reason for the move.
-    with suppress(DatabaseUnusable), open_records(scope, old.records, any_version=True) as db:
-        carried_record.refuse_move(runs.sources_running_here(db))
+    with suppress(DatabaseUnusable), Store(scope, old.records, any_version=True) as store:
+        carried_record.refuse_move(store.running_sources(only_here=True))
 
 
 def _refuse_new_network_paths(scope: Scope, host: HostSettings, old: HostSettings | None) -> None:

@@ -8,16 +8,16 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 
 from josh_units.alerts import outbox
+from josh_units.cluster.member import no_tables
 from josh_units.config.loader import dependency_mistakes
-from josh_units.errors import BadInput, JoshUnitsError, Mistakes
+from josh_units.errors import BadInput, DatabaseUnusable, JoshUnitsError, Mistakes
 from josh_units.host import settings
 from josh_units.host.scope import Scope
 from josh_units.install import carried_record
 from josh_units.install.plan import Plan
 from josh_units.install.range_files import write_range
-from josh_units.records import catalog, copies, hosts, joining, ranges
-from josh_units.records.database import no_tables, open_records
-from josh_units.records.engine import DatabaseUnusable, Records
+from josh_units.store import databases, joining, ranges
+from josh_units.store.session import Session, open_session
 from josh_units.text.wording import some_of
 
 
@@ -33,15 +33,14 @@ def check(scope: Scope, plan: Plan) -> None:
         raise BadInput("[cluster] cannot change in the same install as a renamed_from", hint)
     if not is_in_cluster:
         return _check_leaving(scope, plan)
-    with open_records(scope, plan.config.host.records, any_version=True) as db:
-        if _was_in_cluster(plan) and not (db.stored_version() or plan.may_start_empty):
+    with open_session(scope, plan.config.host.records, any_version=True) as db:
+        if _was_in_cluster(plan) and not (db.sql.stored_version() or plan.may_start_empty):
             raise no_tables()
         with joining.rehearsing(db):
             if plan.is_refresh:
-                hosts.read_clock(db)
-                hosts.require_member(db)  # an upgrade must not bring a retired host back
+                db.cluster.membership.require_member()  # an upgrade must not bring a retired host back
             joining.join(db)
-            catalog.publish(db, plan.sources, is_refresh=plan.is_refresh)
+            db.coordinator.publish(plan.sources, is_refresh=plan.is_refresh)
             _check_links(db, plan)
     return None
 
@@ -51,8 +50,8 @@ def old_one_frozen(scope: Scope, plan: Plan) -> Iterator[None]:
     """Keep a SQLite file from being written between its copy and the new settings."""
     with ExitStack() as held:
         if old := _record_to_bring(scope, plan):
-            copies.create_or_migrate(scope, old)
-            carried_record.refuse_move(held.enter_context(copies.frozen(scope, old)))
+            databases.create_or_migrate(scope, old)
+            carried_record.refuse_move(held.enter_context(databases.frozen(scope, old)))
         yield
 
 
@@ -61,12 +60,12 @@ def prepare(scope: Scope, plan: Plan) -> list[str]:
     if not plan.config.host.database_url_file:
         return _leave(scope, plan)
     old = _record_to_bring(scope, plan)
-    with open_records(scope, plan.config.host.records, any_version=True) as db:
+    with open_session(scope, plan.config.host.records, any_version=True) as db:
         if old is None:
             joining.join(db)
             return []
         # It is frozen, and has today's schema.
-        with open_records(scope, old, any_version=True) as own:
+        with open_session(scope, old, any_version=True) as own:
             brought = joining.bring(own, db, plan.existing.sources)
     _renumber(scope, plan, brought.shift)
     return [
@@ -82,14 +81,16 @@ def _was_in_cluster(plan: Plan) -> bool:
 
 def _record_to_bring(scope: Scope, plan: Plan) -> str | None:
     path = (plan.existing.host or plan.config.host).database
-    return path if not _was_in_cluster(plan) and copies.has_record(scope, path) else None
+    return path if not _was_in_cluster(plan) and databases.has_record(scope, path) else None
 
 
-def _check_links(db: Records, plan: Plan) -> None:
+def _check_links(db: Session, plan: Plan) -> None:
     """Of other hosts' links, only those to a source that this install removes are its business."""
-    everything = {name: one.source for name, one in catalog.published(db).items()}
+    everything = {name: one.source for name, one in db.cluster.published.settings().items()}
     relevant = everything.keys() | (set(plan.removed) - set(plan.renames.values()))
-    places = {one.source: f"source {one.source} on {one.host}" for one in catalog.members(db)}
+    places = {
+        one.source: f"source {one.source} on {one.host}" for one in db.cluster.published.members()
+    }
     for name in everything.keys() - plan.sources.keys():
         source = everything[name]
         everything[name] = source._replace(
@@ -104,8 +105,8 @@ def _check_links(db: Records, plan: Plan) -> None:
 def _check_leaving(scope: Scope, plan: Plan) -> None:
     assert plan.existing.host is not None
     try:
-        with open_records(scope, plan.existing.host.records) as db:
-            others = [one for one in catalog.members(db) if one.host != db.host]
+        with open_session(scope, plan.existing.host.records) as db:
+            others = [one for one in db.cluster.published.members() if one.host != db.cluster.host]
     except JoshUnitsError as error:
         if plan.may_start_empty:
             return
@@ -122,20 +123,20 @@ def _check_leaving(scope: Scope, plan: Plan) -> None:
 def _leave(scope: Scope, plan: Plan) -> list[str]:
     assert plan.existing.host is not None
     path, warnings = plan.config.host.database, []
-    had_record = copies.has_record(scope, path)
-    copies.create_or_migrate(scope, path)
+    had_record = databases.has_record(scope, path)
+    databases.create_or_migrate(scope, path)
     try:
-        with open_records(scope, plan.existing.host.records) as db:
+        with open_session(scope, plan.existing.host.records) as db:
             # One that was uninstalled or retired has left, and its record has stayed behind.
-            if not (is_member := hosts.is_member(db)):
-                with open_records(scope, path, any_version=True) as new:
+            if not (is_member := db.cluster.membership.is_member()):
+                with open_session(scope, path, any_version=True) as new:
                     if joining.is_copied_out(db, new, plan.sources):
                         return []  # by an install that was cut off
             asked = ranges.all_asked(db)
             if had_record:
-                copies.keep_copy(scope, path, aside := carried_record.dated_name(scope, path))
+                databases.keep_copy(scope, path, aside := carried_record.dated_name(scope, path))
                 warnings.append(f"the record from before the cluster is now {scope.at(aside)}")
-            with open_records(scope, path, any_version=True) as new:
+            with open_session(scope, path, any_version=True) as new:
                 (joining.take_out if is_member else joining.copy_out)(db, new)
     except JoshUnitsError as error:
         if not plan.may_start_empty:

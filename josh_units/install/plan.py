@@ -15,10 +15,8 @@ from josh_units.install import folders, private_settings, render
 from josh_units.install.unit_files import OnDisk, read_units
 from josh_units.model import paths
 from josh_units.model.source import Installed, Source
-from josh_units.records import catalog, copies
-from josh_units.records import sources as source_rows
-from josh_units.records.database import open_records
 from josh_units.schedule.calendar import calendar_for, is_current
+from josh_units.store import Store, databases
 
 
 @dataclass(frozen=True)
@@ -208,13 +206,10 @@ def _rows(scope: Scope, config: Config, faults: list[folders.Fault]) -> tuple[se
     """The sources whose rows are in step, and all that have one. It migrates nothing."""
     path = config.host.records
     is_faulty = any(fault.entry.path in (path, os.path.dirname(path)) for fault in faults)
-    if is_faulty or not copies.is_current(scope, path):
+    if is_faulty or not databases.is_current(scope, path):
         return set(), set()
-    with open_records(scope, path) as db:
-        if db.host:
-            in_force, declared = catalog.in_step(db, config.sources.values())
-            return in_force & source_rows.in_step(db, config.sources.values()), declared
-        return source_rows.in_step(db, config.sources.values()), source_rows.names(db)
+    with Store(scope, path) as store:
+        return store.compare_with_rows(config.sources.values())
 
 
 def _diff(path: str, old: str | None, new: str | None) -> Iterator[str]:

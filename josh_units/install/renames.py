@@ -14,35 +14,33 @@ from josh_units.host.settings import range_file
 from josh_units.install import folders
 from josh_units.install.plan import Plan
 from josh_units.model import paths
-from josh_units.records import catalog, copies, runs, sources, upkeep
-from josh_units.records.database import open_records
+from josh_units.store import Store, databases
 from josh_units.text.wording import did_you_mean
 
 
 def check(scope: Scope, plan: Plan) -> list[str]:
     """Refuse a rename that would lose something. Gives warnings, and changes nothing."""
     host, warnings = plan.existing.host, []
-    if not (plan.renames and host and copies.has_record(scope, host.records)):
+    if not (plan.renames and host and databases.has_record(scope, host.records)):
         return []
-    is_current = copies.is_current(scope, host.records)
     with_files = {new for new in plan.renames if _has_files(scope, new)}  # only root can see that
-    with open_records(scope, host.records, any_version=True) as db:
-        running = runs.sources_running(db)
+    with Store(scope, host.records, any_version=True) as store:
+        running, elsewhere = store.running_sources(), store.other_hosts_of([*plan.renames.values()])
         for new, old in plan.renames.items():
             place = f"{plan.config.places[new]}: renamed_from"
-            if others := [m.host for m in catalog.members(db, old) if m.host != db.host]:
+            if others := elsewhere.get(old):
                 _require_shared(plan, new, old, others[0])
             if old in running:
                 raise _is_running(old)
-            if is_current and sources.is_renamed(db, old, new):
+            if (found := store.read_renaming(old, new)).is_done:
                 continue
-            if old not in plan.existing.sources and not sources.has_history(db, old):
+            if old not in plan.existing.sources and not found.has_old_history:
                 problem = f"{place}: nothing here is named {old}"
                 # Once the new name had run, it would be too late to take the history over.
                 if hint := did_you_mean(old, set(plan.removed) - set(plan.renames.values())):
                     raise BadInput(problem, f"{hint} If not, remove renamed_from.")
                 warnings.append(problem)
-            elif sources.has_history(db, new) or new in with_files:
+            elif found.has_new_history or new in with_files:
                 hint = "Remove renamed_from to keep the two apart, or pick a name that is new."
                 raise BadInput(f"{place}: {new} has a history of its own", hint)
     return warnings
@@ -62,10 +60,9 @@ def old_names_locked(scope: Scope, plan: Plan) -> Iterator[None]:
 
 def carry_over(scope: Scope, plan: Plan) -> None:
     host, before, wanted = plan.config.host, plan.existing.sources, plan.config.sources
-    with open_records(scope, host.records) as db:
-        upkeep.rename(
-            db, [(old, before.get(old), wanted[new]) for new, old in plan.renames.items()]
-        )
+    if plan.renames:
+        with Store(scope, host.records) as store:
+            store.rename([(old, before.get(old), wanted[new]) for new, old in plan.renames.items()])
     for new, old in plan.renames.items():
         if not _has_files(scope, new):
             _move(scope.at(paths.work_dir(old)), scope.at(paths.work_dir(new)))

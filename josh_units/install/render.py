@@ -112,9 +112,9 @@ def own_units(scope: Scope, host: HostSettings) -> dict[str, str]:
     plain = (paths.TARGET, "josh-units-health.timer", paths.BOOT_SERVICE)
     units = {name: _unit(name, scope=scope) for name in (*plain, paths.failure_unit(""))}
     for name, bell, verb, purpose in (
-        ("josh-units-health", paths.HEALTH_BELL, "health-pass", "the josh-units health pass"),
-        ("josh-units-trigger", paths.TRIGGER_BELL, "dispatch", "the starter of queued runs"),
-        ("josh-units-courier", paths.COURIER_BELL, "courier", "the sender of pings and output"),
+        ("josh-units-health", paths.HEALTH_FIFO, "health-pass", "the josh-units health pass"),
+        ("josh-units-trigger", paths.DISPATCHER_FIFO, "dispatch", "the starter of queued runs"),
+        ("josh-units-courier", paths.COURIER_FIFO, "courier", "the sender of pings and output"),
     ):
         fifo = scope.in_units(bell)
         units[f"{name}.socket"] = _unit("doorbell.socket", scope=scope, fifo=fifo, purpose=purpose)

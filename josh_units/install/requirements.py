@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 from josh_units.errors import JoshUnitsError
 from josh_units.host.scope import Scope
-from josh_units.records.sqlite import library_version
+from josh_units.store.databases import sqlite_version
 
 _SQLITE = (3, 35)  # for RETURNING
 _SYSTEMD = 252
 
 
 def unmet(scope: Scope) -> Iterator[JoshUnitsError]:
-    if (sqlite := library_version()) < _SQLITE:
+    if (sqlite := sqlite_version()) < _SQLITE:
         yield JoshUnitsError(
             f"this Python has SQLite {_dotted(sqlite)}, "
             f"and josh-units needs {_dotted(_SQLITE)} or later",

@@ -6,7 +6,7 @@ from contextlib import suppress
 from josh_units.errors import JoshUnitsError
 from josh_units.host import settings, tokens
 from josh_units.host.scope import Scope
-from josh_units.records import known
+from josh_units.store import lookup
 from josh_units.text.wording import some_of
 
 
@@ -14,7 +14,7 @@ def drop_removed_sources(scope: Scope) -> list[str]:
     """Take out each name that neither this host nor its cluster has. Gives warnings."""
     named = {name for token in _scoped_tokens(scope) for name in token.sources or ()}
     unknown = named - set(settings.source_names(scope))
-    return drop_sources(scope, unknown - known.others(scope).keys() if unknown else ())
+    return drop_sources(scope, unknown - lookup.published(scope).keys() if unknown else ())
 
 
 def drop_sources(scope: Scope, names: Collection[str]) -> list[str]:

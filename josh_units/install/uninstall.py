@@ -11,8 +11,7 @@ from josh_units.install import unit_files
 from josh_units.install.install import install_lock
 from josh_units.install.unit_files import read_units
 from josh_units.model import paths
-from josh_units.records import runs, upkeep
-from josh_units.records.database import open_records
+from josh_units.store import Store
 
 
 def installed_names(scope: Scope) -> list[str]:
@@ -36,10 +35,8 @@ def uninstall(
             scope.manager.systemctl.call("daemon-reload")
             unit_files.forget_retired(scope)
         # A damaged database is no reason to leave timers running.
-        with suppress(JoshUnitsError), open_records(scope) as db:
-            upkeep.note_disarmed(db, names)
-            if db.host and not keep_settings:
-                upkeep.retire(db, db.host)
+        with suppress(JoshUnitsError), Store(scope) as store:
+            store.record_uninstall(names, leaves=not keep_settings)
         Path(scope.at(paths.LOGIN_LINE)).unlink(missing_ok=True)
         if not keep_settings:
             _forget_settings(scope)
@@ -49,8 +46,8 @@ def uninstall(
 def _refuse_to_leave_in_mid_run(scope: Scope) -> None:
     """A host that has left its cluster can record nothing, and holds no lease."""
     running: set[str] = set()
-    with suppress(JoshUnitsError), open_records(scope) as db:
-        running = runs.sources_running_here(db) if db.host else set()
+    with suppress(JoshUnitsError), Store(scope) as store:
+        running = store.running_sources(only_here=True) if store.host else set()
     if running:
         raise StillRunning(f"this host cannot leave while {min(running)} runs here", min(running))
 

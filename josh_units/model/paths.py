@@ -47,9 +47,9 @@ SPARE_OUTBOX_FILE = f"{RUNTIME_DIR}/outbox.json"  # while the disk is full
 BOOT_MARK = f"{RUNTIME_DIR}/booted"  # there once the boot pass has been, or need not be
 UNRECORDED_DIR = f"{RUNTIME_DIR}/unrecorded"  # word of fires that could not write the database
 REPLY_DIR = f"{RUNTIME_DIR}/replies"  # of each only_if that has a unit of its own
-HEALTH_BELL = f"{RUNTIME_DIR}/health"
-TRIGGER_BELL = f"{RUNTIME_DIR}/trigger"
-COURIER_BELL = f"{RUNTIME_DIR}/courier"
+HEALTH_FIFO = f"{RUNTIME_DIR}/health"
+DISPATCHER_FIFO = f"{RUNTIME_DIR}/trigger"
+COURIER_FIFO = f"{RUNTIME_DIR}/courier"
 LOGIN_LINE = "/run/motd.d/josh-units"
 
 NOTHING_FIRES = "Nothing fires under --root, where no systemd starts the timers"

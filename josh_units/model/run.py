@@ -12,6 +12,9 @@ TRIGGERED_BY: tuple[TriggeredBy, ...] = get_args(TriggeredBy)
 RUN_STATUSES: tuple[RunStatus, ...] = get_args(RunStatus)
 
 NO_TIMEOUT = 0
+LEASE_LENGTH = 120  # of the run of a shared source, from its last renewal
+
+Renewal = Literal["renewed", "told to stop", "refused"]
 
 
 class Run(NamedTuple):

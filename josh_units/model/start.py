@@ -62,7 +62,7 @@ def is_instance_of_command(instance: str | None) -> bool:
     return bool(re.fullmatch("(run|backfill)-[0-9a-f]{8}", instance or ""))
 
 
-class Entry(NamedTuple):
+class QueueEntry(NamedTuple):
     """A start in the queue. It says what was asked and when, and never what runs."""
 
     source: str
@@ -95,6 +95,14 @@ class Entry(NamedTuple):
         return self.cause
 
 
+class Planned(NamedTuple):
+    """A run that is asked for at a set time."""
+
+    at: float
+    source: str
+    actor: str | None
+
+
 class Request(NamedTuple):
     """One wish to start a source, whoever has it."""
 
@@ -110,10 +118,10 @@ class Request(NamedTuple):
     origin_at: float | None = None
     window: Window | None = None
     woke_at: float | None = None
-    entry: Entry | None = None  # its place in the queue, if it has one
+    entry: QueueEntry | None = None  # its place in the queue, if it has one
 
     @classmethod
-    def of_entry(cls, entry: Entry) -> "Request":
+    def of_entry(cls, entry: QueueEntry) -> "Request":
         usual: TriggeredBy = "external" if entry.cause == "trigger" else "scheduler"
         return cls(
             mode="backfill" if entry.cause == "window" else "incremental",

@@ -3,8 +3,8 @@
 from itertools import groupby
 from typing import NamedTuple
 
+from josh_units.model.health import SourceRow
 from josh_units.model.source import Installed, Mode, Source
-from josh_units.model.standing import SourceRow
 from josh_units.model.start import Skip, SkipReason
 from josh_units.text.times import HOUR, stored_time
 

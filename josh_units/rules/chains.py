@@ -8,7 +8,8 @@ once, and an upstream source that is always busy cannot starve it.
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from josh_units.model.standing import Blockers
+from josh_units.model.health import Blockers
+from josh_units.model.start import QueueEntry
 
 
 class Link(NamedTuple):
@@ -68,6 +69,14 @@ class Chains:
             if not chain.has_run:
                 names.add(name)
         return sorted(names)
+
+    def upstream_of(
+        self, after: tuple[str, ...], entry: QueueEntry | None
+    ) -> tuple[Blockers, tuple[str, ...]]:
+        """Return what blocks a chained run, and what it waits for. Other starts have neither."""
+        if entry is None or entry.cause != "after":
+            return Blockers(), ()
+        return self.blockers(after, entry.queued_at), tuple(self.awaited(after, entry.queued_at))
 
     def _chain(self, name: str) -> _Chain:
         """Work upstream first, without recursion, since a chain may be thousands long."""

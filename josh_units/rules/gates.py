@@ -7,8 +7,8 @@ gate that has an answer decides. A tick that is dropped becomes a skip.
 from collections.abc import Callable
 from typing import NamedTuple
 
+from josh_units.model.health import Blockers
 from josh_units.model.source import Mode, Source
-from josh_units.model.standing import Blockers
 from josh_units.model.start import Hold, Request, SkipReason
 from josh_units.rules.admission import latest_fire
 from josh_units.rules.retries import retry_time

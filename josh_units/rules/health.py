@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from josh_units.model.run import Run
+from josh_units.model.health import MAX_COUNTED_FAILURES, Health, HealthInputs, Overdue, State
+from josh_units.model.run import VANISHED, Run
 from josh_units.model.source import Source
-from josh_units.model.standing import Health, Overdue, Standing, State
-from josh_units.model.start import Entry
-from josh_units.rules.retries import retry_time
+from josh_units.model.start import QueueEntry
+from josh_units.rules.retries import retry_of, retry_time
 from josh_units.text.times import MINUTE, clamp_time, seconds_between, stored_time, to_utc_text
 
 # What a start may wait for without being stuck. Such a wait counts against `max_overrun`.
@@ -21,7 +21,7 @@ class Deadline(NamedTuple):
     kind: Overdue
 
 
-def state_of(source: Source, facts: Standing, late: dict[Overdue, float], now: float) -> State:
+def state_of(source: Source, facts: HealthInputs, late: dict[Overdue, float], now: float) -> State:
     """`late` holds the deadlines that have passed."""
     row = facts.row
     if row.schedule_mode == "paused":
@@ -43,7 +43,7 @@ def state_of(source: Source, facts: Standing, late: dict[Overdue, float], now: f
     return "ok" if facts.last else "new"
 
 
-def health(source: Source, facts: Standing, now: float) -> Health:
+def health(source: Source, facts: HealthInputs, now: float) -> Health:
     """The state, with all that `ingestion_health` says beside it."""
     row, last, ended, incremental = facts.row, facts.last, facts.ended, facts.incremental
     due = deadlines(source, facts)
@@ -66,7 +66,7 @@ def health(source: Source, facts: Standing, now: float) -> Health:
         last_mode=last.mode if last else None,
         last_triggered_by=last.triggered_by if last else None,
         last_actor=last.actor if last else None,
-        last_success_at=_end_of(facts.good),
+        last_success_at=facts.last_success_at,
         last_outcome=decisive.status if decisive else None,
         last_outcome_run_id=decisive.id if decisive else None,
         last_error=at_fault.error if at_fault else None,
@@ -121,7 +121,49 @@ def health(source: Source, facts: Standing, now: float) -> Health:
     )
 
 
-def first_overdue(source: Source, facts: Standing, now: float) -> tuple[float, Health] | None:
+def health_on_host(
+    source: Source, facts: HealthInputs | None, now: float, is_damaged: bool, obstacle: str | None
+) -> Health:
+    """Judge it as one host sees it: misconfigured if it has no row, or cannot run there."""
+    row = health(source, facts, now) if facts else Health(source.name, source.mode, "misconfigured")
+    if is_damaged or obstacle:
+        return row._replace(
+            state="misconfigured", has_damaged_settings=is_damaged, obstacle=obstacle
+        )
+    return row
+
+
+def without_lingering(row: Health) -> Health:
+    """Judge it anew for a user whose next logout would stop it, and with whom none is healthy."""
+    if row.needs_attention or row.state == "paused":
+        return row
+    return row._replace(state="misconfigured", lacks_lingering=True, is_block_tolerated=False)
+
+
+def with_dead_run_closed(source: Source, facts: HealthInputs, run: Run, now: float) -> HealthInputs:
+    """Return the facts as the next writer will leave them, for a run whose runner has died."""
+    at = to_utc_text(now)
+    dead = run._replace(status=VANISHED.status, error=VANISHED.error, finished_at=at)
+    facts = facts._replace(running=None, idle_since=at)
+    if dead.window_start:
+        return facts
+    facts = facts._replace(last=dead)
+    if facts.row.schedule_mode != "paused" and (retry := retry_of(source, dead, VANISHED, now)):
+        return facts._replace(to_retry=dead, queue=(*facts.queue, retry))
+    return facts._replace(
+        ended=dead,
+        incremental=dead if dead.mode == "incremental" else facts.incremental,
+        failures=min(facts.failures + 1, MAX_COUNTED_FAILURES),
+        failing_since=facts.failing_since or at,
+    )
+
+
+def own_trouble(source: Source, facts: HealthInputs) -> tuple[float | None, bool]:
+    """Return since when it is broken in its own right, and whether that failure is tolerated."""
+    return broken_since(facts), is_failed(facts) and facts.failures < source.alert_after_failures
+
+
+def first_overdue(source: Source, facts: HealthInputs, now: float) -> tuple[float, Health] | None:
     """When the source will be overdue if nothing happens, and its health from then on."""
     for deadline in sorted(one for one in deadlines(source, facts) if one.at >= now):
         if (later := health(source, facts, deadline.at + 0.001)).overdue:
@@ -129,7 +171,7 @@ def first_overdue(source: Source, facts: Standing, now: float) -> tuple[float, H
     return None
 
 
-def decisive_run(facts: Standing) -> Run | None:
+def decisive_run(facts: HealthInputs) -> Run | None:
     """A good backfill says nothing of the incremental runs, unless the source is manual."""
     ended = facts.ended
     is_good_backfill = ended and ended.status == "success" and ended.mode == "backfill"
@@ -138,12 +180,12 @@ def decisive_run(facts: Standing) -> Run | None:
     return ended
 
 
-def is_failed(facts: Standing) -> bool:
+def is_failed(facts: HealthInputs) -> bool:
     decisive = decisive_run(facts)
     return decisive is not None and decisive.status != "success"
 
 
-def is_tick_blocked(facts: Standing) -> bool:
+def is_tick_blocked(facts: HealthInputs) -> bool:
     """Whether the last thing that happened to it was a tick skipped for a dependency."""
     row, skip = facts.row, facts.last_skip
     if row.schedule_mode != "scheduled" or skip is None or skip.reason != "blocked":
@@ -152,14 +194,14 @@ def is_tick_blocked(facts: Standing) -> bool:
     return last_start < skip.last and 0 < stored_time(row.next_due_at) <= skip.last
 
 
-def broken_since(facts: Standing) -> float | None:
+def broken_since(facts: HealthInputs) -> float | None:
     """Since when it has kept the sources that come after it from running, in its own right."""
     if is_failed(facts):
         return stored_time(facts.failing_since)
     return facts.last_skip.first if facts.last_skip and is_tick_blocked(facts) else None
 
 
-def next_due(source: Source, facts: Standing) -> float | None:
+def next_due(source: Source, facts: HealthInputs) -> float | None:
     """The next tick that should run. A resume by SQL leaves it to be worked out."""
     row = facts.row
     if row.next_due_at is None and row.schedule_mode == "scheduled":
@@ -167,7 +209,7 @@ def next_due(source: Source, facts: Standing) -> float | None:
     return stored_time(row.next_due_at) or None
 
 
-def deadlines(source: Source, facts: Standing) -> list[Deadline]:
+def deadlines(source: Source, facts: HealthInputs) -> list[Deadline]:
     """Every way in which the source can turn late. Time in a blackout counts against none."""
     if facts.row.schedule_mode == "paused":
         return []
@@ -185,7 +227,7 @@ def deadlines(source: Source, facts: Standing) -> list[Deadline]:
     return found
 
 
-def _allowances(source: Source, facts: Standing) -> Iterator[tuple[Overdue, float, float]]:
+def _allowances(source: Source, facts: HealthInputs) -> Iterator[tuple[Overdue, float, float]]:
     """Yield each kind of deadline, from when it counts, and how many seconds it allows."""
     row, changed_at = facts.row, stored_time(facts.row.mode_changed_at)
     expected = []  # when a start was, or would have been, held back
@@ -215,7 +257,7 @@ def _allowances(source: Source, facts: Standing) -> Iterator[tuple[Overdue, floa
             yield "start", max(_due(source, entry), *since), source.grace + MINUTE
 
 
-def _is_free_to_start(entry: Entry, queue: tuple[Entry, ...]) -> bool:
+def _is_free_to_start(entry: QueueEntry, queue: tuple[QueueEntry, ...]) -> bool:
     """Whether nothing of ours is in its way, once its time has come."""
     if entry.cause == "window":
         return entry.held_by in (None, "lock") and len(queue) == 1
@@ -223,7 +265,7 @@ def _is_free_to_start(entry: Entry, queue: tuple[Entry, ...]) -> bool:
     return entry.held_by not in (*_TURNS, "blocked") and not is_behind_another
 
 
-def _due(source: Source, entry: Entry) -> float:
+def _due(source: Source, entry: QueueEntry) -> float:
     if entry.woke_at:
         return entry.woke_at + source.startup_delay
     return retry_time(source, entry) or entry.queued_at
@@ -237,11 +279,11 @@ def _end_by_timeout(source: Source, run: Run | None) -> float:
     return stored_time(run.started_at) + timeout + MINUTE if timeout else 0
 
 
-def _end_of_max_pause(source: Source, facts: Standing) -> float | None:
+def _end_of_max_pause(source: Source, facts: HealthInputs) -> float | None:
     return source.max_pause and stored_time(facts.row.mode_changed_at) + source.max_pause
 
 
-def _late_even_while_running(facts: Standing, late: dict[Overdue, float]) -> Overdue | None:
+def _late_even_while_running(facts: HealthInputs, late: dict[Overdue, float]) -> Overdue | None:
     if "overrun" in late:
         return "overrun"
     if "start" in late and any(entry.held_by == "fault" for entry in facts.queue):
@@ -255,14 +297,14 @@ def _late_even_while_running(facts: Standing, late: dict[Overdue, float]) -> Ove
     return "records" if has_ended_since else None
 
 
-def _is_retrying(facts: Standing, late: dict[Overdue, float]) -> bool:
+def _is_retrying(facts: HealthInputs, late: dict[Overdue, float]) -> bool:
     run = facts.running
     is_running_again = run is not None and run.cause == "retry" and run.mode == "incremental"
     return is_running_again or (_entry(facts, "retry") is not None and "start" not in late)
 
 
-def _is_under_way(facts: Standing, late: dict[Overdue, float]) -> bool:
-    def is_on_its_way(entry: Entry) -> bool:
+def _is_under_way(facts: HealthInputs, late: dict[Overdue, float]) -> bool:
+    def is_on_its_way(entry: QueueEntry) -> bool:
         if entry.cause == "after" and facts.blockers.names:
             return False
         is_at_once = entry.cause in ("tick", "after", "manual", "boot")
@@ -274,7 +316,7 @@ def _is_under_way(facts: Standing, late: dict[Overdue, float]) -> bool:
     return "start" not in late and any(map(is_on_its_way, facts.queue))
 
 
-def _overdue_for(facts: Standing, late: dict[Overdue, float]) -> Overdue | None:
+def _overdue_for(facts: HealthInputs, late: dict[Overdue, float]) -> Overdue | None:
     if kind := _late_even_while_running(facts, late):
         return kind
     if not late or _is_under_way(facts, late) or _is_retrying(facts, late):
@@ -286,7 +328,7 @@ def _overdue_for(facts: Standing, late: dict[Overdue, float]) -> Overdue | None:
 
 
 def _unhealthy_since(
-    source: Source, facts: Standing, state: State, late: dict[Overdue, float]
+    source: Source, facts: HealthInputs, state: State, late: dict[Overdue, float]
 ) -> str | None:
     match state:
         case "misconfigured":
@@ -303,7 +345,7 @@ def _unhealthy_since(
     return None
 
 
-def _warning(source: Source, facts: Standing) -> str | None:
+def _warning(source: Source, facts: HealthInputs) -> str | None:
     """That of the condition which is holding it back, or else that of its last incremental run."""
     is_held_back = source.only_if and facts.row.held_back_since
     if is_held_back and facts.last_skip and facts.last_skip.warning:
@@ -311,12 +353,12 @@ def _warning(source: Source, facts: Standing) -> str | None:
     return facts.incremental.warning if facts.incremental else None
 
 
-def _entry(facts: Standing, cause: str) -> Entry | None:
+def _entry(facts: HealthInputs, cause: str) -> QueueEntry | None:
     return next((entry for entry in facts.queue if entry.cause == cause), None)
 
 
-def _most_telling(queue: tuple[Entry, ...]) -> Entry | None:
-    def rank(entry: Entry) -> tuple[object, ...]:
+def _most_telling(queue: tuple[QueueEntry, ...]) -> QueueEntry | None:
+    def rank(entry: QueueEntry) -> tuple[object, ...]:
         hold = entry.held_by
         return hold != "fault", entry.cause == "window", hold != "pool", hold is None, entry.id
 

@@ -1,21 +1,21 @@
 """What follows from a failure: a further attempt, or a range's next window."""
 
+from josh_units.model.health import RangeProgress
 from josh_units.model.run import Outcome, Run
 from josh_units.model.source import Source
-from josh_units.model.standing import RangeProgress
-from josh_units.model.start import Entry
+from josh_units.model.start import QueueEntry
 from josh_units.text.times import stored_time
 
 _MAX_FAILED_WINDOWS_IN_A_ROW = 3
 
 
-def retry_of(source: Source, run: Run, outcome: Outcome, now: float) -> Entry | None:
+def retry_of(source: Source, run: Run, outcome: Outcome, now: float) -> QueueEntry | None:
     """The next attempt of the run's series, if it has one."""
     if outcome.status == "success" or outcome.was_stopped or run.cause in (None, "manual"):
         return None
     if source.retry_exit_codes and outcome.exit_code not in source.retry_exit_codes:
         return None
-    entry = Entry(
+    entry = QueueEntry(
         source.name,
         "window" if run.window_start else "retry",
         queued_at=now,
@@ -31,7 +31,7 @@ def retry_of(source: Source, run: Run, outcome: Outcome, now: float) -> Entry | 
     return entry if retry_time(source, entry) else None
 
 
-def retry_time(source: Source, entry: Entry) -> float | None:
+def retry_time(source: Source, entry: QueueEntry) -> float | None:
     """When a further attempt is due by the settings in force, or None if it will never be made."""
     if not 2 <= entry.attempt <= len(source.retry) + 1:
         return None

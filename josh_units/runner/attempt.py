@@ -6,18 +6,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from josh_units.errors import BadInput, JoshUnitsError
+from josh_units.errors import BadInput, DatabaseUnreachable, JoshUnitsError, NotAMember, RunClosed
 from josh_units.host import clock
+from josh_units.host.manager import Service
 from josh_units.host.scope import Scope
 from josh_units.model.run import Outcome, Progress, Run
 from josh_units.model.source import Installed, Source
 from josh_units.model.start import Ticket
-from josh_units.records import endings, runs, starts
-from josh_units.records.database import Database
-from josh_units.records.endings import Sequel
-from josh_units.records.engine import DatabaseUnreachable, Records
-from josh_units.records.hosts import NotAMember
-from josh_units.records.leases import RunClosed
 from josh_units.rules.admission import latest_fire
 from josh_units.runner import job
 from josh_units.runner.checkpoints import Checkpoints
@@ -30,10 +25,11 @@ from josh_units.runner.signals import Signals
 from josh_units.runner.supervise import Supervisor
 from josh_units.runner.tree import Usage
 from josh_units.runner.variables import mask_of, read_variables
+from josh_units.store import FinishResult, Store
 from josh_units.text.times import to_utc_text
 
-_READ_PATIENCE = 60  # well within a lease
-_WRITE_PATIENCE = 10
+_READ_TIMEOUT = 60  # well within a lease
+_WRITE_TIMEOUT = 10
 _BRIEFLY = 0.2  # how long a write in mid-run waits for the database, while nobody watches the job
 
 _Found = TypeVar("_Found")
@@ -46,31 +42,24 @@ class Attempt:
         scope: Scope,
         installed: Installed,
         ticket: Ticket,
-        database: Database,
+        store: Store,
         journal: Journal,
         signals: Signals,
     ) -> None:
         self.scope, self.installed, self.source = scope, installed, installed.source
         self.ticket, self.run = ticket, ticket.run
-        self.database, self.journal, self.signals = database, journal, signals
-        database.any_version = True  # another host's upgrade must not end a run that has begun
+        self.store, self.journal, self.signals = store, journal, signals
+        store.allow_newer_schema()  # another host's upgrade must not end a run that has begun
         self.time_limit = ticket.request.time_limit(self.source)
         self.deadline = clock.monotonic() + (self.time_limit or math.inf)
-        self.lease = Lease(self.run, ticket.asked_at, database, journal, signals)
+        self.lease = Lease(self.run, ticket.asked_at, store, journal, signals)
         self._next_tick = math.inf
         if self.run.instance is None and ticket.request.tick and self.source.schedule:
             self._next_tick = self.source.schedule.next_after(ticket.request.tick)
 
     def execute(self, run_job: RunJob) -> bool:
         """Run the job and record its outcome. Gives whether it succeeded."""
-        run, manager, began = self.run, self.scope.manager, clock.monotonic()
-        if self.source.ping_url_file:
-            manager.wake_courier()
-        previous = self.read(lambda db: runs.recent(db, run.source, 2)[1:])
-        follows_failure = any(one.status != "success" for one in previous)
-        if follows_failure and self.source.retry and run.attempt == 1:
-            manager.wake_health_pass()  # this run may have ended a series, which must be told
-            manager.wake_dispatcher()  # and its timer stopped
+        run, began = self.run, clock.monotonic()
         if self.ticket.warning:
             self.journal.say(f"Running as asked, though there is {self.ticket.warning}", WARNING)
         self.journal.say(f"Run {run.id} started ({_about(run)})")
@@ -87,24 +76,17 @@ class Attempt:
         succeeded = outcome.status == "success"
         level = NOTICE if succeeded else ERROR
         self.journal.say(summary(run.id, outcome, clock.monotonic() - began), level)
-        sequel = self._finish(outcome, achieved)
-        if self.source.ping_url_file or outcome.output_to_mail:
-            manager.wake_courier()
-        if sequel.retry_at:
-            self.journal.say(f"Attempt {run.attempt + 1} follows at {to_utc_text(sequel.retry_at)}")
-        warnings = [outcome.warning, *(one.warning for one in previous)]
-        if not succeeded or follows_failure or any(warnings) or sequel.has_range_ended:
-            manager.wake_health_pass()
+        if retry_at := self._finish(outcome, achieved).retry_at:
+            self.journal.say(f"Attempt {run.attempt + 1} follows at {to_utc_text(retry_at)}")
         return succeeded
 
-    def read(self, query: Callable[[Records], _Found]) -> _Found:
-        """Ask the records before the job starts, and wait if their server is restarting."""
+    def read(self, query: Callable[[Store], _Found]) -> _Found:
+        """Ask the store before the job starts, and wait if its server is restarting."""
         while True:
             try:
-                with self.database.use() as db:
-                    return query(db)
+                return query(self.store)
             except DatabaseUnreachable:
-                is_too_late = clock.since_boot() > self.ticket.asked_at + _READ_PATIENCE
+                is_too_late = clock.since_boot() > self.ticket.asked_at + _READ_TIMEOUT
                 if is_too_late or not self.signals.sleep(1):
                     raise
 
@@ -118,24 +100,24 @@ class Attempt:
         if schedule and now >= latest_fire(self.source, self._next_tick):
             passed = now - latest_fire(self.source, 0)
             # Otherwise the fire that systemd has kept records them.
-            with suppress(JoshUnitsError), self.database.use(_BRIEFLY) as db:
-                self.journal.say_skipped(starts.skip_passing_ticks(db, self.source.name, passed))
+            with suppress(JoshUnitsError), self.store.lock_timeout(_BRIEFLY):
+                self.journal.say_skipped(self.store.skip_passing_ticks(self.source.name, passed))
             self._next_tick = schedule.next_after(passed)
         return latest_fire(self.source, self._next_tick) - now
 
-    def _finish(self, outcome: Outcome, achieved: Progress) -> Sequel:
+    def _finish(self, outcome: Outcome, achieved: Progress) -> FinishResult:
         """Write the outcome, however long the database stays locked or the disk full."""
         ended_at, is_told, in_journal = clock.now(), False, self.journal.is_journald
         self.signals.stop_at = None  # a `stop` that ended the job is no reason to lose its outcome
         while True:
             try:
-                with self.database.use(_WRITE_PATIENCE) as db:
-                    return endings.finish(
-                        db, self.run, outcome, achieved, ended_at, is_output_in_journal=in_journal
+                with self.store.lock_timeout(_WRITE_TIMEOUT):
+                    return self.store.finish(
+                        self.run, outcome, achieved, ended_at, is_output_in_journal=in_journal
                     )
             except (RunClosed, NotAMember) as error:
                 self.journal.say(f"The outcome is refused: {error}", ERROR)
-                return Sequel()
+                return FinishResult()
             except JoshUnitsError as error:
                 if self.signals.stop_at:
                     raise
@@ -144,7 +126,7 @@ class Attempt:
                     self.journal.status(
                         f"Run {self.run.id}: waiting for the database", at_once=True
                     )
-                    self.scope.manager.wake_health_pass()
+                    self.scope.manager.wake(Service.HEALTH_PASS)
                 is_told = True
                 clock.sleep(1)
 
@@ -162,10 +144,8 @@ def run_job(attempt: Attempt) -> tuple[Outcome, Progress]:
     except BadInput as error:
         return Outcome("failed", error=str(error)), Progress()
     mask, usage = mask_of(attempt.installed, variables), Usage()
-    orders = attempt.read(lambda db: read_orders(db, source, run, request, variables))
-    checkpoints = Checkpoints(
-        run, attempt.database, attempt.journal, mask, orders.failed_references
-    )
+    orders = attempt.read(lambda store: read_orders(store, source, run, request, variables))
+    checkpoints = Checkpoints(run, attempt.store, attempt.journal, mask, orders.failed_references)
     with JobFiles(scope, source, run) as files:
         try:
             attempt.lease.keep()

@@ -9,13 +9,12 @@ from josh_units.guest.masking import Mask
 from josh_units.guest.storable import MAX_REFERENCE_BYTES, MAX_STATE_BYTES
 from josh_units.host import clock
 from josh_units.model.run import Failure, Progress, Run
-from josh_units.records import carried
-from josh_units.records.database import Database
 from josh_units.runner.journal import WARNING, Journal
 from josh_units.runner.references import References
+from josh_units.store import Store
 
 _INTERVAL = 0.25  # all that comes within it shares one sync
-_PATIENCE = 0.05  # nobody watches the job while a write waits for the database
+_LOCK_TIMEOUT = 0.05  # nobody watches the job while a write waits for the database
 _WORTH_TELLING = 1
 # The driver may add the largest `max_failed_items` to as many inherited ones, if it takes back.
 _MOST_REFERENCES = 20_000
@@ -29,9 +28,9 @@ class Checkpoints:
     """
 
     def __init__(
-        self, run: Run, database: Database, journal: Journal, mask: Mask, references: References
+        self, run: Run, store: Store, journal: Journal, mask: Mask, references: References
     ) -> None:
-        self._run, self._database, self._journal = run, database, journal
+        self._run, self._store, self._journal = run, store, journal
         self._clean, self._stored = mask.clean, references.stored
         self._state: bytes | None = None
         self._kept: int | None = None
@@ -67,8 +66,8 @@ class Checkpoints:
             return self._due
         self._due = clock.monotonic() + _INTERVAL
         try:
-            with self._database.use(_PATIENCE) as db:
-                carried.checkpoint(db, self._run, self.held)
+            with self._store.lock_timeout(_LOCK_TIMEOUT):
+                self._store.save_checkpoint(self._run, self.held)
         except JoshUnitsError as error:
             self._tell_of_wait(error)
             return self._due

@@ -7,13 +7,15 @@ import fcntl
 import math
 import os
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import suppress
 
-from josh_units.errors import JoshUnitsError, LockHeld
+from josh_units.errors import DatabaseMoved, DatabaseUnreachable, JoshUnitsError, LockHeld
 from josh_units.host import clock, settings
+from josh_units.host.manager import Service
 from josh_units.host.processes import this_process
 from josh_units.host.programs import LOCK_DESCRIPTOR
 from josh_units.host.scope import SYSTEM, Scope, scope_under, users_scope
+from josh_units.host.unrecorded import note_unrecorded
 from josh_units.model import paths
 from josh_units.model.source import Installed, Source
 from josh_units.model.start import (
@@ -26,27 +28,21 @@ from josh_units.model.start import (
     Ticket,
     is_instance_of_command,
 )
-from josh_units.records import claims, queue, runs, starts
-from josh_units.records.database import Database
-from josh_units.records.engine import DatabaseMoved, DatabaseUnreachable
 from josh_units.runner.attempt import Attempt, RunJob, run_job
 from josh_units.runner.journal import ERROR, WARNING, Journal
 from josh_units.runner.signals import Signals
+from josh_units.store import Decision, InDoubt, NeedsReply, Store
 
 _LOCK_POLL = 0.02  # short enough to get in between two windows of a range
 # A lock that no run on record holds may be with a fire that is only deciding, or just leaving.
-_PATIENCE_WITH_LOCK = 2
-_PATIENCE_WITH_DATABASE = 20
+_LOCK_TIMEOUT = 2
+_DATABASE_TIMEOUT = 20
 _PAUSE = 2
 _WAITING_FOR = {"dependency": "{}", "pool": "pool {}", "lock": "the lock"}
 
 
 class Lock:
     """The source's lock file, which the unit's shell has opened and tried."""
-
-    def __init__(self) -> None:
-        # Until a refresh, the units of 0.1 have flock(1) start the runner, and only with the lock.
-        self._is_open = os.path.exists(f"/proc/self/fd/{LOCK_DESCRIPTOR}")
 
     def take(self) -> bool:
         return self._flock(fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -56,8 +52,7 @@ class Lock:
 
     def _flock(self, operation: int) -> bool:
         with suppress(BlockingIOError):
-            if self._is_open:
-                fcntl.flock(LOCK_DESCRIPTOR, operation)
+            fcntl.flock(LOCK_DESCRIPTOR, operation)
             return True
         return False
 
@@ -142,27 +137,27 @@ class Runner:
         """Give the exit code: 1 for a failure that has been told of, and 75 for a held lock."""
         try:
             installed = _installed(self._scope, self._name)
-            with closing(Database(self._scope, installed.database)) as database:
-                return self._handle(fire, installed, database)
+            with Store(self._scope, installed.database) as store:
+                return self._handle(fire, installed, store)
         except DatabaseMoved as error:
             self._journal.say(f"Not started: {error}", WARNING)
             return os.EX_CONFIG  # `OnFailure=` queues its tick, in the database's new place
         except JoshUnitsError as error:
             self._journal.say(f"Cannot keep the record: {error}", ERROR)
             if fire.cause is Cause.TIMER:
-                claims.note_unrecorded(self._scope, self._name, fire.at, error.message)
-            self._scope.manager.wake_health_pass()
+                note_unrecorded(self._scope, self._name, fire.at, error.message)
+            self._scope.manager.wake(Service.HEALTH_PASS)
             return 1
 
-    def _handle(self, fire: Fire, installed: Installed, database: Database) -> int:
-        if (decision := self._admit(fire, installed, database)) is None:
+    def _handle(self, fire: Fire, installed: Installed, store: Store) -> int:
+        if (decision := self._admit(fire, installed, store)) is None:
             self._journal.say("Stopped before the run began", WARNING)
             return 0 if fire.cause is Cause.TIMER else 1
         self._journal.say_skipped(decision.skips)
         match decision:
             case Ticket():
                 attempt = Attempt(
-                    self._scope, installed, decision, database, self._journal, self._signals
+                    self._scope, installed, decision, store, self._journal, self._signals
                 )
                 exit_code = 0 if attempt.execute(self._run_job) else 1
             case Queued():
@@ -170,23 +165,10 @@ class Runner:
             case Skipped():
                 exit_code = self._tell_of_no_run(fire, decision)
         self._lock.release()
-        if decision == Skipped() and installed.source.shared:
-            return exit_code  # another host has taken it, and sees to what follows
-        # A cluster's dispatcher looks once a minute in any case.
-        with suppress(DatabaseUnreachable), database.use() as db:
-            if not queue.is_empty(db):
-                self._scope.manager.wake_dispatcher()
         return exit_code
 
-    def _admit(
-        self, fire: Fire, installed: Installed, database: Database
-    ) -> starts.Decision | None:
+    def _admit(self, fire: Fire, installed: Installed, store: Store) -> Decision | None:
         """Give None if the runner is stopped before it has asked."""
-
-        def is_run_under_way() -> bool:
-            with database.use() as db:
-                return self._name in runs.sources_running(db)
-
         waits_for_lock = fire.request is not None and fire.request.wait
         reply = in_doubt = None
         if fire.cause is Cause.TIMER and installed.source.shared:
@@ -196,19 +178,18 @@ class Runner:
                 self._journal.say("Waiting for the lock")
                 self._journal.status("Waiting for the lock", at_once=True)
                 self._wait_for_lock(math.inf, lambda: False)
-            self._wait_for_lock(_PATIENCE_WITH_LOCK, is_run_under_way)
+            self._wait_for_lock(_LOCK_TIMEOUT, lambda: self._name in store.running_sources())
             if self._signals.asked_to_end:
                 return None
             try:
-                with database.use() as db:
-                    if in_doubt and (ticket := starts.confirm(db, in_doubt)):
-                        return ticket
-                    decision = starts.admit(db, installed, fire, self._lock.take, reply)
-            except starts.NeedsReply:
+                if in_doubt and (ticket := store.confirm(in_doubt)):
+                    return ticket
+                decision = store.admit(installed, fire, self._lock.take, reply)
+            except NeedsReply:
                 reply = self._ask(self._scope, installed, self._signals)
                 continue
-            except starts.InDoubt as doubt:
-                database.close()
+            except InDoubt as doubt:
+                store.close()
                 in_doubt = doubt.ticket
                 self._wait_for_database(fire, installed, doubt.error)
                 continue
@@ -229,9 +210,9 @@ class Runner:
             self._journal.say(f"Waiting, since {error.message}", WARNING)
         self._has_waited = True
         if fire.cause is Cause.TIMER:
-            claims.note_unrecorded(self._scope, self._name, fire.at, error.message)
-        patience = installed.source.grace if fire.cause is Cause.TIMER else _PATIENCE_WITH_DATABASE
-        if clock.now() + _PAUSE > fire.at + patience:
+            note_unrecorded(self._scope, self._name, fire.at, error.message)
+        timeout = installed.source.grace if fire.cause is Cause.TIMER else _DATABASE_TIMEOUT
+        if clock.now() + _PAUSE > fire.at + timeout:
             raise error
         self._signals.sleep(_PAUSE)
 
@@ -253,9 +234,6 @@ class Runner:
             self._journal.say(f"Not started here: {skipped.obstacle}", WARNING)
             return LockHeld.exit_code if fire.cause is Cause.BY_HAND else 0
         if skipped.is_held_back:
-            has_ended_series = fire.cause in (Cause.RETRY, Cause.WINDOW)  # or a range
-            if has_ended_series or any(skip.warning for skip in skipped.skips):
-                self._scope.manager.wake_health_pass()
             return LockHeld.exit_code if fire.cause is Cause.BY_HAND else 0
         if fire.cause is Cause.BY_HAND and not skipped.holder:
             self._journal.say(
@@ -265,6 +243,4 @@ class Runner:
         # Whoever ran `josh-units run` is told by that command.
         if skipped.holder and not is_instance_of_command(fire.instance):
             self._journal.say(f"LockHeld: {skipped.holder}", WARNING)
-        if any(skip.reason == "blocked" for skip in skipped.skips):
-            self._scope.manager.wake_health_pass()
         return LockHeld.exit_code if skipped.holder else 0

@@ -4,11 +4,10 @@ import math
 
 from josh_units.errors import JoshUnitsError
 from josh_units.host import clock
-from josh_units.model.run import Run
-from josh_units.records import leases
-from josh_units.records.database import Database
+from josh_units.model.run import LEASE_LENGTH, Run
 from josh_units.runner.journal import ERROR, WARNING, Journal
 from josh_units.runner.signals import Signals
+from josh_units.store import Store
 
 # All count from when the last renewal that was answered was sent.
 _RENEW_AFTER = 20
@@ -23,9 +22,9 @@ class Lease:
     """A source of one host has no lease to lose. Its runner only asks whether it is to stop."""
 
     def __init__(
-        self, run: Run, asked_at: float, database: Database, journal: Journal, signals: Signals
+        self, run: Run, asked_at: float, store: Store, journal: Journal, signals: Signals
     ) -> None:
-        self._run, self._database, self._journal, self._signals = run, database, journal, signals
+        self._run, self._store, self._journal, self._signals = run, store, journal, signals
         self.loss: str | None = None  # why the job has been ended
         self._is_failing, self._is_connected = False, True
         self._note_renewal(asked_at)
@@ -33,7 +32,7 @@ class Lease:
     @property
     def has_run_out(self) -> bool:
         """Whether another host may have begun the job by now."""
-        return bool(self._run.lease_until) and self._age >= leases.LENGTH
+        return bool(self._run.lease_until) and self._age >= LEASE_LENGTH
 
     def keep(self) -> float:
         """Renew it if that is due. Gives the seconds within which to call again."""
@@ -59,8 +58,8 @@ class Lease:
     def _renew(self) -> None:
         sent_at = clock.since_boot()
         try:
-            with self._database.use(0) as db:
-                renewal = leases.renew(db, self._run)
+            with self._store.lock_timeout(0):
+                renewal = self._store.renew_lease(self._run)
         except JoshUnitsError as error:
             if not self._is_failing:
                 self._journal.say(f"The job goes on, though {error.message}", WARNING)
@@ -75,7 +74,7 @@ class Lease:
 
     def _disconnect(self) -> None:
         """A job that is not over at once must not keep one of the server's few connections."""
-        self._database.close()
+        self._store.close()
         self._is_connected = False
 
     def _note_renewal(self, sent_at: float) -> None:

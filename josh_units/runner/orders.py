@@ -9,11 +9,10 @@ from josh_units.host.scope import Scope
 from josh_units.model.run import EarlierAttempts, Run
 from josh_units.model.source import Source
 from josh_units.model.start import Request
-from josh_units.records import carried, runs
-from josh_units.records.engine import Records
 from josh_units.runner.job_files import records_file
 from josh_units.runner.references import References
 from josh_units.schedule.zones import local_time
+from josh_units.store import Store
 from josh_units.text.times import stored_time
 
 _GRACE = 5  # how long the threads and tasks that a run does not wait for may outlive its class
@@ -33,14 +32,12 @@ class Orders(NamedTuple):
 
 
 def read_orders(
-    db: Records, source: Source, run: Run, request: Request, variables: dict[str, str]
+    store: Store, source: Source, run: Run, request: Request, variables: dict[str, str]
 ) -> Orders:
-    good = runs.last_good_incremental(db, source.name)
-    state, failed = carried.Carried() if source.command else carried.read(db, source.name)
-    earlier = runs.earlier_attempts(db, run)
+    good, earlier, (state, failed) = store.read_earlier_work(run, is_class=not source.command)
     references = References(variables, [item.reference for item in failed])
-    outdated = references.outdated
-    carried.reword(db, source.name, outdated)
+    if outdated := references.outdated:
+        store.reword_references(source.name, outdated)
     good_until = stored_time(good.finished_at) if good else 0
     new = {
         outdated.get(item.reference, item.reference)

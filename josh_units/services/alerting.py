@@ -1,7 +1,7 @@
 """From health to events in the outbox: which changes are news, and what is said of them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from josh_units.alerts import channels
@@ -11,12 +11,9 @@ from josh_units.alerts.watch import UNWRITABLE_OUTBOX, Trouble
 from josh_units.health.reasons import blockers_among, full_reason, range_in_words
 from josh_units.health.snapshot import HostClock, Snapshot
 from josh_units.host.scope import Scope
+from josh_units.model.health import UNHEALTHY, Health
 from josh_units.model.run import Run
-from josh_units.model.standing import UNHEALTHY, Health
-from josh_units.records import ranges, runs
-from josh_units.records.database import open_records
-from josh_units.records.engine import Records
-from josh_units.records.facts import stale_dependencies
+from josh_units.store import Details, Store
 from josh_units.text.times import HOUR, stored_time, to_utc_text
 
 _OUTPUT_LINES = 10
@@ -44,23 +41,45 @@ def note_sources(scope: Scope, sender: Sender, snapshot: Snapshot) -> None:
         if old and name in mutes and old not in snapshot.sources:
             mutes[old] = mutes[name]  # the events that wait still bear that name
     outbox.muted |= mutes
-    with open_records(scope) as db:
-        for row in snapshot.rows:
-            to = sender.recipients.of(snapshot.sources[row.source].source.mail_to)
-            told = outbox.told.get(row.source)
-            if row.source in mutes:  # what was told stands, for the mute's end to be set against
-                outbox.told[row.source] = told or Told(channels=to)
-                continue
-            known = to if told is None or told.channels is None else told.channels
-            # A channel that was not there before hears what still stands.
-            if added := [channel for channel in to if not channels.is_among(channel, known)]:
-                blank = Told(outcome_run_id=row.last_outcome_run_id)
-                _SourceNews(db, sender, snapshot, row, added).post(blank)
-            rest = [channel for channel in to if channel not in added]
-            news = _SourceNews(db, sender, snapshot, row, rest)
-            told = news.post(told, earlier_mutes.get(row.source, 0))
-            outbox.told[row.source] = replace(told, channels=to)
+    ended, details = _read_runs(scope, snapshot, outbox.told)
+    for row in snapshot.rows:
+        to = sender.recipients.of(snapshot.sources[row.source].source.mail_to)
+        told = outbox.told.get(row.source)
+        if row.source in mutes:  # what was told stands, for the mute's end to be set against
+            outbox.told[row.source] = told or Told(channels=to)
+            continue
+        known = to if told is None or told.channels is None else told.channels
+        # A channel that was not there before hears what still stands.
+        if added := [channel for channel in to if not channels.is_among(channel, known)]:
+            blank = Told(outcome_run_id=row.last_outcome_run_id)
+            _SourceNews(sender, snapshot, row, added, details.get(row.source), []).post(blank)
+        rest = [channel for channel in to if channel not in added]
+        news = _SourceNews(
+            sender, snapshot, row, rest, details.get(row.source), ended.get(row.source, [])
+        )
+        told = news.post(told, earlier_mutes.get(row.source, 0))
+        outbox.told[row.source] = replace(told, channels=to)
     outbox.muted = mutes
+
+
+def _read_runs(
+    scope: Scope, snapshot: Snapshot, told: Mapping[str, Told]
+) -> tuple[dict[str, list[Run]], dict[str, Details]]:
+    """Read the runs whose outcomes no pass has seen, and the details of sources in trouble."""
+    last_outcomes = {row.source: row.last_outcome_run_id or 0 for row in snapshot.rows}
+    seen = {name: one.outcome_run_id for name, one in told.items() if name in last_outcomes}
+    behind = {n: one for n, one in seen.items() if one is not None and one != last_outcomes[n]}
+    new = {name: 0 for name, last in last_outcomes.items() if last and name not in told}
+    troubled = [
+        row for row in snapshot.rows if row.state not in ("ok", "new") or row.range_ended_at
+    ]
+    known = {name: one.source for name, one in snapshot.sources.items()}
+    with Store(scope) as store:
+        # Of a source that is new to the outbox, older failures are no news.
+        found = store.outcomes_after(behind) | store.outcomes_after(new, snapshot.now - HOUR)
+        details = store.read_details(known, troubled, snapshot.now) if troubled else {}
+    ended = {n: [run for run in runs if run.id <= last_outcomes[n]] for n, runs in found.items()}
+    return ended, details
 
 
 def note_itself(sender: Sender, state: EventState, troubles: list[Trouble], now: float) -> None:
@@ -89,13 +108,21 @@ def note_itself(sender: Sender, state: EventState, troubles: list[Trouble], now:
 class _SourceNews:
     def __init__(
         self,
-        db: Records,
         sender: Sender,
         snapshot: Snapshot,
         row: Health,
         to: list[str],
+        details: Details | None,
+        ended: list[Run],
     ) -> None:
-        self._db, self._sender, self._row, self._to = db, sender, row, to
+        """`ended` holds the runs whose outcomes no pass has seen."""
+        self._sender, self._row, self._to, self._details, self._ended = (
+            sender,
+            row,
+            to,
+            details,
+            ended,
+        )
         self._source, self._now = snapshot.sources[row.source].source, snapshot.now
 
     def post(self, told: Told | None, muted_until: float = 0) -> Told:
@@ -104,9 +131,9 @@ class _SourceNews:
         `muted_until` is of a mute that has ended since. Of its time only what still stands is news.
         """
         row = self._row
-        told = told or Told(outcome_run_id=self._run_of_an_hour_ago())
+        told = told or Told()
         before, after, told_at = told.state, settled_state(told.state, row), self._now
-        ended = self._ended_since(told)
+        ended = self._ended
         missed = unseen_failure(ended, told.failures, self._source.alert_after_failures)
         ended = [run for run in ended if stored_time(run.finished_at) >= muted_until]
         if missed and missed in ended and before not in UNHEALTHY and after not in UNHEALTHY:
@@ -153,19 +180,6 @@ class _SourceNews:
                 )
         return note_warning(warnings, self._row.warning)
 
-    def _run_of_an_hour_ago(self) -> int:
-        """Of a source that is new to the outbox, older failures are no news."""
-        recent = runs.outcomes_after(self._db, self._row.source, 0)
-        old = [run.id for run in recent if run.started_at < to_utc_text(self._now - HOUR)]
-        return max(old, default=0)
-
-    def _ended_since(self, told: Told) -> list[Run]:
-        """The runs whose outcomes no pass has seen."""
-        if told.outcome_run_id in (None, self._row.last_outcome_run_id):
-            return []
-        ended = runs.outcomes_after(self._db, self._row.source, told.outcome_run_id or 0)
-        return [run for run in ended if run.id <= (self._row.last_outcome_run_id or 0)]
-
     def _is_reminder_due(self, told: Told) -> bool:
         is_due = is_reminder_due(told.at, self._sender.alerts.remind_every, self._now)
         return is_due and self._row.needs_attention
@@ -175,7 +189,7 @@ class _SourceNews:
         sender.post(event, [to for to in those if not sender.is_waiting(to, event.source)])
 
     def _tell_of_holes(self, state: EventState) -> None:
-        if asked := ranges.find_asked(self._db, self._row.source):
+        if self._details and (asked := self._details.range):
             words, at = range_in_words(self._row) or "", to_utc_text(self._now)
             event = Event(asked.source, state, state, words, at, kind="range", warning=words)
             self._send(replace(event, next_command=f"sudo {asked.command}"))
@@ -185,8 +199,8 @@ class _SourceNews:
 
     def _event(self, before: EventState, after: EventState, failed: Run | None = None) -> Event:
         row = self._row
-        if after == "failed" and not failed:
-            failed = runs.by_id(self._db, row.source, row.last_outcome_run_id or 0)
+        if after == "failed" and not failed and self._details:
+            failed = self._details.decisive_run
         blockers = self._blockers() if after == "blocked" else []
         reason = full_reason(row, HostClock(self._now))
         reason += f" (on {failed.host})" if failed and failed.host else ""
@@ -211,7 +225,8 @@ class _SourceNews:
     def _blockers(self) -> list[str]:
         source = self._source
         chained = blockers_among(source.after, self._row)
-        return chained or list(stale_dependencies(self._db, source, self._now) or source.depends_on)
+        stale = self._details.stale_dependencies if self._details else ()
+        return chained or list(stale or source.depends_on)
 
 
 def _last_lines(run: Run | None) -> str | None:

@@ -7,14 +7,14 @@ from josh_units.host.env_file import read_env_file
 from josh_units.host.scope import Scope
 from josh_units.install.env_files import SET_BY_SYSTEMD
 from josh_units.model.arguments import Arguments, conceal
-from josh_units.records import known
+from josh_units.store import lookup
 
 
 def without_secrets(scope: Scope, name: str, args: Arguments) -> Arguments:
     """Put placeholders for the secrets of that source, which its runner fills in again."""
     if not args:
         return args
-    source = known.source_here(scope, name).source
+    source = lookup.source_here(scope, name).source
     variables = unit_variables.possible_secrets(source.service)
     if source.env_file:
         outer = dict.fromkeys(SET_BY_SYSTEMD, "") | variables | scope.environment_of(source)

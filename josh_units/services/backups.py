@@ -10,9 +10,10 @@ from pathlib import Path
 
 from josh_units.alerts import outbox
 from josh_units.config.loader import config_file, load
-from josh_units.errors import BadInput, JoshUnitsError
+from josh_units.errors import BadInput, DatabaseDamaged, JoshUnitsError
 from josh_units.host import clock, files, settings, tokens
 from josh_units.host.accounts import own_rights
+from josh_units.host.manager import Service
 from josh_units.host.scope import Scope
 from josh_units.host.settings import HostSettings, Range
 from josh_units.install import folders, token_scopes
@@ -21,10 +22,9 @@ from josh_units.install.range_files import write_range
 from josh_units.model import paths
 from josh_units.model.run import Outcome
 from josh_units.model.source import Source
-from josh_units.records import backup_file, copies, ranges, restoring, runs, transfer
-from josh_units.records.database import open_records
-from josh_units.records.engine import DatabaseDamaged, Records
-from josh_units.records.restoring import Dropped
+from josh_units.store import backup_file, databases, ranges, restoring, runs, transfer
+from josh_units.store.restoring import Dropped
+from josh_units.store.session import Session, open_session
 from josh_units.text.times import stored_time
 
 _TOKENS, _OUTBOX, _RANGES = "tokens.json", "outbox.json", "ranges/"
@@ -60,7 +60,7 @@ def back_up(scope: Scope, file: Path) -> BackedUp:
     # The outbox is read first, so that it has told of nothing that the record lacks.
     texts, made_at = _texts(scope, tokens.read_tokens(scope)), clock.now()
     with backup_file.creating(scope) as new:
-        with open_records(scope) as db, db.transaction(to_write=False):
+        with open_session(scope) as db, db.transaction(to_write=False):
             _fill(new.db, db, texts)
         is_superseded = earlier is not None and backup_file.continues(new.db, earlier)
         done = BackedUp(
@@ -96,8 +96,8 @@ def restore(scope: Scope, file: Path, config: Path | None) -> Restored:
                 token_scopes.drop_removed_sources(scope)
             _write_files(scope, its_outbox, its_ranges)
         count = backup_file.count_runs(backup)
-    scope.manager.wake_dispatcher()
-    scope.manager.wake_health_pass()
+    scope.manager.wake(Service.DISPATCHER)
+    scope.manager.wake(Service.HEALTH_PASS)
     halted = [one for one in its_ranges if one.source in under_way]
     # The arguments of another host's range never leave that host, so its command is not known.
     dropped += [Dropped(name, "range") for name in sorted(under_way - {r.source for r in halted})]
@@ -109,7 +109,7 @@ def _texts(scope: Scope, its_tokens: list[tokens.Token]) -> dict[str, str]:
     return {_OUTBOX: outbox.as_json(_outbox_or_blank(scope)), _TOKENS: tokens.as_json(its_tokens)}
 
 
-def _fill(backup: Records, db: Records, texts: Mapping[str, str]) -> None:
+def _fill(backup: Session, db: Session, texts: Mapping[str, str]) -> None:
     """Copy the record, which must be in a transaction, and the texts into a new backup."""
     with backup.transaction():
         transfer.copy(db, backup)
@@ -163,14 +163,14 @@ def _may_be_backup(file: Path) -> bool:
     return file.is_file() and (not file.stat().st_size or backup_file.has_its_mark(file))
 
 
-def _close_own_run(backup: Records) -> None:
+def _close_own_run(backup: Session) -> None:
     """If a source is making this backup, the file's being there shows that its run did its work."""
     name, run_id = os.environ.get("JOSH_SOURCE", ""), os.environ.get("JOSH_RUN_ID")
     for run in (one for one in runs.running(backup, name) if str(one.id) == run_id):
         runs.close(backup, run, Outcome("success"), clock.now())
 
 
-def _files_of(backup: Records, file: Path) -> tuple[list[tokens.Token], outbox.Outbox, list[Range]]:
+def _files_of(backup: Session, file: Path) -> tuple[list[tokens.Token], outbox.Outbox, list[Range]]:
     texts = backup_file.files_in(backup)
     try:
         asked = [
@@ -205,8 +205,8 @@ def _prepare_database(scope: Scope, host: HostSettings) -> str | None:
     folders.mend(scope, folders.faults(scope, host, []))
     set_aside = None
     try:
-        if copies.has_record(scope, host.records):
-            copies.check_integrity(scope, host.records)
+        if databases.has_record(scope, host.records):
+            databases.check_integrity(scope, host.records)
     except DatabaseDamaged:
         set_aside = f"{scope.at(host.database)}.damaged-{_stamp(clock.now())}"
         for ending in ("", "-wal", "-shm"):
@@ -214,12 +214,12 @@ def _prepare_database(scope: Scope, host: HostSettings) -> str | None:
                 os.rename(scope.at(host.database) + ending, set_aside + ending)
         folders.mend(scope, folders.faults(scope, host, []))
     if not host.database_url_file:
-        copies.create_or_migrate(scope, host.database)
+        databases.create_or_migrate(scope, host.database)
     return set_aside
 
 
 def _replace_record(
-    scope: Scope, host: HostSettings, backup: Records, to_be_installed: Mapping[str, Source] | None
+    scope: Scope, host: HostSettings, backup: Session, to_be_installed: Mapping[str, Source] | None
 ) -> str | None:
     """Put the backup's record in place, and give the file that holds the one before, if any.
 
@@ -228,7 +228,7 @@ def _replace_record(
     texts, set_aside = _texts(scope, _present_tokens(scope) or []), None
     with (
         backup_file.creating(scope) as replaced,
-        open_records(scope, host.records) as db,
+        open_session(scope, host.records) as db,
         db.transaction(),
     ):
         restoring.require_idle(db)

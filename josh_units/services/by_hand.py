@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 from dataclasses import dataclass, fields
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -18,10 +19,9 @@ from josh_units.model import paths
 from josh_units.model.run import Run, RunMode, RunStatus, TriggeredBy
 from josh_units.model.source import Installed
 from josh_units.model.start import Request, new_instance_of_command
-from josh_units.records import known, queue, requests, runs, starts
-from josh_units.records.database import open_records
 from josh_units.services import arguments, foreground
 from josh_units.services.following import SILENT, Follower, Output, forwarded_signals
+from josh_units.store import StartStatus, Store, lookup
 from josh_units.text.wording import printable_lines
 
 _POLL = 0.25
@@ -56,7 +56,7 @@ def run(
     scope: Scope, name: str, request: Request, output: Output, *, detach: bool = False
 ) -> RunResult:
     """Run the source once. Detached, return when the run is on record or in the queue."""
-    installed = known.source_here(scope, name)
+    installed = lookup.source_here(scope, name)
     request = request._replace(args=arguments.without_secrets(scope, name, request.args))
     start = StartByHand(scope, name, new_instance_of_command(request.mode))
     if _runs_as_a_child(scope, installed):
@@ -66,15 +66,15 @@ def run(
         scope.manager.require_running()
         folders.mend_for_runs(scope, [installed.source], only_locks=True)
         has_ended = start.through_systemd(request, output, detach=detach)
-    if found := start.find_run():
+    status = start.status()
+    if found := status.run:
         if scope.user and output.job and found.output and not can_read_journal(scope):
             os.write(output.job, f"{printable_lines(found.output)}\n".encode())
         return RunResult.of(found)
     if not has_ended:
         return RunResult(name, "running")
-    with open_records(scope) as db:
-        if refusal := starts.refusal_of(db, start.instance):
-            return RunResult(name, "skipped", error=refusal)
+    if status.refusal:
+        return RunResult(name, "skipped", error=status.refusal)
     if start.has_waited:
         raise JoshUnitsError(f"{name} was stopped before its run began")
     raise JoshUnitsError(
@@ -89,12 +89,15 @@ class StartByHand:
     def __init__(self, scope: Scope, name: str, instance: str) -> None:
         self._scope, self._name, self.instance = scope, name, instance
         self.has_waited = False  # in the queue
-        with open_records(scope) as db:
-            self._earlier_id = runs.last_id(db, name)
+        with Store(scope) as store:
+            self._earlier_id = max((run.id for run in store.recent_runs(name, 1)), default=0)
 
-    def find_run(self) -> Run | None:
-        with open_records(self._scope) as db:
-            return runs.of_instance(db, self._name, self.instance, self._earlier_id)
+    def status(self) -> StartStatus:
+        """Read whether it has a run, waits in the queue, or was refused."""
+        with Store(self._scope) as store:
+            status = store.start_status(self._name, self.instance, self._earlier_id)
+        self.has_waited |= status.is_queued
+        return status
 
     def through_systemd(self, request: Request, output: Output, *, detach: bool) -> bool:
         """Give whether it has ended. It polls, because `systemctl start --wait` needs D-Bus."""
@@ -151,11 +154,11 @@ class StartByHand:
         """Wait for its turn in the queue, if it is there, and for what it makes ready."""
         received: list[int] = []
         with forwarded_signals(received.append):
-            while not received and (self._is_queued() or self._is_running()):
+            while not received and self._is_pending():
                 foreground.stand_in_for_dispatcher(
                     self._scope, output, lambda entry: entry.instance == self.instance
                 )
-                clock.sleep(_POLL if self._is_queued() or self._is_running() else 0)
+                clock.sleep(_POLL if self._is_pending() else 0)
         if received:
             self._withdraw()
         else:
@@ -164,31 +167,27 @@ class StartByHand:
     def _goes_on(self, unit: str, *, is_called_off: bool) -> bool:
         if is_called_off:
             self._withdraw()
-        # It may join the queue as its unit ends, and leave the queue as its unit starts again.
         # If the unit fails, its run is on record only once its `OnFailure=` unit has ended too.
-        was_queued = self._is_queued()
-        is_busy = was_queued or self._scope.manager.systemctl.busy_units(
-            unit, paths.failure_unit(unit)
-        )
-        return bool(is_busy) or self._is_queued()
+        is_busy = partial(self._scope.manager.systemctl.busy_units, unit, paths.failure_unit(unit))
+        # It may join the queue as its unit ends, and leave the queue as its unit starts again.
+        return bool(is_busy() or self._is_queued() or is_busy())
 
     def _is_under_way(self) -> bool:
-        return self._is_queued() or self.find_run() is not None
+        status = self.status()
+        return status.is_queued or status.run is not None
 
-    def _is_running(self) -> bool:
-        run = self.find_run()
-        return bool(run and run.status == "running" and self._scope.manager.is_alive(run.process))
+    def _is_pending(self) -> bool:
+        """Whether it waits in the queue, or its runner is still at work."""
+        run, is_queued, _ = self.status()
+        is_open = run is not None and run.status == "running"
+        return is_queued or bool(run and is_open and self._scope.manager.is_alive(run.process))
 
     def _is_queued(self) -> bool:
-        with open_records(self._scope) as db:
-            entry = queue.find(db, self._name, "manual")
-        is_queued = entry is not None and entry.instance == self.instance
-        self.has_waited |= is_queued
-        return is_queued
+        return self.status().is_queued
 
     def _withdraw(self) -> None:
-        with open_records(self._scope) as db:
-            requests.withdraw(db, self._name, self.instance)
+        with Store(self._scope) as store:
+            self.has_waited |= store.withdraw(self._name, self.instance)
 
 
 def in_background(*arguments: str) -> None:

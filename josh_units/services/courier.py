@@ -6,7 +6,7 @@ A runner rings for it, and so does each health pass while anything is left.
 import socket
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 from urllib.parse import urlsplit
 from uuid import NAMESPACE_URL, uuid5
@@ -15,12 +15,11 @@ from josh_units.alerts import channels, healthchecks
 from josh_units.alerts.transport import Refused, Throttled, Undelivered
 from josh_units.alerts.watch import Trouble
 from josh_units.host import clock, files, settings
+from josh_units.host.manager import Service
 from josh_units.host.scope import Scope
 from josh_units.model import paths
 from josh_units.model.source import Source
-from josh_units.records import notices
-from josh_units.records.database import Database, open_records
-from josh_units.records.notices import Notice
+from josh_units.store import Notice, Store
 from josh_units.text.times import DAY, HOUR, MINUTE, WEEK, clamp_time, stored_time, to_utc_text
 from josh_units.text.wording import counted, printable
 
@@ -39,24 +38,24 @@ Say = Callable[[str], None]
 
 def deliver_notices(scope: Scope, say: Say) -> None:
     with files.exclusive(scope.at(paths.COURIER_LOCK)):
-        scope.manager.answer(paths.COURIER_BELL)
-        with closing(Database(scope, settings.read_host(scope).records)) as database:
-            while _Round(scope, database, say).run():
+        scope.manager.drain(Service.COURIER)
+        with Store(scope) as store:
+            while _Round(scope, store, say).run():
                 pass
 
 
 def retry_what_waits(scope: Scope, say: Say) -> None:
     """Ring for the courier if it has work, or do that work here if nothing listens."""
-    with open_records(scope) as db:
-        has_work = bool(notices.waiting(db))
-    if has_work and not scope.manager.wake_courier():
+    with Store(scope) as store:
+        has_work = bool(store.waiting_notices())
+    if has_work and not scope.manager.wake(Service.COURIER):
         deliver_notices(scope, say)
 
 
 def stuck(scope: Scope, for_at_least: float = 0) -> Iterator[tuple[str, Trouble]]:
     """The sources whose pings or mails have been failing for so long, each with its trouble."""
-    with open_records(scope) as db:
-        lanes = _lanes(notices.waiting(db))
+    with Store(scope) as store:
+        lanes = _lanes(store.waiting_notices())
     for (is_mail, name), waiting in lanes.items():
         failed = [one for one in waiting if one.error]
         if failed and max(clock.now() - stored_time(failed[0].failing_since), 0) >= for_at_least:
@@ -69,8 +68,8 @@ def stuck(scope: Scope, for_at_least: float = 0) -> Iterator[tuple[str, Trouble]
 class _Round:
     """One try of all that waits. A ping that comes meanwhile goes before the next mail."""
 
-    def __init__(self, scope: Scope, database: Database, say: Say) -> None:
-        self._scope, self._database, self._say = scope, database, say
+    def __init__(self, scope: Scope, store: Store, say: Say) -> None:
+        self._scope, self._store, self._say = scope, store, say
         self._alerts = settings.read_alerts(scope)
         self._down: dict[str, Undelivered] = {}  # servers and addresses, each waited for once
         self._was_woken = False
@@ -82,8 +81,7 @@ class _Round:
         return self._was_woken
 
     def _send_all(self, *, of_mail: bool) -> None:
-        with self._database.use() as db:
-            lanes = _lanes(notices.waiting(db))
+        lanes = _lanes(self._store.waiting_notices())
         chosen = [waiting for (is_mail, _), waiting in lanes.items() if is_mail == of_mail]
         # What works goes before what has failed.
         for waiting in sorted(chosen, key=lambda lane: bool(lane[0].error)):
@@ -93,7 +91,7 @@ class _Round:
                 (self._mail if of_mail else self._ping)(source, waiting)
 
     def _send_new_pings(self) -> None:
-        if self._scope.manager.answer(paths.COURIER_BELL):
+        if self._scope.manager.drain(Service.COURIER):
             self._was_woken = True
             self._send_all(of_mail=False)
 
@@ -109,7 +107,9 @@ class _Round:
                 self._signal(healthchecks.read_check_url(source.ping_url_file), notice)
             except Undelivered as error:
                 self._say(f"A ping of {source.name} failed, and is kept: {error}")
-                self._save(_failed(notice._replace(failing_since=since), error, error.retry_after))
+                self._store.save_notice(
+                    _failed(notice._replace(failing_since=since), error, error.retry_after)
+                )
                 break
             self._remove([notice])
             # Only an end shows that a source which is throttled gets through at all.
@@ -120,7 +120,7 @@ class _Round:
         rid = uuid5(NAMESPACE_URL, f"josh-units:{notice.run_id}:{notice.started_at}")
         timeout, server = min(self._alerts.timeout, _PING_TIMEOUT), urlsplit(url).netloc
         self._try(
-            notice, server, lambda: healthchecks.signal(url, signal_for(notice), timeout, rid)
+            notice, server, lambda _: healthchecks.signal(url, signal_for(notice), timeout, rid)
         )
 
     def _mail(self, source: Source, waiting: list[Notice]) -> None:
@@ -144,7 +144,7 @@ class _Round:
                 errors.append(error)
             else:
                 notice = notice._replace(sent_to=f"{notice.sent_to} {address}")
-                self._save(notice)
+                self._store.save_notice(notice)
         if not errors:
             self._remove([notice])
             return
@@ -154,25 +154,22 @@ class _Round:
         if failed.error != notice.error:
             self._say(f"The output of run {notice.run_id} is kept, since {failed.error}")
         if failed != notice:
-            self._save(failed)
+            self._store.save_notice(failed)
 
-    def _send_mail(self, notice: Notice, address: str) -> None:
-        with self._database.use() as db:
-            text = notices.output_of(db, notice)
+    def _send_mail(self, notice: Notice, address: str, text: str) -> None:
         about = f"output of {notice.source} on {socket.gethostname()}, run {notice.run_id}"
         about += f", which {_ENDINGS[notice.status]}" if notice.status in _ENDINGS else ""
         at = clamp_time(stored_time(notice.written_at))
         channels.send_mail(self._alerts, address, printable(about), text, written_at=at)
 
-    def _try(self, notice: Notice, target: str, send: Callable[[], None]) -> None:
+    def _try(self, notice: Notice, target: str, send: Callable[[str], None]) -> None:
+        """Call `send` with the notice's output, unless the target has just been found down."""
         if target in self._down:
             raise self._down[target]
-        # On a disk too full to note a delivery, this fails first. Or each round would repeat it.
-        with self._database.use() as db:
-            notices.count_try(db, notice)
+        output = self._store.begin_delivery(notice)
         began = clock.monotonic()
         try:
-            send()
+            send(output)
         except (Refused, Throttled):
             raise
         except Undelivered as error:
@@ -181,14 +178,9 @@ class _Round:
                 self._down[target] = error
             raise
 
-    def _save(self, notice: Notice) -> None:
-        with self._database.use() as db:
-            notices.save(db, notice)
-
     def _remove(self, done: list[Notice]) -> None:
         if done:
-            with self._database.use() as db:
-                notices.remove(db, done)
+            self._store.remove_notices(done)
 
 
 def signal_for(notice: Notice) -> str:

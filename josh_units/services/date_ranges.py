@@ -8,22 +8,22 @@ from typing import NamedTuple
 
 from josh_units.errors import BadInput, JoshUnitsError
 from josh_units.host import clock, files
+from josh_units.host.manager import Service
 from josh_units.host.scope import Scope
 from josh_units.host.settings import Range
 from josh_units.install.range_files import write_range
 from josh_units.model import paths
-from josh_units.model.standing import RangeProgress
-from josh_units.records import copies, known, ranges, requests, runs, sources
-from josh_units.records.database import open_records
+from josh_units.model.health import RangeProgress
 from josh_units.schedule.windows import Window, cut_into_windows, read_bound, read_step
 from josh_units.schedule.zone_names import host_zone
 from josh_units.services import arguments, by_hand, foreground
 from josh_units.services.following import Follower, Output, forwarded_signals
 from josh_units.shell.scripts import shell_text
+from josh_units.store import Store, databases, lookup
 from josh_units.text.times import to_utc_text
 
 _POLL = 0.5
-_FIRST_SCHEMA_WITH_WINDOWS = 2
+_FIRST_SCHEMA_WITH_RANGES = 3  # as they are stored today
 # Every way in which a script may come by its arguments. A file that it sources shares them.
 _MAY_READ_ARGUMENTS = re.compile(
     r"\A\s*#!|\$\{?[@*#!1-9]|BASH_ARG|\b(getopts|source|eval)\b|(^|[\s;&|({])\.\s"
@@ -44,7 +44,7 @@ class RangePlan(NamedTuple):
 
 def require_use_of_arguments(scope: Scope, name: str, args: tuple[str, ...]) -> None:
     """Refuse a backfill whose arguments would be lost, so that it would load the wrong data."""
-    source = known.source_here(scope, name).source if args else None
+    source = lookup.source_here(scope, name).source if args else None
     command = source.command if source and not source.is_redacted else ()
     if (
         isinstance(command, str)
@@ -59,7 +59,7 @@ def require_use_of_arguments(scope: Scope, name: str, args: tuple[str, ...]) -> 
 
 def plan_range(scope: Scope, wanted: Range, *, again: bool) -> RangePlan:
     """Work out the windows, and which have not succeeded yet. It changes nothing."""
-    installed = known.source_here(scope, wanted.source)
+    installed = lookup.source_here(scope, wanted.source)
     wanted = wanted._replace(args=arguments.without_secrets(scope, wanted.source, wanted.args))
     zone = installed.source.calendar_zone or host_zone(scope.root)
     step = read_step(wanted.step)
@@ -67,15 +67,17 @@ def plan_range(scope: Scope, wanted: Range, *, again: bool) -> RangePlan:
     now = clock.now()
     ended = tuple(window for window in windows if window[1] <= now)
     asked = wanted._replace(step=str(step), total=len(ended), todo=ended)
-    if copies.version(scope, installed.database) < _FIRST_SCHEMA_WITH_WINDOWS:
+    if databases.version(scope, installed.database) < _FIRST_SCHEMA_WITH_RANGES:
         return RangePlan(asked, zone, windows)  # it has no windows yet, and is not migrated here
     earlier = find_range(scope, wanted.source)
-    with open_records(scope, any_version=True) as db:
+    with Store(scope, any_version=True) as store:
         if again:
-            asked = asked._replace(after_run=runs.last_id(db, wanted.source))
+            asked = asked._replace(
+                after_run=max((run.id for run in store.recent_runs(wanted.source, 1)), default=0)
+            )
         elif earlier and earlier.is_same_as(asked):
             asked = asked._replace(after_run=earlier.after_run)
-        done = ranges.succeeded_windows(db, asked)
+        done = store.succeeded_windows(asked)
     todo = tuple(window for window in ended if window not in done)
     return RangePlan(asked._replace(todo=todo), zone, windows)
 
@@ -98,7 +100,7 @@ def start_range(scope: Scope, asked: Range, *, again: bool) -> None:
             _write_range(scope, asked._replace(todo=todo, asked_at=to_utc_text(clock.now())))
         elif earlier and earlier.is_same_as(asked):
             cancel(scope, name)
-    scope.manager.wake_dispatcher()
+    scope.manager.wake(Service.DISPATCHER)
 
 
 def follow_range(
@@ -138,47 +140,46 @@ def follow_in_background(scope: Scope, asked: Range) -> None:
 
 
 def find_range(scope: Scope, name: str) -> Range | None:
-    with open_records(scope, any_version=True) as db:
-        return ranges.find_asked(db, name)
+    with Store(scope, any_version=True) as store:
+        return store.range_status(name).asked
 
 
 def read_progress(scope: Scope, name: str) -> RangeProgress | None:
-    with open_records(scope) as db:
-        return ranges.find_progress(db, name)
+    with Store(scope) as store:
+        return store.range_status(name).progress
 
 
 def sources_after(scope: Scope, name: str) -> tuple[list[str], list[str]]:
     """The sources that come straight after this one, and those further down its chains."""
-    with open_records(scope) as db:
-        direct, found = sources.followers(db, name), sources.downstream(db, [name])
-    return direct, found[len(direct) :]
+    with Store(scope) as store:
+        return store.sources_after(name)
 
 
 def cancel(scope: Scope, name: str) -> bool:
     """Forget the source's range, and give whether it had one. A running window goes on."""
-    with open_records(scope) as db:
-        return requests.cancel_range(db, name)
+    with Store(scope) as store:
+        return store.cancel_range(name)
 
 
 def require_dispatcher(scope: Scope) -> None:
-    if scope.manager.starts_units and not scope.manager.wake_dispatcher():
+    if scope.manager.starts_units and not scope.manager.wake(Service.DISPATCHER):
         message = "josh-units-trigger.socket is not listening, so no window would start"
         raise JoshUnitsError(message, "Run `josh-units install`.")
 
 
 def _other_host_of(scope: Scope, name: str) -> str | None:
-    with open_records(scope) as db:
-        return host if db.host and (host := ranges.host_of(db, name)) != db.host else None
+    with Store(scope) as store:
+        return store.range_status(name).other_host
 
 
 def _still_to_do(scope: Scope, asked: Range) -> tuple[Window, ...]:
     """The same range may have been under way when this was planned, and have ended since."""
-    with open_records(scope) as db:
-        done = ranges.succeeded_windows(db, asked)
+    with Store(scope) as store:
+        done = store.succeeded_windows(asked)
     return tuple(window for window in asked.todo if window not in done)
 
 
 def _write_range(scope: Scope, asked: Range) -> None:
     write_range(scope, asked)
-    with open_records(scope) as db:
-        requests.begin_range(db, asked)
+    with Store(scope) as store:
+        store.begin_range(asked)

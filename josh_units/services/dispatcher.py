@@ -4,13 +4,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from josh_units.errors import DatabaseMoved
 from josh_units.host import clock
+from josh_units.host.manager import Service
 from josh_units.host.scope import Scope
-from josh_units.model.paths import TRIGGER_BELL
-from josh_units.model.start import Entry
-from josh_units.records import review
-from josh_units.records.database import open_records
-from josh_units.records.engine import DatabaseMoved
+from josh_units.model.start import QueueEntry
+from josh_units.store import Store, WakeUp
 
 _POLL = 0.5
 _LONGEST_PAUSE = 30
@@ -36,14 +35,14 @@ class Dispatcher:
         self,
         scope: Scope,
         say: Callable[[str], None],
-        takes: Callable[[Entry], bool] = lambda _: True,
+        takes: Callable[[QueueEntry], bool] = lambda _: True,
     ) -> None:
         self._scope, self._manager, self._say, self._takes = scope, scope.manager, say, takes
         self._tries: dict[int, _Tries] = {}  # by the entry's id
 
     def serve(self) -> None:
         """Go on until all that is left waits for a ring or for the alarm."""
-        self._manager.answer(TRIGGER_BELL)
+        self._manager.drain(Service.DISPATCHER)
         while True:
             is_starting, wake_up = self.step()
             at, name = wake_up or (None, "")
@@ -53,15 +52,13 @@ class Dispatcher:
             if self._manager.await_start(max(min(left, _POLL) if is_starting else left, 0)):
                 self._forget_refusals()
 
-    def step(self) -> tuple[bool, review.WakeUp | None]:
+    def step(self) -> tuple[bool, WakeUp | None]:
         """Start what is ready now. Gives whether more is to come of that, and the alarm."""
         try:
-            with open_records(self._scope) as db:
-                found = review.review_queue(db)
+            with Store(self._scope) as store:
+                found = store.review_queue()
         except DatabaseMoved:
             return True, None  # the next look is in its new place
-        if found.has_news:
-            self._manager.wake_health_pass()
         ready = list(filter(self._takes, found.ready))
         self._tries = {entry.id: self._tries.get(entry.id, _Tries()) for entry in ready}
         pending = [entry for entry in ready if not self._tries[entry.id].are_given_up]
@@ -76,7 +73,7 @@ class Dispatcher:
         """
         self._tries = {key: tries for key, tries in self._tries.items() if not tries.is_refused}
 
-    def _start(self, entry: Entry, tries: _Tries) -> None:
+    def _start(self, entry: QueueEntry, tries: _Tries) -> None:
         if clock.monotonic() < tries.next_at:
             return
         if tries.pause > _LONGEST_PAUSE:
@@ -89,10 +86,8 @@ class Dispatcher:
         tries.pause *= 2
         return None
 
-    def _give_up(self, entry: Entry, tries: _Tries, why: str) -> None:
+    def _give_up(self, entry: QueueEntry, tries: _Tries, why: str) -> None:
         tries.next_at = math.inf
         self._say(f"{entry.source} has not started, and each health pass tries again: {why}")
-        with open_records(self._scope) as db:
-            review.set_aside(db, entry, why)
-        if entry.held_by != "fault":  # or the two would wake each other without end
-            self._manager.wake_health_pass()
+        with Store(self._scope) as store:
+            store.mark_unstartable(entry, why)

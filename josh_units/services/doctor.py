@@ -21,10 +21,10 @@ from josh_units.install import env_files, folders, preflight, render, requiremen
 from josh_units.install.objections import objections
 from josh_units.install.unit_files import is_masked, read_units
 from josh_units.model import paths
+from josh_units.model.health import Health
 from josh_units.model.source import Installed
-from josh_units.model.standing import Health
-from josh_units.records import copies
 from josh_units.services import courier, crontabs, drift
+from josh_units.store import databases
 from josh_units.text.wording import counted, some_of
 
 _INSTALL = "Run `josh-units install`."
@@ -119,11 +119,13 @@ def _not_installed_yet(scope: Scope, installed: Config, file: str) -> list[Findi
 
 def _in_database(scope: Scope, config: Config) -> list[Finding]:
     try:
-        copies.check_integrity(scope, config.host.records)
+        databases.check_integrity(scope, config.host.records)
         snapshot = read_own_health(scope)
     except JoshUnitsError as error:
         return [Finding(error.message, error.hint)]
-    silent = [Finding(one.problem, one.fix) for one in watch.of_hosts(snapshot.silent_hosts)]
+    silent = [
+        Finding(one.problem, one.fix) for one in watch.of_hosts(snapshot.cluster.silent_hosts)
+    ]
     return silent + [
         mode_mismatch(row, snapshot.sources[row.source])
         for row in snapshot.rows

@@ -8,17 +8,16 @@ from collections.abc import Callable
 from pathlib import Path
 
 from josh_units.config.loader import as_installed
+from josh_units.errors import DatabaseMoved
 from josh_units.host import clock, settings
+from josh_units.host.manager import Service
 from josh_units.host.scope import Scope
 from josh_units.install import env_files, folders, preflight
 from josh_units.model import paths
 from josh_units.model.run import Run
 from josh_units.model.source import Installed
 from josh_units.model.start import Cause, Fire, Request
-from josh_units.records import endings, starts
-from josh_units.records.database import open_records
-from josh_units.records.endings import UnitEnding
-from josh_units.records.engine import DatabaseMoved
+from josh_units.store import Store, UnitEnding
 
 _KILLS = ("signal", "core-dump", "oom-kill")  # among systemd's results of a service
 
@@ -32,8 +31,8 @@ def record_failure(scope: Scope, unit: str, ending: UnitEnding, say: Callable[[s
     """`unit` is the failed unit's name, with its suffix."""
     name = paths.source_of_unit(unit) or ""
     try:
-        with open_records(scope) as db:
-            run = endings.record_unit_ending(db, name, ending)
+        with Store(scope) as store:
+            run = store.record_unit_ending(name, ending)
         installed = settings.find_source(scope, name)
         # "success" is of a start that the timer has made since.
         if run is None and installed and ending.result not in ("", "success"):
@@ -43,8 +42,8 @@ def record_failure(scope: Scope, unit: str, ending: UnitEnding, say: Callable[[s
     except DatabaseMoved:
         record_failure(scope, unit, ending, say)  # in its new place
     finally:
-        scope.manager.wake_health_pass()
-        scope.manager.wake_dispatcher()
+        scope.manager.wake(Service.HEALTH_PASS)
+        scope.manager.wake(Service.DISPATCHER)
 
 
 def _record_failed_start(
@@ -56,8 +55,8 @@ def _record_failed_start(
     was_mended = folders.mend_for_runs(scope, [installed.source], only_locks=True)
     if ending.exit_status == str(os.EX_CONFIG) or (was_mended and cause is not Cause.BY_HAND):
         if cause is Cause.TIMER:
-            with open_records(scope) as db:
-                starts.queue_lost_tick(db, installed)
+            with Store(scope) as store:
+                store.queue_lost_tick(installed)
         return None
     error = _error_of_start(scope, installed, unit, ending)
     request = (
@@ -66,8 +65,8 @@ def _record_failed_start(
         else None
     )
     fire = Fire(cause, clock.now(), instance, request, invocation_id=ending.invocation_id)
-    with open_records(scope) as db:
-        return starts.admit_as_failed(db, installed, fire, error)
+    with Store(scope) as store:
+        return store.admit_as_failed(installed, fire, error)
 
 
 def _error_of_start(scope: Scope, installed: Installed, unit: str, ending: UnitEnding) -> str:

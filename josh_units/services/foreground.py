@@ -8,16 +8,15 @@ from pathlib import Path
 
 from josh_units.errors import BadInput, LockHeld
 from josh_units.host import settings
-from josh_units.host.manager import Manager
+from josh_units.host.manager import Manager, Service
 from josh_units.host.programs import runner_command
 from josh_units.host.scope import Scope
 from josh_units.model import paths
 from josh_units.model.source import Installed
-from josh_units.model.start import Entry, Request
-from josh_units.records import endings, queue
-from josh_units.records.database import open_records
+from josh_units.model.start import QueueEntry, Request
 from josh_units.services.dispatcher import Dispatcher
 from josh_units.services.following import Output, forwarded_signals
+from josh_units.store import Store
 
 
 class Foreground(Manager):
@@ -29,16 +28,12 @@ class Foreground(Manager):
         self.failed: set[str] = set()
 
     def start(self, name: str, instance: str) -> str | None:
-        with open_records(self._scope) as db:
-            before = [
-                entry for entry in queue.entries_of(db, name) if entry.unit_instance == instance
-            ]
+        before = self._entries(name, instance)
         installed = settings.read_source(self._scope, name)
         process = spawn(self._scope, installed, instance, Request(), self._output)
         if wait(self._scope, process, self._on_signal) not in (0, LockHeld.exit_code):
             self.failed.add(name)
-        with open_records(self._scope) as db:
-            is_untouched = any(entry in before for entry in queue.entries_of(db, name))
+        is_untouched = any(entry in before for entry in self._entries(name, instance))
         return (
             f"The runner of {name} did not take its start"
             if is_untouched and name in self.failed
@@ -48,11 +43,15 @@ class Foreground(Manager):
     def await_start(self, seconds: float) -> bool:
         return False  # what it starts has ended by the time that `start` returns
 
+    def _entries(self, name: str, instance: str) -> list[QueueEntry]:
+        with Store(self._scope) as store:
+            return [one for one in store.queued_starts(name) if one.unit_instance == instance]
+
 
 def stand_in_for_dispatcher(
     scope: Scope,
     output: Output,
-    takes: Callable[[Entry], bool],
+    takes: Callable[[QueueEntry], bool],
     on_signal: Callable[[int], None] = lambda _: None,
     *,
     only_once: bool = False,
@@ -69,7 +68,7 @@ def stand_in_for_dispatcher(
     return manager.failed
 
 
-def is_anyones(entry: Entry) -> bool:
+def is_anyones(entry: QueueEntry) -> bool:
     """A range and a start by hand are left to the commands that follow them."""
     return entry.cause not in ("window", "manual")
 
@@ -117,7 +116,7 @@ def wait(scope: Scope, process: subprocess.Popen[bytes], on_signal: Callable[[in
     with forwarded_signals(forward):
         exit_code = process.wait()
     if exit_code < 0:
-        with open_records(scope) as db:
-            endings.close_dead_runs(db)
-        scope.manager.wake_dispatcher()
+        with Store(scope) as store:
+            store.close_dead_runs()
+        scope.manager.wake(Service.DISPATCHER)
     return exit_code

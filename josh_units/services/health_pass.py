@@ -17,14 +17,14 @@ from josh_units.health.metrics import exposition
 from josh_units.health.next_steps import TO_GET_IN_STEP, naming_config
 from josh_units.health.snapshot import Snapshot, as_shown, read_own_health
 from josh_units.host import clock, files, settings
+from josh_units.host.manager import Service
 from josh_units.host.scope import Scope
 from josh_units.install import unit_files
 from josh_units.model import paths
-from josh_units.records import endings
-from josh_units.records.database import open_records
 from josh_units.services import alerting, courier, drift
 from josh_units.services.housekeeping import bring_records_up_to_date, keep_house
 from josh_units.services.shared_alerts import SharedAlerts, release_claims
+from josh_units.store import Store
 from josh_units.text.times import rough_duration
 from josh_units.text.wording import some_of
 
@@ -46,7 +46,7 @@ class HealthPass:
         """Do the pass. `publish` is one more step that needs the snapshot."""
         scope = self._scope
         with files.exclusive(scope.at(paths.HEALTH_LOCK)):
-            scope.manager.answer(paths.HEALTH_BELL)
+            scope.manager.drain(Service.HEALTH_PASS)
             alerts = self._read_alerts()
             self._sender = sender = Sender(scope, alerts, self._say, self._fail)
             snapshot = self._gather(publish)
@@ -100,14 +100,14 @@ class HealthPass:
                 for channel, _ in self._sender.due()
             )
             may_wait = self._scope.manager.is_running and clock.monotonic() < limit
-            if not (is_awaited and may_wait and manager.answer(paths.HEALTH_BELL, _QUIET)):
+            if not (is_awaited and may_wait and manager.drain(Service.HEALTH_PASS, _QUIET)):
                 return snapshot
 
     def _look(self) -> Snapshot | None:
         scope = self._scope
         # An alert names a run's error, which a dead run has only once it is closed.
-        with suppress(JoshUnitsError, OSError), open_records(scope) as db:
-            endings.close_dead_runs(db)
+        with suppress(JoshUnitsError, OSError), Store(scope) as store:
+            store.close_dead_runs()
         with self._vital_step("reading health"):
             is_in_cluster = settings.read_host(scope).database_url_file
             shared = SharedAlerts(scope, self._sender) if is_in_cluster else None
@@ -226,7 +226,11 @@ def _out_of_step(snapshot: Snapshot | None) -> list[Trouble]:
     """What keeps this host from its shared sources. A deploy gets some time to reach it."""
     if snapshot is None:
         return []
-    rows = [one for one in snapshot.rows if one.obstacle and one.source not in snapshot.deploying]
+    rows = [
+        one
+        for one in snapshot.rows
+        if one.obstacle and one.source not in snapshot.cluster.deploying
+    ]
     problem = f"this host does not run {some_of([row.source for row in rows])}"
     return [
         Trouble("out of step", f"{problem}: {row.obstacle}", TO_GET_IN_STEP) for row in rows[:1]

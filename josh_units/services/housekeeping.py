@@ -3,11 +3,11 @@
 import os
 
 from josh_units.host import clock, settings
+from josh_units.host.manager import Service
 from josh_units.host.scope import Scope
 from josh_units.install import folders
 from josh_units.model.paths import BOOT_MARK
-from josh_units.records import planned, queue, retention, upkeep
-from josh_units.records.database import open_records
+from josh_units.store import Store
 from josh_units.text.times import MINUTE
 
 
@@ -20,17 +20,17 @@ def boot_pass(scope: Scope) -> None:
     if not os.path.exists(scope.at(BOOT_MARK)):
         folders.prepare_runtime_folder(scope)
         _queue_missed_ticks(scope)
-        scope.manager.wake_health_pass()
+        scope.manager.wake(Service.HEALTH_PASS)
     _queue_at_boot(scope)
-    scope.manager.wake_dispatcher()
+    scope.manager.wake(Service.DISPATCHER)
 
 
 def _queue_at_boot(scope: Scope) -> None:
     if folders.is_new_boot(scope):
         sources = settings.read_sources(scope, skip_damaged=True)
         names = [name for name, one in sources.items() if one.source.starts_at_boot]
-        with open_records(scope) as db:
-            upkeep.queue_at_boot(db, names, lambda: folders.claim_boot(scope))
+        with Store(scope) as store:
+            store.queue_at_boot(names, lambda: folders.claim_boot(scope))
 
 
 def _queue_missed_ticks(scope: Scope) -> None:
@@ -38,8 +38,8 @@ def _queue_missed_ticks(scope: Scope) -> None:
     # Locks may lie on a tmpfs, and in an image all is still root's.
     folders.mend_for_runs(scope, [installed.source for installed in sources.values()])
     armed = scope.manager.armed_timers(sources)
-    with open_records(scope) as db:
-        upkeep.note_boot(db, (one for name, one in sources.items() if armed.get(name)))
+    with Store(scope) as store:
+        store.record_boot([one for name, one in sources.items() if armed.get(name)])
 
 
 def bring_records_up_to_date(scope: Scope) -> None:
@@ -48,15 +48,13 @@ def bring_records_up_to_date(scope: Scope) -> None:
     armed, damaged = manager.armed_timers(installed), {*settings.source_names(scope)} - {*installed}
     if manager.uptime() > MINUTE:
         _queue_at_boot(scope)  # the boot pass may have failed
-    with open_records(scope) as db:
-        upkeep.note_pass(db, installed, damaged, armed, manager.uptime())
-        if not queue.is_empty(db) or planned.first(db):
-            manager.wake_dispatcher()
+    with Store(scope) as store:
+        store.record_pass(installed, damaged, armed, manager.uptime())
 
 
 def keep_house(scope: Scope) -> None:
     installed = settings.read_sources(scope, skip_damaged=True)
     folders.mend_for_runs(scope, [one.source for one in installed.values()], only_locks=True)
     if seconds := settings.read_host(scope).retention:
-        with open_records(scope) as db:
-            retention.prune(db, clock.now() - seconds)
+        with Store(scope) as store:
+            store.prune(clock.now() - seconds)

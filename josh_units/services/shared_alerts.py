@@ -11,12 +11,11 @@ from dataclasses import fields, replace
 from josh_units.alerts.events import Event, EventState
 from josh_units.alerts.outbox import Sender, Told
 from josh_units.health.snapshot import Snapshot
+from josh_units.host.manager import Service
 from josh_units.host.scope import Scope
-from josh_units.records import catalog, hosts, told
-from josh_units.records.database import open_records
-from josh_units.records.engine import Records
-from josh_units.records.rows import type_check
 from josh_units.services import alerting
+from josh_units.sql.rows import type_check
+from josh_units.store import Hosts, Store
 from josh_units.text.times import to_utc_text
 from josh_units.text.wording import some_of
 
@@ -24,13 +23,13 @@ from josh_units.text.wording import some_of
 class SharedAlerts:
     def __init__(self, scope: Scope, sender: Sender) -> None:
         self._scope, self._sender = scope, sender
-        with open_records(scope) as db:
-            self._rows = told.read(db)
-            self._taken = {s for s, row in self._rows.items() if told.is_claimed_elsewhere(db, row)}
-            self._standing = {s: told.as_it_stands(db, row) for s, row in self._rows.items()}
-            for subject, row in self._rows.items():
-                if row.host != db.host:  # it has taken over whatever this host still has waiting
-                    sender.withdraw(subject, row.host)
+        with Store(scope) as store:
+            (self._rows, now), host = store.read_alert_state(), str(store.host)
+        self._taken = {s for s, row in self._rows.items() if row.is_claimed_by_another(host, now)}
+        self._standing = {subject: row.as_seen_by(host) for subject, row in self._rows.items()}
+        for subject, row in self._rows.items():
+            if row.host != host:  # it has taken over whatever this host still has waiting
+                sender.withdraw(subject, row.host)
 
     def note(self, snapshot: Snapshot) -> None:
         """Post what is new, and claim it. The snapshot must be younger than this object."""
@@ -50,19 +49,20 @@ class SharedAlerts:
             one = outbox.told[name]
             channels = sorted({*known.get(name, ()), *(one.channels or ())})
             news[name] = _as_json(replace(one, channels=channels), outbox.muted.get(name))
-        with open_records(self._scope) as db:
-            self._claim(db, news | self._news_of_hosts(db, snapshot.now))
+        with Store(self._scope) as store:
+            self._claim(store, news | self._news_of_hosts(store.read_hosts(), snapshot.now))
 
-    def _news_of_hosts(self, db: Records, now: float) -> dict[str, str]:
-        silent, news = hosts.silent(db), {}
-        for host in hosts.listed(db):
+    def _news_of_hosts(self, cluster: Hosts, now: float) -> dict[str, str]:
+        news = {}
+        for host in cluster.hosts:
             subject = f"host:{host.name}"
             before = _from_json(self._standing.get(subject))[0].state
-            is_back = before == "failed" and not host.is_silent(hosts.database_time(db))
+            is_back = before == "failed" and not host.is_silent(cluster.now)
             if subject in self._taken:
                 continue
-            if host.name in silent and before != "failed":
-                self._post(subject, before, "failed", _silence_in_words(db, host), now)
+            if host.name in cluster.silent and before != "failed":
+                reason = _silence_in_words(cluster, host.name, host.seen_at)
+                self._post(subject, before, "failed", reason, now)
                 before = "failed"
             elif is_back:
                 reason = "It has been retired" if host.retired_at else "It is back"
@@ -78,30 +78,33 @@ class SharedAlerts:
         event = Event(subject, state, before, reason, to_utc_text(now), next_command=command)
         self._sender.post(event, self._sender.recipients.of())
 
-    def _claim(self, db: Records, news: dict[str, str]) -> None:
-        sender, has_lost_news = self._sender, False
-        with db.transaction():
-            rows, waiting = told.read(db), {event.source for _, event in sender.outbox.pending}
-            for subject, text in news.items():
-                if (row := rows.get(subject)) == self._rows.get(subject):
-                    told.store(db, subject, row, text, has_alerts=subject in waiting)
-                elif row:
-                    has_lost_news |= sender.withdraw(subject, row.host)
+    def _claim(self, store: Store, news: dict[str, str]) -> None:
+        sender = self._sender
+        withdrawn: list[bool] = []
+
+        def save_outbox(told_elsewhere: dict[str, str]) -> None:
+            withdrawn.extend(sender.withdraw(*one) for one in told_elsewhere.items())
             sender.save()  # first, since a claim with no alert behind it counts as delivered
-        if has_lost_news:  # the other host may have looked before it happened
-            self._scope.manager.wake_health_pass()
+
+        store.claim_alerts(self._rows, news, _waiting_subjects(sender), save_outbox)
+        if any(withdrawn):  # the other host may have looked before it happened
+            self._scope.manager.wake(Service.HEALTH_PASS)
 
 
 def release_claims(scope: Scope, sender: Sender) -> None:
-    with open_records(scope) as db, db.transaction():
-        told.release(db, but_for={event.source for _, event in sender.outbox.pending})
+    """Give up this host's claims on the subjects whose alerts it has delivered."""
+    with Store(scope) as store:
+        store.release_alerts(but_for=_waiting_subjects(sender))
 
 
-def _silence_in_words(db: Records, host: hosts.Host) -> str:
-    members = catalog.members(db)
-    stopped = [one.source for one in members if one.host == host.name and not one.is_shared]
+def _waiting_subjects(sender: Sender) -> set[str]:
+    return {event.source for _, event in sender.outbox.pending}
+
+
+def _silence_in_words(cluster: Hosts, host: str, seen_at: str) -> str:
+    stopped = [one.source for one in cluster.members if one.host == host and not one.is_shared]
     its_own = f". Nothing runs {some_of(stopped)}" if stopped else ""
-    return f"It has given no sign of life since {host.seen_at}{its_own}"
+    return f"It has given no sign of life since {seen_at}{its_own}"
 
 
 def _as_json(one: Told, muted_until: float | None) -> str:

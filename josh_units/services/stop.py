@@ -9,11 +9,9 @@ from josh_units.host import clock, settings
 from josh_units.host.processes import has_ended, pid_of
 from josh_units.host.scope import Scope
 from josh_units.model import paths
-from josh_units.model.source import Source
-from josh_units.records import catalog, known, leases, requests, runs
-from josh_units.records.database import open_records
 from josh_units.services import date_ranges
 from josh_units.services.by_hand import end_unit
+from josh_units.store import Store, lookup
 
 _PATIENCE = 35
 
@@ -26,13 +24,8 @@ def stop(scope: Scope, name: str) -> bool:
     scope.require_rights("stop")
     had_range = date_ranges.cancel(scope, name)
     was_running = _end_run(scope, name) | _end_run_elsewhere(scope, name)
-    with open_records(scope) as db:
-        installed = catalog.find_sound(db, name)
-        source = installed.source if installed else Source(name)
-        was_waiting = requests.call_off(db, source, with_waits=not was_running)
-    if was_waiting:
-        scope.manager.wake_dispatcher()
-        scope.manager.wake_health_pass()
+    with Store(scope) as store:
+        was_waiting = store.call_off(name, with_waits=not was_running)
     return was_running or was_waiting or had_range
 
 
@@ -49,11 +42,11 @@ def _end_run(scope: Scope, name: str) -> bool:
 
 
 def _end_run_elsewhere(scope: Scope, name: str) -> bool:
-    with open_records(scope) as db:
-        if not (db.host and leases.tell_to_stop(db, name)):
+    with Store(scope) as store:
+        if not (told := store.stop_elsewhere(name)):
             return False
-        limit, told = clock.monotonic() + _PATIENCE, {run.id for run in runs.running(db, name)}
-        while left := [run for run in runs.running(db, name) if run.id in told]:
+        limit = clock.monotonic() + _PATIENCE
+        while left := [run for run in store.open_runs(name) if run.id in told]:
             if clock.monotonic() > limit:
                 hint = "It ends when that host hears of this. See `josh-units hosts`."
                 raise JoshUnitsError(f"run {left[0].id} on {left[0].host} has not ended yet", hint)
@@ -62,9 +55,9 @@ def _end_run_elsewhere(scope: Scope, name: str) -> bool:
 
 
 def _stop_foreground_runner(scope: Scope, name: str) -> bool:
-    known.source(scope, name)
-    with open_records(scope) as db:
-        identities = [run.process for run in runs.running(db, name)]
+    lookup.source(scope, name)
+    with Store(scope) as store:
+        identities = [run.process for run in store.open_runs(name)]
     lock = scope.at(paths.lock_file(settings.read_host(scope).lock_dir, name))
     for identity in identities:
         # Operators can write the database, so only a process that has the lock open is believed.

@@ -7,14 +7,14 @@ from josh_units.health.next_steps import naming_config, next_steps, with_sudo
 from josh_units.health.reasons import full_reason, wait_in_words
 from josh_units.health.snapshot import read_health
 from josh_units.host.scope import Scope
+from josh_units.host.unrecorded import why_unrecorded
+from josh_units.model.health import Health
 from josh_units.model.paths import NOTHING_FIRES
 from josh_units.model.run import VANISHED, Run
 from josh_units.model.source import Installed
-from josh_units.model.standing import Health
 from josh_units.model.start import Skip
-from josh_units.records import claims, queue, ranges, runs
-from josh_units.records.database import open_records
 from josh_units.services import doctor
+from josh_units.store import Store
 from josh_units.text.times import stored_time, to_utc_text
 
 
@@ -39,13 +39,11 @@ def explain(scope: Scope, name: str, *, timers_fire: bool = True) -> Explanation
     [row], installed = snapshot.rows, snapshot.sources[name]
     schedule = installed.source.timer_schedule
     tick = schedule.latest(snapshot.now) if schedule else None
-    with open_records(scope) as db:
-        recent = runs.recent(db, name, 50)
-        decisive = runs.by_id(db, name, row.last_outcome_run_id or 0)
-        claimed = claims.history(db, name).last_tick if row.mode_changed_at else 0
-        queued_tick = queue.find(db, name, "tick")
-        skip = claims.skip_of(db, name, tick) if tick else None
-        asked = ranges.find_asked(db, name) if row.range_windows else None
+    with Store(scope) as store:
+        details = store.read_details({name: installed.source}, [row], snapshot.now)[name]
+        recent, skip = store.recent_runs(name, 50), store.skip_of(name, tick) if tick else None
+    decisive, claimed, asked = details.decisive_run, details.last_tick, details.range
+    queued_tick = details.queue.get("tick")
     if recent and recent[0].id == row.last_run_id and recent[0].status != row.last_status:
         recent[0] = recent[0]._replace(status=VANISHED.status, error=VANISHED.error)
         decisive = recent[0] if decisive and decisive.id == row.last_run_id else decisive
@@ -66,7 +64,7 @@ def explain(scope: Scope, name: str, *, timers_fire: bool = True) -> Explanation
             f"{verb} its backfill: `{asked.command}`. `josh-units stop {name}` cancels it."
         )
     fate = _fate(tick, claimed, installed, row, recent, skip, snapshot.now) if tick else None
-    lost = claims.why_unrecorded(scope, name, tick, snapshot.now) if tick else None
+    lost = why_unrecorded(scope, name, tick, snapshot.now) if tick else None
     has_run = tick and any(run.scheduled_for == to_utc_text(tick) for run in recent)
     if lost and tick and not has_run and not queued_tick:
         fate = f"skipped as missed: {lost}" if skip else f"it did not run: {lost}"

@@ -15,7 +15,7 @@ from josh_units.host.scope import Scope
 from josh_units.host.tokens import Token, read_tokens, write_tokens
 from josh_units.install import web_host
 from josh_units.model import paths
-from josh_units.records import known
+from josh_units.store import lookup
 from josh_units.text.times import to_utc_text
 from josh_units.text.wording import did_you_mean, quoted
 
@@ -32,7 +32,7 @@ def create(scope: Scope, label: str, sources: Sequence[str]) -> str:
         )
     settings.read_host(scope)
     for name in sources:
-        known.source(scope, name)
+        lookup.source(scope, name)
     secret = _PREFIX + secrets.token_urlsafe(32)
     token = Token(label, sorted(set(sources)) or None, to_utc_text(clock.now()), _hash(secret))
     with files.exclusive(scope.at(paths.TOKENS_LOCK)):

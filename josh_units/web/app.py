@@ -11,15 +11,14 @@ from typing import Generic, TypeVar
 from flask import Flask, Response, request
 from werkzeug.exceptions import HTTPException
 
-from josh_units.errors import JoshUnitsError
+from josh_units.errors import JoshUnitsError, Paused
 from josh_units.health.metrics import exposition
 from josh_units.health.snapshot import read_health
 from josh_units.host import clock, settings
 from josh_units.host.scope import Scope
 from josh_units.host.tokens import Token
-from josh_units.records import known
-from josh_units.records.requests import Paused
 from josh_units.services.asking import request_run
+from josh_units.store import lookup
 from josh_units.web import access
 from josh_units.web.page import render_page, render_unavailable
 from josh_units.web.report import Report, as_json, make_report
@@ -111,7 +110,9 @@ class _Trigger:
             refusal = _error(401, "a valid token is needed, as `Authorization: Bearer TOKEN`")
             refusal.headers["WWW-Authenticate"] = _CHALLENGE
             return refusal
-        if name not in settings.source_names(self._scope) and name not in known.others(self._scope):
+        if name not in settings.source_names(self._scope) and name not in lookup.published(
+            self._scope
+        ):
             return _error(404, "there is no such source; /api/sources lists them")
         if not token.covers(name):
             refusal = _error(403, f"this token is not for {name}")

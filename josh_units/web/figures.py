@@ -5,9 +5,9 @@ from statistics import median
 from typing import Literal, NamedTuple
 
 from josh_units.health.reasons import full_reason, reason
-from josh_units.model.standing import MAX_COUNTED_FAILURES, UNHEALTHY
-from josh_units.records.history import Event
+from josh_units.model.health import MAX_COUNTED_FAILURES, UNHEALTHY
 from josh_units.schedule.zones import local_time
+from josh_units.store import Event
 from josh_units.text.times import DAY, HOUR, YEAR, clamp_time, duration_text, rough_duration
 from josh_units.text.wording import capped, counted, some_of
 from josh_units.web.report import RECENT, Entry

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 from josh_units.health.reasons import blockers_among
+from josh_units.model.health import Health
 from josh_units.model.source import Source
-from josh_units.model.standing import Health
 
 Links = dict[str, list[str]]
 

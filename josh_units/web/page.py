@@ -11,9 +11,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from josh_units.health.snapshot import Snapshot
 from josh_units.host import files, settings
 from josh_units.host.scope import Scope
+from josh_units.model.health import STATES
 from josh_units.model.paths import INSTALL_LOCK, NOTHING_FIRES
 from josh_units.model.source import MODES
-from josh_units.model.standing import STATES
 from josh_units.services.health_pass import publish_file
 from josh_units.text.times import rough_wait, to_utc_text
 from josh_units.text.wording import counted, printable, some_of

@@ -9,16 +9,12 @@ from josh_units.config.redaction import for_operators
 from josh_units.health.reasons import blockers_among, full_reason, reason
 from josh_units.health.snapshot import Snapshot
 from josh_units.host.scope import Scope
+from josh_units.model.health import Health
 from josh_units.model.source import Source
-from josh_units.model.standing import Health
-from josh_units.records import claims, planned, queue, verdicts
-from josh_units.records.database import open_records
-from josh_units.records.engine import Records
-from josh_units.records.facts import stale_dependencies, upstream_of
-from josh_units.records.history import Event, last_error, recent_events
 from josh_units.schedule.blackout import Blackout
 from josh_units.schedule.ticks import Schedule
 from josh_units.shell.scripts import Command
+from josh_units.store import Details, Event, RecentEvents, Store
 from josh_units.text.times import LATEST_TIME, stored_time, to_utc_text
 from josh_units.text.wording import some_of
 from josh_units.web import holdups
@@ -29,7 +25,7 @@ _MAX_DETAIL_LENGTH = 500
 
 
 @dataclass(frozen=True)
-class Details:
+class PrivateText:
     """Text of a job's or a person's, which is published only on request."""
 
     description: str | None
@@ -69,7 +65,7 @@ class Entry:
     plans: list[float]  # the times of its planned runs, earliest first
     events: list[Event]  # oldest first
     timed_runs: list[Event]  # likewise
-    details: Details | None
+    details: PrivateText | None
     pool: str | None
     host: str | None  # in a cluster
     has_job: bool  # one is running now
@@ -110,9 +106,16 @@ class Report:
 
 
 def make_report(scope: Scope, snapshot: Snapshot, *, details: bool) -> Report:
-    with open_records(scope) as db:
-        entries = [_entry(db, snapshot, row, details) for row in snapshot.rows]
-        linked = _linked(db, entries, snapshot)
+    """Gather what is published of the snapshot's sources. `details` adds jobs' and people's text."""
+    known = {name: installed.source for name, installed in snapshot.sources.items()}
+    with Store(scope) as store:
+        stored = store.read_details(known, snapshot.rows, snapshot.now)
+        recent = store.recent_events(known, RECENT)
+    entries = [
+        _entry(snapshot, row, stored[row.source], recent[row.source], details)
+        for row in snapshot.rows
+    ]
+    linked = _linked(entries, known, stored)
     return Report(snapshot.now, linked, scope.manager.starts_units)
 
 
@@ -150,11 +153,11 @@ def as_json(report: Report) -> list[dict[str, object]]:
     ]
 
 
-def _entry(db: Records, snapshot: Snapshot, row: Health, details: bool) -> Entry:
-    source = snapshot.sources[row.source].source
-    events = recent_events(db, row.source, RECENT)
-    plans = planned.entries(db, row.source) if row.planned_at else []
-    stale, mended = _blocking_dependencies(db, source, row, snapshot.now)
+def _entry(
+    snapshot: Snapshot, row: Health, stored: Details, recent: RecentEvents, details: bool
+) -> Entry:
+    source, events, plans = snapshot.sources[row.source].source, recent.events, stored.plans
+    stale, mended = _blocking_dependencies(source, row, stored)
     # With these, the reason names whom it waits for in place of "a dependency".
     blockers = sorted({*blockers_among(source.after, row), *stale}) or mended
     named = row._replace(blocked_by=some_of(blockers) or None, waiting_for=None)
@@ -191,7 +194,7 @@ def _entry(db: Records, snapshot: Snapshot, row: Health, details: bool) -> Entry
             if event.seconds is not None
             if not event.is_backfill and event.outcome != "interrupted"
         ],
-        details=_details(db, source, row) if details else None,
+        details=_private_text(source, row, stored, recent) if details else None,
         pool=source.pool,
         host=snapshot.host_of(row),
         has_job=row.last_status == "running" or has_window,
@@ -201,44 +204,46 @@ def _entry(db: Records, snapshot: Snapshot, row: Health, details: bool) -> Entry
 
 
 def _blocking_dependencies(
-    db: Records, source: Source, row: Health, now: float
+    source: Source, row: Health, stored: Details
 ) -> tuple[list[str], list[str]]:
     """The dependencies that block its ticks, and those that did so but have succeeded since."""
     has_run_since = stored_time(row.last_run_at) > stored_time(row.last_skip_at)
     if row.schedule_mode != "scheduled" or row.last_skip_reason != "blocked" or has_run_since:
         return [], []
-    stale, skip = stale_dependencies(db, source, now), claims.last_skip(db, source.name)
+    stale, skip = stored.stale_dependencies, stored.last_skip
     blamed = holdups.named_in(skip.detail if skip else None, source.depends_on)
     return sorted(stale), [name for name in blamed if name not in stale]
 
 
-def _linked(db: Records, entries: list[Entry], snapshot: Snapshot) -> list[Entry]:
-    sources = {name: installed.source for name, installed in snapshot.sources.items()}
+def _linked(
+    entries: list[Entry], sources: dict[str, Source], stored: dict[str, Details]
+) -> list[Entry]:
     running = [entry.name for entry in entries if entry.has_job]
-    chains, direct = verdicts.chains(db), {}
+    direct = {}
     for entry in entries:
         awaited = [*entry.stale_dependencies]
         if entry.health.queued_for == "upstream":  # the queue's own row names only the first few
-            chained = queue.find(db, entry.name, "after")
-            awaited += upstream_of(chains, sources[entry.name].after, chained)[1]
+            awaited += stored[entry.name].awaited
         direct[entry.name] = holdups.direct_holders(entry.health, sources, awaited, running)
     held_up_by = holdups.with_first_causes(direct)
     holds_up = holdups.reverse(held_up_by)
     return [replace(e, held_up_by=held_up_by[e.name], holds_up=holds_up[e.name]) for e in entries]
 
 
-def _details(db: Records, source: Source, row: Health) -> Details:
+def _private_text(
+    source: Source, row: Health, stored: Details, recent: RecentEvents
+) -> PrivateText:
     # A good backfill may have come after the run that keeps the source failed.
-    failed_run = row.last_outcome_run_id if row.last_outcome != "success" else None
+    failed = stored.decisive_run if row.last_outcome != "success" else None
     source = for_operators(source)
-    return Details(
+    return PrivateText(
         description=_shortened(source.description),
         command=_shortened(_as_typed(source.command) or source.class_path or source.registry),
         only_if=_shortened(_as_typed(source.only_if)),
         user=source.user,
         muted_by=_shortened(row.muted_by),
         last_actor=_shortened(row.last_actor),
-        last_error=_shortened(last_error(db, source.name, failed_run)),
+        last_error=_shortened(failed.error if failed else recent.last_error),
         warning=_shortened(row.warning),
     )
 

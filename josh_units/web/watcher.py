@@ -19,11 +19,10 @@ from josh_units.host import clock, files, settings
 from josh_units.host.programs import module_command
 from josh_units.host.scope import Scope, scope_under
 from josh_units.model import paths
-from josh_units.model.start import Entry
-from josh_units.records import queue
-from josh_units.records.database import open_records
+from josh_units.model.start import QueueEntry
 from josh_units.services.following import Output
 from josh_units.services.foreground import is_anyones, stand_in_for_dispatcher
+from josh_units.store import Store
 
 _log = logging.getLogger(__name__)
 
@@ -44,8 +43,8 @@ def start_watcher(scope: Scope, name: str) -> None:
 def resume_triggers(scope: Scope) -> None:
     """Take up the triggers that a reboot, say, has left without a watcher."""
     with suppress(JoshUnitsError, OSError):  # the first request tells of a broken installation
-        with open_records(scope) as db:
-            waiting = {entry.source for entry in queue.entries(db) if entry.cause == "trigger"}
+        with Store(scope) as store:
+            waiting = {entry.source for entry in store.queued_starts() if entry.cause == "trigger"}
         for name in waiting.intersection(settings.source_names(scope)):
             start_watcher(scope, name)
 
@@ -58,7 +57,7 @@ def _watch(scope: Scope, name: str, watch: int) -> None:
         fcntl.flock(watch, fcntl.LOCK_UN)
 
 
-def _try_to_run(scope: Scope, trigger: Entry) -> float:
+def _try_to_run(scope: Scope, trigger: QueueEntry) -> float:
     """Run what is ready, and give the seconds to wait before looking again."""
     name = trigger.source
     try:
@@ -74,9 +73,9 @@ def _try_to_run(scope: Scope, trigger: Entry) -> float:
     return _SECONDS_AFTER_AN_ERROR if name in failed else _POLL_SECONDS
 
 
-def _trigger(scope: Scope, name: str) -> Entry | None:
-    with open_records(scope, settings.read_source(scope, name).database) as db:
-        return queue.find(db, name, "trigger")
+def _trigger(scope: Scope, name: str) -> QueueEntry | None:
+    with Store(scope, settings.read_source(scope, name).database) as store:
+        return next((one for one in store.queued_starts(name) if one.cause == "trigger"), None)
 
 
 def _lock_file(scope: Scope, name: str) -> str:

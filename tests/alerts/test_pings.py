@@ -6,7 +6,7 @@ from uuid import UUID
 import pytest
 
 from josh_units.alerts import channels
-from josh_units.model.paths import COURIER_BELL
+from josh_units.host.manager import Service
 from josh_units.services import courier
 from tests.alerts.helpers import install
 from tests.health.helpers import DAY, HOUR, MINUTE
@@ -83,7 +83,7 @@ def test_only_a_source_that_has_a_check_rings(site, systemd, keys, rings):
     site.install(f'[source.a]\ncommand = "true"\n{keys}')
     systemd.fire("a", "by-hand")
     systemd.end("a")
-    assert systemd.rung.count(COURIER_BELL) == rings
+    assert systemd.woken.count(Service.COURIER) == rings
     assert len(site.sql("SELECT * FROM ingestion_notices")) == rings
 
 
@@ -142,7 +142,7 @@ def test_a_ping_goes_before_the_mails_that_still_wait(site, web, monkeypatch):
     site.cli("run", "a")
     site.cli("run", "a")
     site.sql("DELETE FROM ingestion_notices WHERE kind != 'output'")
-    os.mkfifo(fifo := site.path(COURIER_BELL))
+    os.mkfifo(fifo := site.path(Service.COURIER))
     seen = []
     monkeypatch.setattr(channels, "send_mail", send_mail)
     with open(fifo, "r+b", buffering=0):  # as systemd holds it

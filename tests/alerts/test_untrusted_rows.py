@@ -8,12 +8,12 @@ from contextlib import closing
 
 import pytest
 
+from josh_units.errors import DatabaseUnusable
 from josh_units.host import manager
 from josh_units.host.settings import Range, range_to_json
 from josh_units.model.paths import RANGES_DIR, SOURCES_DIR
-from josh_units.records.database import open_records
-from josh_units.records.engine import DatabaseUnusable
 from josh_units.services.health_pass import HealthPass
+from josh_units.store.session import open_session
 from josh_units.text.times import YEAR
 from tests.alerts.helpers import install, source
 from tests.health.helpers import add_run, ago
@@ -135,7 +135,7 @@ def test_a_link_that_is_there_only_as_the_file_is_opened_is_caught(site, monkeyp
     install(site, "")
     connect = sqlite3.connect
     monkeypatch.setattr(sqlite3, "connect", connect_through_a_link)
-    with pytest.raises(DatabaseUnusable, match="is a link"), open_records(site.scope):
+    with pytest.raises(DatabaseUnusable, match="is a link"), open_session(site.scope):
         pass
 
 

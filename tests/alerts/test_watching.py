@@ -7,8 +7,8 @@ import pytest
 from josh_units.alerts import watch
 from josh_units.host.manager import Manager
 from josh_units.model.paths import HOST_FILE
-from josh_units.records import upkeep
 from josh_units.services import drift, health_pass
+from josh_units.store import Store
 from tests.alerts.helpers import install
 from tests.health.helpers import HOUR, MINUTE, add_run
 
@@ -124,7 +124,7 @@ def test_silence_counts_from_the_last_pass_install_or_boot(
 
 def test_troubles_that_take_turns_are_each_told_once(site, web, one_pass):
     install(site, web.hook)
-    for module, step in [(health_pass, "read_own_health"), (upkeep, "note_pass")] * 2:
+    for module, step in [(health_pass, "read_own_health"), (Store, "record_pass")] * 2:
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(module, step, lambda *_: 1 / 0)
             one_pass()

@@ -8,10 +8,10 @@ import pytest
 
 from josh_units.errors import JoshUnitsError
 from josh_units.install.uninstall import uninstall
-from josh_units.records import postgres, sqlite
-from josh_units.records.database import Database
-from josh_units.records.engine import VERSION
 from josh_units.services import cluster
+from josh_units.sql import postgres, sqlite
+from josh_units.sql.connection import VERSION
+from josh_units.store.session import Database
 from tests.postgres import PASSWORD, Server
 from tests.site import Site
 
@@ -253,7 +253,7 @@ def test_a_call_to_a_server_that_hangs_is_cut_off(site, monkeypatch):
         server.signal_all(signal.SIGSTOP)
         try:
             with pytest.raises(JoshUnitsError, match="no answer within"), database.use(0) as db:
-                db.value("SELECT 1")
+                db.sql.value("SELECT 1")
         finally:
             server.signal_all(signal.SIGCONT)
 

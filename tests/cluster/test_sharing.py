@@ -3,14 +3,15 @@
 import psycopg
 import pytest
 
-from josh_units.errors import BadInput
+from josh_units.errors import BadInput, NotAMember, RunClosed
 from josh_units.host.settings import Range
 from josh_units.model.run import Progress
-from josh_units.records import carried, endings, leases, postgres, starts
-from josh_units.records.database import open_records
-from josh_units.records.hosts import NotAMember
 from josh_units.services import asking, backups, cluster, date_ranges
 from josh_units.services.housekeeping import boot_pass, bring_records_up_to_date, keep_house
+from josh_units.sql import postgres
+from josh_units.sql.connection import Query
+from josh_units.store import checkpoints, endings, starts
+from josh_units.store.session import open_session
 from josh_units.text.times import DAY, HOUR, MINUTE, from_utc_text
 from tests.fakes import NOON, with_commands
 from tests.needs import wait_for
@@ -91,15 +92,15 @@ def test_a_dead_hosts_run_is_closed_after_its_lease_and_retried_elsewhere(hosts,
     a, b = hosts("ab", SHARED)
     clock.now = NOON
     run = a.fire("feed")
-    with open_records(a.scope) as db:
-        carried.checkpoint(db, run, Progress('{"page": 1}'))
+    with open_session(a.scope) as db:
+        checkpoints.save_checkpoint(db, run, Progress('{"page": 1}'))
     for clock.now in (NOON + 119, NOON + 121, NOON + 182):
         b.dispatch()
     assert b.started == [(NOON + 182, "feed@retry")]
     assert "a did not renew its lease" in b.site.runs("feed")[0]["error"]
     # It was only frozen, and comes back.
-    with open_records(a.scope) as db, pytest.raises(leases.RunClosed):
-        carried.checkpoint(db, run, Progress('{"page": 2}'))
+    with open_session(a.scope) as db, pytest.raises(RunClosed):
+        checkpoints.save_checkpoint(db, run, Progress('{"page": 2}'))
     assert (a.attempts["feed"].lease.has_run_out, keep_lease(a, 5)) == (True, 0)
     a.end("feed")
     assert fates(b) == [("a", "tick", "interrupted"), ("b", "retry", "running")]
@@ -112,7 +113,7 @@ def test_a_dead_hosts_run_is_not_dated_before_the_end_of_its_lease(hosts, clock,
     clock.now = NOON
     a.fire("feed")
     clock.now, clock.offset = NOON + 121, offset
-    with open_records(b.scope) as db:
+    with open_session(b.scope) as db:
         endings.close_dead_runs(db)
     ended_at = from_utc_text(b.site.runs("feed")[0]["finished_at"])
     assert ended_at - NOON == pytest.approx(end, abs=0.01)
@@ -192,15 +193,15 @@ def test_a_commit_whose_reply_is_lost_is_made_once(
     hosts, clock, monkeypatch, is_committed, at_its_end
 ):
     [a] = hosts("a", SHARED)
-    execute, losses = postgres.PostgresRecords.execute, [] if at_its_end else [1]
+    send, losses = postgres.PostgresConnection._send, [] if at_its_end else [1]
 
-    def lose_a_reply(db, sql, values=()):
-        if sql == "COMMIT" and losses and losses.pop():
-            execute(db, "COMMIT" if is_committed else "ROLLBACK")
+    def lose_a_reply(sql, queries):
+        if queries[-1].sql == "COMMIT" and losses and losses.pop():
+            send(sql, queries if is_committed else [Query("ROLLBACK")])
             raise psycopg.OperationalError("server closed the connection unexpectedly")
-        return execute(db, sql, values)
+        return send(sql, queries)
 
-    monkeypatch.setattr(postgres.PostgresRecords, "execute", lose_a_reply)
+    monkeypatch.setattr(postgres.PostgresConnection, "_send", lose_a_reply)
     clock.now = NOON
     assert a.fire("feed")
     losses += [1] * at_its_end

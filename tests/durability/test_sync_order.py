@@ -10,7 +10,7 @@ import time
 from contextlib import closing
 
 from josh_units.model.paths import DATABASE, OUTBOX_FILE
-from josh_units.records.database import open_records
+from josh_units.store.session import open_session
 from josh_units.text.times import DAY
 from tests.durability.trace import first, is_synced, positions, sync_of, trace, write_to
 from tests.runner.test_ticks import DAILY, backdate
@@ -105,5 +105,5 @@ def test_commits_are_synced_whatever_default_sqlite_was_built_with(site, monkeyp
         return db
 
     monkeypatch.setattr(sqlite3, "connect", connect_as_a_laxer_build_does)
-    with open_records(site.scope, DATABASE) as db:
-        assert db.execute("PRAGMA synchronous").fetchone() == (2,)  # FULL
+    with open_session(site.scope, DATABASE) as db:
+        assert db.sql.value("PRAGMA synchronous") == 2  # FULL

@@ -8,10 +8,10 @@ import pytest
 
 from josh_units.health.snapshot import read_health
 from josh_units.host import settings
-from josh_units.model.standing import MAX_COUNTED_FAILURES
-from josh_units.records import ranges, retention, runs
-from josh_units.records.database import open_records
+from josh_units.model.health import MAX_COUNTED_FAILURES
 from josh_units.services.health_pass import HealthPass
+from josh_units.store import ranges, retention, runs
+from josh_units.store.session import open_session
 from josh_units.text.times import DAY, HOUR, stored_time, to_utc_text
 from tests.fakes import NOON
 from tests.site import Site
@@ -41,7 +41,7 @@ ARGUMENTS = ((), ("--all",))
 def insert(db, table, **row):
     marks = ", ".join("?" * len(row))
     query = f"INSERT INTO ingestion_{table} ({', '.join(row)}) VALUES ({marks})"
-    return db.value(f"{query} RETURNING id", *row.values())
+    return db.sql.value(f"{query} RETURNING id", *row.values())
 
 
 def add_run(db, dice, name, now):
@@ -63,7 +63,7 @@ def add_run(db, dice, name, now):
         row["args"] = json.dumps(args) if args else None
     if kind == "incremental":
         taken = "DELETE FROM ingestion_queue WHERE source = ? RETURNING retry_of, attempt"
-        for earlier, row["attempt"] in db.execute(taken, [name]).fetchall():
+        for earlier, row["attempt"] in db.sql.query(taken, [name]):
             runs.mark_retried(db, name, earlier)
     run = insert(db, "runs", **row)
     if kind == "incremental" and row["status"] != "success" and dice.random() < 0.4:
@@ -79,17 +79,17 @@ def happen(db, dice, now):
     elif lot < 0.9:
         ticks = dict.fromkeys(["scheduled_for", "last_scheduled_for"], to_utc_text(now))
         insert(db, "skips", source="timed", reason=dice.choice(["blocked", "missed"]), **ticks)
-        db.execute("UPDATE ingestion_sources SET next_due_at = ?", [to_utc_text(now)])
+        db.sql.query("UPDATE ingestion_sources SET next_due_at = ?", [to_utc_text(now)])
     else:
         mode = dice.choice(["paused", "manual", "on-demand", "scheduled"])
-        db.execute("UPDATE ingestion_sources SET schedule_mode = ? WHERE name = ?", [mode, name])
+        db.sql.query("UPDATE ingestion_sources SET schedule_mode = ? WHERE name = ?", [mode, name])
 
 
 def done_windows(db, name, args):
     """Those with a good run that began after they had ended."""
     query = """SELECT window_end FROM ingestion_runs WHERE source = ? AND args IS ?
                AND status = 'success' AND started_at >= window_end"""
-    ends = {stored_time(end) for (end,) in db.execute(query, [name, args and json.dumps(args)])}
+    ends = {stored_time(end) for (end,) in db.sql.query(query, [name, args and json.dumps(args)])}
     asked = settings.Range(name, "", "", "", args or ())
     return {window for window in ranges.succeeded_windows(db, asked) if window[1] in ends}
 
@@ -98,7 +98,7 @@ def verdicts(db):
     found = [read_health(db.scope).rows]
     for name in NAMES:
         found += [done_windows(db, name, args or None) for args in ARGUMENTS]
-        found.append(runs.last_good_incremental(db, name))
+        found.append(db.state(name).last_success)
     return found
 
 
@@ -109,13 +109,13 @@ def story(site, clock, seed, kept_for):
     site.install(CONFIG.format(retention=kept_for, folder=site.folder))
     seen = []
     for _ in range(25):
-        with open_records(site.scope) as db:
+        with open_session(site.scope) as db:
             for _ in range(dice.randint(1, 8)):
                 happen(db, dice, clock.now)
                 clock.sleep(dice.choice([2, HOUR, DAY / 2]))
         clock.sleep(dice.choice([2, 2 * HOUR]))
         HealthPass(site.scope, lambda _: None).run()
-        with open_records(site.scope) as db:
+        with open_session(site.scope) as db:
             seen.append((verdicts(db), events.read_text().splitlines()))
     return seen, len(site.sql("SELECT id FROM ingestion_runs"))
 
@@ -133,14 +133,14 @@ def test_health_alerts_and_done_windows_are_as_without_pruning(tmp_path, clock, 
 @pytest.mark.parametrize("status", ["failed", "success"])
 def test_what_is_kept_is_bounded(site, status):
     site.install('[source.a]\ncommand = "true"')
-    with open_records(site.scope) as db:
-        db.execute("BEGIN")
+    with open_session(site.scope) as db:
+        db.sql.query("BEGIN")
         for number in range(3000):
             row = {"source": "a", "status": status, "started_at": to_utc_text(DAY + number)}
             insert(db, "runs", **row)
             window = {"window_start": to_utc_text(0), "window_end": to_utc_text(DAY)}
             insert(db, "runs", mode="backfill", **row, **window)
-        db.execute("COMMIT")
+        db.sql.query("COMMIT")
         before = read_health(db.scope).rows
         left = 6000 - retention.prune(db, NOON)
         assert read_health(db.scope).rows == before

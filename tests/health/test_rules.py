@@ -7,7 +7,7 @@ from datetime import datetime
 
 import pytest
 
-from josh_units.model.standing import HEALTH_COLUMNS
+from josh_units.model.health import HEALTH_COLUMNS
 from josh_units.services.housekeeping import bring_records_up_to_date
 from tests.health.helpers import DAY, HOUR, MINUTE, add_run, add_skip, ago, change
 

@@ -13,7 +13,7 @@ import pytest
 
 from josh_units.health.reasons import full_reason
 from josh_units.health.snapshot import HostClock
-from josh_units.model.standing import STATES
+from josh_units.model.health import STATES
 from josh_units.model.start import Request
 from josh_units.services import asking
 from josh_units.services.asking import request_run

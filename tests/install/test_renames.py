@@ -2,7 +2,7 @@ import pytest
 
 from josh_units.host import tokens
 from josh_units.install import apply, install, renames
-from josh_units.records.sources import NAME_COLUMNS
+from josh_units.store.sources import NAME_COLUMNS
 from josh_units.web.access import create as create_token
 from tests.fakes import NOON
 

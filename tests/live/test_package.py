@@ -3,7 +3,7 @@
 import re
 
 from josh_units import __version__
-from josh_units.records.engine import VERSION as SCHEMA_VERSION
+from josh_units.sql.connection import VERSION as SCHEMA_VERSION
 from tests.needs import PROJECT, wait_for
 from tests.packaging import debs
 

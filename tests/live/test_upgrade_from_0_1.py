@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from josh_units import __version__
-from josh_units.records.engine import VERSION as SCHEMA_VERSION
+from josh_units.sql.connection import VERSION as SCHEMA_VERSION
 from tests.live import images
 from tests.live.clock import ended_run, run_of_tick, wait_until, zone_turning_at
 from tests.needs import need_root, wait_for

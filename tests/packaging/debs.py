@@ -4,7 +4,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from josh_units.records.engine import VERSION
+from josh_units.sql.connection import VERSION
 from tests.live import images
 
 NEXT_RELEASE = "# Written by the next release."
@@ -16,8 +16,8 @@ def next_release(folder):
     subprocess.run(["dpkg-deb", "--raw-extract", images.package(), tree], check=True)
     code = tree / "usr/lib/python3/dist-packages/josh_units"
     _replace(tree / "DEBIAN/control", "\nVersion: ", "\nVersion: 1:")
-    _replace(code / "records/engine.py", f"VERSION = {VERSION}", f"VERSION = {VERSION + 1}")
-    migration = code / f"records/migrations/{VERSION + 1}.sql"
+    _replace(code / "sql/connection.py", f"VERSION = {VERSION}", f"VERSION = {VERSION + 1}")
+    migration = code / f"sql/migrations/{VERSION + 1}.sql"
     migration.write_text("ALTER TABLE ingestion_runs ADD COLUMN novelty TEXT;\n")
     for kind in ("service", "timer"):
         _replace(code / f"unit_templates/source.{kind}.j2", "[Unit]", f"{NEXT_RELEASE}\n[Unit]")

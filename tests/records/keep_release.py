@@ -11,7 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 from josh_units.model.paths import CONFIG_FILE, INSTALLED_DIR
-from josh_units.records.engine import VERSION as SCHEMA_VERSION
+from josh_units.sql.connection import VERSION as SCHEMA_VERSION
 from tests.site import Site
 
 RELEASES = Path(__file__).with_name("releases")

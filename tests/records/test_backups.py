@@ -12,10 +12,10 @@ from contextlib import closing
 import pytest
 
 from josh_units.model.paths import OUTBOX_FILE, TOKENS_FILE
-from josh_units.records import copies, transfer
-from josh_units.records.planned import Planned
+from josh_units.model.start import Planned
 from josh_units.services import asking, backups
 from josh_units.services.housekeeping import boot_pass
+from josh_units.store import databases, transfer
 from josh_units.text.times import DAY, HOUR
 from tests.fakes import NOON, FakeSystemd, with_commands
 from tests.records import keep_release
@@ -278,9 +278,9 @@ def test_what_is_done_while_a_restore_begins_is_set_aside_too(site, file, monkey
         assert db.is_in_transaction
         put_in_place(backup, db, sources)
 
-    monkeypatch.setattr(copies, "create_or_migrate", meanwhile)
+    monkeypatch.setattr(databases, "create_or_migrate", meanwhile)
     if site.is_in_cluster:
-        monkeypatch.setattr(copies, "check_integrity", meanwhile)
+        monkeypatch.setattr(databases, "check_integrity", meanwhile)
     monkeypatch.setattr(backups.restoring, "put_in_place", under_the_write_lock)
     site.cli("restore", backups.restore(site.scope, file, None).set_aside)
     assert (len(site.runs("good")), site.states()["slow"]) == (1, "paused")

@@ -15,10 +15,11 @@ from josh_units.install import folders
 from josh_units.install.install import migrate_history
 from josh_units.model.paths import DATABASE, INSTALLED_DIR
 from josh_units.model.source import Source
-from josh_units.records import copies, database, engine, sqlite
-from josh_units.records.database import open_records
-from josh_units.records.engine import VERSION as SCHEMA_VERSION
-from josh_units.records.review import review_queue
+from josh_units.sql import connection, sqlite
+from josh_units.sql.connection import VERSION as SCHEMA_VERSION
+from josh_units.store import databases, session
+from josh_units.store.dispatch import review_queue
+from josh_units.store.session import open_session
 from tests.records import keep_release
 from tests.records.keep_release import RELEASES
 from tests.site import Site
@@ -46,7 +47,7 @@ def add_migration(tmp_path, monkeypatch):
         folder = shutil.copytree(sqlite.MIGRATIONS, tmp_path / "migrations")
         (folder / f"{SCHEMA_VERSION + 1}.sql").write_text(script)
         monkeypatch.setattr(sqlite, "MIGRATIONS", folder)
-        for module in (engine, sqlite, database, copies):
+        for module in (connection, sqlite, session, databases):
             monkeypatch.setattr(module, "VERSION", SCHEMA_VERSION + 1)
 
     return add
@@ -82,15 +83,15 @@ def test_a_migrated_database_has_the_schema_of_a_new_one(old, tmp_path):
     """It fails when a published migration is edited, where a further one should be added."""
     new = Site(tmp_path / "new")
     new.install('[source.any]\ncommand = "true"')
-    copies.create_or_migrate(old.scope, DATABASE)
+    databases.create_or_migrate(old.scope, DATABASE)
     objects = "SELECT name, sql FROM sqlite_master WHERE name != 'ingestion_schema' ORDER BY name"
     assert old.sql(objects) == new.sql(objects)
 
 
 def test_a_further_migration_keeps_rows_and_pauses(old, add_migration):
     add_migration(FURTHER)
-    copies.create_or_migrate(old.scope, DATABASE)
-    assert copies.version(old.scope, DATABASE) == SCHEMA_VERSION + 1
+    databases.create_or_migrate(old.scope, DATABASE)
+    assert databases.version(old.scope, DATABASE) == SCHEMA_VERSION + 1
     assert old.sql("SELECT DISTINCT novelty FROM ingestion_runs") == [{"novelty": "migrated"}]
     assert_nothing_is_lost(old)
 
@@ -99,7 +100,7 @@ def test_a_failing_migration_is_rolled_back_whole(old, add_migration):
     before = dump(old)
     add_migration(FURTHER + "DELETE FROM ingestion_skips;\nDROP TABLE absent;\n")
     with pytest.raises(JoshUnitsError, match="no such table: absent"):
-        copies.create_or_migrate(old.scope, DATABASE)
+        databases.create_or_migrate(old.scope, DATABASE)
     assert dump(old) == before
 
 
@@ -107,7 +108,7 @@ def test_a_failing_migration_is_rolled_back_whole(old, add_migration):
 def test_a_newer_database_is_refused_and_left_alone(old, add_migration, command):
     old.cli("install", "--refresh")
     add_migration(FURTHER)
-    copies.create_or_migrate(old.scope, DATABASE)
+    databases.create_or_migrate(old.scope, DATABASE)
     before = dump(old)
     done = old.cli(*command.split(), code=1)  # another process, which lacks the migration
     assert "from a newer josh-units" in done.stderr
@@ -125,7 +126,7 @@ def test_the_history_that_uninstall_kept_is_migrated_too(old, add_migration):
 def test_whoever_opens_it_first_migrates_it(old, command):
     folders.mend(old.scope, folders.faults(old.scope, HostSettings(), [Source("nightly")]))
     old.cli(*command.split())
-    assert copies.version(old.scope, DATABASE) == SCHEMA_VERSION
+    assert databases.version(old.scope, DATABASE) == SCHEMA_VERSION
 
 
 def test_a_dry_run_migrates_nothing(old):
@@ -144,8 +145,8 @@ def test_200_that_open_it_at_once_migrate_it_once(old):
 
     def count_runs(_):
         together.wait()
-        with open_records(old.scope, DATABASE) as db:
-            return db.execute("SELECT count(attempt) FROM ingestion_runs").fetchone()[0]
+        with open_session(old.scope, DATABASE) as db:
+            return db.sql.value("SELECT count(attempt) FROM ingestion_runs")
 
     with ThreadPoolExecutor(200) as pool:
         assert set(pool.map(count_runs, range(200))) == {2}
@@ -171,7 +172,7 @@ def test_no_column_goes_and_a_users_own_view_still_works(old):
     old.sql("CREATE VIEW mine AS SELECT source, state FROM ingestion_skips JOIN ingestion_health"
             " USING (source)")  # fmt: skip
     before = columns()
-    copies.create_or_migrate(old.scope, DATABASE)
+    databases.create_or_migrate(old.scope, DATABASE)
     after = columns()
     assert [column for column in before if column not in after] == []
     assert [c["column"] for c in after if c["name"] == "ingestion_state"] == ["source", "state"]
@@ -199,7 +200,7 @@ def test_its_work_does_not_grow_with_the_number_of_runs(old):
 def test_a_trigger_that_waits_in_schema_1_is_queued(old):
     old.sql("""UPDATE ingestion_sources SET trigger_at = '2026-12-25T10:00:00.000Z',
                trigger_actor = 'hook' WHERE name = 'broken'""")
-    with open_records(old.scope) as db:
+    with open_session(old.scope) as db:
         [entry] = review_queue(db).ready
     assert (entry.source, entry.cause, entry.actor) == ("broken", "trigger", "hook")
 

@@ -23,8 +23,6 @@ from josh_units.host.processes import find_process
 from josh_units.host.service_table import LOADER_VARIABLES
 from josh_units.model.run import EarlierAttempts, Run
 from josh_units.model.source import Source
-from josh_units.records import carried, runs
-from josh_units.records.database import open_records
 from josh_units.runner import job_files, variables
 from josh_units.runner.checkpoints import Checkpoints
 from josh_units.runner.job_files import Count, JobFiles, take_count
@@ -37,6 +35,8 @@ from josh_units.runner.supervise import Ending, Supervisor, parse_report
 from josh_units.runner.tree import Exit, ProcessTree, is_agent
 from josh_units.runner.variables import loader_variables, read_variables
 from josh_units.shell.failures import FailureLog
+from josh_units.store.checkpoints import read_earlier_work, write
+from josh_units.store.session import open_session
 
 SECRET = "zq-s3cr3t-zq"
 VARIABLES = {"TOKEN": SECRET}
@@ -130,7 +130,7 @@ def test_no_line_of_a_job_sets_its_priority_in_the_journal(monkeypatch, reads, e
 def db(site):
     site.install('[source.a]\ncommand = "true"')
     site.cli("run", "a")
-    with open_records(site.scope) as records:
+    with open_session(site.scope) as records:
         yield records
 
 
@@ -148,15 +148,15 @@ def test_the_progress_of_a_class(db, lines):
     checkpoints = Checkpoints(run, None, None, MASK, References(VARIABLES, []))
     for line in lines:
         checkpoints.take(line)
-    db.execute("BEGIN")
-    carried.write(db, run, checkpoints.held)
-    assert isinstance(json.loads(db.value("SELECT state FROM ingestion_state") or "{}"), dict)
-    rows = db.execute("SELECT reference, error FROM ingestion_failed_items").fetchall()
+    db.sql.query("BEGIN")
+    write(db, "a", run.id, checkpoints.held)
+    assert isinstance(json.loads(db.sql.value("SELECT state FROM ingestion_state") or "{}"), dict)
+    rows = db.sql.query("SELECT reference, error FROM ingestion_failed_items")
     References(VARIABLES, [reference for reference, _ in rows])
     assert SECRET not in "".join(error for _, error in rows)
-    kept = runs.earlier_attempts(db, run._replace(id=2, attempt=2)).kept
+    kept = read_earlier_work(db, run._replace(id=2, attempt=2), is_class=False).attempts.kept
     assert 0 <= kept * 101 < 2**63  # SQLite adds up those of all attempts
-    db.execute("ROLLBACK")
+    db.sql.query("ROLLBACK")
 
 
 def progress_after(lines, inherited=()):

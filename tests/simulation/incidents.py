@@ -2,7 +2,7 @@
 
 import math
 
-from josh_units.records.planned import Planned
+from josh_units.model.start import Planned
 from josh_units.services import asking
 from josh_units.services.housekeeping import bring_records_up_to_date
 from tests.simulation import scenario

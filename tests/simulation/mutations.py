@@ -1,15 +1,15 @@
 """Rules to break on purpose, each with the promise that must then be found broken."""
 
 from josh_units.install import folders
-from josh_units.records import claims, endings, planned
 from josh_units.rules import admission, gates, health
 from josh_units.schedule.blackout import Blackout
+from josh_units.store import endings, planned, ticks
 from tests.simulation.promises import Promise
 from tests.simulation.systemd import Systemd
 
 
 def ticks_are_not_claimed(patches):
-    patches.setattr(claims, "claim", lambda *_: None)
+    patches.setattr(ticks, "claim", lambda *_: None)
 
 
 def pool_gate_is_off(patches):
@@ -23,7 +23,7 @@ def blackout_gate_is_off(patches):
 
 
 def skips_are_not_recorded(patches):
-    patches.setattr(claims, "_add", lambda *_, **__: None)
+    patches.setattr(ticks, "_add", lambda *_, **__: None)
 
 
 def past_pauses_are_forgotten(patches):

@@ -10,15 +10,15 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from josh_units.host.manager import Manager
+from josh_units.host.manager import Manager, Service
 from josh_units.host.scope import Scope
 from josh_units.model import paths
 from josh_units.model.start import Cause, Fire, Reply, Request
-from josh_units.records.endings import UnitEnding
 from josh_units.runner.fire import Runner
 from josh_units.services.dispatcher import Dispatcher
 from josh_units.services.failed_unit import record_failure
 from josh_units.services.housekeeping import boot_pass, bring_records_up_to_date
+from josh_units.store import UnitEnding
 from tests.fakes import KeptJournal, NoSignals
 
 DISPATCHER, HEALTH = "dispatcher", "health"
@@ -46,7 +46,7 @@ class Systemd(Manager):
         self.queue_timer_at = self.health_at = math.inf
         self.booted_at = -math.inf
         self.is_up = False
-        self.rung = set()
+        self.woken = set()
         self.dooms_next_runner = False
         self.health_pass = partial(bring_records_up_to_date, self.scope)
 
@@ -65,7 +65,7 @@ class Systemd(Manager):
     def lose_power(self):
         self.is_up = False
         self.timers.clear()
-        self.rung.clear()
+        self.woken.clear()
         Path(self.scope.at(paths.BOOT_MARK)).unlink(missing_ok=True)
         self.queue_timer_at = self.health_at = math.inf
         for process in list(self.hardware.processes.values()):
@@ -146,37 +146,37 @@ class Systemd(Manager):
         name = Path(path).stem.removeprefix("ingest-")
         return self.ledger.accounts[name].lock_holder is not None
 
-    def ring(self, path):
+    def wake(self, path):
         if not self.is_up or (self.hardware.current and self.hardware.current.is_killed):
             return False
         service = _service_of(path)
-        self.rung.add(service)
+        self.woken.add(service)
         if listener := self.hardware.processes.get(service):
             listener.wake_at = min(listener.wake_at, self.hardware.monotonic + 0.05)
         self._start_service(service)
         return True
 
-    def answer(self, path, wait=0):
+    def drain(self, path, wait=0):
         service = _service_of(path)
-        if wait and service not in self.rung:
+        if wait and service not in self.woken:
             self.hardware.sleep(wait)
-        was_rung = service in self.rung
-        self.rung.discard(service)
-        return was_rung
+        was_woken = service in self.woken
+        self.woken.discard(service)
+        return was_woken
 
     def _ask(self, *_):
         return Reply(is_yes=not self.ledger.is_unplugged)
 
     def _start_service(self, service):
         def serve():
-            self.rung.discard(service)
+            self.woken.discard(service)
             if service == DISPATCHER:
                 Dispatcher(self.scope, lambda _: None).serve()
             else:
                 self.health_pass()
 
         def start_again_if_rung(_process):
-            if service in self.rung:
+            if service in self.woken:
                 self._start_service(service)
 
         self.hardware.spawn(service, serve, start_again_if_rung)
@@ -211,5 +211,5 @@ def _unit(name, instance):
     return f"josh-{name}@{instance}.service" if instance else f"josh-{name}.service"
 
 
-def _service_of(bell):
-    return DISPATCHER if bell.endswith(paths.TRIGGER_BELL) else HEALTH
+def _service_of(fifo):
+    return DISPATCHER if fifo is Service.DISPATCHER else HEALTH

@@ -10,8 +10,8 @@ from josh_units.health.snapshot import read_health
 from josh_units.install.install import install
 from josh_units.model.paths import DATABASE
 from josh_units.model.run import Outcome, Progress
-from josh_units.records import sqlite
 from josh_units.services.housekeeping import bring_records_up_to_date, keep_house
+from josh_units.sql import sqlite
 from tests.fakes import NOON
 from tests.simulation import incidents, promises, scenario, wiring
 from tests.simulation.database import SharedConnection

@@ -2,7 +2,7 @@
 
 import pytest
 
-from josh_units.model.paths import TRIGGER_BELL
+from josh_units.host.manager import Service
 from josh_units.services.housekeeping import boot_pass
 from josh_units.text.times import HOUR
 from tests.fakes import NOON
@@ -51,9 +51,9 @@ def test_a_tick_within_its_grace_runs_after_its_startup_delay(site, systemd):
 def test_a_restart_of_the_target_queues_nothing_and_wakes_the_dispatcher(site, systemd, clock):
     boot(systemd)
     clock.now = NOON + HOUR + 60
-    systemd.rung.clear()
+    systemd.woken.clear()
     boot_pass(site.scope)
-    assert (site.sql("SELECT * FROM ingestion_queue"), systemd.rung) == ([], [TRIGGER_BELL])
+    assert (site.sql("SELECT * FROM ingestion_queue"), systemd.woken) == ([], [Service.DISPATCHER])
 
 
 def test_a_source_whose_timer_is_not_armed_is_left_alone(site, systemd):

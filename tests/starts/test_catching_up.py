@@ -4,10 +4,10 @@ import pytest
 
 from josh_units.host.settings import read_source
 from josh_units.model.start import Request
-from josh_units.records.database import open_records
-from josh_units.records.starts import queue_lost_tick
 from josh_units.services import asking
 from josh_units.services.housekeeping import boot_pass
+from josh_units.store.session import open_session
+from josh_units.store.starts import queue_lost_tick
 from josh_units.text.times import HOUR, to_utc_text
 from tests.fakes import NOON
 
@@ -74,7 +74,7 @@ def test_the_dispatcher_exits_though_two_starts_wait_for_a_foreign_lock(site, sy
 
 def test_a_lost_tick_that_the_next_one_replaces_was_missed_and_met_no_lock(site, systemd, clock):
     clock.now = NOON + HOUR - 1
-    with open_records(site.scope) as db:
+    with open_session(site.scope) as db:
         queue_lost_tick(db, read_source(site.scope, "a"))
     assert site.sql("SELECT cause FROM ingestion_queue") == [{"cause": "tick"}]
     clock.now = NOON + HOUR

@@ -2,7 +2,7 @@
 
 import pytest
 
-from josh_units.model.paths import HEALTH_BELL
+from josh_units.host.manager import Service
 from josh_units.model.start import Reply
 from josh_units.services import asking
 from josh_units.text.times import DAY, HOUR
@@ -38,7 +38,7 @@ def test_no_is_a_skip_that_starts_no_chain_and_is_healthy(site, systemd, clock):
     systemd.dispatch()
     clock.now += 6 * HOUR
     assert (skips(site), systemd.started) == ([(1, "condition")], [])
-    assert (systemd.states(), systemd.rung) == ({"backup": "new", "verify": "new"}, [])
+    assert (systemd.states(), systemd.woken) == ({"backup": "new", "verify": "new"}, [])
     assert "its only_if has said no since" in systemd.reason("backup")
 
 
@@ -72,16 +72,16 @@ def test_a_broken_one_fails_the_run_before_its_job_begins(site, systemd):
     assert [(run["status"], run["error"]) for run in site.runs("backup")] == [
         ("failed", "only_if exited with 127")
     ]
-    assert (systemd.states()["backup"], HEALTH_BELL in systemd.rung) == ("retrying", True)
+    assert (systemd.states()["backup"], Service.HEALTH_PASS in systemd.woken) == ("retrying", True)
 
 
 def test_a_retry_that_is_held_back_leaves_the_failure_standing(site, systemd, clock):
     systemd.reply = YES
     systemd.fire("backup")
     systemd.end("backup", "failed")
-    systemd.reply, clock.now, systemd.rung = NO, NOON + 61, []
+    systemd.reply, clock.now, systemd.woken = NO, NOON + 61, []
     systemd.dispatch()
-    assert (systemd.states()["backup"], HEALTH_BELL in systemd.rung) == ("failed", True)
+    assert (systemd.states()["backup"], Service.HEALTH_PASS in systemd.woken) == ("failed", True)
     assert skips(site) == [(0, "condition")]
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from josh_units.model.paths import TRIGGER_BELL
+from josh_units.host.manager import Service
 from josh_units.services import asking
 from josh_units.services.asking import request_run
 
@@ -34,9 +34,9 @@ def test_a_trigger_waits_for_its_sources_run(site, systemd, clock):
     request_run(site.scope, "a", "hook")
     systemd.dispatch()
     assert (systemd.started, systemd.wake_at) == ([], None)
-    systemd.rung.clear()
+    systemd.woken.clear()
     systemd.end("a")
-    assert systemd.rung == [TRIGGER_BELL]
+    assert systemd.woken == [Service.DISPATCHER]
     systemd.dispatch()
     assert units(systemd) == ["a@trigger"]
 
@@ -92,6 +92,6 @@ def test_a_ring_that_comes_before_it_exits_has_a_refused_start_tried_again(
     systemd.unstartable.add("a")
     clock.at(clock.now + 0.1, systemd.unstartable.clear)
     if rings:
-        clock.at(clock.now + 0.2, systemd.wake_dispatcher)
+        clock.at(clock.now + 0.2, lambda: systemd.wake(Service.DISPATCHER))
     systemd.dispatch()
     assert units(systemd) == started

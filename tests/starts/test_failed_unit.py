@@ -1,8 +1,8 @@
 """What `OnFailure=` records, without systemd."""
 
 from josh_units.model.start import Request
-from josh_units.records.endings import UnitEnding
 from josh_units.services.failed_unit import record_failure
+from josh_units.store import UnitEnding
 from tests.fakes import NOON
 
 KILLED = UnitEnding("", "signal", "KILL")

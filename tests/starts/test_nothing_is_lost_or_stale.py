@@ -7,18 +7,17 @@ from pathlib import Path
 
 import pytest
 
-from josh_units.errors import BadInput
+from josh_units.errors import BadInput, DatabaseMoved
 from josh_units.host import settings
 from josh_units.install.install import install
-from josh_units.records import database, endings, sqlite
-from josh_units.records.database import open_records
-from josh_units.records.endings import UnitEnding
-from josh_units.records.engine import DatabaseMoved
 from josh_units.services import asking
 from josh_units.services.date_ranges import plan_range, start_range
 from josh_units.services.failed_unit import record_failure
 from josh_units.services.stop import stop
 from josh_units.services.why import explain
+from josh_units.sql import sqlite
+from josh_units.store import Store, UnitEnding, session
+from josh_units.store.session import open_session
 from josh_units.text.times import DAY, HOUR, MINUTE, to_utc_text
 from tests.fakes import NOON
 from tests.starts.test_settings_in_force import DEFAULTS, daily, skips, unscheduled
@@ -37,13 +36,13 @@ def trigger(systemd, name):
 
 def in_view(site, name, column):
     """By the test's clock, which a plain connection does not follow."""
-    with open_records(site.scope) as db:
-        return db.value(f"SELECT {column} FROM ingestion_health WHERE source = ?", name)
+    with open_session(site.scope) as db:
+        return db.sql.value(f"SELECT {column} FROM ingestion_health WHERE source = ?", name)
 
 
 def set_mode(site, name, mode):
-    with open_records(site.scope) as db:
-        db.execute("UPDATE ingestion_sources SET schedule_mode = ? WHERE name = ?", [mode, name])
+    with open_session(site.scope) as db:
+        db.sql.write("UPDATE ingestion_sources SET schedule_mode = ? WHERE name = ?", [mode, name])
 
 
 def give_range(site):
@@ -121,20 +120,20 @@ def test_a_rename_looks_into_the_new_names_folder_with_roots_rights(site, monkey
     site.install(unscheduled("old") + unscheduled("new"))
     (site.work("new") / "other").touch()
     site.write("config.toml", unscheduled("new", 'renamed_from = "old"'))
-    monkeypatch.setattr(database, "acting_as", as_the_account)
+    monkeypatch.setattr(session, "acting_as", as_the_account)
     with pytest.raises(BadInput, match="a history of its own"):
         install(site.scope, site.config, print, dry_run=True)
 
 
 def test_a_tick_outlasts_a_move_that_also_meets_its_failure_unit(site, systemd, clock, monkeypatch):
     site.install(DEFAULTS + daily("a"))
-    clock.now, real = NOON, endings.record_unit_ending
+    clock.now, real = NOON, Store.record_unit_ending
 
     def moved_once(*_):
-        monkeypatch.setattr(endings, "record_unit_ending", real)
+        monkeypatch.setattr(Store, "record_unit_ending", real)
         raise DatabaseMoved("the database has just moved", "Try again.")
 
-    monkeypatch.setattr(endings, "record_unit_ending", moved_once)
+    monkeypatch.setattr(Store, "record_unit_ending", moved_once)
     record_failure(site.scope, "josh-a.service", MOVED, print)
     systemd.dispatch()
     assert list(systemd.open_runs) == ["a"]

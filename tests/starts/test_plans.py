@@ -4,10 +4,10 @@ import time
 
 import pytest
 
-from josh_units.records import requests
-from josh_units.records.planned import Planned
+from josh_units.model.start import Planned
 from josh_units.services import asking
 from josh_units.services.housekeeping import boot_pass, bring_records_up_to_date
+from josh_units.store import requests
 from josh_units.text.times import DAY, HOUR
 from tests.fakes import NOON
 

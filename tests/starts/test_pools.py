@@ -4,8 +4,8 @@ import random
 
 import pytest
 
+from josh_units.cluster.coordinator import SingleHost
 from josh_units.model.start import Request
-from josh_units.records import catalog
 from josh_units.services import asking
 from josh_units.services.asking import request_run
 from josh_units.services.stop import stop
@@ -76,8 +76,10 @@ def test_a_look_at_a_long_line_asks_about_one_source_of_each_blackout(
     clock.now = NOON
     for name in late + early:
         systemd.fire(name)
-    asked, find = [], catalog.find
-    monkeypatch.setattr(catalog, "find", lambda *what: asked.append(what[1]) or find(*what))
+    asked, read = [], SingleHost.settings_of
+    monkeypatch.setattr(
+        SingleHost, "settings_of", lambda host, names: asked.extend(names) or read(host, names)
+    )
     systemd.dispatch()
     assert asked == ["l1", "e0"]
     assert systemd.wake_at == NOON + HOUR

@@ -11,9 +11,9 @@ import pytest
 from josh_units.model.run import Run
 from josh_units.model.source import Source
 from josh_units.model.start import Request
-from josh_units.records.database import open_records
 from josh_units.runner.orders import read_orders, run_variables
 from josh_units.schedule.zones import local_time
+from josh_units.store import Store
 from josh_units.text.times import stored_time
 from tests.cli.test_reports import on_terminal
 from tests.needs import wait_for
@@ -135,8 +135,8 @@ def test_the_local_date_of_a_late_run_is_that_of_its_tick(site):
     run = Run(1, "a", "incremental", "scheduler", late, scheduled_for=tick)
     source = Source("a", command=("true",), stated_zone="Europe/Berlin")
     site.install(CONFIG)
-    with open_records(site.scope) as db:
-        orders = read_orders(db, source, run, Request(), {})
+    with Store(site.scope) as store:
+        orders = read_orders(store, source, run, Request(), {})
     assert run_variables(site.scope, source, orders)["JOSH_LOCAL_DATE"] == "2024-09-29"
 
 

@@ -8,11 +8,12 @@ from pathlib import Path
 import pytest
 
 from josh_units.host import settings
-from josh_units.model.paths import HEALTH_BELL, LOCK_DIR
-from josh_units.records.endings import UnitEnding
+from josh_units.host.manager import Service
+from josh_units.model.paths import LOCK_DIR
 from josh_units.services import asking
 from josh_units.services.date_ranges import plan_range, start_range
 from josh_units.services.failed_unit import record_failure
+from josh_units.store import UnitEnding
 from josh_units.text.times import HOUR, MINUTE, to_utc_text
 from tests.fakes import NOON
 
@@ -164,7 +165,7 @@ def test_a_start_whose_unit_is_refused_steps_aside_and_is_late(site, systemd, cl
     systemd.unstartable.add("b")
     assert running_after(systemd, "a") == "c"
     clock.sleep(1)
-    assert (systemd.states()["b"], HEALTH_BELL in systemd.rung) == ("late", True)
+    assert (systemd.states()["b"], Service.HEALTH_PASS in systemd.woken) == ("late", True)
     assert "its unit cannot be started" in systemd.reason("b")
     systemd.unstartable.clear()
     assert running_after(systemd, "c") == "b"

@@ -9,7 +9,7 @@ import pytest
 
 from josh_units.host.tokens import read_tokens
 from josh_units.model.paths import LOCK_DIR, TOKENS_FILE, lock_file
-from josh_units.records.database import open_records
+from josh_units.store.session import open_session
 from josh_units.web import access
 from josh_units.web.app import Shared, create_app
 from tests.needs import wait_for
@@ -136,7 +136,7 @@ def test_triggers_give_up_behind_a_write_that_is_stuck(site, client, monkeypatch
     monkeypatch.setattr("josh_units.web.app.SECONDS_BEHIND_A_WRITE", 0)
     post = partial(client.application.test_client(use_cookies=False).post, headers=bearer(site))
     with ThreadPoolExecutor() as pool:
-        with open_records(site.scope) as db, db.transaction():
+        with open_session(site.scope) as db, db.transaction():
             answers = as_completed([pool.submit(post, "/api/sources/ab/run") for _ in range(2)])
             assert next(answers).result().status_code == 503
             assert "an earlier trigger is still waiting" in caplog.text

@@ -2,7 +2,7 @@
 
 import pytest
 
-from josh_units.records.history import Event
+from josh_units.store import Event
 from josh_units.web.figures import SPARK_HEIGHT, spark
 
 

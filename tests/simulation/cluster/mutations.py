@@ -2,14 +2,16 @@
 
 import math
 
-from josh_units.records import claims, leases, runs, starts
+from josh_units.cluster import leases
+from josh_units.cluster.member import ClusterMember
 from josh_units.runner import lease
+from josh_units.store import Store, ticks
 from tests.fakes import KeptJournal
 from tests.simulation.promises import Promise
 
 
 def each_host_claims_for_itself(patches):
-    patches.setattr(claims, "claim", lambda *_: None)
+    patches.setattr(ticks, "claim", lambda *_: None)
 
 
 def a_lease_is_shorter_than_its_runner_thinks(patches):
@@ -27,16 +29,18 @@ def a_frozen_runner_has_no_watchdog(patches):
 
 
 def only_its_own_host_closes_a_run(patches):
-    has_ended = runs.has_ended
-    patches.setattr(runs, "has_ended", lambda db, run: runs.is_here(db, run) and has_ended(db, run))
+    has_ended = ClusterMember.has_ended
+    patches.setattr(
+        ClusterMember, "has_ended", lambda host, run: host.is_here(run) and has_ended(host, run)
+    )
 
 
 def a_start_in_doubt_goes_ahead(patches):
-    patches.setattr(starts, "confirm", lambda _, ticket: ticket)
+    patches.setattr(Store, "confirm", lambda _, ticket: ticket)
 
 
 def skips_are_not_recorded(patches):
-    patches.setattr(claims, "_add", lambda *_, **__: None)
+    patches.setattr(ticks, "_add", lambda *_, **__: None)
 
 
 MUTATIONS = {

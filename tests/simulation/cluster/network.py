@@ -8,8 +8,8 @@ import sqlite3
 from contextlib import contextmanager
 from pathlib import Path
 
-from josh_units.records import sqlite
-from josh_units.records.engine import DatabaseUnreachable
+from josh_units.errors import DatabaseUnreachable
+from josh_units.sql import sqlite
 from josh_units.text.times import DAY, JULIAN_DAY_OF_1970
 
 _TIME_FOR_A_CALL = 10
@@ -36,17 +36,17 @@ class Link:
             raise DatabaseUnreachable("the network is cut")
 
 
-class LinkedRecords(sqlite.SqliteRecords):
-    def __init__(self, scope, path, connection, name, link):
-        super().__init__(scope, path, connection)
-        self.host, self._link = name, link
+class LinkedConnection(sqlite.SqliteConnection):
+    def __init__(self, connection, link):
+        super().__init__(connection)
+        self._link = link
 
-    def execute(self, sql, values=()):
+    def _execute(self, sql, values=()):
         self._link.require_open(may_hang=not self.connection.in_transaction)
         self._link.machine.count_statement()
         return self.connection.execute(sql, values)
 
-    def set_patience(self, seconds):
+    def set_lock_timeout(self, seconds):
         """Nobody ever waits for the lock."""
 
     def migrate(self):

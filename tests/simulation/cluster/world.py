@@ -8,17 +8,18 @@ from functools import cache, partial
 from itertools import count
 from random import Random
 
+from josh_units.cluster import published
 from josh_units.host import clock
 from josh_units.install.install import install
 from josh_units.model.run import Outcome, Progress
-from josh_units.records import catalog, claims
-from josh_units.records.database import Database
+from josh_units.runner import fire
+from josh_units.store.session import Database
 from tests.fakes import NOON
 from tests.simulation import scenario, wiring
 from tests.simulation.cluster.host import Host
 from tests.simulation.cluster.incidents import INCIDENTS, draw_skew
 from tests.simulation.cluster.judge import Judge
-from tests.simulation.cluster.network import LinkedRecords, new_database
+from tests.simulation.cluster.network import LinkedConnection, new_database
 from tests.simulation.scenario import HOUR, MINUTE
 
 # How often a cluster has each size. A tick costs as many fires as there are hosts.
@@ -85,16 +86,15 @@ class Cluster:
         return Host(name, root, self._specs, self._began, self.random, self._run_job)
 
     def _wire(self, patches):
-        def connect(database, _patience):
-            host, path = self._acting, database._path
-            return LinkedRecords(host.scope, path, self._connection, host.name, host.link)
+        def connect(*_):
+            return LinkedConnection(self._connection, self._acting.link)
 
         wiring.connect(patches, lambda: self._acting.hardware)
         patches.setattr(Database, "_connect", connect)
         patches.setattr(os, "urandom", self.random.randbytes)
         # These would only cost time: no outcome here depends on them.
-        patches.setattr(catalog, "digest", cache(catalog.digest))
-        patches.setattr(claims, "note_unrecorded", lambda *_: None)
+        patches.setattr(published, "digest", cache(published.digest))
+        patches.setattr(fire, "note_unrecorded", lambda *_: None)
 
     def _install(self, host):
         folder = self._folder / host.name

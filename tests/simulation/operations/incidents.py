@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from josh_units.errors import JoshUnitsError
 from josh_units.host.settings import Range
-from josh_units.records import retention
-from josh_units.records.database import open_records
 from josh_units.services import asking, backups, date_ranges
 from josh_units.services import stop as stopping
+from josh_units.store import retention
+from josh_units.store.session import open_session
 from josh_units.text.times import to_utc_text
 from tests.simulation import scenario
 from tests.simulation.promises import Broken, Promise
@@ -107,7 +107,7 @@ def restore(world, _account):
 
 def prune(world, _account):
     before = world.verdicts()
-    with open_records(world.scope) as db:
+    with open_session(world.scope) as db:
         deleted = retention.prune(db, world.machine.now() - world.random.uniform(0, HOUR))
     world.judge.counts["rows pruned"] += deleted
     for name, verdict in world.verdicts().items():

@@ -1,8 +1,8 @@
 """Rules to break on purpose, each with the promise that must then be found broken."""
 
-from josh_units.records import endings, requests, restoring, retention
 from josh_units.rules import gates, health
 from josh_units.services import alerting
+from josh_units.store import Store, endings, restoring, retention
 from tests.simulation.promises import Promise
 
 
@@ -15,7 +15,7 @@ def a_range_stays_at_its_window(patches):
 
 
 def a_stop_leaves_the_range(patches):
-    patches.setattr(requests, "cancel_range", lambda *_: False)
+    patches.setattr(Store, "cancel_range", lambda *_: False)
 
 
 def a_restore_keeps_what_was_waiting(patches):
@@ -27,7 +27,7 @@ def a_restore_skips_no_ticks(patches):
 
     def silently(*arguments):
         with patches.context() as briefly:
-            briefly.setattr(restoring.claims, "record_unrun", lambda *_: [])
+            briefly.setattr(restoring.ticks, "record_unrun", lambda *_: [])
             put_in_place(*arguments)
 
     patches.setattr(restoring, "put_in_place", silently)

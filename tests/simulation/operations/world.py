@@ -10,9 +10,9 @@ from josh_units.health.snapshot import read_health
 from josh_units.install.install import install
 from josh_units.model.paths import DATABASE
 from josh_units.model.run import Outcome, Progress
-from josh_units.records import sqlite
 from josh_units.services import stop
 from josh_units.services.health_pass import HealthPass
+from josh_units.sql import sqlite
 from tests.fakes import NOON
 from tests.simulation import scenario, wiring
 from tests.simulation.database import SharedConnection

@@ -1,0 +1,179 @@
+"""What the records say of a source, and `Health`, the verdict on that."""
+
+from typing import Literal, NamedTuple, get_args
+
+from josh_units.model.run import Run, RunCause, RunMode, RunStatus, TriggeredBy
+from josh_units.model.source import Mode
+from josh_units.model.start import Hold, QueueEntry, Skip, SkipReason
+from josh_units.text.times import stored_time
+
+UnhealthyState = Literal["misconfigured", "failed", "late", "blocked", "paused-too-long"]
+# Worst first, which is not the order in which they are decided.
+State = Literal[UnhealthyState, "retrying", "running", "paused", "new", "ok"]
+Overdue = Literal["overrun", "records", "start", "trigger", "tick", "condition"]
+
+STATES: tuple[State, ...] = get_args(State)
+UNHEALTHY: tuple[State, ...] = get_args(UnhealthyState)
+
+MAX_COUNTED_FAILURES = 1000
+
+
+class SourceRow(NamedTuple):
+    """A source's row of `ingestion_sources`. Times are UTC text, as they are stored."""
+
+    schedule_mode: Mode = "scheduled"
+    mode_changed_at: str | None = None
+    previous_mode: Mode | None = None
+    previous_mode_since: str | None = None
+    paused_by: str | None = None
+    pause_reason: str | None = None
+    paused_until: str | None = None
+    timer_armed: int = 0
+    timer_changed_at: str | None = None
+    next_due_at: str | None = None
+    last_tick_at: str | None = None  # every tick up to here is a run, a skip or in the queue
+    busy_until: str | None = None  # when the timer's own service last ended
+    records_at: str | None = None  # when it last loaded a record, or began to expect some
+    chained_at: str | None = None  # when it was last asked to start, where no run shows that
+    blackout_since: str | None = None
+    held_back_since: str | None = None  # by its only_if, with no incremental run since
+    muted_by: str | None = None
+    muted_until: str | None = None
+
+    def at(self, now: float) -> "SourceRow":
+        """The row as it is once a timed pause that is over has been ended."""
+        if self.schedule_mode == "paused" and 0 < stored_time(self.paused_until) <= now:
+            return self.resumed(str(self.paused_until))
+        return self
+
+    def resumed(self, at: str) -> "SourceRow":
+        """What the schema's trigger makes of the row when its pause ends."""
+        return self._replace(
+            schedule_mode=self.previous_mode or "manual",
+            mode_changed_at=at,
+            previous_mode="paused",
+            previous_mode_since=self.mode_changed_at,
+            paused_by=None,
+            pause_reason=None,
+            paused_until=None,
+            next_due_at=self.next_due_at if (self.next_due_at or "") > at else None,
+        )
+
+
+class RangeProgress(NamedTuple):
+    source: str
+    asked_at: str
+    total: int
+    planned: int  # the length of the range's `todo`
+    succeeded: int
+    position: int = 0  # in `todo`, of the window that is queued or running
+    failures_in_a_row: int = 0
+    run_id: int | None = None  # of its latest run
+    ended_at: str | None = None  # with holes; a whole range has no row
+
+
+class Blockers(NamedTuple):
+    """The sources in `after` that cannot deliver."""
+
+    names: tuple[str, ...] = ()
+    since: float | None = None
+    are_tolerated: bool = False  # all of it stems from failures that are not yet alerted on
+
+
+class HealthInputs(NamedTuple):
+    """The facts that a source's health rests on. Windows count only in `running` and `range`."""
+
+    row: SourceRow
+    last: Run | None = None
+    running: Run | None = None
+    last_success_at: str | None = None  # of an incremental run
+    ended: Run | None = None  # the last that ended a series
+    incremental: Run | None = None  # the same, of the incremental runs
+    to_retry: Run | None = None
+    triggered_at: str | None = None
+    idle_since: str | None = None  # when its last run of any kind ended
+    failures: int = 0
+    failing_since: str | None = None
+    last_skip: Skip | None = None
+    queue: tuple[QueueEntry, ...] = ()
+    place_in_line: int | None = None
+    range: RangeProgress | None = None
+    blockers: Blockers = Blockers()
+    paused_upstream: tuple[str, ...] = ()
+    planned_at: str | None = None  # the first of its planned runs
+
+
+class Health(NamedTuple):
+    source: str
+    schedule_mode: Mode
+    state: State
+    last_run_at: str | None = None
+    last_status: RunStatus | None = None
+    last_success_at: str | None = None
+    last_run_id: int | None = None
+    last_mode: RunMode | None = None
+    last_triggered_by: TriggeredBy | None = None
+    last_actor: str | None = None
+    last_outcome: RunStatus | None = None
+    last_duration_seconds: float | None = None
+    failures: int = 0
+    alert_after_failures: int = 1
+    next_due_at: str | None = None
+    deadline_at: str | None = None
+    overdue: int = 0
+    trigger_at: str | None = None
+    last_skip_reason: SkipReason | None = None
+    last_skip_at: str | None = None
+    mode_changed_at: str | None = None
+    paused_by: str | None = None
+    pause_reason: str | None = None
+    paused_until: str | None = None
+    waiting_for: str | None = None
+    timer_armed: int = 0
+    unhealthy_since: str | None = None
+    overdue_for: Overdue | None = None
+    last_outcome_run_id: int | None = None
+    warning: str | None = None
+    last_records_loaded: int | None = None
+    attempt: int | None = None
+    max_attempts: int = 1
+    retry_at: str | None = None
+    queued_cause: RunCause | None = None
+    queued_for: Hold | None = None
+    queued_detail: str | None = None
+    place_in_line: int | None = None
+    blocked_by: str | None = None
+    paused_upstream: str | None = None
+    blackout_until: str | None = None
+    last_error: str | None = None
+    last_cpu_seconds: float | None = None
+    last_peak_memory_bytes: int | None = None
+    range_windows: int | None = None
+    range_succeeded: int | None = None
+    range_ended_at: str | None = None
+    planned_at: str | None = None
+    held_back_since: str | None = None
+    muted_by: str | None = None
+    muted_until: str | None = None
+    last_host: str | None = None
+    # The rest are not columns.
+    is_block_tolerated: bool = False
+    has_damaged_settings: bool = False
+    obstacle: str | None = None  # why this host of a cluster does not run it
+    lacks_lingering: bool = False
+
+    @property
+    def is_tolerated(self) -> bool:
+        """Failing, but not yet as often as `alert_after_failures` allows, and not silent.
+
+        What is blocked by nothing but such failures shares in that.
+        """
+        is_rare = self.state == "failed" and self.failures < self.alert_after_failures
+        return (is_rare or self.is_block_tolerated) and not self.overdue
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.state in UNHEALTHY and not self.is_tolerated
+
+
+HEALTH_COLUMNS = Health._fields[: Health._fields.index("is_block_tolerated")]

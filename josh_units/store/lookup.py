@@ -1,0 +1,53 @@
+"""Finding the sources that a user names: this host's, and in a cluster those of the others."""
+
+from collections.abc import Callable, Collection
+
+from josh_units.errors import BadInput
+from josh_units.host import settings
+from josh_units.host.scope import Scope
+from josh_units.model.source import Installed
+from josh_units.store.operations import Store
+from josh_units.text.wording import listed
+
+
+def sources(
+    scope: Scope,
+    names: Collection[str] = (),
+    read_published: Callable[[], dict[str, Installed]] | None = None,
+) -> dict[str, Installed | None]:
+    """Read the settings of these sources, or of all if there are no names. None is for damage.
+
+    A caller that has a store open gives its `published_sources`, which saves a connection.
+    """
+    own, others = set(settings.source_names(scope)), {}
+    if not (names and set(names) <= own):
+        others = read_published() if read_published else published(scope)
+    if not (own or others):
+        raise settings.NotInstalled(scope)
+    for name in set(names) - {*own, *others}:
+        raise settings.unknown_source(name, sorted({*own, *others}))
+    return {
+        name: settings.find_sound_source(scope, name) if name in own else others[name]
+        for name in names or sorted({*own, *others})
+    }
+
+
+def source(scope: Scope, name: str) -> Installed:
+    """Read one source's settings. Raises if there is no such source, or they are damaged."""
+    return sources(scope, [name])[name] or settings.read_source(scope, name)
+
+
+def source_here(scope: Scope, name: str) -> Installed:
+    """Read the same, for what only a host that declares the source can do."""
+    if name not in settings.source_names(scope) and source(scope, name):
+        with Store(scope) as store:
+            hosts = listed(store.other_hosts_of([name]).get(name, ["other hosts"]))
+        hint = f"Do this there. `josh-units trigger {name}` works from any host."
+        raise BadInput(f"{name} is installed only on {hosts}", hint)
+    return settings.read_source(scope, name)
+
+
+def published(scope: Scope) -> dict[str, Installed]:
+    """Read all that the hosts of its cluster have published, if this host is in one."""
+    with Store(scope) as store:
+        return store.published_sources()

@@ -1,0 +1,270 @@
+"""Reading the facts that health rests on, and storing the verdicts that plain SQL readers see.
+
+Each function sends a fixed number of statements, however many sources it is given.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from josh_units.model.health import HEALTH_COLUMNS, MAX_COUNTED_FAILURES, Health, HealthInputs
+from josh_units.model.source import Source
+from josh_units.model.start import QueueEntry
+from josh_units.rules import health as rules
+from josh_units.rules.chains import Chains, Link
+from josh_units.rules.retries import retry_time
+from josh_units.sql.connection import marks, with_asked
+from josh_units.sql.rows import parse_row
+from josh_units.store import queue, runs, sources
+from josh_units.store.session import Session
+from josh_units.text.times import stored_time, to_utc_text
+
+# The view takes these from the source's row or from the queue, where they may be newer.
+_LIVE_COLUMNS = (
+    *("schedule_mode", "mode_changed_at", "paused_by", "pause_reason", "paused_until"),
+    *("timer_armed", "next_due_at", "place_in_line", "queued_detail", "muted_by", "muted_until"),
+)
+_HEALTH_COLUMNS = tuple(column for column in HEALTH_COLUMNS if column not in _LIVE_COLUMNS)
+_FOR_FOLLOWERS = ("broken_since", "is_tolerated", "was_paused")
+_COLUMNS = (
+    *_HEALTH_COLUMNS,
+    *("for_mode_changed_at", "expires_at", "later_state", "later_overdue_for"),
+    *("later_unhealthy_since", *_FOR_FOLLOWERS),
+)
+
+# Each subquery is one step into an index, so the cost does not grow with the history.
+# `asked.bound` is the run that a waiting retry follows, which therefore ends no series.
+_LAST = "(SELECT {} FROM ingestion_runs WHERE source = asked.name AND {} ORDER BY id DESC LIMIT 1)"
+_ENDS_A_SERIES = "status != 'running' AND window_start IS NULL AND retried = 0 AND id != bound"
+_LAST_RUNS = ", ".join(
+    [
+        _LAST.format("id", "window_start IS NULL"),
+        _LAST.format("id", _ENDS_A_SERIES),
+        _LAST.format("id", f"mode = 'incremental' AND {_ENDS_A_SERIES}"),
+        _LAST.format("started_at", "triggered_by = 'external' AND mode = 'incremental'"),
+        _LAST.format("finished_at", "TRUE"),
+        "(SELECT min(run_at) FROM ingestion_planned WHERE source = asked.name)",
+    ]
+)
+_FAILURES = f"""
+    SELECT id, coalesce(finished_at, started_at) AS at FROM ingestion_runs
+    WHERE source = asked.name AND status != 'success' AND {_ENDS_A_SERIES}
+      AND id > coalesce({_LAST.format("id", "status = 'success' AND {}")}, 0) ORDER BY id"""
+_LINKS = """
+    WITH RECURSIVE chain (member) AS (
+        SELECT name FROM ingestion_sources WHERE name IN ({})
+        UNION SELECT link.upstream FROM chain JOIN ingestion_links AS link ON link.source = member)
+    SELECT name, upstream, schedule_mode = 'paused', broken_since, is_tolerated,
+        (SELECT max(id) FROM (SELECT id FROM ingestion_runs WHERE source = name
+            AND status = 'success' AND mode = 'incremental' ORDER BY id DESC LIMIT 1) AS good),
+        (SELECT min(coalesce(origin_at, started_at)) FROM ingestion_runs
+            WHERE source = name AND status = 'running' AND mode = 'incremental'),
+        (SELECT min(coalesce(origin_at, queued_at)) FROM ingestion_queue
+            WHERE source = name AND cause != 'window' AND coalesce(held_by, '') != 'fault'),
+        (SELECT queued_at FROM ingestion_queue WHERE source = name AND cause = 'after')
+    FROM chain JOIN ingestion_sources ON name = member LEFT JOIN ingestion_verdicts ON source = name
+"""
+
+
+def read_inputs(
+    db: Session, known: Mapping[str, Source], armed: Mapping[str, bool], now: float
+) -> dict[str, HealthInputs]:
+    """Read the facts of those of these sources that have a row. `armed` is what systemd says."""
+    db.load(known)
+    present = {name: source for name, source in known.items() if sources.find(db, name)}
+    found = _with_failures(db, _read_own(db, present, armed, now)) if present else {}
+    for name, facts in found.items():
+        if facts.running and db.coordinator.has_ended(facts.running):
+            found[name] = rules.with_dead_run_closed(known[name], facts, facts.running, now)
+    return _with_upstream(db, known, found)
+
+
+def chains(db: Session, names: Collection[str]) -> Chains:
+    """Give the stored verdicts of these sources and all upstream, read when first asked for."""
+    return Chains(_LinkReader(db, names).read)
+
+
+def store(db: Session, known: Mapping[str, Source], now: float) -> list[str]:
+    """Store the verdicts on these sources. Returns those whose followers may now stand otherwise."""
+    if not (found := read_inputs(db, known, {}, now)):
+        return []
+    query = f"SELECT {', '.join(_COLUMNS)} FROM ingestion_verdicts WHERE source IN ({marks(found)})"
+    stored = {
+        row[0]: dict(zip(_COLUMNS, row, strict=True)) for row in db.sql.query(query, [*found])
+    }
+    new = {name: _verdict(db, known[name], facts, now) for name, facts in found.items()}
+    db.sql.upsert(
+        "ingestion_verdicts", "source", *(v for n, v in new.items() if v != stored.get(n))
+    )
+    return [
+        name
+        for name, verdict in new.items()
+        if any(verdict[key] != stored.get(name, {}).get(key) for key in _FOR_FOLLOWERS)
+    ]
+
+
+def store_damaged(db: Session, names: Collection[str]) -> None:
+    """Store that the settings of these sources are damaged. That verdict is not tied to a mode."""
+    db.load(names)
+    verdict = {"state": "misconfigured", "for_mode_changed_at": None, "expires_at": None}
+    rows = ({"source": name, **verdict} for name in names if sources.find(db, name))
+    db.sql.upsert("ingestion_verdicts", "source", *rows)
+
+
+def _verdict(db: Session, source: Source, facts: HealthInputs, now: float) -> dict[str, Any]:
+    """Work out the row of `ingestion_verdicts`, and store what follows from it elsewhere."""
+    row, facts = facts.row, _unblocked(db, facts, now)
+    is_paused = row.schedule_mode == "paused"
+    broken_since, is_tolerated = rules.own_trouble(source, facts)
+    if is_paused:  # the view lays a pause over the verdict, so that an UPDATE can begin or end it
+        facts = facts._replace(row=row.resumed(row.paused_until or to_utc_text(now)))
+    health = rules.health(source, facts, now)
+    may_expire = (not is_paused or row.paused_until) and not health.overdue
+    expires_at, later = (may_expire and rules.first_overdue(source, facts, now)) or (None, health)
+    if row.next_due_at is None and row.schedule_mode == "scheduled":
+        sources.set_columns(db, source.name, next_due_at=health.next_due_at)
+    return _columns_of(health, _HEALTH_COLUMNS) | {
+        "for_mode_changed_at": row.mode_changed_at,
+        "expires_at": expires_at and to_utc_text(expires_at),
+        "later_state": later.state,
+        "later_overdue_for": later.overdue_for,
+        "later_unhealthy_since": later.unhealthy_since,
+        "broken_since": broken_since and to_utc_text(broken_since),
+        "is_tolerated": is_tolerated,
+        "was_paused": is_paused,
+    }
+
+
+def _columns_of(health: Health, columns: Iterable[str]) -> dict[str, Any]:
+    return {column: getattr(health, column) for column in columns}
+
+
+def _unblocked(db: Session, facts: HealthInputs, now: float) -> HealthInputs:
+    """Let go of a chained run that nothing blocks any more. From now on it can be late."""
+    for entry in facts.queue:
+        if entry.held_by == "blocked" and not facts.blockers.names:
+            queue.set_hold(db, entry, None, None, now)
+            released = entry._replace(held_by=None, held_detail=None, held_at=now)
+            return facts._replace(queue=tuple(released if e is entry else e for e in facts.queue))
+    return facts
+
+
+def _read_own(
+    db: Session, known: Mapping[str, Source], armed: Mapping[str, bool], now: float
+) -> dict[str, HealthInputs]:
+    """Read what each source's own rows say, but for its count of failures."""
+    waiting = {name: _entries_that_count(db, source) for name, source in known.items()}
+    retried = {name: _retried_id(entries) for name, entries in waiting.items()}
+    rows = db.sql.query(*with_asked(retried, f"SELECT name, {_LAST_RUNS} FROM asked"))
+    ids = {one for row in rows for one in row[1:4]} | set(retried.values())
+    by_id, found = runs.by_ids(db, ids - {0}, with_output=False), {}
+    for name, last, ended, incremental, triggered_at, idle_since, planned_at in rows:
+        state, row = db.state(name), sources.require(db, name)
+        if name in armed and armed[name] != row.timer_armed:
+            row = row._replace(timer_armed=int(armed[name]), timer_changed_at=to_utc_text(now))
+        facts = HealthInputs(
+            row.at(now),
+            last=by_id.get(last),
+            running=state.running[-1] if state.running else None,
+            last_success_at=state.last_success.finished_at if state.last_success else None,
+            ended=by_id.get(ended),
+            incremental=by_id.get(incremental),
+            to_retry=by_id.get(retried[name]),
+            triggered_at=triggered_at,
+            idle_since=idle_since,
+            last_skip=state.last_skip,
+            queue=waiting[name],
+            range=state.range,
+            planned_at=planned_at,
+        )
+        found[name] = parse_row(HealthInputs, facts) or facts
+    return found
+
+
+def _entries_that_count(db: Session, source: Source) -> tuple[QueueEntry, ...]:
+    """A retry that the settings have done away with counts for nothing, dropped yet or not."""
+    entries = queue.entries_of(db, source.name)
+    return tuple(entry for entry in entries if entry.cause != "retry" or retry_time(source, entry))
+
+
+def _retried_id(entries: Iterable[QueueEntry]) -> int:
+    return next((entry.retry_of or 0 for entry in entries if entry.cause == "retry"), 0)
+
+
+def _with_failures(db: Session, found: dict[str, HealthInputs]) -> dict[str, HealthInputs]:
+    """Count the failures in a row of those that are failed."""
+    by_success: dict[str, dict[str, int]] = {}
+    for name, facts in found.items():
+        if (decisive := rules.decisive_run(facts)) and decisive.status != "success":
+            # A good backfill ends a row of failures only where it would clear the last of them.
+            is_any = decisive.mode == "backfill" or facts.row.schedule_mode == "manual"
+            success = "window_start IS NULL" if is_any else "mode = 'incremental'"
+            by_success.setdefault(success, {})[name] = _retried_id(facts.queue)
+    queries = []
+    for success, retried in by_success.items():
+        failures = _FAILURES.format(success)
+        count = f"SELECT count(*) FROM ({failures} LIMIT {MAX_COUNTED_FAILURES}) AS counted"
+        first = f"SELECT at FROM ({failures} LIMIT 1) AS earliest"
+        queries.append(with_asked(retried, f"SELECT name, ({count}), ({first}) FROM asked"))
+    for rows in db.sql.query_all(*queries) if queries else ():
+        for name, count, since in rows:
+            found[name] = found[name]._replace(failures=count, failing_since=since and str(since))
+    return found
+
+
+def _with_upstream(
+    db: Session, known: Mapping[str, Source], own: dict[str, HealthInputs]
+) -> dict[str, HealthInputs]:
+    """Add what blocks each chained source. What was just read counts before any stored verdict."""
+    stored = _LinkReader(db, {one for name in own for one in known[name].after})
+
+    def read_link(name: str) -> Link | None:
+        link = stored.read(name)
+        if link is None or name not in own:
+            return link
+        broken_since, is_tolerated = rules.own_trouble(known[name], own[name])
+        return link._replace(
+            after=known[name].after,
+            is_paused=own[name].row.schedule_mode == "paused",
+            broken_since=broken_since,
+            is_tolerated=is_tolerated,
+        )
+
+    linked, found = Chains(read_link), dict(own)
+    for name, facts in own.items():
+        if after := known[name].after:
+            owed = next((one.queued_at for one in facts.queue if one.cause == "after"), None)
+            paused = tuple(other for other in after if linked.link(other).is_paused)
+            blockers = linked.blockers(after, owed)
+            found[name] = facts._replace(blockers=blockers, paused_upstream=paused)
+    return found
+
+
+class _LinkReader:
+    """Reads the links of some sources and of all upstream in one statement, if any is wanted."""
+
+    def __init__(self, db: Session, names: Collection[str]) -> None:
+        self._db, self._unread = db, list(names)
+        self._links: dict[str, Link | None] = {}
+
+    def read(self, name: str) -> Link | None:
+        if name not in self._links:
+            names, self._unread = [name, *self._unread], []
+            self._links |= dict.fromkeys(names)
+            for found, *row in self._db.sql.query(_LINKS.format(marks(names)), names):
+                self._links[found] = _parse_link(*row)
+        return self._links[name]
+
+
+def _parse_link(
+    after: object, is_paused: int, broken: object, is_tolerated: int, good: object, *times: object
+) -> Link:
+    running, queued, owed = (None if text is None else stored_time(text) for text in times)
+    return Link(
+        tuple(str(after or "").split()),
+        bool(is_paused),
+        None if broken is None else stored_time(broken),
+        bool(is_tolerated),
+        has_run=good is not None,
+        busy_since=min((at for at in (running, queued) if at is not None), default=None),
+        owed_since=owed,
+    )
