@@ -10,10 +10,10 @@ __version__ = "0.4.0"
 __all__ = ["JoshUnitsError", "RunResult", "Source", "discover_sources", "run_source"]
 
 if TYPE_CHECKING:
+    from josh_units.commands.run import RunResult
     from josh_units.errors import JoshUnitsError
     from josh_units.library import discover_sources, run_source
     from josh_units.model.source import Source
-    from josh_units.services.by_hand import RunResult
 else:
 
     def __getattr__(name):

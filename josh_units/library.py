@@ -4,6 +4,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from josh_units.commands import run
+from josh_units.commands.follow import Output
+from josh_units.commands.run import RunResult
 from josh_units.config import values
 from josh_units.config.loader import current_sources
 from josh_units.errors import BadInput, JoshUnitsError
@@ -13,9 +16,6 @@ from josh_units.model.paths import CONFIG_VARIABLE, ROOT_VARIABLE
 from josh_units.model.run import RUN_MODES, TRIGGERED_BY
 from josh_units.model.source import Source
 from josh_units.model.start import Request
-from josh_units.services import by_hand
-from josh_units.services.by_hand import RunResult
-from josh_units.services.following import Output
 
 __all__ = ["JoshUnitsError", "RunResult", "Source", "discover_sources", "run_source"]
 
@@ -46,7 +46,7 @@ def run_source(
         raise BadInput("args is a list, for a backfill", 'Pass mode="backfill", args=["..."].')
     name = source if isinstance(source, str) else source.name
     request = Request(run_mode, asker, caller(), tuple(map(values.argument, args)), wait=wait)
-    return by_hand.run(_scope(root), name, request, Output())
+    return run.run(_scope(root), name, request, Output())
 
 
 def _scope(root: str | Path | None) -> Scope:

@@ -1,5 +1,4 @@
 import os
-import re
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -35,40 +34,9 @@ def _plain_environment(monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
-# What these test is kept in the records, so they run on each engine, unless marked `sqlite`.
-_ON_EACH_ENGINE = re.compile(
-    r"""tests/( starts | records/test_backups | health
-        | alerts/test_(alerts|mailed_output|messages|mutes|news|pings)
-        | cli/test_(output|reports)
-        | install/test_renames
-        | runner/test_(changes_in_mid_run|classes|hostile_input|only_if|progress|record_counts)
-        | runner/test_(success|ticks)
-        | web/test_(api|dashboard|holdups|page|server)
-    )\b""",
-    re.VERBOSE,
-)
-
-
-# These run real jobs, servers or simulations, so `make unit` leaves them out.
-_SLOW = re.compile(
-    r"""tests/( cluster | alerts/test_(alerts|delivery|mailed_output|mutes|news|pings|watching)
-        | cli/test_(editing|output|reports) | durability | simulation
-        | health/test_(monitoring|pruning|why) | install/test_text_stays_text
-        | packaging/test_completion | records/test_backups | runner/(?!test_masking)\w+
-        | schedule/test_(blackout|judged) | starts/test_ranges | web/test_(server|tokens)
-    )\b""",
-    re.VERBOSE,
-)
-
-
-def pytest_collection_modifyitems(items):
-    for item in (one for one in items if _SLOW.match(one.nodeid)):
-        item.add_marker(pytest.mark.slow)
-
-
 def pytest_generate_tests(metafunc):
     node = metafunc.definition
-    is_chosen = _ON_EACH_ENGINE.match(node.nodeid) and not node.get_closest_marker("sqlite")
+    is_chosen = node.get_closest_marker("both_engines") and not node.get_closest_marker("sqlite")
     if is_chosen and "site" in metafunc.fixturenames:
         engines = ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)]
         metafunc.parametrize("engine", engines, indirect=True)

@@ -16,8 +16,8 @@ from josh_units.cli.main import main
 
 _STREAMS = (("stdin", "r"), ("stdout", "a"), ("stderr", "a"))
 _MODULES = (
-    *("services.doctor", "services.health_pass", "services.why", "services.by_hand"),
-    *("services.date_ranges", "services.stop", "install.install", "config.crontab.importer"),
+    *("commands.doctor", "services.health_pass", "commands.why", "commands.run"),
+    *("commands.backfill", "commands.stop", "install.install", "importer.importer"),
     *("schedule.calendar", "web.page"),
 )
 # The newest typer imports these to read its first argument. One that is missing is passed over.

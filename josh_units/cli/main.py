@@ -11,17 +11,17 @@ from typer.core import TyperGroup
 
 from josh_units import __version__
 from josh_units.cli import (
-    details,
-    editing,
-    installing,
-    keeping,
-    monitoring,
+    backup,
+    check,
+    edit,
+    install,
     options,
-    reports,
-    running,
-    schedules,
-    steering,
-    web,
+    pause,
+    run,
+    schedule,
+    serve,
+    show,
+    status,
 )
 from josh_units.cli.terminal import tell
 from josh_units.errors import JoshUnitsError, Mistakes
@@ -31,54 +31,54 @@ _MAX_MISTAKES = 1000
 
 GROUPS: dict[str, tuple[Callable[..., None], ...]] = {
     "Setting up": (
-        editing.add,
-        editing.edit,
-        editing.remove,
-        installing.install,
-        installing.uninstall,
-        schedules.convert,
-        schedules.schedule,
-        installing.import_crontab,
-        installing.schema,
+        edit.add,
+        edit.edit,
+        edit.remove,
+        install.install,
+        install.uninstall,
+        schedule.convert,
+        schedule.schedule,
+        install.import_crontab,
+        install.schema,
     ),
     "Running": (
-        running.run,
-        running.backfill,
-        running.trigger,
-        running.stop,
-        steering.pause,
-        steering.resume,
-        steering.mute,
-        steering.unmute,
-        steering.state,
+        run.run,
+        run.backfill,
+        run.trigger,
+        run.stop,
+        pause.pause,
+        pause.resume,
+        pause.mute,
+        pause.unmute,
+        pause.state,
     ),
     "Looking": (
-        reports.status,
-        details.show,
-        reports.history,
-        details.logs,
-        reports.why,
-        monitoring.doctor,
+        status.status,
+        show.show,
+        status.history,
+        show.logs,
+        status.why,
+        check.doctor,
     ),
-    "Keeping the records": (keeping.backup, keeping.restore, keeping.hosts),
+    "Keeping the records": (backup.backup, backup.restore, backup.hosts),
     "Monitoring": (
-        monitoring.check,
-        monitoring.metrics,
-        monitoring.alert_test,
-        monitoring.health_pass,
-        web.dashboard,
-        web.serve,
+        check.check,
+        check.metrics,
+        check.alert_test,
+        check.health_pass,
+        serve.dashboard,
+        serve.serve,
     ),
 }
 VERBS = tuple(verb for verbs in GROUPS.values() for verb in verbs)
 # Only the generated units call these.
 HIDDEN_VERBS: tuple[Callable[..., None], ...] = (
-    monitoring.boot_pass,
-    monitoring.dispatch,
-    monitoring.courier,
-    monitoring.unit_failed,
-    monitoring.see_through,
-    monitoring.tell_of_its_end,
+    check.boot_pass,
+    check.dispatch,
+    check.courier,
+    check.unit_failed,
+    check.see_through,
+    check.tell_of_its_end,
 )
 
 
@@ -128,7 +128,7 @@ app = typer.Typer(
 )
 for verb in (*VERBS, *HIDDEN_VERBS):
     app.command(cls=options.Verb, hidden=verb in HIDDEN_VERBS)(verb)
-app.add_typer(web.token, name="token")
+app.add_typer(serve.token, name="token")
 
 
 def _show_version(is_asked: bool) -> None:
@@ -153,7 +153,7 @@ def main() -> NoReturn:
     if sys.getfilesystemencoding() != "utf-8":
         # Paths and text are UTF-8 whatever the locale, and Python can be told so only at its start.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
-    sys.exit(monitoring.as_plugin(_run) if sys.argv[1:2] == ["check"] else _exit_code())
+    sys.exit(check.as_plugin(_run) if sys.argv[1:2] == ["check"] else _exit_code())
 
 
 def _flush_output() -> None:

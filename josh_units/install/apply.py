@@ -13,9 +13,9 @@ from josh_units.host import files, settings
 from josh_units.host.manager import Service
 from josh_units.host.scope import Scope, remembered_folders
 from josh_units.install import (
-    carried_record,
+    cluster,
+    database,
     folders,
-    membership,
     private_settings,
     renames,
     render,
@@ -35,7 +35,7 @@ def apply(scope: Scope, plan: Plan, progress: Progress) -> list[str]:
     """Carry the plan out, and give the warnings about the database."""
     progress("Preparing folders and the database")
     later = _prepare_folders(scope, plan)
-    location = membership if membership.is_concerned(plan) else carried_record
+    location = cluster if cluster.is_concerned(plan) else database
     with location.old_one_frozen(scope, plan):
         warnings: list[str] = location.prepare(scope, plan)
         try:

@@ -14,10 +14,10 @@ from josh_units.host import clock, disks, files, settings
 from josh_units.host.scope import Scope
 from josh_units.host.settings import HostSettings
 from josh_units.install import (
-    carried_record,
+    cluster,
+    database,
     env_files,
     folders,
-    membership,
     preflight,
     privacy,
     provenance,
@@ -143,9 +143,9 @@ def _foreseen(
     scope: Scope, config: Config, progress: Progress, named: Path | None, start_empty: bool
 ) -> Result:
     result = _checked(scope, config, progress, named, start_empty)
-    if membership.is_concerned(result.plan):
+    if cluster.is_concerned(result.plan):
         return result
-    warning = carried_record.foresee(scope, result.plan).warning
+    warning = database.foresee(scope, result.plan).warning
     return Result(result.plan, (*result.warnings, warning)) if warning else result
 
 
@@ -192,10 +192,10 @@ def _checked(
 
 
 def _check_record(scope: Scope, plan: Plan) -> None:
-    if membership.is_concerned(plan):
-        membership.check(scope, plan)
+    if cluster.is_concerned(plan):
+        cluster.check(scope, plan)
     else:
-        carried_record.refuse_loss(plan, carried_record.foresee(scope, plan))
+        database.refuse_loss(plan, database.foresee(scope, plan))
 
 
 def _check_storage_and_alerts(scope: Scope, plan: Plan) -> list[str]:
@@ -270,7 +270,7 @@ def _refuse_move_during_run(scope: Scope, plan: Plan) -> None:
         return
     # A database that cannot be used may be the very reason for the move.
     with suppress(DatabaseUnusable), Store(scope, old.records, any_version=True) as store:
-        carried_record.refuse_move(store.running_sources(only_here=True))
+        database.refuse_move(store.running_sources(only_here=True))
 
 
 def _refuse_new_network_paths(scope: Scope, host: HostSettings, old: HostSettings | None) -> None:

@@ -1,1 +1,1 @@
-"""What acts on a host that is installed: the dispatcher, the passes, doctor and starts by hand."""
+"""What systemd starts: the dispatcher, the boot and health passes, the courier, the failed unit."""

@@ -11,13 +11,13 @@ from typing import Generic, TypeVar
 from flask import Flask, Response, request
 from werkzeug.exceptions import HTTPException
 
+from josh_units.commands.requests import request_run
 from josh_units.errors import JoshUnitsError, Paused
 from josh_units.health.metrics import exposition
 from josh_units.health.snapshot import read_health
 from josh_units.host import clock, settings
 from josh_units.host.scope import Scope
 from josh_units.host.tokens import Token
-from josh_units.services.asking import request_run
 from josh_units.store import lookup
 from josh_units.web import access
 from josh_units.web.page import render_page, render_unavailable

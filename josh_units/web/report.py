@@ -17,7 +17,7 @@ from josh_units.shell.scripts import Command
 from josh_units.store import Details, Event, RecentEvents, Store
 from josh_units.text.times import LATEST_TIME, stored_time, to_utc_text
 from josh_units.text.wording import some_of
-from josh_units.web import holdups
+from josh_units.web import blockers
 
 RECENT = 24
 
@@ -159,8 +159,8 @@ def _entry(
     source, events, plans = snapshot.sources[row.source].source, recent.events, stored.plans
     stale, mended = _blocking_dependencies(source, row, stored)
     # With these, the reason names whom it waits for in place of "a dependency".
-    blockers = sorted({*blockers_among(source.after, row), *stale}) or mended
-    named = row._replace(blocked_by=some_of(blockers) or None, waiting_for=None)
+    names = sorted({*blockers_among(source.after, row), *stale}) or mended
+    named = row._replace(blocked_by=some_of(names) or None, waiting_for=None)
     has_window = bool(row.range_windows) and any(event.outcome == "running" for event in events)
     return Entry(
         health=row,
@@ -211,7 +211,7 @@ def _blocking_dependencies(
     if row.schedule_mode != "scheduled" or row.last_skip_reason != "blocked" or has_run_since:
         return [], []
     stale, skip = stored.stale_dependencies, stored.last_skip
-    blamed = holdups.named_in(skip.detail if skip else None, source.depends_on)
+    blamed = blockers.named_in(skip.detail if skip else None, source.depends_on)
     return sorted(stale), [name for name in blamed if name not in stale]
 
 
@@ -224,9 +224,9 @@ def _linked(
         awaited = [*entry.stale_dependencies]
         if entry.health.queued_for == "upstream":  # the queue's own row names only the first few
             awaited += stored[entry.name].awaited
-        direct[entry.name] = holdups.direct_holders(entry.health, sources, awaited, running)
-    held_up_by = holdups.with_first_causes(direct)
-    holds_up = holdups.reverse(held_up_by)
+        direct[entry.name] = blockers.direct_holders(entry.health, sources, awaited, running)
+    held_up_by = blockers.with_first_causes(direct)
+    holds_up = blockers.reverse(held_up_by)
     return [replace(e, held_up_by=held_up_by[e.name], holds_up=holds_up[e.name]) for e in entries]
 
 

@@ -14,14 +14,14 @@ import sys
 import threading
 from contextlib import suppress
 
+from josh_units.commands.follow import Output
+from josh_units.commands.foreground import is_anyones, stand_in_for_dispatcher
 from josh_units.errors import JoshUnitsError
 from josh_units.host import clock, files, settings
 from josh_units.host.programs import module_command
 from josh_units.host.scope import Scope, scope_under
 from josh_units.model import paths
 from josh_units.model.start import QueueEntry
-from josh_units.services.following import Output
-from josh_units.services.foreground import is_anyones, stand_in_for_dispatcher
 from josh_units.store import Store
 
 _log = logging.getLogger(__name__)

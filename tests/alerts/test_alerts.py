@@ -8,6 +8,8 @@ import pytest
 
 from tests.health.helpers import HOUR, add_run, ago, change
 
+pytestmark = [pytest.mark.both_engines, pytest.mark.slow]
+
 SOURCE = '[source.a]\nschedule = "0 0 29 2 *"\ncommand = "true"\n'
 
 

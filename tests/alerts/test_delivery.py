@@ -27,6 +27,8 @@ from josh_units.model.paths import (
 from tests.alerts.helpers import install, source
 from tests.health.helpers import MINUTE, add_run
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("status", [400, 404, 413])
 def test_a_refused_event_is_set_aside_and_blocks_no_other(site, web, one_pass, status):

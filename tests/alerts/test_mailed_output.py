@@ -10,6 +10,8 @@ from josh_units.services import courier
 from tests.alerts.helpers import install
 from tests.health.helpers import DAY, HOUR
 
+pytestmark = [pytest.mark.both_engines, pytest.mark.slow]
+
 
 def mailed(site, mailer, command="echo report", keys='mail_to = "own"'):
     source = f"[source.a]\nmail_output = true\ncommand = '{command}'\n{keys}\n"

@@ -1,8 +1,12 @@
 """An alert says enough, and not too much."""
 
+import pytest
+
 from josh_units.alerts.events import Event, chat_body
 from tests.alerts.helpers import install, source
 from tests.health.helpers import DAY, HOUR, add_run, add_skip, ago, change
+
+pytestmark = pytest.mark.both_engines
 
 
 def test_an_alert_says_what_happened_and_what_to_type(site, web, mailer, one_pass):

@@ -7,6 +7,8 @@ from josh_units.model.paths import LOGIN_LINE
 from tests.alerts.helpers import install, source
 from tests.health.helpers import DAY, HOUR, add_run
 
+pytestmark = [pytest.mark.both_engines, pytest.mark.slow]
+
 
 def mute(site, length="2d"):
     site.cli("mute", "a", "--for", length)

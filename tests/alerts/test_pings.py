@@ -11,6 +11,8 @@ from josh_units.services import courier
 from tests.alerts.helpers import install
 from tests.health.helpers import DAY, HOUR, MINUTE
 
+pytestmark = [pytest.mark.both_engines, pytest.mark.slow]
+
 CHECK = "/5bf66975-d4c7-4bf5-bcc8-b8d8a82ea278"
 
 

@@ -10,6 +10,8 @@ import pytest
 from josh_units.cli.terminal import print_table
 from tests.needs import need_root
 
+pytestmark = [pytest.mark.both_engines, pytest.mark.slow]
+
 
 @pytest.fixture(autouse=True)
 def _installed(site):

@@ -8,12 +8,13 @@ import pytest
 
 from josh_units.errors import JoshUnitsError
 from josh_units.install.uninstall import uninstall
-from josh_units.services import cluster
 from josh_units.sql import postgres, sqlite
 from josh_units.sql.connection import VERSION
 from josh_units.store.session import Database
 from tests.postgres import PASSWORD, Server
 from tests.site import Site
+
+pytestmark = pytest.mark.slow
 
 FEED = '[source.feed]\nshared = true\ncommand = "echo fetched"\n'
 
@@ -229,7 +230,7 @@ def test_a_host_is_not_uninstalled_in_mid_run_and_a_retired_ones_runner_ends(hos
     with pytest.raises(JoshUnitsError, match="while feed runs here"):
         uninstall(a.scope)
     clock.now += 600
-    cluster.retire(b.scope, "a")
+    hosts.retire(b.scope, "a")
     a.end("feed")
     assert "The outcome is refused" in a.journal.lines[-1]
 

@@ -9,14 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from josh_units.config import keys
-from josh_units.config.crontab.importer import Importer
-from josh_units.config.crontab.inputs import read_files
 from josh_units.config.loader import load
 from josh_units.config.text import MAX_FILE_BYTES
 from josh_units.errors import BadInput
 from josh_units.host.scope import scope_under
+from josh_units.importer.importer import Importer
+from josh_units.importer.inputs import read_files
 from josh_units.text.wording import printable
-from tests.crontab.importing import MACHINE
+from tests.importer.importing import MACHINE
 
 TOML = """\
 # Nightly

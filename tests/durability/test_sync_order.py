@@ -9,11 +9,15 @@ import sys
 import time
 from contextlib import closing
 
+import pytest
+
 from josh_units.model.paths import DATABASE, OUTBOX_FILE
 from josh_units.store.session import open_session
 from josh_units.text.times import DAY
 from tests.durability.trace import first, is_synced, positions, sync_of, trace, write_to
 from tests.runner.test_ticks import DAILY, backdate
+
+pytestmark = pytest.mark.slow
 
 WAL = r"state\.db-wal"
 DRAFT = r"\.outbox\.json\.[^/>]*"

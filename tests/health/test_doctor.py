@@ -7,6 +7,8 @@ from josh_units.host import settings
 from josh_units.services.drift import drift
 from tests.health.helpers import DAY, change
 
+pytestmark = pytest.mark.both_engines
+
 CONFIG = '[source.a]\nschedule = "0 2 * * *"\ncommand = "true"\n[source.b]\ncommand = "true"\n'
 
 

@@ -12,6 +12,8 @@ from josh_units.model.paths import SOURCES_DIR
 from tests.health.helpers import DAY, HOUR, add_run, ago, change
 from tests.needs import PROJECT, can_install, lacking, one_at_a_time
 
+pytestmark = [pytest.mark.both_engines, pytest.mark.slow]
+
 CONFIG = """
     [source.a]
     schedule = "0 0 29 2 *"

@@ -16,6 +16,8 @@ from josh_units.text.times import DAY, HOUR, stored_time, to_utc_text
 from tests.fakes import NOON
 from tests.site import Site
 
+pytestmark = [pytest.mark.both_engines, pytest.mark.slow]
+
 CONFIG = """
     [source.timed]
     schedule = "0 0 29 2 *"

@@ -11,6 +11,8 @@ from josh_units.model.health import HEALTH_COLUMNS
 from josh_units.services.housekeeping import bring_records_up_to_date
 from tests.health.helpers import DAY, HOUR, MINUTE, add_run, add_skip, ago, change
 
+pytestmark = pytest.mark.both_engines
+
 CONFIG = """
     [source.timed]
     schedule = "0 0 29 2 *"

@@ -11,15 +11,17 @@ from pathlib import Path
 
 import pytest
 
+from josh_units.commands import requests
+from josh_units.commands.requests import request_run
+from josh_units.commands.why import explain
 from josh_units.health.reasons import full_reason
 from josh_units.health.snapshot import HostClock
 from josh_units.model.health import STATES
 from josh_units.model.start import Request
-from josh_units.services import asking
-from josh_units.services.asking import request_run
-from josh_units.services.why import explain
 from josh_units.text.times import DAY, HOUR, MINUTE
 from tests.fakes import NOON
+
+pytestmark = [pytest.mark.both_engines, pytest.mark.slow]
 
 TABLE = Path(__file__).with_name("why_table.txt")
 CONFIG = """
@@ -50,7 +52,7 @@ class Story:
             self.systemd.end(name, status, error=error, **outcome)
 
     def pause(self):
-        asking.pause(self.site.scope, ["a"], "me", None, None)
+        requests.pause(self.site.scope, ["a"], "me", None, None)
 
     def wait(self, seconds):
         self.clock.sleep(seconds)
@@ -72,7 +74,7 @@ LAST_EVENTS = {
     "a failed backfill": lambda s: (s.run("success"), s.run("failed", request=BACKFILL)),
     "a held lock": lambda s: s.systemd.fire_at_held_lock("a"),
     "a missed tick": lambda s: (s.wait(6 * MINUTE), s.run("success")),
-    "a paused tick": lambda s: (s.pause(), s.run("success"), asking.resume(s.site.scope, None)),
+    "a paused tick": lambda s: (s.pause(), s.run("success"), requests.resume(s.site.scope, None)),
 }
 WHAT_FOLLOWS = {
     "nothing": lambda s: None,

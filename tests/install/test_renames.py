@@ -6,6 +6,8 @@ from josh_units.store.sources import NAME_COLUMNS
 from josh_units.web.access import create as create_token
 from tests.fakes import NOON
 
+pytestmark = pytest.mark.both_engines
+
 OLD = '[source.old]\nevery = "1h"\ncommand = "echo ran >> log; cat log"\n'
 NEW = OLD.replace("source.old", "source.new") + 'renamed_from = "old"\n'
 

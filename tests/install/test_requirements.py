@@ -4,11 +4,11 @@ import sqlite3
 
 import pytest
 
+from josh_units.commands.doctor import examine
+from josh_units.commands.edit import Revision
 from josh_units.errors import JoshUnitsError
 from josh_units.host.manager import Systemd
 from josh_units.install import install, requirements
-from josh_units.services.doctor import examine
-from josh_units.services.revising import Revision
 
 
 def test_an_old_sqlite_is_refused_by_each_way_in_and_named_by_doctor(site, monkeypatch):

@@ -10,7 +10,7 @@ from tests.live.images import SUITES, package
 # Their subject is what systemd or dpkg itself does, so `make test` runs them on each Debian.
 _ON_EACH_DEBIAN = (
     *("test_ticks", "test_clock_changes", "test_boots", "test_sandbox", "test_env_file"),
-    *("test_failed_starts", "test_package", "test_without_root", "test_ways_in"),
+    *("test_failed_starts", "test_package", "test_without_root", "test_user_sessions"),
 )
 # These run in a user's scope too, but for tests that are marked `system` or `user`.
 _WITHOUT_ROOT = (

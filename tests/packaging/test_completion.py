@@ -9,6 +9,8 @@ import pytest
 
 from tests.needs import need_program, wait_for
 
+pytestmark = pytest.mark.slow
+
 # In each, Ctrl-T appends the line to a file and clears it.
 STARTUP = {
     "bash": """

@@ -10,6 +10,8 @@ import pytest
 from josh_units.guest import DRIVER
 from tests.runner.test_progress import Feed
 
+pytestmark = pytest.mark.slow
+
 # Set it to try the driver on another Python, such as 3.8.
 PYTHON = os.environ.get("JOSH_TESTS_GUEST_PYTHON", sys.executable)
 LIBRARY = """

@@ -8,6 +8,8 @@ from josh_units.model.run import Run
 from josh_units.model.source import Source
 from josh_units.runner.output import Output
 
+pytestmark = pytest.mark.slow
+
 PROGRESS = "".join(f"{n:>12,} {n % 100}% 1.20MB/s 0:00:01 {'.' * 60}\r" for n in range(200))
 FULL = "write failed on /backup/a: No space left on device"
 TRACEBACK = 'Traceback (most recent call last):\n  File "a.py", line 1\n    raise KeyError(1)\n'

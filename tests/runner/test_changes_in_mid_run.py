@@ -2,9 +2,11 @@
 
 import pytest
 
-from josh_units.services import asking
+from josh_units.commands import requests
 from josh_units.text.times import HOUR, MINUTE, to_utc_text
 from tests.fakes import NOON
+
+pytestmark = [pytest.mark.both_engines, pytest.mark.slow]
 
 
 def config(schedule):
@@ -46,5 +48,5 @@ def test_the_next_tick_that_is_due_is_that_of_the_new_schedule(site, run_at_noon
 
 def test_a_tick_after_the_end_of_a_timed_pause_is_not_skipped_as_paused(site, run_at_noon):
     until = NOON + MINUTE + 30
-    run_at_noon("* * * * *", lambda: asking.pause(site.scope, ["a"], "ann", None, until))
+    run_at_noon("* * * * *", lambda: requests.pause(site.scope, ["a"], "ann", None, until))
     assert skips(site) == [("paused", 1), ("lock_held", 1)]

@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 SOUND = """
 class Sound:
     def discover(self, context): return [1]

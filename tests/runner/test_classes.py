@@ -10,6 +10,8 @@ import josh_units
 from josh_units.host.processes import pid_of
 from tests.needs import PROJECT, wait_for
 
+pytestmark = [pytest.mark.both_engines, pytest.mark.slow]
+
 APPLICATION = """
     import asyncio, importlib.util, os, time
 

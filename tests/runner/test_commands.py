@@ -10,6 +10,8 @@ import pytest
 from josh_units.host.processes import find_process, pid_of
 from tests.needs import wait_for
 
+pytestmark = pytest.mark.slow
+
 
 def source(command, keys=""):
     return f"[source.a]\ncommand = {json.dumps(command)}\n{keys}\n"

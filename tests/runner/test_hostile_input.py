@@ -38,6 +38,8 @@ from josh_units.shell.failures import FailureLog
 from josh_units.store.checkpoints import read_earlier_work, write
 from josh_units.store.session import open_session
 
+pytestmark = [pytest.mark.both_engines, pytest.mark.slow]
+
 SECRET = "zq-s3cr3t-zq"
 VARIABLES = {"TOKEN": SECRET}
 MASK = Mask(VARIABLES)

@@ -10,6 +10,8 @@ from josh_units.runner import condition
 from josh_units.runner.signals import Signals
 from tests.forked import in_a_child
 
+pytestmark = [pytest.mark.both_engines, pytest.mark.slow]
+
 
 def install(site, only_if, further=""):
     site.install(f'[source.a]\ncommand = "touch ran"\nonly_if = {only_if}\n{further}')

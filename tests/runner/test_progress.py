@@ -10,10 +10,12 @@ from contextlib import closing
 
 import pytest
 
+from josh_units.commands.follow import SILENT
+from josh_units.commands.foreground import is_anyones, stand_in_for_dispatcher
 from josh_units.guest.storable import reference_text
-from josh_units.services.following import SILENT
-from josh_units.services.foreground import is_anyones, stand_in_for_dispatcher
 from tests.needs import wait_for
+
+pytestmark = [pytest.mark.both_engines, pytest.mark.slow]
 
 APPLICATION = """
 import json, os, signal, time

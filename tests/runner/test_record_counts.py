@@ -8,7 +8,9 @@ import pytest
 from josh_units.guest.masking import Mask
 from josh_units.model.run import EarlierAttempts
 from josh_units.runner.job_files import take_count
-from tests.runner.test_success import judged, run
+from tests.runner.test_outcomes import judged, run
+
+pytestmark = [pytest.mark.both_engines, pytest.mark.slow]
 
 
 @pytest.mark.parametrize(

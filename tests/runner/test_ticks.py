@@ -12,6 +12,8 @@ from josh_units.model.paths import LOCK_DIR, lock_file
 from josh_units.text.times import to_utc_text
 from tests.needs import wait_for
 
+pytestmark = [pytest.mark.both_engines, pytest.mark.slow]
+
 DAY = 86400
 DAILY = 'every = "1d"\nstartup_delay = "0s"\nrandomized_delay = "0s"'
 

@@ -11,6 +11,8 @@ from josh_units.config.blackouts import read_blackout
 from josh_units.schedule.parse import every, parse
 from josh_units.schedule.ticks import Schedule
 
+pytestmark = pytest.mark.slow
+
 DAYS = 3
 
 

@@ -2,8 +2,8 @@
 
 import math
 
+from josh_units.commands import requests
 from josh_units.model.start import Planned
-from josh_units.services import asking
 from josh_units.services.housekeeping import bring_records_up_to_date
 from tests.simulation import scenario
 from tests.simulation.ledger import NEVER
@@ -12,18 +12,18 @@ from tests.simulation.scenario import HOUR, MINUTE
 
 def trigger(world, account):
     if not world.ledger.is_paused(account):
-        asking.request_run(world.scope, account.spec.name, "operator")
+        requests.request_run(world.scope, account.spec.name, "operator")
         account.owed.setdefault("trigger", world.machine.monotonic)
 
 
 def plan(world, account):
     at = int(world.machine.now() + world.random.uniform(2, 30 * MINUTE))
-    asking.plan_run(world.scope, Planned(at, account.spec.name, "operator"))
+    requests.plan_run(world.scope, Planned(at, account.spec.name, "operator"))
     account.plans.add(at)
 
 
 def mute(world, account):
-    asking.mute(world.scope, [account.spec.name], "operator", world.machine.now() + HOUR)
+    requests.mute(world.scope, [account.spec.name], "operator", world.machine.now() + HOUR)
 
 
 def unplug(world, _account):
@@ -38,12 +38,12 @@ def run_by_hand(world, account):
 def pause(world, account):
     end = int(world.machine.now() + world.random.uniform(10, HOUR)) + 0.5
     until = world.random.choice((None, end, end))
-    asking.pause(world.scope, [account.spec.name], "operator", None, until)
+    requests.pause(world.scope, [account.spec.name], "operator", None, until)
     world.ledger.pause(account, until or math.inf)
 
 
 def resume(world, _account):
-    asking.resume(world.scope, None)
+    requests.resume(world.scope, None)
     for account in world.ledger.accounts.values():
         account.paused_until = NEVER
 

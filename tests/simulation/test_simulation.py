@@ -12,6 +12,8 @@ from tests.simulation.operations import mutations as operations_mutations
 from tests.simulation.promises import Broken
 from tests.simulation.seeds import WORLDS, simulate
 
+pytestmark = pytest.mark.slow
+
 SEEDS = {"host": (4, 31, 39, 41, 60), "operations": (0, 1), "cluster": (0, 1)}
 SEEDS_FOR_MUTATIONS = {"host": (4, 7, 14, 3), "operations": (0,), "cluster": (1,)}
 MUTATIONS = {

@@ -2,12 +2,14 @@
 
 import pytest
 
+from josh_units.commands.requests import request_run
+from josh_units.commands.why import explain
 from josh_units.model.start import Request
-from josh_units.services.asking import request_run
 from josh_units.services.housekeeping import bring_records_up_to_date
-from josh_units.services.why import explain
 from josh_units.text.times import HOUR, MINUTE
 from tests.fakes import NOON
+
+pytestmark = pytest.mark.both_engines
 
 AFTERNOON = '[defaults]\ntimezone = "UTC"\n'
 AFTERNOON += 'blackout = "* 13-15 * * *"\n[source.a]\ncommand = "true"\n'

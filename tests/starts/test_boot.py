@@ -7,6 +7,8 @@ from josh_units.services.housekeeping import boot_pass
 from josh_units.text.times import HOUR
 from tests.fakes import NOON
 
+pytestmark = pytest.mark.both_engines
+
 CONFIG = """
     [defaults]
     randomized_delay = "0s"

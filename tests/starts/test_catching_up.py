@@ -2,14 +2,16 @@
 
 import pytest
 
+from josh_units.commands import requests
 from josh_units.host.settings import read_source
 from josh_units.model.start import Request
-from josh_units.services import asking
 from josh_units.services.housekeeping import boot_pass
 from josh_units.store.session import open_session
 from josh_units.store.starts import queue_lost_tick
 from josh_units.text.times import HOUR, to_utc_text
 from tests.fakes import NOON
+
+pytestmark = pytest.mark.both_engines
 
 
 @pytest.fixture(autouse=True)
@@ -57,7 +59,7 @@ def test_the_next_tick_or_a_pause_takes_the_place_of_a_queued_one(site, systemd,
     systemd.end("a")
     clock.now = NOON + 2 * HOUR
     systemd.fire_at_held_lock("a")
-    asking.pause(site.scope, ["a"], "me", None, None)
+    requests.pause(site.scope, ["a"], "me", None, None)
     systemd.dispatch()
     assert record(site) == ([to_utc_text(NOON + HOUR)], [("lock_held", 1), ("paused", 1)])
 
@@ -66,7 +68,7 @@ def test_the_dispatcher_exits_though_two_starts_wait_for_a_foreign_lock(site, sy
     clock.now = NOON
     systemd.locked.add("a")
     systemd.fire_at_held_lock("a")
-    asking.request_run(site.scope, "a", "ann")
+    requests.request_run(site.scope, "a", "ann")
     clock.at(NOON + 300, lambda: pytest.fail("the dispatcher is still there"))
     systemd.dispatch()
     assert len(site.sql("SELECT * FROM ingestion_queue")) == 2

@@ -2,10 +2,12 @@
 
 import pytest
 
+from josh_units.commands import requests
+from josh_units.commands.why import explain
 from josh_units.model.start import Request
-from josh_units.services import asking
-from josh_units.services.why import explain
 from josh_units.text.times import DAY, HOUR
+
+pytestmark = pytest.mark.both_engines
 
 
 def chain(extra=None, **after):
@@ -104,11 +106,11 @@ def test_a_backfill_starts_no_chain_and_is_not_waited_for(site, systemd, step):
 
 def test_a_paused_source_is_not_waited_for_and_is_named(site, systemd, step):
     site.install(chain(**DIAMOND))
-    asking.pause(site.scope, ["b"], "me", None, None)
+    requests.pause(site.scope, ["b"], "me", None, None)
     assert [step("a"), step("c"), step("d")] == ["c", "d", ""]
     assert systemd.reason("d").endswith("OK; comes after b, which is paused")
     assert "No new data comes from b until you resume it" in explain(site.scope, "d").next_steps[0]
-    asking.resume(site.scope, ["b"])
+    requests.resume(site.scope, ["b"])
     systemd.dispatch()
     assert [step("b"), systemd.health()["b"].schedule_mode] == ["d", "on-demand"]
 

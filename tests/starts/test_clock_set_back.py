@@ -1,6 +1,10 @@
 """A clock that is set back repeats no tick."""
 
+import pytest
+
 from tests.fakes import NOON
+
+pytestmark = pytest.mark.both_engines
 
 
 def test_a_new_schedule_does_not_repeat_a_tick_that_ran_under_the_old(site, systemd, clock):

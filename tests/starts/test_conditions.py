@@ -2,11 +2,13 @@
 
 import pytest
 
+from josh_units.commands import requests
 from josh_units.host.manager import Service
 from josh_units.model.start import Reply
-from josh_units.services import asking
 from josh_units.text.times import DAY, HOUR
 from tests.fakes import NOON
+
+pytestmark = pytest.mark.both_engines
 
 CONFIG = """
     [source.backup]
@@ -60,7 +62,7 @@ def test_a_week_of_no_is_late_until_it_has_run(site, systemd, clock):
 def test_it_is_asked_last_and_only_for_what_would_run(site, systemd, clock):
     clock.now = NOON - 10
     systemd.fire("backup")
-    asking.pause(systemd.scope, ["backup"], "ann", None, None)
+    requests.pause(systemd.scope, ["backup"], "ann", None, None)
     clock.now = NOON
     systemd.fire("backup")
     assert (systemd.asked, skips(site)) == ([], [(1, "paused")])
@@ -89,7 +91,7 @@ def test_a_trigger_that_is_held_back_has_come_all_the_same(site, systemd, clock)
     keys = 'mode = "on-demand"\nexpect_every = "1d"\nonly_if = "false"\ncommand = "true"'
     site.install(f"[source.asked]\n{keys}")
     clock.now += 20 * HOUR
-    asking.request_run(systemd.scope, "asked", "ann")
+    requests.request_run(systemd.scope, "asked", "ann")
     systemd.dispatch()
     clock.now += 20 * HOUR
     assert (systemd.states(), site.sql("SELECT * FROM ingestion_queue")) == ({"asked": "new"}, [])

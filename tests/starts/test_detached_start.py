@@ -2,11 +2,15 @@
 
 import os
 
+import pytest
+
+from josh_units.commands.follow import Output
+from josh_units.commands.run import StartByHand
 from josh_units.host import journalctl
 from josh_units.host.systemctl import Systemctl
 from josh_units.model.start import Request
-from josh_units.services.by_hand import StartByHand
-from josh_units.services.following import Output
+
+pytestmark = pytest.mark.both_engines
 
 
 def test_it_shows_what_systemctl_said(site, tmp_path, monkeypatch, capfd):

@@ -2,9 +2,11 @@
 
 import pytest
 
+from josh_units.commands import requests
+from josh_units.commands.requests import request_run
 from josh_units.host.manager import Service
-from josh_units.services import asking
-from josh_units.services.asking import request_run
+
+pytestmark = pytest.mark.both_engines
 
 HOUR = 3600
 
@@ -57,7 +59,7 @@ def test_it_looks_at_a_foreign_lock_less_and_less_often_and_keeps_the_trigger(si
 
 def test_a_pause_holds_a_trigger_and_a_timer_is_armed_for_its_end(site, systemd, clock):
     request_run(site.scope, "a", "hook")
-    asking.pause(site.scope, ["a"], "me", None, until := clock.now + HOUR)
+    requests.pause(site.scope, ["a"], "me", None, until := clock.now + HOUR)
     systemd.dispatch()
     assert (systemd.started, systemd.wake_at) == ([], until)
     clock.sleep(HOUR)
@@ -67,7 +69,7 @@ def test_a_pause_holds_a_trigger_and_a_timer_is_armed_for_its_end(site, systemd,
 
 def test_a_time_too_near_for_a_timer_is_waited_for(site, systemd, clock):
     request_run(site.scope, "a", "hook")
-    asking.pause(site.scope, ["a"], "me", None, until := clock.now + 2)
+    requests.pause(site.scope, ["a"], "me", None, until := clock.now + 2)
     systemd.set_alarm = lambda at, _name: at is None
     systemd.dispatch()
     assert systemd.started == [(until, "a@trigger")]

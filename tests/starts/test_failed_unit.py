@@ -1,9 +1,13 @@
 """What `OnFailure=` records, without systemd."""
 
+import pytest
+
 from josh_units.model.start import Request
 from josh_units.services.failed_unit import record_failure
 from josh_units.store import UnitEnding
 from tests.fakes import NOON
+
+pytestmark = pytest.mark.both_engines
 
 KILLED = UnitEnding("", "signal", "KILL")
 

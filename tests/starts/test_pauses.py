@@ -1,8 +1,10 @@
 import pytest
 
-from josh_units.services import asking
+from josh_units.commands import requests
 from josh_units.text.times import HOUR, to_utc_text
 from tests.fakes import NOON
+
+pytestmark = pytest.mark.both_engines
 
 A = '[source.a]\nschedule = "@daily"\ncommand = "true"\n'
 B = '[source.b]\ncommand = "true"\n'
@@ -15,7 +17,7 @@ B = '[source.b]\ncommand = "true"\n'
 def test_a_further_pause_never_shortens_one(site, clock, first, second, end):
     site.install(A)
     for hours in (first, second):
-        asking.pause(site.scope, ["a"], "me", None, hours and NOON + hours * HOUR)
+        requests.pause(site.scope, ["a"], "me", None, hours and NOON + hours * HOUR)
     [row] = site.sql("SELECT paused_until FROM ingestion_sources")
     assert row["paused_until"] == (end and to_utc_text(NOON + end * HOUR))
 

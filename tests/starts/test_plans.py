@@ -4,12 +4,13 @@ import time
 
 import pytest
 
+from josh_units.commands import requests
 from josh_units.model.start import Planned
-from josh_units.services import asking
 from josh_units.services.housekeeping import boot_pass, bring_records_up_to_date
-from josh_units.store import requests
 from josh_units.text.times import DAY, HOUR
 from tests.fakes import NOON
+
+pytestmark = pytest.mark.both_engines
 
 CONFIG = '[source.a]\ncommand = "true"\ntimezone = "America/New_York"\n'
 
@@ -17,7 +18,7 @@ CONFIG = '[source.a]\ncommand = "true"\ntimezone = "America/New_York"\n'
 @pytest.fixture
 def planned(site, systemd):
     site.install(CONFIG)
-    asking.plan_run(systemd.scope, Planned(NOON + HOUR, "a", "ann"))
+    requests.plan_run(systemd.scope, Planned(NOON + HOUR, "a", "ann"))
 
 
 def test_it_runs_once_at_its_time(site, systemd, clock, planned):
@@ -47,7 +48,7 @@ def test_one_that_nothing_starts_turns_late(systemd, clock, planned):
 
 
 def test_it_waits_for_the_end_of_a_pause(systemd, clock, planned):
-    asking.pause(systemd.scope, ["a"], "ann", None, NOON + 2 * HOUR)
+    requests.pause(systemd.scope, ["a"], "ann", None, NOON + 2 * HOUR)
     for clock.now in (NOON + HOUR, NOON + 2 * HOUR):
         systemd.dispatch()
     assert systemd.started == [(NOON + 2 * HOUR, "a@trigger")]
@@ -61,9 +62,9 @@ def test_it_follows_a_rename_and_goes_with_its_source(site, planned):
 
 
 def test_there_is_a_limit(systemd, planned, monkeypatch):
-    monkeypatch.setattr(requests, "MAX_PLANNED", 1)
+    monkeypatch.setattr("josh_units.store.requests.MAX_PLANNED", 1)
     with pytest.raises(Exception, match="has 1 planned runs already"):
-        asking.plan_run(systemd.scope, Planned(NOON + DAY, "a", "ann"))
+        requests.plan_run(systemd.scope, Planned(NOON + DAY, "a", "ann"))
 
 
 def test_the_time_is_read_in_the_sources_zone_and_is_listed_and_cancelled(site):
@@ -99,7 +100,7 @@ def test_a_time_that_is_past_or_unclear_is_refused(site, typed, words):
 
 def test_a_mute_leaves_the_state_true_and_ends_by_itself(site, systemd, clock):
     site.install(CONFIG)
-    asking.mute(systemd.scope, ["a"], "ann", NOON + DAY)
+    requests.mute(systemd.scope, ["a"], "ann", NOON + DAY)
     systemd.fire("a", "manual")
     systemd.end("a", "failed")
     row = systemd.health()["a"]
@@ -109,7 +110,7 @@ def test_a_mute_leaves_the_state_true_and_ends_by_itself(site, systemd, clock):
         True,
     )
     clock.now = NOON + DAY + 1
-    assert (systemd.health()["a"].muted_until, asking.unmute(systemd.scope, None)) == (None, [])
+    assert (systemd.health()["a"].muted_until, requests.unmute(systemd.scope, None)) == (None, [])
 
 
 def test_a_mute_always_has_an_end(site):

@@ -5,12 +5,14 @@ import random
 import pytest
 
 from josh_units.cluster.coordinator import SingleHost
+from josh_units.commands import requests
+from josh_units.commands.requests import request_run
+from josh_units.commands.stop import stop
 from josh_units.model.start import Request
-from josh_units.services import asking
-from josh_units.services.asking import request_run
-from josh_units.services.stop import stop
 from josh_units.text.times import HOUR, MINUTE, to_utc_text
 from tests.fakes import NOON
+
+pytestmark = pytest.mark.both_engines
 
 
 @pytest.fixture
@@ -116,7 +118,7 @@ def test_a_new_start_does_not_jump_the_line_and_one_by_hand_does(site, systemd, 
 
 def test_one_that_is_paused_or_locked_blocks_nobody(site, systemd, fire_all):
     fire_all("abcd")
-    asking.pause(site.scope, ["b"], "me", None, None)
+    requests.pause(site.scope, ["b"], "me", None, None)
     systemd.locked = {"c"}
     assert finish(systemd, "a") == "d"
     assert site.sql("SELECT source, reason FROM ingestion_skips") == [

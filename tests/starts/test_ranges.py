@@ -15,8 +15,10 @@ from josh_units.runner.orders import read_orders, run_variables
 from josh_units.schedule.zones import local_time
 from josh_units.store import Store
 from josh_units.text.times import stored_time
-from tests.cli.test_reports import on_terminal
+from tests.cli.test_status_and_history import on_terminal
 from tests.needs import wait_for
+
+pytestmark = [pytest.mark.both_engines, pytest.mark.slow]
 
 CONFIG = """
     [source.a]

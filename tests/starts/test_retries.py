@@ -2,13 +2,15 @@
 
 import pytest
 
+from josh_units.commands import requests
+from josh_units.commands.requests import request_run
+from josh_units.commands.stop import stop
 from josh_units.model.start import Request
-from josh_units.services import asking
-from josh_units.services.asking import request_run
 from josh_units.services.housekeeping import boot_pass
-from josh_units.services.stop import stop
 from josh_units.text.times import HOUR, MINUTE, to_utc_text
 from tests.fakes import NOON
+
+pytestmark = pytest.mark.both_engines
 
 HOURLY = """
 [source.a]
@@ -84,12 +86,12 @@ def test_these_end_a_series_as_a_failure(site, systemd, clock, fail_at_noon, end
     elif ending == "stop":
         assert stop(site.scope, "a") is True
     elif ending == "pause":
-        asking.pause(site.scope, ["a"], "me", None, None)
+        requests.pause(site.scope, ["a"], "me", None, None)
     elif ending == "bare pause":
         site.sql("UPDATE ingestion_sources SET schedule_mode = 'paused'")
     else:
         systemd.fire("a", *(("by-hand", Request()) if ending == "by hand" else ()))
-    asking.resume(site.scope, None)
+    requests.resume(site.scope, None)
     row = systemd.health()["a"]
     assert (row.state, row.failures, row.needs_attention, row.retry_at) == ("failed", 1, True, None)
 

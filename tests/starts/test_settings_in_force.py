@@ -7,15 +7,17 @@ from pathlib import Path
 
 import pytest
 
+from josh_units.commands import requests
+from josh_units.commands.backfill import plan_range, start_range
 from josh_units.host import settings
 from josh_units.host.manager import Service
 from josh_units.model.paths import LOCK_DIR
-from josh_units.services import asking
-from josh_units.services.date_ranges import plan_range, start_range
 from josh_units.services.failed_unit import record_failure
 from josh_units.store import UnitEnding
 from josh_units.text.times import HOUR, MINUTE, to_utc_text
 from tests.fakes import NOON
+
+pytestmark = pytest.mark.both_engines
 
 DEFAULTS = '[defaults]\ntimezone = "UTC"\nrandomized_delay = "0s"\n'
 POOLED = DEFAULTS + 'pool = "p"\n'
@@ -71,7 +73,7 @@ def test_a_retry_that_a_blackout_deferred_goes_when_the_blackout_is_removed(
 
 def test_a_pause_that_ended_before_the_failure_leaves_the_retry(site, systemd, clock, at_noon):
     at_noon(DEFAULTS + daily("a", 'retry = "1h"'), "a")
-    asking.pause(site.scope, ["a"], "me", None, NOON + MINUTE)
+    requests.pause(site.scope, ["a"], "me", None, NOON + MINUTE)
     clock.sleep(2 * MINUTE)
     running_after(systemd, "a", "failed")
     assert (systemd.states(), systemd.wake_at) == ({"a": "retrying"}, clock.now + HOUR)

@@ -2,11 +2,13 @@
 
 import pytest
 
+from josh_units.commands import requests
 from josh_units.host.manager import Manager
-from josh_units.services import asking
 from josh_units.services.housekeeping import boot_pass, bring_records_up_to_date
 from josh_units.text.times import HOUR, MINUTE
 from tests.fakes import NOON
+
+pytestmark = pytest.mark.both_engines
 
 SOURCE = '[source.a]\ncommand = "true"\ntimezone = "UTC"\n'
 
@@ -99,9 +101,9 @@ def test_the_health_pass_makes_up_for_a_boot_pass_that_has_failed(site, systemd,
 
 def test_a_pause_skips_the_run_at_boot(site, systemd):
     site.install(SOURCE + 'schedule = "@reboot"')
-    asking.pause(systemd.scope, ["a"], "ann", None, None)
+    requests.pause(systemd.scope, ["a"], "ann", None, None)
     boot(systemd, "first")
-    asking.resume(systemd.scope, ["a"])
+    requests.resume(systemd.scope, ["a"])
     systemd.dispatch()
     assert site.runs("a") == []
     assert site.sql("SELECT count, reason, detail FROM ingestion_skips") == [

@@ -1,3 +1,6 @@
+import pytest
+
+pytestmark = pytest.mark.both_engines
 ON_DEMAND = '[source.a]\nmode = "on-demand"\ncommand = "until [ -e go ]; do sleep .1; done"'
 
 

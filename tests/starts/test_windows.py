@@ -2,14 +2,16 @@
 
 import pytest
 
+from josh_units.commands import requests
+from josh_units.commands.backfill import plan_range, start_range
+from josh_units.commands.stop import stop
 from josh_units.host.settings import Range
 from josh_units.model.start import Request
-from josh_units.services import asking
-from josh_units.services.date_ranges import plan_range, start_range
 from josh_units.services.housekeeping import boot_pass
-from josh_units.services.stop import stop
 from josh_units.text.times import HOUR, MINUTE, stored_time
 from tests.fakes import NOON
+
+pytestmark = pytest.mark.both_engines
 
 HOURLY = '[source.a]\nschedule = "TZ=UTC 0 * * * *"\ncommand = "true"\n'
 
@@ -93,9 +95,9 @@ def test_the_window_that_a_power_cut_has_ended_runs_again(site, systemd, begin):
 def test_it_waits_for_a_pause_a_pool_and_a_blackout(site, systemd, clock, begin):
     other = '[source.b]\ncommand = "true"\npool = "p"\n'
     begin(other + other.replace("b]", "a]") + 'timezone = "UTC"\nblackout = "* 12 * * *"')
-    asking.pause(site.scope, ["a"], "me", None, None)
+    requests.pause(site.scope, ["a"], "me", None, None)
     assert step(systemd) is None
-    asking.resume(site.scope, ["a"])
+    requests.resume(site.scope, ["a"])
     systemd.fire("b", "by-hand", Request())
     systemd.dispatch()
     assert "1st in line for pool p" in systemd.reason("a")

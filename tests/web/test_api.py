@@ -14,6 +14,8 @@ from josh_units.web import access
 from josh_units.web.app import Shared, create_app
 from tests.needs import wait_for
 
+pytestmark = pytest.mark.both_engines
+
 CONFIG = """
 [source.a]
 command = 'echo "$#" > arguments; env > variables; cat > input'

@@ -8,6 +8,8 @@ from josh_units.health.snapshot import read_health
 from josh_units.web import page
 from josh_units.web.app import create_app
 
+pytestmark = pytest.mark.both_engines
+
 PRIVATE = """
 [source.a]
 schedule = "0 2 * * *"

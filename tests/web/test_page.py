@@ -13,7 +13,8 @@ from tests.site import Site
 from tests.web import showcase
 from tests.web.test_server import serving
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.both_engines, pytest.mark.slow]
+
 
 MARKUP = "</dd><img src=x onerror=alert(1)><script>alert('&amp;')</script>{{ 7*7 }}"
 IS_TOO_WIDE = "document.documentElement.scrollWidth > innerWidth"

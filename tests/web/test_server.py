@@ -14,10 +14,12 @@ from contextlib import closing, contextmanager, suppress
 
 import pytest
 
-from josh_units.services.asking import request_run
+from josh_units.commands.requests import request_run
 from josh_units.web import access, server
 from tests.needs import wait_for
 from tests.site import Site
+
+pytestmark = [pytest.mark.both_engines, pytest.mark.slow]
 
 CONFIG = '[source.gated]\ncommand = "until [ -e open ]; do sleep 0.1; done"'
 RUN = "/api/sources/gated/run"

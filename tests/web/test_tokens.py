@@ -9,6 +9,8 @@ from josh_units.model.paths import TOKENS_FILE
 from josh_units.web import access
 from tests.site import COMMAND
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def token(site, monkeypatch):

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from josh_units.services import asking
+from josh_units.commands import requests
 from tests.simulation.scenario import MINUTE
 
 
@@ -59,7 +59,9 @@ def kill_in_mid_write(_world, host):
 
 def trigger(world, host):
     if not host.link.cuts and not host.link.commits_to_spoil:
-        asking.request_run(host.scope, world.random.choice(list(world.judge.accounts)), "operator")
+        requests.request_run(
+            host.scope, world.random.choice(list(world.judge.accounts)), "operator"
+        )
 
 
 def _cut(world, hosts):

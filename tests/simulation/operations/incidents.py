@@ -3,10 +3,11 @@
 from contextlib import suppress
 from dataclasses import replace
 
+from josh_units.commands import backup, requests
+from josh_units.commands import stop as stopping
+from josh_units.commands.backfill import plan_range, start_range
 from josh_units.errors import JoshUnitsError
 from josh_units.host.settings import Range
-from josh_units.services import asking, backups, date_ranges
-from josh_units.services import stop as stopping
 from josh_units.store import retention
 from josh_units.store.session import open_session
 from josh_units.text.times import to_utc_text
@@ -17,7 +18,7 @@ from tests.simulation.scenario import HOUR, MINUTE, POOLS
 
 def trigger(world, account):
     if not account.is_paused:
-        asking.request_run(world.scope, account.spec.name, "operator")
+        requests.request_run(world.scope, account.spec.name, "operator")
 
 
 def run_by_hand(world, account):
@@ -25,12 +26,12 @@ def run_by_hand(world, account):
 
 
 def pause(world, account):
-    asking.pause(world.scope, [account.spec.name], "operator", None, None)
+    requests.pause(world.scope, [account.spec.name], "operator", None, None)
     account.is_paused = True
 
 
 def resume(world, _account):
-    asking.resume(world.scope, None)
+    requests.resume(world.scope, None)
     for account in world.judge.accounts.values():
         account.is_paused &= not account.is_installed  # a removed source keeps its pause
 
@@ -39,9 +40,9 @@ def backfill(world, account):
     """It asks for days that no earlier range has had."""
     year, days = 1971 + world.judge.counts["backfill"], world.random.randint(2, 6)
     wanted = Range(account.spec.name, f"{year}-01-01", f"{year}-01-{1 + days:02}", "1d", ())
-    asked = date_ranges.plan_range(world.scope, wanted, again=False).asked
+    asked = plan_range(world.scope, wanted, again=False).asked
     with suppress(JoshUnitsError):  # one is under way
-        date_ranges.start_range(world.scope, asked, again=False)
+        start_range(world.scope, asked, again=False)
         account.windows = {to_utc_text(start) for start, _ in asked.todo}
         account.has_told_of_holes = False
 
@@ -78,7 +79,7 @@ def remove_or_add(world, _account):
 
 
 def back_up(world, _account):
-    backups.back_up(world.scope, world.folder / "backup")
+    backup.back_up(world.scope, world.folder / "backup")
     paused = {name for name, one in world.judge.accounts.items() if one.is_paused}
     world.backed_up = world.judge.pasts(), paused, world.machine.now()
 
@@ -87,7 +88,7 @@ def restore(world, _account):
     judge = world.judge
     if not world.backed_up or world.is_any_run_open():
         return
-    backups.restore(world.scope, world.folder / "backup", None)
+    backup.restore(world.scope, world.folder / "backup", None)
     (pasts, paused, made_at), world.backed_up = world.backed_up, None
     for name, account in judge.accounts.items():
         account.past, account.is_paused = pasts[name], name in paused

@@ -6,11 +6,11 @@ from itertools import count
 from random import Random
 
 from josh_units.alerts import channels
+from josh_units.commands import stop
 from josh_units.health.snapshot import read_health
 from josh_units.install.install import install
 from josh_units.model.paths import DATABASE
 from josh_units.model.run import Outcome, Progress
-from josh_units.services import stop
 from josh_units.services.health_pass import HealthPass
 from josh_units.sql import sqlite
 from tests.fakes import NOON

@@ -1,0 +1,1 @@
+"""What a person asks for: run, backfill, edit, backup, doctor, why and the rest."""

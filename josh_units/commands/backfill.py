@@ -1,0 +1,185 @@
+"""`backfill --from --to`: planning a range, starting it, and following it to its end."""
+
+import re
+import signal
+import sys
+from collections.abc import Callable
+from typing import NamedTuple
+
+from josh_units.commands import arguments, foreground, run
+from josh_units.commands.follow import Follower, Output, forwarded_signals
+from josh_units.errors import BadInput, JoshUnitsError
+from josh_units.host import clock, files
+from josh_units.host.manager import Service
+from josh_units.host.scope import Scope
+from josh_units.host.settings import Range
+from josh_units.install.range_files import write_range
+from josh_units.model import paths
+from josh_units.model.health import RangeProgress
+from josh_units.schedule.windows import Window, cut_into_windows, read_bound, read_step
+from josh_units.schedule.zone_names import host_zone
+from josh_units.shell.scripts import shell_text
+from josh_units.store import Store, databases, lookup
+from josh_units.text.times import to_utc_text
+
+_POLL = 0.5
+_FIRST_SCHEMA_WITH_RANGES = 3  # as they are stored today
+# Every way in which a script may come by its arguments. A file that it sources shares them.
+_MAY_READ_ARGUMENTS = re.compile(
+    r"\A\s*#!|\$\{?[@*#!1-9]|BASH_ARG|\b(getopts|source|eval)\b|(^|[\s;&|({])\.\s"
+    r"|\bfor\s+\w+[\s;]+do\b"
+)
+
+
+class RangePlan(NamedTuple):
+    asked: Range
+    zone: str
+    windows: list[Window]  # all of them, whether or not they are still to do
+
+    @property
+    def not_ended(self) -> list[Window]:
+        """Those that are left out, since data may still arrive for them."""
+        return self.windows[self.asked.total :]
+
+
+def require_use_of_arguments(scope: Scope, name: str, args: tuple[str, ...]) -> None:
+    """Refuse a backfill whose arguments would be lost, so that it would load the wrong data."""
+    source = lookup.source_here(scope, name).source if args else None
+    command = source.command if source and not source.is_redacted else ()
+    if (
+        isinstance(command, str)
+        and (script := shell_text(command))
+        and not _MAY_READ_ARGUMENTS.search(script)
+    ):
+        raise BadInput(
+            f"the command of {name} is a string that never reads its arguments",
+            'Write "$@" in it where they belong, and run `josh-units install`.',
+        )
+
+
+def plan_range(scope: Scope, wanted: Range, *, again: bool) -> RangePlan:
+    """Work out the windows, and which have not succeeded yet. It changes nothing."""
+    installed = lookup.source_here(scope, wanted.source)
+    wanted = wanted._replace(args=arguments.without_secrets(scope, wanted.source, wanted.args))
+    zone = installed.source.calendar_zone or host_zone(scope.root)
+    step = read_step(wanted.step)
+    windows = cut_into_windows(read_bound(wanted.start, zone), read_bound(wanted.end, zone), step)
+    now = clock.now()
+    ended = tuple(window for window in windows if window[1] <= now)
+    asked = wanted._replace(step=str(step), total=len(ended), todo=ended)
+    if databases.version(scope, installed.database) < _FIRST_SCHEMA_WITH_RANGES:
+        return RangePlan(asked, zone, windows)  # it has no windows yet, and is not migrated here
+    earlier = find_range(scope, wanted.source)
+    with Store(scope, any_version=True) as store:
+        if again:
+            asked = asked._replace(
+                after_run=max((run.id for run in store.recent_runs(wanted.source, 1)), default=0)
+            )
+        elif earlier and earlier.is_same_as(asked):
+            asked = asked._replace(after_run=earlier.after_run)
+        done = store.succeeded_windows(asked)
+    todo = tuple(window for window in ended if window not in done)
+    return RangePlan(asked._replace(todo=todo), zone, windows)
+
+
+def start_range(scope: Scope, asked: Range, *, again: bool) -> None:
+    """Queue its first window, unless the same range is under way already."""
+    name = asked.source
+    with files.exclusive(scope.at(paths.INSTALL_LOCK)):
+        earlier, progress = find_range(scope, name), read_progress(scope, name)
+        if earlier and progress and not progress.ended_at:
+            if again or not earlier.is_same_as(asked):
+                raise BadInput(
+                    f"{name} has a range under way: `{earlier.command}`",
+                    f"Wait for it, or cancel it with `josh-units stop {name}`.",
+                )
+        elif progress and not progress.ended_at and (host := _other_host_of(scope, name)):
+            hint = f"Wait for it, or cancel it with `josh-units stop {name}`."
+            raise BadInput(f"{name} has a range under way on {host}", hint)
+        elif todo := _still_to_do(scope, asked):
+            _write_range(scope, asked._replace(todo=todo, asked_at=to_utc_text(clock.now())))
+        elif earlier and earlier.is_same_as(asked):
+            cancel(scope, name)
+    scope.manager.wake(Service.DISPATCHER)
+
+
+def follow_range(
+    scope: Scope, name: str, output: Output, since: float, show: Callable[[RangeProgress], None]
+) -> None:
+    """Return when the range has ended. Under `--root` this is what runs its windows."""
+    unit = paths.instance_unit(name, "window")
+    follower = Follower(scope, unit, output, since, shows_status=False)
+    received: list[int] = []
+    with forwarded_signals(received.append):
+        while not received and (progress := read_progress(scope, name)) and not progress.ended_at:
+            show(progress)
+            if scope.manager.starts_units:
+                follower.catch_up()
+            foreground.stand_in_for_dispatcher(
+                scope,
+                output,
+                lambda entry: entry.cause != "manual",
+                received.append,
+                only_once=True,
+            )
+            if read_progress(scope, name) == progress:
+                clock.sleep(_POLL)
+    if signal.SIGINT in received:
+        cancel(scope, name)
+        if scope.manager.starts_units:
+            run.end_unit(scope, paths.instance_unit(name, "window"), at_once=True)
+    elif received:
+        sys.exit(128 + signal.SIGTERM)  # as at a shutdown, which the range must outlast
+    if scope.manager.starts_units:
+        follower.finish(None)
+
+
+def follow_in_background(scope: Scope, asked: Range) -> None:
+    """Under `--root` no dispatcher runs the windows, so another process of ours does."""
+    run.in_background("backfill", "--root", scope.root, *asked.arguments)
+
+
+def find_range(scope: Scope, name: str) -> Range | None:
+    with Store(scope, any_version=True) as store:
+        return store.range_status(name).asked
+
+
+def read_progress(scope: Scope, name: str) -> RangeProgress | None:
+    with Store(scope) as store:
+        return store.range_status(name).progress
+
+
+def sources_after(scope: Scope, name: str) -> tuple[list[str], list[str]]:
+    """The sources that come straight after this one, and those further down its chains."""
+    with Store(scope) as store:
+        return store.sources_after(name)
+
+
+def cancel(scope: Scope, name: str) -> bool:
+    """Forget the source's range, and give whether it had one. A running window goes on."""
+    with Store(scope) as store:
+        return store.cancel_range(name)
+
+
+def require_dispatcher(scope: Scope) -> None:
+    if scope.manager.starts_units and not scope.manager.wake(Service.DISPATCHER):
+        message = "josh-units-trigger.socket is not listening, so no window would start"
+        raise JoshUnitsError(message, "Run `josh-units install`.")
+
+
+def _other_host_of(scope: Scope, name: str) -> str | None:
+    with Store(scope) as store:
+        return store.range_status(name).other_host
+
+
+def _still_to_do(scope: Scope, asked: Range) -> tuple[Window, ...]:
+    """The same range may have been under way when this was planned, and have ended since."""
+    with Store(scope) as store:
+        done = store.succeeded_windows(asked)
+    return tuple(window for window in asked.todo if window not in done)
+
+
+def _write_range(scope: Scope, asked: Range) -> None:
+    write_range(scope, asked)
+    with Store(scope) as store:
+        store.begin_range(asked)

@@ -1,0 +1,215 @@
+"""`run` and `backfill`: start the runner, wait, and read the outcome from the database."""
+
+import os
+import signal
+import subprocess
+from dataclasses import dataclass, fields
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from josh_units.commands import arguments, foreground
+from josh_units.commands.follow import SILENT, Follower, Output, forwarded_signals
+from josh_units.errors import JoshUnitsError, LockHeld
+from josh_units.health.logs import can_read_journal
+from josh_units.host import clock, files
+from josh_units.host.accounts import find_user, is_root
+from josh_units.host.programs import module_command
+from josh_units.host.scope import Scope
+from josh_units.install import folders
+from josh_units.model import paths
+from josh_units.model.run import Run, RunMode, RunStatus, TriggeredBy
+from josh_units.model.source import Installed
+from josh_units.model.start import Request, new_instance_of_command
+from josh_units.store import StartStatus, Store, lookup
+from josh_units.text.wording import printable_lines
+
+_POLL = 0.25
+_DETACH_PATIENCE = 10
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """A row of `ingestion_runs`. With the status `skipped` there is none, and `error` says why."""
+
+    source: str
+    status: RunStatus | Literal["skipped"]
+    id: int | None = None
+    mode: RunMode | None = None
+    triggered_by: TriggeredBy | None = None
+    actor: str | None = None
+    started_at: str | None = None
+    finished_at: str | None = None
+    exit_code: int | None = None
+    error: str | None = None
+    items_discovered: int | None = None
+    items_failed: int | None = None
+    records_loaded: int | None = None
+    warning: str | None = None
+
+    @classmethod
+    def of(cls, run: Run) -> "RunResult":
+        return cls(**{field.name: getattr(run, field.name) for field in fields(cls)})
+
+
+def run(
+    scope: Scope, name: str, request: Request, output: Output, *, detach: bool = False
+) -> RunResult:
+    """Run the source once. Detached, return when the run is on record or in the queue."""
+    installed = lookup.source_here(scope, name)
+    request = request._replace(args=arguments.without_secrets(scope, name, request.args))
+    start = StartByHand(scope, name, new_instance_of_command(request.mode))
+    if _runs_as_a_child(scope, installed):
+        has_ended = start.as_a_child(installed, request, output, detach=detach)
+    else:
+        scope.require_rights("run")
+        scope.manager.require_running()
+        folders.mend_for_runs(scope, [installed.source], only_locks=True)
+        has_ended = start.through_systemd(request, output, detach=detach)
+    status = start.status()
+    if found := status.run:
+        if scope.user and output.job and found.output and not can_read_journal(scope):
+            os.write(output.job, f"{printable_lines(found.output)}\n".encode())
+        return RunResult.of(found)
+    if not has_ended:
+        return RunResult(name, "running")
+    if status.refusal:
+        return RunResult(name, "skipped", error=status.refusal)
+    if start.has_waited:
+        raise JoshUnitsError(f"{name} was stopped before its run began")
+    raise JoshUnitsError(
+        f"{name} did not start",
+        f"See `josh-units doctor` and `journalctl -t {paths.log_name(name)}`.",
+    )
+
+
+class StartByHand:
+    """One instance of a source's unit, from its start to the end of its run."""
+
+    def __init__(self, scope: Scope, name: str, instance: str) -> None:
+        self._scope, self._name, self.instance = scope, name, instance
+        self.has_waited = False  # in the queue
+        with Store(scope) as store:
+            self._earlier_id = max((run.id for run in store.recent_runs(name, 1)), default=0)
+
+    def status(self) -> StartStatus:
+        """Read whether it has a run, waits in the queue, or was refused."""
+        with Store(self._scope) as store:
+            status = store.start_status(self._name, self.instance, self._earlier_id)
+        self.has_waited |= status.is_queued
+        return status
+
+    def through_systemd(self, request: Request, output: Output, *, detach: bool) -> bool:
+        """Give whether it has ended. It polls, because `systemctl start --wait` needs D-Bus."""
+        unit = paths.instance_unit(self._name, self.instance)
+        request_file = self._scope.at(paths.request_file(self._name, self.instance))
+        files.make_folder(os.path.dirname(request_file), 0o700)
+        files.write_atomically(request_file, request.to_json(), 0o600)
+        follower, detach_at = (
+            Follower(self._scope, unit, output, clock.now()),
+            clock.monotonic() + _DETACH_PATIENCE,
+        )
+        received: list[int] = []
+
+        def end(number: int) -> None:
+            received.append(number)
+            end_unit(self._scope, unit, at_once=number == signal.SIGINT)
+
+        with forwarded_signals(end):
+            # It returns once systemd has read the request.
+            done = self._scope.manager.systemctl.attempt("start", unit)
+            complaint = done.stderr.encode() if done.returncode else None
+            while goes_on := self._goes_on(unit, is_called_off=bool(received)):
+                if detach and (self._is_under_way() or clock.monotonic() > detach_at):
+                    break
+                if not detach:
+                    follower.catch_up()
+                clock.sleep(_POLL)
+        Path(request_file).unlink(missing_ok=True)
+        # Detached, nothing is shown but the reason why the unit did not start.
+        if not goes_on and (complaint is not None or not detach):
+            follower.finish(complaint)
+        return not goes_on
+
+    def as_a_child(
+        self, installed: Installed, request: Request, output: Output, *, detach: bool
+    ) -> bool:
+        """Give whether it has ended."""
+        scope = self._scope
+        process = foreground.spawn(
+            scope, installed, self.instance, request, SILENT if detach else output
+        )
+        if not detach:
+            if foreground.wait(scope, process, lambda _: None) != LockHeld.exit_code:
+                self.see_through(output)
+            return True
+        limit = clock.monotonic() + _DETACH_PATIENCE
+        while process.poll() is None and clock.monotonic() < limit and not self._is_under_way():
+            clock.sleep(0.05)
+        if self._is_queued() and not scope.manager.starts_units:
+            in_background("see-through", "--root", scope.root, self._name, self.instance)
+        return process.poll() is not None and not self._is_queued()
+
+    def see_through(self, output: Output) -> None:
+        """Wait for its turn in the queue, if it is there, and for what it makes ready."""
+        received: list[int] = []
+        with forwarded_signals(received.append):
+            while not received and self._is_pending():
+                foreground.stand_in_for_dispatcher(
+                    self._scope, output, lambda entry: entry.instance == self.instance
+                )
+                clock.sleep(_POLL if self._is_pending() else 0)
+        if received:
+            self._withdraw()
+        else:
+            foreground.stand_in_for_dispatcher(self._scope, output, foreground.is_anyones)
+
+    def _goes_on(self, unit: str, *, is_called_off: bool) -> bool:
+        if is_called_off:
+            self._withdraw()
+        # If the unit fails, its run is on record only once its `OnFailure=` unit has ended too.
+        is_busy = partial(self._scope.manager.systemctl.busy_units, unit, paths.failure_unit(unit))
+        # It may join the queue as its unit ends, and leave the queue as its unit starts again.
+        return bool(is_busy() or self._is_queued() or is_busy())
+
+    def _is_under_way(self) -> bool:
+        status = self.status()
+        return status.is_queued or status.run is not None
+
+    def _is_pending(self) -> bool:
+        """Whether it waits in the queue, or its runner is still at work."""
+        run, is_queued, _ = self.status()
+        is_open = run is not None and run.status == "running"
+        return is_queued or bool(run and is_open and self._scope.manager.is_alive(run.process))
+
+    def _is_queued(self) -> bool:
+        return self.status().is_queued
+
+    def _withdraw(self) -> None:
+        with Store(self._scope) as store:
+            self.has_waited |= store.withdraw(self._name, self.instance)
+
+
+def in_background(*arguments: str) -> None:
+    """Run our own command line, and leave it to itself."""
+    subprocess.Popen(
+        [*module_command("josh_units"), *arguments],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+
+def end_unit(scope: Scope, unit: str, *, at_once: bool) -> None:
+    """Stop the unit, or call off its start. The runner takes INT to mean "now"."""
+    if at_once:
+        scope.manager.systemctl.attempt("kill", "--kill-whom=main", "--signal=INT", unit)
+    scope.manager.systemctl.attempt("stop", "--no-block", unit)
+
+
+def _runs_as_a_child(scope: Scope, installed: Installed) -> bool:
+    user = find_user(installed.source.user)
+    is_its_user = user is not None and user.pw_uid == os.geteuid() and not is_root()
+    may_run_it = is_its_user and not installed.source.is_redacted
+    return (may_run_it and scope.has_accounts) or not scope.manager.starts_units

@@ -1,0 +1,138 @@
+"""`why`: what became of a source's last tick, and what to do next."""
+
+from dataclasses import dataclass
+
+from josh_units.commands import doctor
+from josh_units.config.loader import as_installed
+from josh_units.health.next_steps import naming_config, next_steps, with_sudo
+from josh_units.health.reasons import full_reason, wait_in_words
+from josh_units.health.snapshot import read_health
+from josh_units.host.scope import Scope
+from josh_units.host.unrecorded import why_unrecorded
+from josh_units.model.health import Health
+from josh_units.model.paths import NOTHING_FIRES
+from josh_units.model.run import VANISHED, Run
+from josh_units.model.source import Installed
+from josh_units.model.start import Skip
+from josh_units.store import Store
+from josh_units.text.times import stored_time, to_utc_text
+
+
+@dataclass(frozen=True)
+class Explanation:
+    source: str
+    state: str
+    reason: str
+    last_tick: str | None
+    what_became_of_it: str | None
+    last_run: str | None
+    output: str | None
+    next_fire_time: str | None
+    next_steps: list[str]
+    warning: str | None
+    unhealthy_since: str | None
+    last_error: str | None
+
+
+def explain(scope: Scope, name: str, *, timers_fire: bool = True) -> Explanation:
+    snapshot = read_health(scope, name)
+    [row], installed = snapshot.rows, snapshot.sources[name]
+    schedule = installed.source.timer_schedule
+    tick = schedule.latest(snapshot.now) if schedule else None
+    with Store(scope) as store:
+        details = store.read_details({name: installed.source}, [row], snapshot.now)[name]
+        recent, skip = store.recent_runs(name, 50), store.skip_of(name, tick) if tick else None
+    decisive, claimed, asked = details.decisive_run, details.last_tick, details.range
+    queued_tick = details.queue.get("tick")
+    if recent and recent[0].id == row.last_run_id and recent[0].status != row.last_status:
+        recent[0] = recent[0]._replace(status=VANISHED.status, error=VANISHED.error)
+        decisive = recent[0] if decisive and decisive.id == row.last_run_id else decisive
+    ended = next((run for run in recent if run.status != "running"), None)
+    if row.state == "failed":
+        ended = decisive
+    if row.state == "retrying":
+        ended = next((run for run in recent if run.status not in ("running", "success")), ended)
+    steps = next_steps(row, installed.source, ended, skip)
+    awaits_tick = row.state == "new" or (row.state, row.overdue_for) == ("late", "tick")
+    if row.schedule_mode == "scheduled" and not timers_fire and awaits_tick:
+        steps = [f"{NOTHING_FIRES}. `josh-units run {name}` runs it now."]
+    if row.state == "misconfigured" and not row.lacks_lingering:
+        steps.append(doctor.mode_mismatch(row, installed).fix)
+    if asked:
+        verb = "Go on with" if row.range_ended_at else "Follow"
+        steps.append(
+            f"{verb} its backfill: `{asked.command}`. `josh-units stop {name}` cancels it."
+        )
+    fate = _fate(tick, claimed, installed, row, recent, skip, snapshot.now) if tick else None
+    lost = why_unrecorded(scope, name, tick, snapshot.now) if tick else None
+    has_run = tick and any(run.scheduled_for == to_utc_text(tick) for run in recent)
+    if lost and tick and not has_run and not queued_tick:
+        fate = f"skipped as missed: {lost}" if skip else f"it did not run: {lost}"
+        if tick > stored_time(row.last_run_at):
+            steps = [f"Mend that, if it still holds. `josh-units run {name}` then runs it now."]
+    if queued_tick and queued_tick.tick == tick:
+        fate = f"it is queued: {wait_in_words(row, snapshot.clock) or 'waiting for the lock'}"
+    is_in_doubt = row.trigger_at or row.state in ("late", "misconfigured", "failed", "new")
+    if is_in_doubt and name in snapshot.elsewhere:
+        host = snapshot.host_of(row) or "a host that has it"
+        steps.append(f"On {host}, `josh-units why {name}` also checks its units and folders.")
+    elif is_in_doubt and not row.has_damaged_settings:
+        config = as_installed(scope, snapshot.sources)
+        findings = list(doctor.on_this_host(scope, config, snapshot.sources))
+        fixes = [finding.fix for finding in findings]
+        steps = [step for step in steps if step not in fixes]
+        steps = [f"{finding.problem}. {finding.fix}" for finding in findings] + steps
+    return Explanation(
+        name,
+        row.state,
+        full_reason(row, snapshot.clock),
+        last_tick=schedule.iso(tick) if schedule and tick else None,
+        what_became_of_it=fate,
+        last_run=_run_in_words(recent[0]) if recent else None,
+        output=ended.output if ended else None,
+        next_fire_time=snapshot.next_fire_time(row),
+        next_steps=[with_sudo(scope, naming_config(scope, snapshot.host, one)) for one in steps]
+        or ["Nothing to do."],
+        warning=row.warning,
+        unhealthy_since=row.unhealthy_since,
+        last_error=row.last_error,
+    )
+
+
+def _fate(
+    tick: int,
+    claimed: float,
+    installed: Installed,
+    row: Health,
+    recent: list[Run],
+    skip: Skip | None,
+    now: float,
+) -> str:
+    source = installed.source
+    for run in recent:
+        if run.scheduled_for == to_utc_text(tick):
+            attempt = f", attempt {run.attempt}" if run.attempt != 1 else ""
+            return f"it became run {run.id} ({run.status}{attempt})"
+    if skip:
+        return f"skipped as {skip.reason}: {skip.in_words}"
+    if tick <= installed.since or (row.last_run_at is None and tick <= claimed):
+        return "it came before this schedule was installed"
+    if tick <= claimed:
+        return "its run or skip is further back; see `josh-units history`"
+    if source.blackout and source.blackout.covers(tick):
+        return "it fell in a blackout, and will be recorded as a skip"
+    if row.schedule_mode == "paused" and tick >= stored_time(row.mode_changed_at):
+        return "it fell in the pause, and will be recorded as a skip"
+    if row.last_status == "running" and tick >= stored_time(row.last_run_at):
+        return f"it fell within run {row.last_run_id}, and will be recorded as a skip"
+    if now < tick + source.randomized_delay + 5:
+        return "it is within its random delay"
+    return "the runner has left no record of it: the timer did not fire, or the unit did not start"
+
+
+def _run_in_words(run: Run) -> str:
+    who = run.triggered_by + (f" by {run.actor}" if run.actor else "")
+    who += f", attempt {run.attempt}" if run.attempt != 1 else ""
+    who += f", on {run.host}" if run.host else ""
+    text = f"{run.id}, {run.mode}, {who}, {run.started_at}: {run.status}"
+    return f"{text}, {run.error}" if run.error else text
