@@ -71,7 +71,7 @@ class Coordinator(ABC):
 
     @abstractmethod
     def have_settings_changed(self, path: str) -> bool:
-        """Whether the rows' copies of settings are stale. Raises if the records have left `path`."""
+        """Whether the rows' copies of settings are stale. Raises if the records have moved."""
 
     @abstractmethod
     def note_settings_copied(self) -> None:

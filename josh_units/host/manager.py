@@ -108,7 +108,7 @@ class Manager:
         return True
 
     def drain(self, service: Service, wait: float = 0) -> bool:
-        """Take the service's wake-ups, waiting that long for one. Returns whether there were any."""
+        """Take the service's wake-ups, waiting that long for one. Returns whether any came."""
         try:
             fifo = os.open(self._at(service), os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW)
         except FileNotFoundError:

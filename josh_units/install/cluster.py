@@ -38,7 +38,7 @@ def check(scope: Scope, plan: Plan) -> None:
             raise no_tables()
         with joining.rehearsing(db):
             if plan.is_refresh:
-                db.cluster.membership.require_member()  # an upgrade must not bring a retired host back
+                db.cluster.membership.require_member()  # an upgrade must not revive a retired host
             joining.join(db)
             db.coordinator.publish(plan.sources, is_refresh=plan.is_refresh)
             _check_links(db, plan)

@@ -1,1 +1,1 @@
-"""The two database engines behind one interface, and the schema. Only `store` and `cluster` use it."""
+"""The schema, and two database engines behind one interface. Only `store` and `cluster` use it."""

@@ -49,7 +49,7 @@ class Connection(ABC):
 
     @abstractmethod
     def upsert(self, table: str, key: str, *rows: Mapping[str, object]) -> None:
-        """Add each row, or set its columns in the one that has its key. All have the same columns."""
+        """Add each row, or update the one that has its key. All must have the same columns."""
 
     @abstractmethod
     def newest_rows(

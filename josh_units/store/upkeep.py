@@ -75,7 +75,7 @@ def record_pass(
 
 
 def compare_with_rows(db: Session, wanted: Collection[Source]) -> tuple[set[str], set[str]]:
-    """Name those of these sources that are stored as they are, and all that this host has stored."""
+    """Name those of these sources that are stored as they are, and all that are this host's."""
     fresh, with_rows = sources.with_fresh_copies(db, wanted)
     published = db.coordinator.published_as_is(wanted, with_rows)
     return fresh & published.unchanged, published.declared

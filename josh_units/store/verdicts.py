@@ -84,7 +84,7 @@ def chains(db: Session, names: Collection[str]) -> Chains:
 
 
 def store(db: Session, known: Mapping[str, Source], now: float) -> list[str]:
-    """Store the verdicts on these sources. Returns those whose followers may now stand otherwise."""
+    """Store the verdicts on these sources. Returns those that may change their followers'."""
     if not (found := read_inputs(db, known, {}, now)):
         return []
     query = f"SELECT {', '.join(_COLUMNS)} FROM ingestion_verdicts WHERE source IN ({marks(found)})"

@@ -106,7 +106,7 @@ class Report:
 
 
 def make_report(scope: Scope, snapshot: Snapshot, *, details: bool) -> Report:
-    """Gather what is published of the snapshot's sources. `details` adds jobs' and people's text."""
+    """Gather what is published of the sources. `details` adds the text of jobs and people."""
     known = {name: installed.source for name, installed in snapshot.sources.items()}
     with Store(scope) as store:
         stored = store.read_details(known, snapshot.rows, snapshot.now)
