@@ -15,7 +15,7 @@ class JoshUnitsError(Exception):
         return f"{self.message}. {self.hint}" if self.hint else self.message
 
     def within(self, place: str) -> "BadInput":
-        """The same mistake, with the file, source or key where it was found in front."""
+        """Return the same mistake, with the file, source or key where it was found in front."""
         return BadInput(f"{place}: {self.message}", self.hint)
 
 

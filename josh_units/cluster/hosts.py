@@ -57,7 +57,8 @@ class Membership:
 
     def database_time(self) -> float:
         """Return the time on the database's clock, or a moment less."""
-        lead = self._clock_lead or self._note_clock(self._sql.query(*_CLOCK))
+        if (lead := self._clock_lead) is None:
+            lead = self._note_clock(self._sql.query(*_CLOCK))
         return clock.monotonic() + lead
 
     def clock_offset(self) -> float:

@@ -41,4 +41,5 @@ def code_of(word: str) -> int | None:
 
 
 def success_codes(service: Iterable[tuple[str, str]]) -> set[int]:
+    """Return the exit codes that a service table counts as a success."""
     return {code for code in map(code_of, success_words(service)) if code is not None}

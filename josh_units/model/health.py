@@ -41,13 +41,13 @@ class SourceRow(NamedTuple):
     muted_until: str | None = None
 
     def at(self, now: float) -> "SourceRow":
-        """The row as it is once a timed pause that is over has been ended."""
+        """Return the row as it is at that time, with any pause that is over ended."""
         if self.schedule_mode == "paused" and 0 < stored_time(self.paused_until) <= now:
             return self.resumed(str(self.paused_until))
         return self
 
     def resumed(self, at: str) -> "SourceRow":
-        """What the schema's trigger makes of the row when its pause ends."""
+        """Return what the schema's trigger makes of the row when its pause ends."""
         return self._replace(
             schedule_mode=self.previous_mode or "manual",
             mode_changed_at=at,
@@ -61,6 +61,8 @@ class SourceRow(NamedTuple):
 
 
 class RangeProgress(NamedTuple):
+    """How far a backfill by date has come through its windows."""
+
     source: str
     asked_at: str
     total: int
@@ -104,6 +106,8 @@ class HealthInputs(NamedTuple):
 
 
 class Health(NamedTuple):
+    """A source's row of `ingestion_health`, and what only this host knows beside it."""
+
     source: str
     schedule_mode: Mode
     state: State
@@ -164,7 +168,7 @@ class Health(NamedTuple):
 
     @property
     def is_tolerated(self) -> bool:
-        """Failing, but not yet as often as `alert_after_failures` allows, and not silent.
+        """Whether it is failing, but less often than `alert_after_failures`, and is not overdue.
 
         What is blocked by nothing but such failures shares in that.
         """
@@ -173,6 +177,7 @@ class Health(NamedTuple):
 
     @property
     def needs_attention(self) -> bool:
+        """Whether it is unhealthy in a way that raises an alert."""
         return self.state in UNHEALTHY and not self.is_tolerated
 
 

@@ -24,6 +24,8 @@ _SETTINGS_FOR_A_CONDITION = (
 
 
 class Source(NamedTuple):
+    """One job with every setting decided."""
+
     name: str
     mode: Mode = "manual"
     schedule: Schedule | None = None
@@ -87,16 +89,18 @@ class Source(NamedTuple):
 
     @property
     def schedule_texts(self) -> tuple[str, ...]:
+        """Its cron expressions as they were written, with any `@reboot` last."""
         texts = [member.text for member in self.schedule.members] if self.schedule else []
         return (*texts, "@reboot") if self.at_boot else tuple(texts)
 
     @property
     def schedule_text(self) -> str | None:
+        """The same as one text, or None if it has no schedule."""
         return "; ".join(self.schedule_texts) or None
 
     @property
     def starts_at_boot(self) -> bool:
-        """A mode that turns the rest of its schedule off turns @reboot off too."""
+        """Whether it runs at each boot. A mode that turns its schedule off turns that off too."""
         usual = "scheduled" if self.schedule else "on-demand"
         return self.at_boot and self.unpaused_mode == usual
 
@@ -116,6 +120,7 @@ class Source(NamedTuple):
 
     @property
     def program(self) -> str:
+        """The program that its job starts: the command's, or a class's interpreter."""
         return program_of(self.command) if self.command else self.python or ""
 
     @property
@@ -125,6 +130,7 @@ class Source(NamedTuple):
 
     @property
     def shell_style(self) -> Style:
+        """How failures are found in its script."""
         codes = sorted(code if code > 0 else 128 - code for code in self.success_codes if code)
         return Style(self.preset == "cron", self.pipefail, tuple(codes))
 
@@ -159,7 +165,7 @@ class Source(NamedTuple):
         return first.has_same_ticks(second) if first and second else first == second
 
     def next_tick(self, after: float) -> int | None:
-        """The first later tick of its timer that no blackout covers, if there is one."""
+        """Return the first later tick of its timer that no blackout covers, if there is one."""
         if (schedule := self.timer_schedule) is None:
             return None
         if self.blackout:

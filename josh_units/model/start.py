@@ -48,17 +48,19 @@ class Cause(StrEnum):
 
     @classmethod
     def of_instance(cls, instance: str | None) -> "Cause":
+        """Return the cause for which that instance of a unit is started. The timer's has none."""
         if instance is None:
             return cls.TIMER
         return next((one for one in cls if one == instance and one != cls.TIMER), cls.BY_HAND)
 
 
 def new_instance_of_command(mode: RunMode) -> str:
-    """A name for the instance that one call of `run` or `backfill` starts."""
+    """Make up a name for the instance that one call of `run` or `backfill` starts."""
     return f"{'backfill' if mode == 'backfill' else 'run'}-{os.urandom(4).hex()}"
 
 
 def is_instance_of_command(instance: str | None) -> bool:
+    """Whether `run` or `backfill` has made up that instance's name."""
     return bool(re.fullmatch("(run|backfill)-[0-9a-f]{8}", instance or ""))
 
 
@@ -85,6 +87,7 @@ class QueueEntry(NamedTuple):
 
     @property
     def tick(self) -> int | None:
+        """The tick that it is for, if any."""
         return int(self.scheduled_for) if self.scheduled_for else None
 
     @property
@@ -122,6 +125,7 @@ class Request(NamedTuple):
 
     @classmethod
     def of_entry(cls, entry: QueueEntry) -> "Request":
+        """Build the request that a queued start stands for."""
         usual: TriggeredBy = "external" if entry.cause == "trigger" else "scheduler"
         return cls(
             mode="backfill" if entry.cause == "window" else "incremental",
@@ -148,10 +152,11 @@ class Request(NamedTuple):
         return cls(**{"actor": "systemctl", **values})
 
     def to_json(self) -> str:
+        """Write a start by hand as the text that its runner reads."""
         return json.dumps({field: getattr(self, field) for field in _BY_HAND_FIELDS})
 
     def time_limit(self, source: Source) -> int | None:
-        """The seconds after which the run is ended, or None for never."""
+        """Return the seconds after which the run is ended, or None for never."""
         if self.timeout == NO_TIMEOUT:
             return None
         if self.timeout is not None:
@@ -184,6 +189,7 @@ class Skip(NamedTuple):
 
     @property
     def in_words(self) -> str:
+        """Its reason and detail as a phrase."""
         if self.reason == "lock_held" and self.detail:
             return f"the source was {self.detail}"
         if self.reason == "missed" and self.detail:
@@ -193,7 +199,7 @@ class Skip(NamedTuple):
 
     @property
     def warning(self) -> str | None:
-        """A condition that crashes exits with 1 like one that says no, but it writes to stderr."""
+        """The warning for a condition that said no but wrote to stderr, as a crash does."""
         line = self.reason == "condition" and (self.detail or "").partition(_ON_STDERR)[2]
         return f"its only_if may have crashed, since {_ON_STDERR}{line}" if line else None
 
@@ -224,7 +230,7 @@ class Reply(NamedTuple):
 
 
 class Ticket(NamedTuple):
-    """The start may run, and its row is open."""
+    """The decision that a start may run. Its row is open."""
 
     run: Run
     request: Request
@@ -235,7 +241,7 @@ class Ticket(NamedTuple):
 
 
 class Queued(NamedTuple):
-    """The start waits in the queue."""
+    """The decision that a start waits in the queue."""
 
     hold: Hold
     detail: str | None = None
@@ -243,7 +249,7 @@ class Queued(NamedTuple):
 
 
 class Skipped(NamedTuple):
-    """Nothing runs, and nothing waits."""
+    """The decision that nothing runs, and nothing waits."""
 
     skips: tuple[Skip, ...] = ()
     holder: str | None = None  # who has the lock, as a sentence, if that is why
@@ -251,4 +257,5 @@ class Skipped(NamedTuple):
 
     @property
     def is_held_back(self) -> bool:
+        """Whether the source's `only_if` has said no."""
         return any(skip.reason == "condition" for skip in self.skips)

@@ -30,12 +30,15 @@ class TickHistory(NamedTuple):
 
     @classmethod
     def of(cls, row: SourceRow) -> "TickHistory":
+        """Read the history from a source's row."""
         times = (row.previous_mode_since, row.last_tick_at, row.busy_until)
         since = stored_time(row.mode_changed_at)
         return cls(row.schedule_mode, since, row.previous_mode, *map(stored_time, times))
 
 
 class Admission(NamedTuple):
+    """What has become of the ticks up to a fire."""
+
     skips: list[Skip]
     tick: int | None = None  # the one to run
 
@@ -70,12 +73,12 @@ def is_behind(source: Source, tick: int, fired_at: float) -> bool:
 
 
 def latest_fire(source: Source, tick: float) -> float:
-    """The time by which a running timer has fired for this tick."""
+    """Return the time by which a running timer has fired for this tick."""
     return tick + source.randomized_delay + _TIMER_ACCURACY
 
 
 def unrun_ticks(source: Source, history: TickHistory, after: float, until: float) -> list[Skip]:
-    """The skips for ticks that had no fire of their own, one stretch for each reason."""
+    """List the skips of ticks that had no fire of their own, one stretch for each reason."""
 
     def reason_of(tick: int) -> SkipReason:
         if _was_paused(history, tick):

@@ -34,7 +34,7 @@ class _Chain(NamedTuple):
 
 
 class Chains:
-    """Answers for any number of sources, and asks `read` about each at most once."""
+    """The sources as a graph, in which `read` is asked about each at most once."""
 
     def __init__(self, read: Callable[[str], Link | None]) -> None:
         self._read = read
@@ -42,12 +42,13 @@ class Chains:
         self._chains: dict[str, _Chain] = {}
 
     def link(self, name: str) -> Link:
+        """Return how the source stands in its own right."""
         if name not in self._links:
             self._links[name] = self._read(name) or Link()
         return self._links[name]
 
     def blockers(self, after: Iterable[str], owed_since: float | None) -> Blockers:
-        """Those that are failed or blocked. While a run is owed, also those that never ran."""
+        """Name those that are failed or blocked and, while a run is owed, those that never ran."""
         found = {}
         for name in after:
             chain = self._chain(name)
@@ -60,7 +61,7 @@ class Chains:
         return Blockers(tuple(sorted(found)), since, are_tolerated)
 
     def awaited(self, after: Iterable[str], queued_at: float) -> list[str]:
-        """The sources with work to wait for, and those whose first run is on its way."""
+        """Name the sources with work to wait for, and those whose first run is on its way."""
         names = set()
         for name in after:
             chain = self._chain(name)

@@ -37,12 +37,16 @@ class Facts(NamedTuple):
 
 
 class Wait(NamedTuple):
+    """A gate's answer that the request must wait."""
+
     hold: Hold
     detail: str | None = None
-    until: float | None = None  # when to ask again, unless someone will ring
+    until: float | None = None  # when to ask again, unless someone will wake the dispatcher
 
 
 class Drop(NamedTuple):
+    """A gate's answer that the request will not run."""
+
     reason: SkipReason
     detail: str | None = None
 
@@ -52,7 +56,7 @@ Gate = Callable[[Request, Source, Facts, float], Answer]
 
 
 def pause(request: Request, source: Source, facts: Facts, now: float) -> Answer:
-    """A pause skips ticks and boots, and holds everything else but a start by hand."""
+    """Skip the ticks and boots of a paused source, and hold all else but a start by hand."""
     if request.cause == "tick" and facts.mode != "scheduled":
         return Drop("paused")
     if request.cause == "boot" and facts.mode in ("paused", "manual"):
@@ -63,7 +67,7 @@ def pause(request: Request, source: Source, facts: Facts, now: float) -> Answer:
 
 
 def startup_delay(request: Request, source: Source, facts: Facts, now: float) -> Answer:
-    """A tick that was missed waits until the host has settled, but not through a further outage."""
+    """Hold a missed tick until the host has settled, but not through a further outage."""
     if request.woke_at is None:
         return None
     settled_at = request.woke_at + source.startup_delay
@@ -75,7 +79,7 @@ def startup_delay(request: Request, source: Source, facts: Facts, now: float) ->
 
 
 def retry(request: Request, source: Source, facts: Facts, now: float) -> Answer:
-    """A further attempt waits for its time. A window whose retry has been taken away goes now."""
+    """Hold a further attempt until its time. A window whose retry has been taken away goes now."""
     if request.entry is None or request.attempt == 1:
         return None
     if (due := retry_time(source, request.entry)) is None:
@@ -84,7 +88,7 @@ def retry(request: Request, source: Source, facts: Facts, now: float) -> Answer:
 
 
 def blackout(request: Request, source: Source, facts: Facts, now: float) -> Answer:
-    """A blackout skips ticks, and holds everything else but a start by hand."""
+    """Skip the ticks in a blackout, and hold all else but a start by hand."""
     if request.cause == "manual" or source.blackout is None or not source.blackout.covers(now):
         return None
     if request.cause == "tick":
@@ -93,21 +97,21 @@ def blackout(request: Request, source: Source, facts: Facts, now: float) -> Answ
 
 
 def upstream(request: Request, source: Source, facts: Facts, now: float) -> Answer:
-    """A chained run waits for the upstream work that was under way when it was queued."""
+    """Hold a chained run for the upstream work that was under way when it was queued."""
     if facts.blockers.names:
         return Wait("blocked", some_of(facts.blockers.names))
     return Wait("upstream", some_of(facts.awaited)) if facts.awaited else None
 
 
 def one_in_line(request: Request, source: Source, facts: Facts, now: float) -> Answer:
-    """A new tick is skipped while an earlier start of its source waits its turn."""
+    """Skip a new tick while an earlier start of its source waits its turn."""
     if request.cause == "tick" and request.entry is None and facts.in_line_for:
         return Drop("lock_held", f"waiting for {facts.in_line_for}")
     return None
 
 
 def lock(request: Request, source: Source, facts: Facts, now: float) -> Answer:
-    """A start waits while its source is taken.
+    """Hold a start while its source is running or locked.
 
     A new one by hand is refused, and a tick after a boot is skipped as its fire would have been.
     """
@@ -118,14 +122,14 @@ def lock(request: Request, source: Source, facts: Facts, now: float) -> Answer:
     if facts.is_busy or (request.cause in ("retry", "window") and facts.has_queued_tick):
         return Wait("lock")
     if facts.is_locked:
-        # Nobody rings when another program lets go, so look again, less often as time goes by.
+        # Nothing wakes us when another program lets go, so look again, less often as time goes by.
         since = request.entry.held_at or request.entry.queued_at if request.entry else now
         return Wait("lock", until=now + min(max((now - since) / 2, 1), MINUTE))
     return None
 
 
 def dependencies(request: Request, source: Source, facts: Facts, now: float) -> Answer:
-    """An incremental run waits for `depends_on`, and a tick also needs their recent success."""
+    """Hold an incremental run for `depends_on`, and skip a tick that lacks their success."""
     if request.mode != "incremental":
         return None
     if facts.busy_dependencies:
@@ -136,7 +140,7 @@ def dependencies(request: Request, source: Source, facts: Facts, now: float) -> 
 
 
 def pool(request: Request, source: Source, facts: Facts, now: float) -> Answer:
-    """A start waits for a free slot. One by hand takes a slot even from a full pool."""
+    """Hold a start for a free slot. One by hand takes a slot even from a full pool."""
     if source.pool and request.cause != "manual" and facts.slots_taken >= source.pool_slots:
         return Wait("pool", source.pool)
     return None
@@ -150,6 +154,7 @@ GATES: tuple[Gate, ...] = (
 
 
 def ask_gates(request: Request, source: Source, facts: Facts, now: float) -> Answer:
+    """Return the answer of the first gate that has one, or None if the request may run."""
     for gate in GATES:
         if answer := gate(request, source, facts, now):
             return answer
@@ -157,5 +162,6 @@ def ask_gates(request: Request, source: Source, facts: Facts, now: float) -> Ans
 
 
 def missing_success(source: Source, facts: Facts) -> str:
+    """Say which dependencies lack a recent success."""
     within = duration_text(source.needs_success_within or 0)
     return f"no success of {', '.join(facts.stale_dependencies)} within {within}"

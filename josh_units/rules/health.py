@@ -22,7 +22,7 @@ class Deadline(NamedTuple):
 
 
 def state_of(source: Source, facts: HealthInputs, late: dict[Overdue, float], now: float) -> State:
-    """`late` holds the deadlines that have passed."""
+    """Decide the source's state. `late` holds the deadlines that have passed."""
     row = facts.row
     if row.schedule_mode == "paused":
         return "paused-too-long" if now > (_end_of_max_pause(source, facts) or now) else "paused"
@@ -44,7 +44,7 @@ def state_of(source: Source, facts: HealthInputs, late: dict[Overdue, float], no
 
 
 def health(source: Source, facts: HealthInputs, now: float) -> Health:
-    """The state, with all that `ingestion_health` says beside it."""
+    """Judge the source: its state, with all that `ingestion_health` says beside it."""
     row, last, ended, incremental = facts.row, facts.last, facts.ended, facts.incremental
     due = deadlines(source, facts)
     late = {one.kind: one.at for one in sorted(due, reverse=True) if one.at < now}
@@ -164,7 +164,7 @@ def own_trouble(source: Source, facts: HealthInputs) -> tuple[float | None, bool
 
 
 def first_overdue(source: Source, facts: HealthInputs, now: float) -> tuple[float, Health] | None:
-    """When the source will be overdue if nothing happens, and its health from then on."""
+    """Return when the source will be overdue if nothing happens, and its health from then on."""
     for deadline in sorted(one for one in deadlines(source, facts) if one.at >= now):
         if (later := health(source, facts, deadline.at + 0.001)).overdue:
             return deadline.at, later
@@ -172,7 +172,10 @@ def first_overdue(source: Source, facts: HealthInputs, now: float) -> tuple[floa
 
 
 def decisive_run(facts: HealthInputs) -> Run | None:
-    """A good backfill says nothing of the incremental runs, unless the source is manual."""
+    """Return the run whose outcome decides whether the source is failed.
+
+    A good backfill says nothing of the incremental runs, unless the source is manual.
+    """
     ended = facts.ended
     is_good_backfill = ended and ended.status == "success" and ended.mode == "backfill"
     if is_good_backfill and facts.row.schedule_mode != "manual":
@@ -181,6 +184,7 @@ def decisive_run(facts: HealthInputs) -> Run | None:
 
 
 def is_failed(facts: HealthInputs) -> bool:
+    """Whether the run that decides has failed."""
     decisive = decisive_run(facts)
     return decisive is not None and decisive.status != "success"
 
@@ -195,14 +199,14 @@ def is_tick_blocked(facts: HealthInputs) -> bool:
 
 
 def broken_since(facts: HealthInputs) -> float | None:
-    """Since when it has kept the sources that come after it from running, in its own right."""
+    """Return since when its own trouble has kept its followers from running."""
     if is_failed(facts):
         return stored_time(facts.failing_since)
     return facts.last_skip.first if facts.last_skip and is_tick_blocked(facts) else None
 
 
 def next_due(source: Source, facts: HealthInputs) -> float | None:
-    """The next tick that should run. A resume by SQL leaves it to be worked out."""
+    """Return the next tick that should run. After a resume by SQL, that is not yet stored."""
     row = facts.row
     if row.next_due_at is None and row.schedule_mode == "scheduled":
         return source.next_tick(clamp_time(stored_time(row.mode_changed_at)))
@@ -210,7 +214,7 @@ def next_due(source: Source, facts: HealthInputs) -> float | None:
 
 
 def deadlines(source: Source, facts: HealthInputs) -> list[Deadline]:
-    """Every way in which the source can turn late. Time in a blackout counts against none."""
+    """List every way in which the source can turn late. Time in a blackout counts against none."""
     if facts.row.schedule_mode == "paused":
         return []
     found = []

@@ -10,7 +10,7 @@ _MAX_FAILED_WINDOWS_IN_A_ROW = 3
 
 
 def retry_of(source: Source, run: Run, outcome: Outcome, now: float) -> QueueEntry | None:
-    """The next attempt of the run's series, if it has one."""
+    """Return the next attempt of the run's series, if it has one."""
     if outcome.status == "success" or outcome.was_stopped or run.cause in (None, "manual"):
         return None
     if source.retry_exit_codes and outcome.exit_code not in source.retry_exit_codes:
@@ -32,7 +32,7 @@ def retry_of(source: Source, run: Run, outcome: Outcome, now: float) -> QueueEnt
 
 
 def retry_time(source: Source, entry: QueueEntry) -> float | None:
-    """When a further attempt is due by the settings in force, or None if it will never be made."""
+    """Return when a further attempt is due by the settings in force, or None for never."""
     if not 2 <= entry.attempt <= len(source.retry) + 1:
         return None
     due = entry.queued_at + source.retry[entry.attempt - 2]
@@ -54,5 +54,6 @@ def after_window(progress: RangeProgress, run: Run, outcome: Outcome) -> RangePr
 
 
 def goes_on(progress: RangeProgress) -> bool:
+    """Whether a range has windows left, and has not failed too many in a row."""
     has_more = progress.position < progress.planned
     return has_more and progress.failures_in_a_row < _MAX_FAILED_WINDOWS_IN_A_ROW

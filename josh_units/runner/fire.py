@@ -45,9 +45,11 @@ class Lock:
     """The source's lock file, which the unit's shell has opened and tried."""
 
     def take(self) -> bool:
+        """Try to take it, and return whether this process has it now."""
         return self._flock(fcntl.LOCK_EX | fcntl.LOCK_NB)
 
     def release(self) -> None:
+        """Let go of it, if this process has it."""
         self._flock(fcntl.LOCK_UN)
 
     def _flock(self, operation: int) -> bool:
@@ -58,6 +60,7 @@ class Lock:
 
 
 def main(arguments: list[str]) -> int:
+    """Do what the unit's command line asks, and return the exit code."""
     lock, signals, journal = Lock(), Signals(), Journal()
     verb, name, *rest = arguments
     if verb == "ask":
@@ -119,6 +122,8 @@ def _ask_condition(scope: Scope, installed: Installed, signals: Signals) -> Repl
 
 
 class Runner:
+    """Takes one fire through admission to the end of its run."""
+
     def __init__(
         self,
         scope: Scope,
@@ -134,7 +139,7 @@ class Runner:
         self._has_waited = False
 
     def handle(self, fire: Fire) -> int:
-        """Give the exit code: 1 for a failure that has been told of, and 75 for a held lock."""
+        """Handle the fire, and return the exit code: 1 for a failure, and 75 for a held lock."""
         try:
             installed = _installed(self._scope, self._name)
             with Store(self._scope, installed.database) as store:
@@ -168,7 +173,7 @@ class Runner:
         return exit_code
 
     def _admit(self, fire: Fire, installed: Installed, store: Store) -> Decision | None:
-        """Give None if the runner is stopped before it has asked."""
+        """Return None if the runner is stopped before it has asked."""
         waits_for_lock = fire.request is not None and fire.request.wait
         reply = in_doubt = None
         if fire.cause is Cause.TIMER and installed.source.shared:

@@ -14,6 +14,8 @@ from josh_units.text.times import to_utc_text
 
 
 class FailedItem(NamedTuple):
+    """A reference that a class could not load, and tries again."""
+
     reference: str
     error: str
     attempts: int
@@ -23,6 +25,8 @@ class FailedItem(NamedTuple):
 
 
 class Checkpoint(NamedTuple):
+    """What a class carries from one run to the next."""
+
     state: str = "{}"
     # Those tried longest ago come first, so that runs which are cut off take turns at them.
     failed: tuple[FailedItem, ...] = ()

@@ -12,7 +12,7 @@ from josh_units.model.start import QueueEntry, Request
 from josh_units.rules import gates
 from josh_units.rules.gates import Drop, Facts, Wait
 from josh_units.store import planned, queue, ranges, ticks, verdicts
-from josh_units.store.endings import close_the_dead
+from josh_units.store.endings import close_all_dead
 from josh_units.store.facts import load_with_dependencies, read_facts
 from josh_units.store.session import Session
 from josh_units.store.writing import store_verdicts, writing
@@ -38,6 +38,8 @@ class WakeUp(NamedTuple):
 
 
 class Review(NamedTuple):
+    """What the dispatcher is to do now, and when it is to look again."""
+
     ready: list[QueueEntry]  # at most one of each source, first in line first
     wake_up: WakeUp | None
 
@@ -47,7 +49,7 @@ def review_queue(db: Session) -> Review:
     with writing(db) as now:
         db.coordinator.heartbeat()
         # In a cluster, no failed unit tells the health pass of another host's dead run.
-        if close_the_dead(db, now) and db.coordinator.host:
+        if close_all_dead(db, now) and db.coordinator.host:
             db.to_wake.add(Service.HEALTH_PASS)
         planned.queue_those_due(db, now)
         store_verdicts(db, now)

@@ -78,13 +78,13 @@ def close_dead_runs(db: Session) -> None:
     """Close the runs whose runner has ended. It writes only if there are any."""
     if _dead_runs(db):
         with writing(db) as now:
-            close_the_dead(db, now)
+            close_all_dead(db, now)
 
 
 def record_unit_ending(db: Session, name: str, ending: UnitEnding) -> Run | None:
-    """Close the unit's run with the cause that only systemd saw. Gives the run, if it had one."""
+    """Close the unit's run with the cause that only systemd saw. Returns the run, if it had one."""
     with writing(db) as now:
-        close_the_dead(db, now)
+        close_all_dead(db, now)
         # The lock is free by now, so the newest run may already be another unit's.
         recent = runs.recent(db, name, 5)
         run = next((one for one in recent if one.invocation_id == ending.invocation_id), None)
@@ -97,7 +97,7 @@ def record_unit_ending(db: Session, name: str, ending: UnitEnding) -> Run | None
         return runs.find(db, name, run.id)
 
 
-def close_the_dead(db: Session, now: float) -> bool:
+def close_all_dead(db: Session, now: float) -> bool:
     """Close the runs whose runner has ended, in a transaction. Returns whether there were any."""
     dead = _dead_runs(db)
     db.load(names := [run.source for run in dead])

@@ -81,6 +81,8 @@ class Event(NamedTuple):
 
 
 class RecentEvents(NamedTuple):
+    """The last runs and skips of one source."""
+
     events: list[Event]  # oldest first
     last_error: str | None  # of the last run that has ended
 

@@ -19,6 +19,8 @@ from josh_units.store.state import SELECT_RUNS
 
 
 class HealthReport(NamedTuple):
+    """The health of some sources at one moment."""
+
     now: float
     rows: list[Health]
     cluster: ClusterView

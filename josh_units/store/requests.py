@@ -125,7 +125,7 @@ def stop_elsewhere(db: Session, name: str) -> list[int]:
 
 
 def call_off(db: Session, name: str, *, with_waits: bool) -> bool:
-    """Cancel the retry and the starts that wait for others. Gives whether there were any."""
+    """Cancel the retry and the starts that wait for others. Returns whether there were any."""
     with writing(db) as now:
         installed = db.coordinator.find_settings(name)
         source = installed.source if installed else Source(name)
@@ -161,7 +161,7 @@ def begin_range(db: Session, asked: Range) -> None:
 
 
 def cancel_range(db: Session, name: str) -> bool:
-    """Forget the source's range, and give whether it had one. A running window goes on."""
+    """Forget the source's range, and return whether it had one. A running window goes on."""
     with writing(db):
         return ranges.remove(db, name)
 

@@ -28,7 +28,7 @@ _KEPT_UNTIL = (
 
 
 def prune(db: Session, before: float) -> int:
-    """Delete the runs and skips that ended before that time, and give their number.
+    """Delete the runs and skips that ended before that time, and return their number.
 
     A host of a cluster leaves the sources that are only other hosts' to their own retention.
     """

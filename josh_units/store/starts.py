@@ -72,7 +72,7 @@ def admit(
 
 
 def confirm(db: Session, ticket: Ticket) -> Ticket | None:
-    """Give the ticket if its run is open. Once the write lock is ours, no commit is on its way."""
+    """Return the ticket if its run is open. Once we have the write lock, no commit is under way."""
     ticket = ticket._replace(asked_at=clock.since_boot())
     with db.transaction():
         return None if leases.renew(db.sql, ticket.run) == "refused" else ticket
@@ -149,7 +149,7 @@ def admit_as_failed(db: Session, installed: Installed, fire: Fire, error: str) -
 
 
 def queue_lost_tick(db: Session, installed: Installed) -> None:
-    """Queue the tick of a fire that came to nothing for a cause which has been mended."""
+    """Queue the tick of a fire that came to nothing, now that the cause has been removed."""
     with writing(db) as now:
         if not db.coordinator.obstacles([installed.source]):
             ticks.queue_latest(db, installed, now)

@@ -60,7 +60,7 @@ def queue_latest(
 def record_unrun(
     db: Session, installed: Installed, until: float, why_missed: str | None = None
 ) -> list[Skip]:
-    """Give up on the ticks up to `until` that have neither a run nor a skip."""
+    """Return up on the ticks up to `until` that have neither a run nor a skip."""
     name = installed.source.name
     if installed.source.timer_schedule is None:
         return []

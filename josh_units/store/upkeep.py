@@ -11,7 +11,7 @@ from josh_units.model.start import QueueEntry
 from josh_units.rules.admission import latest_fire
 from josh_units.sql.connection import VERSION
 from josh_units.store import planned, queue, runs, sources, ticks, verdicts
-from josh_units.store.endings import close_run, close_the_dead
+from josh_units.store.endings import close_all_dead, close_run
 from josh_units.store.session import Session
 from josh_units.store.writing import store_verdicts, sync_sources, sync_with_settings, writing
 from josh_units.text.times import MINUTE, stored_time, to_utc_text
@@ -28,7 +28,7 @@ class Renaming(NamedTuple):
 def record_boot(db: Session, armed: Collection[Installed]) -> None:
     """Close what the outage has left open, and queue the missed ticks that may still run."""
     with writing(db) as now:
-        close_the_dead(db, now)
+        close_all_dead(db, now)
         for installed in _ours_to_start(db, armed):
             ticks.queue_latest(db, installed, now, woke_at=now)
 
@@ -54,7 +54,7 @@ def record_pass(
     with writing(db) as now:
         # So that each pass finds out whether the database can be written.
         db.sql.upsert("ingestion_last_pass", "id", {"id": 1, "at": to_utc_text(now)})
-        close_the_dead(db, now)
+        close_all_dead(db, now)
         planned.queue_those_due(db, now)  # so that they turn late if no dispatcher starts them
         sources.set_timers_armed(db, armed, now)
         for one in _ours_to_start(db, installed.values()):
