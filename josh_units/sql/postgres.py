@@ -134,6 +134,7 @@ class PostgresConnection(Connection):
             if not found:
                 self._require_fit_server()
                 self._run_script(_script("postgres.sql") + _script("cluster.sql"))
+            self._run_script(_script("cluster_id.sql"))
             # In place, since dropping a view would fail on a user's own view of it.
             views = re.sub("DROP VIEW .*", "", _script("views.sql"))
             self._run_script(views.replace("CREATE VIEW", "CREATE OR REPLACE VIEW"))

@@ -275,5 +275,5 @@ def test_both_engines_have_the_same_columns_but_for_what_old_runners_wrote(join)
     only_ours = {table for table, _ in ours - theirs}
     assert only_ours == {f"ingestion_{name}" for name in ("sources", "queue", "revision")}
     assert {table for table, _ in theirs - ours} == {
-        f"ingestion_{name}" for name in ("hosts", "settings", "members", "told")
+        f"ingestion_{name}" for name in ("cluster", "hosts", "settings", "members", "told")
     }
