@@ -94,3 +94,8 @@ def release_alerts(db: Session, but_for: Collection[str]) -> None:
     """Give up this host's claims on subjects whose alerts have been delivered."""
     with db.transaction():
         alert_state.release(db.sql, db.cluster.host, but_for)
+
+
+def check_writable(db: Session) -> None:
+    """Raise the error that a write would, as on a read-only server. It changes nothing."""
+    db.sql.query("UPDATE ingestion_sources SET name = name WHERE FALSE")

@@ -121,6 +121,7 @@ class Store:
     other_hosts_of = _operation(reports.other_hosts_of)
 
     # Only in a cluster
+    check_writable = _operation(cluster_operations.check_writable)
     read_hosts = _operation(cluster_operations.read_hosts)
     read_activity = _operation(cluster_operations.read_activity)
     retire_host = _operation(cluster_operations.retire_host)
