@@ -61,12 +61,6 @@ def is_root() -> bool:
     return os.geteuid() == 0
 
 
-def require_root(verb: str) -> None:
-    if not is_root():
-        hint = "Run it with sudo, or add --user for jobs of your own."
-        raise JoshUnitsError(f"`{verb}` needs root", hint)
-
-
 def caller() -> str:
     """The person behind this process, through sudo too."""
     if is_root() and (name := os.environ.get("SUDO_USER") or os.environ.get("DOAS_USER")):

@@ -109,16 +109,12 @@ class Range(NamedTuple):
 
 
 def how_to_begin(scope: Scope) -> str:
-    if scope.user:
-        return f"Add a job with `josh-units add`. For the system's: {how_to_get_access()}"
-    return "Add a job with `josh-units add`, or configure some and run `josh-units install`."
+    return scope.how_to_begin()  # TRANSITION
 
 
 class NotInstalled(JoshUnitsError):
     def __init__(self, scope: Scope) -> None:
-        where = f" under {scope.root}" if scope.root else ""
-        where = f" for {scope.user}" if scope.user else where
-        super().__init__(f"nothing is installed{where}", how_to_begin(scope))
+        super().__init__(f"nothing is installed{scope.location}", scope.how_to_begin())
 
 
 class Damaged(JoshUnitsError):

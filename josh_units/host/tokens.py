@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass, replace
 
 from josh_units.errors import JoshUnitsError
 from josh_units.host import files
-from josh_units.host.accounts import find_user
 from josh_units.host.scope import Scope
 from josh_units.model import paths
 
@@ -43,8 +42,7 @@ def as_json(tokens: list[Token]) -> str:
 
 
 def write_tokens(scope: Scope, tokens: list[Token]) -> None:
-    reader = find_user(paths.WEB_ACCOUNT) if scope.has_accounts else None
-    group = reader.pw_gid if reader else -1
+    group = scope.group_id(paths.WEB_ACCOUNT)
     files.write_atomically(scope.at(paths.TOKENS_FILE), as_json(tokens), 0o640, group)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from josh_units.errors import JoshUnitsError
 from josh_units.host import files, settings
 from josh_units.host.manager import Service
-from josh_units.host.scope import Scope, remembered_folders
+from josh_units.host.scope import Scope
 from josh_units.install import (
     cluster,
     database,
@@ -20,7 +20,6 @@ from josh_units.install import (
     renames,
     render,
     unit_files,
-    web_host,
 )
 from josh_units.install.plan import Plan
 from josh_units.model import paths
@@ -51,9 +50,8 @@ def apply(scope: Scope, plan: Plan, progress: Progress) -> list[str]:
 
 def _put_in_place(scope: Scope, plan: Plan, later: list[folders.Fault], progress: Progress) -> None:
     has_systemd = plan.existing.armed is not None
-    group = scope.operators_gid
     progress("Writing units")
-    staged = _stage_settings(scope, plan, group)
+    staged = _stage_settings(scope, plan)
     if plan.needs_reload:
         files.write_atomically(scope.at(paths.UNFINISHED_FILE), "")
         _write_units(scope, plan)
@@ -84,7 +82,7 @@ def _put_in_place(scope: Scope, plan: Plan, later: list[folders.Fault], progress
             plan.sources,
             _new_schedules(plan),
             _armed_timers(plan),
-            lambda: _commit_settings(scope, plan, staged, group),
+            lambda: _commit_settings(scope, plan, staged),
             is_refresh=plan.is_refresh,
         )
     if has_systemd and plan.arms:
@@ -106,13 +104,10 @@ def _prepare_folders(scope: Scope, plan: Plan) -> list[folders.Fault]:
     Gives the faults that must wait, because an old unit still needs its old user's lock.
     """
     host, before = plan.config.host, plan.existing
-    if scope.user:
-        files.ensure_folder(scope.at(paths.UNIT_DIR))
-        files.write_atomically(*remembered_folders(scope))
-    if scope.has_accounts:
-        folders.create_account(paths.ACCOUNT, "josh-units jobs")
-        if host.listen:
-            web_host.create_account()
+    scope.save_folders()
+    scope.create_account(paths.ACCOUNT)
+    if host.listen:
+        scope.create_account(paths.WEB_ACCOUNT)
     later = [fault for fault in before.faults if fault.must_wait or fault.changes_hands]
     folders.mend(scope, [fault for fault in before.faults if fault not in later])
     return later
@@ -127,7 +122,7 @@ def _add_rows(scope: Scope, plan: Plan) -> None:
         store.prepare_install(plan.config.sources.values(), to_rearm)
 
 
-def _stage_settings(scope: Scope, plan: Plan, group: int) -> dict[str, str]:
+def _stage_settings(scope: Scope, plan: Plan) -> dict[str, str]:
     """Write the settings that change, and give the staged path of each."""
     staged = {
         name: scope.at(settings.staged_file(name, render.revision(plan.sources[name])))
@@ -138,9 +133,11 @@ def _stage_settings(scope: Scope, plan: Plan, group: int) -> dict[str, str]:
         Path(path).name: settings.to_json(private_settings.public_part(plan.sources[name]))
         for name, path in staged.items()
     }
-    files.write_all_atomically(scope.at(paths.STAGED_DIR), texts, 0o640, group)
+    files.write_all_atomically(
+        scope.at(paths.STAGED_DIR), texts, 0o640, scope.group_id(paths.OPERATORS)
+    )
     if plan.existing.host is None:
-        _write_host_settings(scope, plan, group)  # the tool's own units need them from the start
+        _write_host_settings(scope, plan)  # the tool's own units need them from the start
     return staged
 
 
@@ -199,20 +196,20 @@ def _armed_timers(plan: Plan) -> dict[str, bool]:
     }
 
 
-def _commit_settings(scope: Scope, plan: Plan, staged: dict[str, str], group: int) -> None:
+def _commit_settings(scope: Scope, plan: Plan, staged: dict[str, str]) -> None:
     for name, path in staged.items():
         os.rename(path, scope.at(settings.source_file(name)))
-    _write_host_settings(scope, plan, group)
+    _write_host_settings(scope, plan)
     _unlink(Path(scope.at(settings.source_file(name))) for name in plan.removed)
     _unlink(Path(scope.at(paths.STAGED_DIR)).iterdir())
     private_settings.remove_all_but(scope, plan.sources.values())
     files.remove_leftovers(scope.at(paths.INSTALLED_DIR))
 
 
-def _write_host_settings(scope: Scope, plan: Plan, group: int) -> None:
+def _write_host_settings(scope: Scope, plan: Plan) -> None:
     config = plan.config
     files.write_atomically(scope.at(paths.ALERTS_FILE), settings.to_json(config.alerts), 0o600)
-    files.write_atomically(scope.at(paths.HOST_FILE), settings.to_json(config.host), 0o640, group)
+    scope.write_for_operators(scope.at(paths.HOST_FILE), settings.to_json(config.host))
     write_paths_for_purge(scope, config.host)
 
 

@@ -3,7 +3,6 @@
 import grp
 import os
 import stat
-import subprocess
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,23 +10,14 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from josh_units.errors import JoshUnitsError, StillRunning
-from josh_units.host import files
+from josh_units.errors import StillRunning
+from josh_units.host import files, sysusers
 from josh_units.host.accounts import find_group, find_user
 from josh_units.host.scope import Scope
 from josh_units.host.settings import HostSettings, read_host, source_file
 from josh_units.model import paths
-from josh_units.model.paths import ACCOUNT, DATABASE_ACCOUNT, JOBS_GROUP, OPERATORS
+from josh_units.model.paths import ACCOUNT, OPERATORS
 from josh_units.model.source import Source
-
-# Above those of people, since the 900 ids of the system would not do for 10,000 sources.
-_GROUP_IDS = "40000-59999"
-_OUR_ACCOUNTS = f"""
-g {OPERATORS} -
-g {JOBS_GROUP} -
-u {ACCOUNT} -:{JOBS_GROUP} "josh-units jobs" {paths.STATE_DIR}
-u {DATABASE_ACCOUNT} - "josh-units database" {paths.STATE_DIR}
-"""
 
 
 @dataclass(frozen=True)
@@ -70,11 +60,13 @@ def faults(scope: Scope, host: HostSettings, sources: Iterable[Source]) -> list[
 
 def mend(scope: Scope, found: Iterable[Fault]) -> None:
     accounts, found = _Accounts(scope), list(found)
-    create_groups([fault.group_to_make for fault in found if fault.group_to_make])
+    scope.create_groups([fault.group_to_make for fault in found if fault.group_to_make])
     for fault in (fault for fault in found if not fault.group_to_make):
         entry, path = fault.entry, scope.at(fault.entry.path)
         if entry is _PASSWD:
-            _leave_operators() if fault.must_wait else _create_our_accounts()
+            scope.create_account(ACCOUNT)
+            if fault.must_wait:
+                sysusers.move_jobs_account_to_its_group()
             continue
         owner, group = accounts.uid(entry.owner), accounts.gid(entry.group)
         if entry.is_folder:
@@ -162,51 +154,13 @@ def is_default_users(path: str) -> bool:
     return False
 
 
-def create_account(name: str, purpose: str) -> None:
-    """Make a system account unless it exists, as it does wherever the .deb is installed."""
-    if name == ACCOUNT:
-        _create_our_accounts()
-    elif not find_user(name):
-        _sysusers(f'u {name} - "{purpose}" {paths.STATE_DIR}\n')
-
-
-def _create_our_accounts() -> None:
-    if _lacks_accounts():
-        _sysusers(_OUR_ACCOUNTS)
-
-
-def _lacks_accounts() -> bool:
-    users, groups = (ACCOUNT, DATABASE_ACCOUNT), (OPERATORS, JOBS_GROUP)
-    return not (all(map(find_user, users)) and all(map(find_group, groups)))
-
-
-def create_groups(names: list[str]) -> None:
-    if names:
-        _sysusers(f"r - {_GROUP_IDS}\n" + "".join(f"g {name} -\n" for name in names))
-
-
-def _sysusers(lines: str) -> None:
-    _change_accounts(["systemd-sysusers", "-"], lines)
-
-
-def _leave_operators() -> None:
-    """Leaving the group out of a job is not enough: `sg` gives back the one in /etc/passwd."""
-    _change_accounts(["/usr/sbin/usermod", "--gid", JOBS_GROUP, ACCOUNT])
-
-
-def _change_accounts(command: list[str], lines: str = "") -> None:
-    done = subprocess.run(command, input=lines, capture_output=True, text=True, check=False)
-    if done.returncode:
-        complaint = done.stderr.strip().rpartition("\n")[2].rstrip(".")
-        raise JoshUnitsError(
-            f"{command[0]} cannot set up the accounts of josh-units: {complaint}",
-            "Check that /etc/passwd and /etc/group can be written, and install again.",
-        )
+def create_groups(names: list[str]) -> None:  # TRANSITION
+    sysusers.create_groups(names)
 
 
 def _of_accounts(sources: list[Source]) -> Iterator[Fault]:
     if user := find_user(ACCOUNT):  # or else nothing has been installed yet
-        if _lacks_accounts():
+        if sysusers.lacks_core_accounts():
             yield Fault(_PASSWD, "lacks an account of josh-units", is_missing=True)
         if user.pw_gid == find_group(OPERATORS):
             yield Fault(_PASSWD, f"puts the user {ACCOUNT} among the operators", must_wait=True)
@@ -231,7 +185,7 @@ def _entries(scope: Scope, host: HostSettings, sources: Iterable[Source]) -> Ite
     if host.database_url_file:
         # The units name the folder. Whoever may use the records must be able to read the URL.
         yield next(_of_database(scope, host.database))
-        if scope.is_this_host:
+        if not scope.is_trial:
             mode = 0o600 if scope.user else 0o640
             yield replace(_settings(host.database_url_file), mode=mode, is_secret=True)
     else:
@@ -267,19 +221,10 @@ def _settings(path: str) -> Entry:
 
 
 class _Accounts:
-    """The ids of users and groups, or -1 where ownership does not apply."""
+    """The scope's ids of users and groups, each looked up once."""
 
     def __init__(self, scope: Scope) -> None:
-        self._has_accounts = scope.has_accounts
-        self._user, self._group = cache(find_user), cache(find_group)
-
-    def uid(self, name: str | None) -> int:
-        user = self._user(name) if name and self._has_accounts else None
-        return user.pw_uid if user else -1
-
-    def gid(self, name: str | None) -> int:
-        gid = self._group(name) if name and self._has_accounts else None
-        return -1 if gid is None else gid
+        self.uid, self.gid = cache(scope.user_id), cache(scope.group_id)
 
 
 def _fault(scope: Scope, entry: Entry, accounts: _Accounts) -> Fault | None:

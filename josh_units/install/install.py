@@ -169,7 +169,7 @@ def _checked(
     if refused := objections(scope, config, is_installing=True):
         raise Mistakes(refused)
     progress("Checking users and programs")
-    missing = preflight.check(scope, config) if scope.is_this_host else []
+    missing = [] if scope.is_trial else preflight.check(scope, config)
     web_host.require_free_address(scope, config.host)
     progress("Rendering units")
     plan = make_plan(scope, config, clock.now())
@@ -279,5 +279,5 @@ def _refuse_new_network_paths(scope: Scope, host: HostSettings, old: HostSetting
         if old is None or getattr(old, key) != getattr(host, key):
             raise BadInput(
                 problem,
-                fix if scope.is_this_host else "Give --root a folder on a local disk.",
+                "Give --root a folder on a local disk." if scope.is_trial else fix,
             )

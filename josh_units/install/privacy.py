@@ -17,6 +17,7 @@ from josh_units.errors import BadInput
 from josh_units.guest.secrets import named_secrets, secrets_in_text
 from josh_units.host import unit_variables
 from josh_units.host.accounts import find_group
+from josh_units.host.scope import SYSTEM, Scope
 from josh_units.host.service_table import Setting, values_of
 from josh_units.model.paths import OPERATORS
 from josh_units.model.source import Source
@@ -37,11 +38,14 @@ def close_private_files(main: str) -> list[str]:
     return warnings
 
 
-def open_to_operators(file: Path) -> None:
-    """Let them read a file that we have just made, unless it holds a secret."""
+def open_to_operators(file: Path) -> None:  # TRANSITION
+    share_unless_secret(SYSTEM, file)
+
+
+def share_unless_secret(scope: Scope, file: Path) -> None:
+    """Let operators read a configuration file that we have just made, unless it holds a secret."""
     if not any(_private_parts(file)):
-        os.chown(file, -1, find_group(OPERATORS) or -1)
-        os.chmod(file, 0o640)
+        scope.share_with_operators(file)
 
 
 def secrets_in_units(config: Config) -> Iterator[BadInput]:

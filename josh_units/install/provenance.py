@@ -7,14 +7,13 @@ import json
 from contextlib import suppress
 
 from josh_units.config.loader import Config
-from josh_units.host import files, settings
+from josh_units.host import settings
 from josh_units.host.scope import Scope
 from josh_units.model.paths import FINGERPRINT_FILE, ORIGINS_FILE
 from josh_units.model.source import SETTINGS_FORMAT
 
 
 def record(scope: Scope, config: Config) -> None:
-    group = scope.operators_gid
     notes: dict[str, dict[str, object]] = {
         FINGERPRINT_FILE: {"fingerprint": config.fingerprint},
         ORIGINS_FILE: {"origins": config.origins, "places": config.places},
@@ -24,7 +23,7 @@ def record(scope: Scope, config: Config) -> None:
         with suppress(settings.Damaged):
             if settings.read_file(scope.at(path)) == values:
                 continue
-        files.write_atomically(scope.at(path), json.dumps(values) + "\n", 0o640, group)
+        scope.write_for_operators(scope.at(path), json.dumps(values) + "\n")
 
 
 def read_origins(scope: Scope, name: str) -> tuple[str | None, dict[str, str] | None]:

@@ -180,7 +180,7 @@ def _last_word(scope: Scope) -> list[str]:
     script = (
         f'if [ "$SERVICE_RESULT" = success ] || "$@" --version; then exec rm -f {told}; fi; '
         f"[ -e {told} ] || {{ {shlex.join(alert)} tell-of-its-end || echo {shlex.quote(mail)} | "
-        f"/usr/sbin/sendmail -i {shlex.quote(scope.user or 'root')}; }} && touch {told}"
+        f"/usr/sbin/sendmail -i {shlex.quote(scope.owner)}; }} && touch {told}"
     )
     return ["/bin/sh", "-c", script, "sh", *module_command("josh_units")]
 

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 
 from josh_units.errors import JoshUnitsError
+from josh_units.host.manager import Systemd
 from josh_units.host.scope import Scope
 from josh_units.store.databases import sqlite_version
 
@@ -33,7 +34,7 @@ def require_met(scope: Scope) -> None:
 
 def _systemd_version(scope: Scope) -> int | None:
     """None if the units are not for this host's systemd, or if that does not say."""
-    if not (scope.manager.starts_units and shutil.which("systemctl")):
+    if not (isinstance(scope.manager, Systemd) and shutil.which("systemctl")):
         return None
     found = re.match(r"systemd (\d+)", scope.manager.systemctl.attempt("--version").stdout)
     return int(found[1]) if found else None

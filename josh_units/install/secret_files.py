@@ -90,7 +90,7 @@ def _files(scope: Scope, config: Config) -> list[SecretFile]:
     for source in config.sources.values():
         named.append(SecretFile("ping_url_file", source.ping_url_file or ""))
         named.append(SecretFile("env_file", source.env_file or "", source))
-    first_uses = {file.path: file for file in reversed(named) if file.path and scope.is_this_host}
+    first_uses = {file.path: file for file in reversed(named) if file.path and not scope.is_trial}
     return [file for file in reversed(first_uses.values()) if os.path.isfile(file.path)]
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from josh_units.errors import JoshUnitsError, StillRunning
 from josh_units.host import settings
-from josh_units.host.scope import Scope, remembered_folders
+from josh_units.host.scope import Scope
 from josh_units.install import unit_files
 from josh_units.install.install import install_lock
 from josh_units.install.unit_files import read_units
@@ -66,4 +66,4 @@ def _forget_settings(scope: Scope) -> None:
     ):
         with suppress(FileNotFoundError):
             os.unlink(scope.at(path))
-    Path(remembered_folders(scope)[0]).unlink(missing_ok=True)
+    scope.forget_folders()

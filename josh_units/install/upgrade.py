@@ -64,7 +64,7 @@ def _changes(scope: Scope, source: Source) -> Iterator[str]:
         yield "/tmp and /var/tmp are now the host's, and TMPDIR is private"
     if source.sandbox and source.user != ACCOUNT:
         yield "the cache moves to XDG_CACHE_HOME if the home is read-only"
-    if source.sandbox and scope.has_accounts and any(map(disks.absent_disk, source.chosen_paths)):
+    if scope.is_sandboxed(source) and any(map(disks.absent_disk, source.chosen_paths)):
         yield "runs now fail until the disk of a writable path is mounted"
     if scope.has_accounts:
         yield from _changes_in_rights(source)

@@ -7,9 +7,9 @@ from importlib.util import find_spec
 
 from josh_units.config.kinds import Address, read_address
 from josh_units.errors import BadInput
+from josh_units.host import sysusers
 from josh_units.host.scope import Scope
 from josh_units.host.settings import HostSettings
-from josh_units.install import folders
 from josh_units.model import paths
 from josh_units.text.wording import listed
 
@@ -22,8 +22,8 @@ def require_libraries(needed_by: str) -> None:
         )
 
 
-def create_account() -> None:
-    folders.create_account(paths.WEB_ACCOUNT, "josh-units web server")
+def create_account() -> None:  # TRANSITION
+    sysusers.create_account(paths.WEB_ACCOUNT)
 
 
 def listen_on(address: Address) -> socket.socket:

@@ -43,6 +43,6 @@ def test_an_old_sqlite_is_refused_by_each_way_in_and_named_by_doctor(site, monke
 def test_systemds_version_counts_only_where_it_runs_the_units(site, monkeypatch, says, problems):
     site.write("bin/systemctl", f"#!/bin/sh\necho '{says}'").chmod(0o755)
     monkeypatch.setenv("PATH", str(site.folder / "bin"))
-    on_host = site.scope._replace(manager=Systemd())
+    on_host = site.scope.with_manager(Systemd())
     assert [error.message for error in requirements.unmet(on_host)] == problems
     assert list(requirements.unmet(site.scope)) == []
