@@ -85,7 +85,7 @@ class FakeSystemd(Manager):
 
     def __init__(self, site, clock):
         super().__init__(site.scope.root)
-        self.scope = site.scope = site.scope._replace(manager=self)
+        self.scope = site.scope = site.scope.with_manager(self)
         self.site, self.clock, self.journal = site, clock, KeptJournal()
         self.started = []  # by the dispatcher: when, and which source and instance
         self.wake_at = None

@@ -85,16 +85,16 @@ def configured(alerts: Alerts) -> list[str]:
 def recipients(scope: Scope, alerts: Alerts) -> Recipients:
     shared = configured(alerts)
     wants_root = alerts.mail_root and not shared and may_mail_unasked(scope)
-    fallback = [f"mail {scope.user or 'root'}"]
+    fallback = [f"mail {scope.owner}"]
     return Recipients(shared, fallback if wants_root and shutil.which(alerts.sendmail) else [])
 
 
 def readers_of_output(scope: Scope, alerts: Alerts, source: Source) -> list[str]:
     """The addresses that `mail_output` sends to."""
     may_guess = may_mail_unasked(scope)
-    has_cron_user = source.preset == "cron" and bool(scope.user or source.user != ACCOUNT)
-    cron_user = [scope.user or source.user] if has_cron_user and may_guess else []
-    owner = [scope.user or "root"] if may_guess else []
+    user = scope.user_of(source)
+    cron_user = [user] if source.preset == "cron" and user != ACCOUNT and may_guess else []
+    owner = [scope.owner] if may_guess else []
     return list(dict.fromkeys(source.mail_to or cron_user or alerts.mail_to or owner))
 
 
@@ -139,7 +139,7 @@ def deliver(
 
 def may_mail_unasked(scope: Scope) -> bool:
     """A trial under `--root` is no business of this machine's root."""
-    return scope.is_this_host
+    return not scope.is_trial
 
 
 def _kind(channel: str) -> str:

@@ -38,7 +38,7 @@ def destinations(scope: Scope, config: Config) -> list[str]:
 def dead_end(scope: Scope, config: Config) -> BadInput | None:
     """The fault of a host on which alerts are left to the mailer, and which has none."""
     alerts = config.alerts
-    if not scope.is_this_host or shutil.which(alerts.sendmail):
+    if scope.is_trial or shutil.which(alerts.sendmail):
         return None
     if alerts.mail_root and not channels.recipients(scope, alerts).of():
         return BadInput(
@@ -57,7 +57,7 @@ def doubts(scope: Scope, config: Config) -> Iterator[BadInput]:
     if error := dead_end(scope, config):
         yield error
     url, file = config.alerts.webhook_url, config.alerts.webhook_url_file
-    may_read = scope.is_this_host and not scope.needs_sudo
+    may_read = not (scope.is_trial or scope.needs_sudo)
     with suppress(Undelivered):  # which is an obstacle
         url = transport.read_url(None, file) if file and may_read else url
     if url and (service := channels.other_service(url)):
@@ -73,7 +73,7 @@ def doubts(scope: Scope, config: Config) -> Iterator[BadInput]:
 
 def doubts_about_notices(scope: Scope, config: Config) -> Iterator[BadInput]:
     """Why a source's output or pings may not arrive. Its job is to run all the same."""
-    if scope.needs_sudo or not scope.is_this_host:
+    if scope.needs_sudo or scope.is_trial:
         return
     sendmail = config.alerts.sendmail
     names = sorted(name for name, source in config.sources.items() if source.mail_output)
@@ -94,7 +94,7 @@ def _ping_url_files(config: Config) -> dict[str, str]:
 
 def obstacles(scope: Scope, alerts: Alerts) -> Iterator[BadInput]:
     """Why a channel cannot deliver. Under `--root` its programs and files need not exist."""
-    if scope.needs_sudo or not scope.is_this_host:
+    if scope.needs_sudo or scope.is_trial:
         return
     if alerts.command and not shutil.which(program := program_of(alerts.command)):
         hint = "Install it, or name another."

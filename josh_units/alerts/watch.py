@@ -38,8 +38,7 @@ class Trouble(NamedTuple):
 
 def write_note(scope: Scope, troubles: list[Trouble], finished_at: float) -> None:
     text = json.dumps({"finished_at": finished_at, "troubles": troubles})
-    group = scope.operators_gid
-    files.write_atomically(scope.at(paths.HEALTH_NOTE), text, 0o640, group)
+    scope.write_for_operators(scope.at(paths.HEALTH_NOTE), text)
 
 
 def read_note(scope: Scope) -> tuple[list[Trouble], float]:

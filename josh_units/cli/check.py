@@ -12,7 +12,7 @@ import typer
 from josh_units.cli import options, terminal
 from josh_units.errors import JoshUnitsError
 from josh_units.host.status_line import StatusLine
-from josh_units.model.paths import NOTHING_FIRES, UNIT_DIR
+from josh_units.model.paths import UNIT_DIR
 from josh_units.text.wording import counted
 
 if TYPE_CHECKING:
@@ -168,9 +168,9 @@ def doctor(
         for finding in findings:
             print(f"{finding.problem}\n  Fix: {finding.fix}")
         count = counted(len(findings), "problem") if findings else "No problems"
-        print(f"{count} found{'' if scope.manager.starts_units else ' in the files'}.")
-    if not scope.manager.starts_units:
-        print(f"{NOTHING_FIRES}.", file=sys.stderr if as_json else sys.stdout)
+        print(f"{count} found{' in the files' if scope.is_trial else ''}.")
+    for caveat in scope.caveats:
+        print(caveat, file=sys.stderr if as_json else sys.stdout)
     if findings:
         raise typer.Exit(1)
 

@@ -160,8 +160,6 @@ def _report_addition(
 ) -> None:
     from josh_units.alerts.channels import recipients
     from josh_units.cli.schedule import next_ticks
-    from josh_units.health.next_steps import with_sudo
-    from josh_units.model.paths import NOTHING_FIRES
 
     for warning in result.warnings:
         terminal.warn(warning)
@@ -173,7 +171,7 @@ def _report_addition(
         facts_of_install = {"next_fires": fires, "alerts": channels, "warnings": result.warnings}
         return terminal.print_json(facts | facts_of_install)
     print(f"Would write {file}:\n\n{text}" if dry_run else f"Added {name}, in {file}.")
-    run_now = with_sudo(scope, scope.as_typed(f"`josh-units run {name}`")).strip("`")
+    run_now = scope.with_sudo(scope.as_typed(f"`josh-units run {name}`")).strip("`")
     terminal.print_fields(
         [
             ("Runs", [_when(source), f"as {source.user}, in {scope.directory_of(source)}"]),
@@ -182,7 +180,9 @@ def _report_addition(
             ("Try it", [] if dry_run else [run_now]),
         ]
     )
-    return None if scope.manager.starts_units else terminal.tell(f"{NOTHING_FIRES}.")
+    for caveat in scope.caveats:
+        terminal.tell(caveat)
+    return None
 
 
 def _when(source: "Source") -> str:

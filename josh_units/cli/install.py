@@ -13,7 +13,6 @@ import typer
 from josh_units.cli import options, terminal
 from josh_units.errors import BadInput, JoshUnitsError
 from josh_units.host import clock
-from josh_units.model.paths import NOTHING_FIRES
 from josh_units.text.wording import counted, some_of
 
 if TYPE_CHECKING:
@@ -111,7 +110,7 @@ def report_install(
     diff = list(plan.diff()) if dry_run else []
     channels = destinations(scope, plan.config)
     notes = [f"Alerts go to: {some_of(channels)}" if channels else "Alerts go nowhere."]
-    notes += [] if scope.manager.starts_units else [f"{NOTHING_FIRES}."]
+    notes += scope.caveats
     lines = [*_plan_in_words(plan, scope.root, dry_run), *notes]
     return _report(
         as_json,

@@ -183,11 +183,11 @@ def _run() -> None:
 
 
 def _as_typed(advice: str) -> str:
-    from josh_units.health.next_steps import with_sudo
+    from josh_units.host.accounts import is_root
 
     with suppress(JoshUnitsError):
         scope = options.scope_of(None)
-        return with_sudo(scope, advice) if scope.can_switch_user else scope.as_typed(advice)
+        return scope.as_typed(scope.with_sudo(advice) if is_root() else advice)
     return advice
 
 

@@ -127,7 +127,7 @@ def trigger(
         terminal.print_json({"source": name, "accepted": True})
     else:
         print(f"Triggered {name}.", flush=True)
-    if not scope.manager.starts_units:
+    if scope.is_trial:
         output = Output(job=2 if as_json else 1)
         if name in foreground.stand_in_for_dispatcher(scope, output, foreground.is_anyones):
             raise typer.Exit(1)

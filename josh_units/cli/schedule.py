@@ -12,7 +12,6 @@ import typer
 from josh_units.cli import options, terminal
 from josh_units.health.snapshot import HostClock
 from josh_units.host import clock
-from josh_units.model.paths import NOTHING_FIRES
 from josh_units.text.wording import listed, printable, some_of
 
 if TYPE_CHECKING:
@@ -41,11 +40,11 @@ def convert(
     from josh_units.schedule.calendar import calendar_for
     from josh_units.schedule.parse import DIALECTS, parse, zone_of
     from josh_units.schedule.ticks import date_of
-    from josh_units.schedule.zone_names import find_zone, host_zone
+    from josh_units.schedule.zone_names import find_zone
 
     dialect = options.read_option("--dialect", lambda text: values.choice(text, DIALECTS), dialect)
     stated = options.read_option("--timezone", find_zone, timezone) if timezone else None
-    zone = zone_of(expression, stated) or host_zone(options.scope_of(root).root)
+    zone = zone_of(expression, stated) or options.scope_of(root).timezone()
     reading, now = parse(expression, zone, dialect), clock.now()
     calendar = calendar_for(reading.schedule, now)
     fires = _next_fires(reading.schedule, now, count)
@@ -145,10 +144,9 @@ def schedule(
         terminal.print_json(entries)
     else:
         terminal.print_table(["SOURCE", "SCHEDULE", "ZONE", "NEXT FIRE", ""], rows)
-    if not (scope.manager.starts_units or config) and any(
-        entry["next_fire_time"] for entry in entries
-    ):
-        print(f"{NOTHING_FIRES}.", file=sys.stderr)
+    if not config and any(entry["next_fire_time"] for entry in entries):
+        for caveat in scope.caveats:
+            print(caveat, file=sys.stderr)
 
 
 def _on_clock_of(zone: str, iso: str) -> str:

@@ -90,7 +90,7 @@ def serve(
     listener = web_host.listen_on(options.read_option("--listen", read, address))
     bound = Address(*listener.getsockname()[:2])
     server = Server(create_app(scope), listener)
-    if not scope.manager.starts_units:
+    if scope.is_trial:
         resume_triggers(scope)
     terminal.tell(f"Serving http://{bound}/ until Ctrl-C.")
     return server.run(seconds)

@@ -100,7 +100,7 @@ def logs(
             f"showing only the tails kept with the runs; the journal is on {listed(elsewhere)}, "
             f"under `journalctl -t {log_name(name)}`"
         )
-    elif scope.manager.starts_units and not journal.can_read_journal(scope):
+    elif not scope.is_trial and not journal.can_read_journal(scope):
         terminal.warn(
             "showing only the tails kept with the runs; for the journal use sudo, or join the "
             "group systemd-journal"

@@ -12,7 +12,6 @@ from josh_units.cli import options, terminal
 from josh_units.errors import BadInput
 from josh_units.health.snapshot import HostClock
 from josh_units.host import clock
-from josh_units.model.paths import NOTHING_FIRES
 from josh_units.text.times import duration_text, rough_wait, stored_time
 from josh_units.text.wording import counted, printable
 
@@ -41,8 +40,8 @@ def status(
     troubles = read_troubles(scope) + on_network(scope, snapshot.host)
     for trouble in troubles + of_hosts(snapshot.cluster.silent_hosts):
         terminal.warn(f"{trouble.problem}. {naming_config(scope, snapshot.host, trouble.fix)}")
-    if not scope.manager.starts_units and any(map(snapshot.next_fire, snapshot.rows)):
-        print(f"{NOTHING_FIRES}.", file=sys.stderr)
+    if scope.caveats and any(map(snapshot.next_fire, snapshot.rows)):
+        print(*scope.caveats, file=sys.stderr)
     host_clock = snapshot.clock
     if as_json:
         return terminal.print_json(
@@ -61,7 +60,7 @@ def status(
             ago(row.last_success_at, host_clock),
             printable(str(row.last_actor or row.last_triggered_by or "-")[:16]),
             f"in {rough_wait(fire - snapshot.now)}"
-            if scope.manager.starts_units and (fire := snapshot.next_fire(row))
+            if not scope.is_trial and (fire := snapshot.next_fire(row))
             else "-",
             "\n".join(filter(None, [full_reason(row, host_clock), cause(row, host_clock)])),
         ]
@@ -140,7 +139,7 @@ def why(
     from josh_units.commands.why import explain
 
     scope = options.scope_of(root)
-    found = explain(scope, name, timers_fire=scope.manager.starts_units)
+    found = explain(scope, name, timers_fire=not scope.is_trial)
     options.warn_of_edits(scope)
     if as_json:
         return terminal.print_json(asdict(found))
@@ -158,7 +157,7 @@ def why(
         ("Output", str(found.output or "").expandtabs().splitlines()[-_MAX_OUTPUT_LINES:]),
         (
             "Next fire",
-            ["none, under --root"] if fires and not scope.manager.starts_units else fires,
+            ["none, under --root"] if fires and scope.is_trial else fires,
         ),
         ("Next step", found.next_steps),
     ]

@@ -38,7 +38,7 @@ def _plan(scope: Scope, name: str, at: float, zone: str, as_json: bool) -> None:
         terminal.print_json({"source": name, "accepted": True, "planned_at": time})
     else:
         print(f"Planned a run of {name} for {terminal.clock(time)}, in {rough_wait(at - now)}.")
-    if not scope.manager.starts_units:
+    if scope.is_trial:
         terminal.tell(f"{NOTHING_FIRES}.")
     elif not is_heard:
         terminal.warn("josh-units-trigger.socket is not listening; run `josh-units install`")

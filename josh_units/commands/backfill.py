@@ -17,7 +17,6 @@ from josh_units.install.range_files import write_range
 from josh_units.model import paths
 from josh_units.model.health import RangeProgress
 from josh_units.schedule.windows import Window, cut_into_windows, read_bound, read_step
-from josh_units.schedule.zone_names import host_zone
 from josh_units.shell.scripts import shell_text
 from josh_units.store import Store, databases, lookup
 from josh_units.text.times import to_utc_text
@@ -61,7 +60,7 @@ def plan_range(scope: Scope, wanted: Range, *, again: bool) -> RangePlan:
     """Work out the windows, and which have not succeeded yet. It changes nothing."""
     installed = lookup.source_here(scope, wanted.source)
     wanted = wanted._replace(args=arguments.without_secrets(scope, wanted.source, wanted.args))
-    zone = installed.source.calendar_zone or host_zone(scope.root)
+    zone = installed.source.calendar_zone or scope.timezone()
     step = read_step(wanted.step)
     windows = cut_into_windows(read_bound(wanted.start, zone), read_bound(wanted.end, zone), step)
     now = clock.now()
@@ -113,7 +112,7 @@ def follow_range(
     with forwarded_signals(received.append):
         while not received and (progress := read_progress(scope, name)) and not progress.ended_at:
             show(progress)
-            if scope.manager.starts_units:
+            if not scope.is_trial:
                 follower.catch_up()
             foreground.stand_in_for_dispatcher(
                 scope,
@@ -126,11 +125,11 @@ def follow_range(
                 clock.sleep(_POLL)
     if signal.SIGINT in received:
         cancel(scope, name)
-        if scope.manager.starts_units:
+        if not scope.is_trial:
             run.end_unit(scope, paths.instance_unit(name, "window"), at_once=True)
     elif received:
         sys.exit(128 + signal.SIGTERM)  # as at a shutdown, which the range must outlast
-    if scope.manager.starts_units:
+    if not scope.is_trial:
         follower.finish(None)
 
 
@@ -162,7 +161,7 @@ def cancel(scope: Scope, name: str) -> bool:
 
 
 def require_dispatcher(scope: Scope) -> None:
-    if scope.manager.starts_units and not scope.manager.wake(Service.DISPATCHER):
+    if not scope.is_trial and not scope.manager.wake(Service.DISPATCHER):
         message = "josh-units-trigger.socket is not listening, so no window would start"
         raise JoshUnitsError(message, "Run `josh-units install`.")
 

@@ -38,7 +38,7 @@ def still_in_cron(scope: Scope, sources: Iterable[Source]) -> Iterator[tuple[str
             running[_work(source.command, source.stdin)].append(source)
     machine = this_machine(scope.root)
     for file in _tables(scope):
-        for line, job in _live_jobs(file, machine, None if file.path else scope.user):
+        for line, job in _live_jobs(file, machine, None if file.path else scope.owner):
             alike = running.get(_work(tuple(job["command"]), job.get("stdin")), [])
             # A source that was written by hand may have been left to the default user.
             if names := [one.name for one in alike if one.user in (job["user"], ACCOUNT)]:
@@ -52,7 +52,7 @@ def _tables(scope: Scope) -> Iterator[File]:
     patterns = {
         pattern
         for daemon, patterns in _TABLES_OF.items()
-        if not scope.is_this_host or Path(daemon).exists()
+        if scope.is_trial or Path(daemon).exists()
         for pattern in patterns
     }
     if scope.user and (spools := {pattern for pattern in patterns if _SPOOL in pattern}):

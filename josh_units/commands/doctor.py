@@ -44,7 +44,7 @@ def examine(scope: Scope, config_file: str) -> list[Finding]:
     sources = settings.read_sources(scope, skip_damaged=True)
     if not settings.source_names(scope):
         if config_file == scope.at(paths.CONFIG_FILE) and not Path(config_file).parent.exists():
-            return [Finding("nothing is installed", settings.how_to_begin(scope))]
+            return [Finding("nothing is installed", scope.how_to_begin())]
         return [*_loaded(scope, config_file)[1], Finding("nothing is installed", _INSTALL)]
     installed = as_installed(scope, sources)
     found = [*_not_installed_yet(scope, installed, config_file), *_in_database(scope, installed)]
@@ -74,7 +74,7 @@ def on_this_host(scope: Scope, config: Config, sources: dict[str, Installed]) ->
     yield from _in_drop_ins(scope, sources)
     for fault in folders.faults(scope, config.host, config.sources.values()):
         yield Finding(f"{scope.at(fault.entry.path)} {fault.problem}", _INSTALL)
-    for error in preflight.obstacles(scope, config) if scope.is_this_host else ():
+    for error in () if scope.is_trial else preflight.obstacles(scope, config):
         yield Finding(error.message, error.hint)
     for cause, names in drift.drift(scope, sources.values(), clock.now()).items():
         yield Finding(f"{cause} ({some_of(names)})", drift.FIX)

@@ -45,7 +45,7 @@ class Revision:
         if file := documents.file_of.get(f"source {name}"):
             return file
         if documents.unreadable == [self.main] and not os.path.lexists(self.main):
-            raise BadInput(f"there is no source {quoted(name)}", settings.how_to_begin(self._scope))
+            raise BadInput(f"there is no source {quoted(name)}", self._scope.how_to_begin())
         if not documents.is_complete:  # it may be in the file that could not be read
             raise documents.mistakes[0]
         if documents.discoveries and name in settings.source_names(self._scope):
@@ -151,8 +151,8 @@ class Revision:
         except JoshUnitsError as error:
             hint = f"{draft.file} is written; `josh-units install` completes the change."
             raise JoshUnitsError(str(error).rstrip("."), hint) from None
-        if draft.before is None and scope.has_accounts:
-            privacy.open_to_operators(draft.file)
+        if draft.before is None:
+            privacy.share_unless_secret(scope, draft.file)
         return Result(result.plan, (*warnings, *result.warnings))
 
     def _pending(self, draft: Draft, name: str | None) -> list[str]:

@@ -15,9 +15,8 @@ from pathlib import Path
 from josh_units.config.text import read_bytes, read_text
 from josh_units.errors import BadInput
 from josh_units.host import callers_shell
-from josh_units.host.accounts import Identity, find_group
+from josh_units.host.accounts import Identity
 from josh_units.host.scope import Scope
-from josh_units.install import folders
 from josh_units.model.paths import EDITOR_GROUP
 
 
@@ -63,6 +62,5 @@ def _editors_identity(scope: Scope) -> Identity | None:
     caller = callers_shell.sudo_caller()
     if caller is None or not scope.has_accounts:
         return caller
-    if find_group(EDITOR_GROUP) is None:
-        folders.create_groups([EDITOR_GROUP])
+    scope.create_groups([EDITOR_GROUP])
     return caller._replace(gid=grp.getgrnam(EDITOR_GROUP).gr_gid)

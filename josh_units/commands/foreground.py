@@ -4,7 +4,6 @@ import os
 import subprocess
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 from josh_units.commands.follow import Output, forwarded_signals
 from josh_units.errors import BadInput, LockHeld
@@ -57,10 +56,10 @@ def stand_in_for_dispatcher(
     only_once: bool = False,
 ) -> set[str]:
     """Run the dispatcher here, if no service does. Gives the sources whose runs failed."""
-    if scope.manager.starts_units:
+    if not scope.is_trial:
         return set()
     manager = Foreground(scope, output, on_signal)
-    dispatcher = Dispatcher(scope._replace(manager=manager), lambda _: None, takes)
+    dispatcher = Dispatcher(scope.with_manager(manager), lambda _: None, takes)
     if only_once:
         dispatcher.step()
     else:
@@ -78,8 +77,7 @@ def spawn(
 ) -> subprocess.Popen[bytes]:
     source = installed.source
     lock = scope.at(paths.lock_file(settings.read_host(scope).lock_dir, source.name))
-    if not scope.manager.starts_units and not os.path.exists(lock):
-        Path(lock).touch(0o600)  # under --root no boot pass makes it anew
+    scope.create_lock_file(lock)
     if source.env_file:
         _require_access(source.env_file)
     not_inherited = (paths.REVISION_VARIABLE, *(["TMPDIR"] if source.sandbox else []))

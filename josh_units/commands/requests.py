@@ -10,7 +10,6 @@ from josh_units.model import paths
 from josh_units.model.run import Progress
 from josh_units.model.source import Source
 from josh_units.model.start import Planned
-from josh_units.schedule.zone_names import host_zone
 from josh_units.store import Checkpoint, Store, lookup
 
 
@@ -24,7 +23,7 @@ def request_run(scope: Scope, name: str, actor: str) -> bool:
 
 def zone_of(scope: Scope, name: str) -> str:
     """The zone in which a time for that source is read."""
-    return lookup.source(scope, name).source.calendar_zone or host_zone(scope.root)
+    return lookup.source(scope, name).source.calendar_zone or scope.timezone()
 
 
 def plan_run(scope: Scope, plan: Planned) -> bool:
@@ -73,9 +72,8 @@ def resume(scope: Scope, names: list[str] | None) -> list[str]:
 def edit_progress(scope: Scope, name: str, change: Callable[[Checkpoint], Progress]) -> None:
     """Do so under the source's lock, or raise `LockHeld`."""
     path = scope.at(paths.lock_file(settings.read_host(scope).lock_dir, name))
-    # On a host, a lock that root made here would be closed to the source's user.
-    flags = os.O_RDONLY | (0 if scope.has_accounts else os.O_CREAT)
-    with open(open_plain_file(path, flags), "rb") as lock, Store(scope) as store:
+    scope.create_lock_file(path)
+    with open(open_plain_file(path, os.O_RDONLY), "rb") as lock, Store(scope) as store:
         store.edit_checkpoint(name, lambda: try_to_lock(lock.fileno()), change)
 
 

@@ -146,7 +146,7 @@ class StartByHand:
         limit = clock.monotonic() + _DETACH_PATIENCE
         while process.poll() is None and clock.monotonic() < limit and not self._is_under_way():
             clock.sleep(0.05)
-        if self._is_queued() and not scope.manager.starts_units:
+        if self._is_queued() and scope.is_trial:
             in_background("see-through", "--root", scope.root, self._name, self.instance)
         return process.poll() is not None and not self._is_queued()
 
@@ -212,4 +212,4 @@ def _runs_as_a_child(scope: Scope, installed: Installed) -> bool:
     user = find_user(installed.source.user)
     is_its_user = user is not None and user.pw_uid == os.geteuid() and not is_root()
     may_run_it = is_its_user and not installed.source.is_redacted
-    return (may_run_it and scope.has_accounts) or not scope.manager.starts_units
+    return (may_run_it and scope.has_accounts) or scope.is_trial

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from josh_units.commands import doctor
 from josh_units.config.loader import as_installed
-from josh_units.health.next_steps import naming_config, next_steps, with_sudo
+from josh_units.health.next_steps import naming_config, next_steps
 from josh_units.health.reasons import full_reason, wait_in_words
 from josh_units.health.snapshot import read_health
 from josh_units.host.scope import Scope
@@ -91,7 +91,7 @@ def explain(scope: Scope, name: str, *, timers_fire: bool = True) -> Explanation
         last_run=_run_in_words(recent[0]) if recent else None,
         output=ended.output if ended else None,
         next_fire_time=snapshot.next_fire_time(row),
-        next_steps=[with_sudo(scope, naming_config(scope, snapshot.host, one)) for one in steps]
+        next_steps=[scope.with_sudo(naming_config(scope, snapshot.host, one)) for one in steps]
         or ["Nothing to do."],
         warning=row.warning,
         unhealthy_since=row.unhealthy_since,

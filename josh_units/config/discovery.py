@@ -79,7 +79,7 @@ def check_classes(scope: Scope, sources: dict[str, Source]) -> Iterator[BadInput
     """
     alike: dict[Source, dict[str, Source]] = defaultdict(dict)
     for place, source in sources.items():
-        if scope.is_this_host or shutil.which(source.program):
+        if not scope.is_trial or shutil.which(source.program):
             own = with_drop_ins(source)
             probe = Source(_NO_SOURCE, **{key: getattr(own, key) for key in _HOW_IT_RUNS})
             alike[probe][place] = own

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,6 @@ from josh_units.host.service_table import is_on
 from josh_units.host.settings import Alerts, HostSettings, NoAccess
 from josh_units.model.paths import CONFIG_FILE, HOST_FILE
 from josh_units.model.source import Installed, Source
-from josh_units.schedule.zone_names import host_zone
 from josh_units.text.wording import Speller
 
 _ROOTS_SETTINGS = re.compile(
@@ -50,11 +49,9 @@ def load(
     before_reading, origins = edits.fingerprint(path), {}
     documents = read_documents(path, draft)
     mistakes = documents.mistakes
-    if scope.user:
-        own_user = {"user": scope.user, "sandbox": False}
-        documents.tables["defaults"] = own_user | documents.tables["defaults"]
+    documents.tables["defaults"] = scope.source_defaults() | documents.tables["defaults"]
     discovered = _discovered(scope, documents)
-    zone_of_host, now = cache(partial(host_zone, scope.root)), clock.now()
+    zone_of_host, now = cache(scope.timezone), clock.now()
     sources, places, warnings, is_valid, misleading = {}, {}, [], {}, {}
     for name in discovered | documents.sources:
         own = documents.sources.get(name) or Table(discovered[name].place, {})
@@ -86,7 +83,7 @@ def load(
         checked = {places[name]: sources[name] for name in classes if is_valid[name]}
         mistakes += discovery.check_classes(scope, checked)
     of_root = with_homes(
-        documents.tables["alerts"] | {"user": scope.user or "root"}, "", "[alerts]", mistakes
+        documents.tables["alerts"] | {"user": scope.owner}, "", "[alerts]", mistakes
     )
     if mistakes:
         raise Mistakes(mistakes)
@@ -163,8 +160,7 @@ def current_sources(scope: Scope, named: str | Path | None) -> Config:
 def _host(scope: Scope, path: Path, tables: dict[str, dict[str, Any]]) -> HostSettings:
     given = tables["paths"] | tables["metrics"] | tables["history"] | tables["web"]
     if "database_url_file" in tables["cluster"]:
-        name = re.sub(r"[^\w.@-]", "-", "@".join(filter(None, [scope.user, os.uname().nodename])))
-        given |= {"host_name": name} | tables["cluster"]
+        given |= {"host_name": scope.default_host_name()} | tables["cluster"]
     return HostSettings(str(path), **given)
 
 

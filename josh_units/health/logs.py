@@ -33,10 +33,10 @@ def journal_arguments(scope: Scope, name: str, run: Run | None, lines: int | Non
     the journal drops the invocation id from last lines.
     """
     matches = [*scope.manager.systemctl.options, f"--identifier={paths.log_name(name)}"]
-    matches += [f"_UID={os.geteuid() if scope.user else 0}", "_TRANSPORT=stdout"]
+    matches += [f"_UID={scope.owner_uid}", "_TRANSPORT=stdout"]
     if run is None:
-        only_ours = [] if scope.user else ["--system"]  # a user's source may share its name
-        return [*only_ours, *matches, f"--lines={_LINES_OF_A_SOURCE if lines is None else lines}"]
+        count = _LINES_OF_A_SOURCE if lines is None else lines
+        return [*scope.journal_options, *matches, f"--lines={count}"]
     if run.finished_at:
         matches.append(f"--until=@{int(stored_time(run.finished_at)) + MINUTE}")
     matches.append(f"_PID={pid_of(run.process) or 0}")

@@ -1,11 +1,9 @@
 """What to do about a source in each state, and about a run that has failed."""
 
-import os
 import re
 import shlex
 
 from josh_units.health.reasons import blockers_among
-from josh_units.host.accounts import caller, find_group, find_user
 from josh_units.host.scope import Scope
 from josh_units.host.settings import HostSettings
 from josh_units.model import paths
@@ -26,8 +24,6 @@ _MAILER = re.compile(
 )
 _NO_SUCH_SOCKET = re.compile(r"Address family not supported|EAFNOSUPPORT", re.IGNORECASE)
 _REFUSED_CALL = re.compile(r"Operation not permitted|\bEPERM\b", re.IGNORECASE)
-_ROOTS_VERBS = "run|backfill|stop|install|uninstall|add|edit|remove|alert-test|health-pass|logs"
-_ROOTS_PROGRAMS = "journalctl|systemctl|install|chgrp|adduser"
 
 
 def next_steps(row: Health, source: Source, ended: Run | None, skip: Skip | None) -> list[str]:
@@ -235,12 +231,3 @@ def naming_config(scope: Scope, host: HostSettings, advice: str) -> str:
         command = f"`josh-units install --config {shlex.quote(host.config)}`"
         advice = advice.replace("`josh-units install`", command)
     return scope.as_typed(advice)
-
-
-def with_sudo(scope: Scope, advice: str) -> str:
-    """The advice, with sudo before each command that the person who asks could not run without."""
-    if not scope.has_accounts or (person := find_user(caller())) is None or person.pw_uid == 0:
-        return advice
-    is_operator = find_group(OPERATORS) in os.getgrouplist(person.pw_name, person.pw_gid)
-    ours = f"josh-units ({_ROOTS_VERBS})" if is_operator else "josh-units"
-    return re.sub(rf"`({ours}|{_ROOTS_PROGRAMS})\b", r"`sudo \1", advice)

@@ -33,7 +33,7 @@ def start(scope: Scope, source: Source, orders: Orders, files: JobFiles) -> Job:
         rights, environment = rights_of(scope, source), _environment(scope, source, orders)
     except BadInput as error:
         raise CannotStart(str(error)) from None
-    if scope.has_accounts and source.sandbox and source.chosen_paths:
+    if scope.is_sandboxed(source) and source.chosen_paths:
         _require_disks(source, rights)
     environment = files.prepare(rights, environment.get("HOME", "")) | environment
     argv, script_variables = hide_script(_argv(source, files))

@@ -75,10 +75,8 @@ def _zone_of_host(scope: Scope) -> str:
     ]
     if not files or os.path.realpath(files[0]).endswith("/UTC"):
         return "UTC"
-    from josh_units.schedule.zone_names import host_zone  # a fire in UTC can do without it
-
     try:
-        return host_zone(scope.root)
+        return scope.timezone()
     except BadInput:  # a zone that has no name must not keep every job from running
         return "UTC"
 

@@ -9,7 +9,6 @@ from josh_units.host.scope import Scope
 from josh_units.model.source import Installed
 from josh_units.schedule.calendar import zone_rules
 from josh_units.schedule.ticks import date_of
-from josh_units.schedule.zone_names import host_zone
 from josh_units.text.times import YEAR
 
 FIX = "Run `josh-units install`."
@@ -21,7 +20,7 @@ def drift(scope: Scope, sources: Iterable[Installed], now: float) -> dict[str, l
     @cache
     def zone_of_host() -> str:
         try:
-            return host_zone(scope.root)
+            return scope.timezone()
         except BadInput:
             return "an unknown one"
 

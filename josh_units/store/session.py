@@ -1,14 +1,13 @@
 """Opening the records: never creating them, never as root, and migrating them if they are older."""
 
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from josh_units.cluster.coordinator import Coordinator, SingleHost
 from josh_units.errors import BadInput, DatabaseUnreachable, DatabaseUnusable
 from josh_units.host import settings
-from josh_units.host.accounts import acting_as, service_account
 from josh_units.host.manager import Service
 from josh_units.host.scope import Scope
 from josh_units.sql import sqlite
@@ -115,8 +114,7 @@ class Database:
 
     def _as_database_account(self) -> AbstractContextManager[None]:
         """Operators can write SQLite's folder and rewrite its triggers, so root must not use it."""
-        is_needed = self.scope.can_switch_user and not self.locator
-        return acting_as(service_account() if is_needed else None)
+        return nullcontext() if self.locator else self.scope.as_database_account()
 
     def _explaining_errors(self) -> AbstractContextManager[None]:
         if self.locator:

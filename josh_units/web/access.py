@@ -13,7 +13,6 @@ from josh_units.errors import BadInput
 from josh_units.host import clock, files, settings
 from josh_units.host.scope import Scope
 from josh_units.host.tokens import Token, read_tokens, write_tokens
-from josh_units.install import web_host
 from josh_units.model import paths
 from josh_units.store import lookup
 from josh_units.text.times import to_utc_text
@@ -36,8 +35,7 @@ def create(scope: Scope, label: str, sources: Sequence[str]) -> str:
     secret = _PREFIX + secrets.token_urlsafe(32)
     token = Token(label, sorted(set(sources)) or None, to_utc_text(clock.now()), _hash(secret))
     with files.exclusive(scope.at(paths.TOKENS_LOCK)):
-        if scope.has_accounts:
-            web_host.create_account()
+        scope.create_account(paths.WEB_ACCOUNT)
         others = read_tokens(scope)
         if any(other.label == label for other in others):
             hint = f"Pick another label, or first run `josh-units token revoke {label}`."

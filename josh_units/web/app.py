@@ -124,7 +124,7 @@ class _Trigger:
                 is_heard = request_run(self._scope, name, token.label)
         except Paused:
             return _error(409, f"{name} is paused, and so refuses triggers")
-        if not self._scope.manager.starts_units:
+        if self._scope.is_trial:
             start_watcher(self._scope, name)
         elif not is_heard:
             _log.warning("josh-units-trigger.socket is not listening; %s waits for it", name)

@@ -116,7 +116,7 @@ def make_report(scope: Scope, snapshot: Snapshot, *, details: bool) -> Report:
         for row in snapshot.rows
     ]
     linked = _linked(entries, known, stored)
-    return Report(snapshot.now, linked, scope.manager.starts_units)
+    return Report(snapshot.now, linked, not scope.is_trial)
 
 
 def as_json(report: Report) -> list[dict[str, object]]:

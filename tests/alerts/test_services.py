@@ -8,6 +8,7 @@ import pytest
 
 from josh_units.alerts import pagerduty, readiness
 from josh_units.config.loader import as_installed
+from josh_units.host.scope import users_scope
 from tests.alerts.helpers import install
 from tests.health.helpers import DAY, add_run
 
@@ -109,7 +110,7 @@ def test_install_says_if_apprise_cannot_reach_teams(site, monkeypatch, url, vers
     monkeypatch.setattr(apprise, "__version__", version)
     site.write("urls", url)
     install(site, 'apprise_file = "urls"')  # which sends nothing
-    config, here = as_installed(site.scope), site.scope._replace(root="")
+    config, here = as_installed(site.scope), users_scope()
     found = [*readiness.obstacles(here, config.alerts), *readiness.doubts(here, config)]
     assert [said in one.message and "mail_to" in one.hint for one in found] == [True] * bool(said)
     assert "s3cret" not in str(found)

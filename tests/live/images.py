@@ -12,7 +12,7 @@ from tests.needs import PROJECT, need_program, one_at_a_time
 
 CACHE = Path(os.environ.get("JOSH_UNITS_TEST_CACHE", "/var/cache/josh-units-tests"))
 SUITES = ("bookworm", "trixie")  # systemd 252 and 257
-RELEASES = {"0.1.0": "ada505a", "0.2.0": "0b01587"}  # and their commits
+RELEASES = {"0.1.0": "ada505a", "0.2.0": "0b01587", "0.3.0": "eff26bb"}  # and their commits
 
 # What a package's scripts mount or start ends with them, and they see no process of this machine.
 APART = ("unshare", "--mount", "--pid", "--fork", "--kill-child")

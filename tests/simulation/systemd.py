@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from josh_units.host.manager import Manager, Service
-from josh_units.host.scope import Scope
+from josh_units.host.scope import FolderScope
 from josh_units.model import paths
 from josh_units.model.start import Cause, Fire, Reply, Request
 from josh_units.runner.fire import Runner
@@ -40,7 +40,7 @@ class Lock:
 class Systemd(Manager):
     def __init__(self, machine, root, ledger, random, run_job):
         super().__init__(root)
-        self.scope, self._run_job = Scope(root, self), run_job
+        self.scope, self._run_job = FolderScope(root).with_manager(self), run_job
         self.hardware, self.ledger, self.random = machine, ledger, random
         self.timers = {}
         self.queue_timer_at = self.health_at = math.inf
