@@ -1,10 +1,10 @@
-"""What `install` and `doctor` do with the database as a whole: make, copy and check it."""
+"""Operations on a database as a whole: creating, copying, comparing and checking it."""
 
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from itertools import zip_longest
-from typing import Any, Literal
+from typing import Any
 
 import sqlite_utils
 
@@ -14,6 +14,7 @@ from josh_units.host.settings import NoAccess, cluster_of
 from josh_units.sql import sqlite
 from josh_units.sql.connection import VERSION, require_not_newer
 from josh_units.sql.sqlite import damaged, library_version
+from josh_units.store import transfer
 from josh_units.store.session import Database, Session, open_session
 
 _RUNS = "SELECT id, source, started_at FROM ingestion_runs"
@@ -25,13 +26,13 @@ def sqlite_version() -> tuple[int, ...]:
 
 
 def version(scope: Scope, path: str) -> int:
-    """The file's schema version, or 0 if it has none of our tables. It migrates nothing."""
+    """Return the schema's version without migrating it, or 0 if none of our tables are there."""
     with open_session(scope, path, any_version=True) as db:
         return _checked_version(db, scope.at(path))
 
 
 def create_or_migrate(scope: Scope, path: str) -> None:
-    """Give the file, which may be empty, this release's schema."""
+    """Bring the file, which may be empty, to this release's schema."""
     with open_session(scope, path, any_version=True) as db:
         _checked_version(db, scope.at(path))
         db.sql.query("PRAGMA journal_mode = WAL")
@@ -54,7 +55,7 @@ def has_record(scope: Scope, path: str) -> bool:
 
 
 def copy(scope: Scope, old_path: str, new_path: str) -> None:
-    """Carry the record over, in place of any that is there. Other programs' tables stay."""
+    """Copy the records to another file, in place of any there. Other programs' tables stay."""
     if is_blank(scope, new_path):
         with (
             open_session(scope, old_path, any_version=True) as old,
@@ -63,11 +64,13 @@ def copy(scope: Scope, old_path: str, new_path: str) -> None:
             _connection(old).backup(_connection(new))
         return
     create_or_migrate(scope, new_path)
-    with open_session(scope, new_path) as db:
-        db.sql.write("ATTACH ? AS old", [scope.at(old_path)])
-        with db.transaction(to_write=False):  # which would lock the old one too
-            for table in _our_tables(db, "old"):
-                _replace_table(db, table)
+    with (
+        open_session(scope, old_path, any_version=True) as old,
+        open_session(scope, new_path) as new,
+        old.transaction(to_write=False),
+        new.transaction(),
+    ):
+        transfer.replace(old, new)
 
 
 def keep_copy(scope: Scope, path: str, copy_path: str) -> None:
@@ -82,6 +85,7 @@ def keep_copy(scope: Scope, path: str, copy_path: str) -> None:
 
 
 def last_run_start(scope: Scope, path: str) -> str | None:
+    """Return when the last run began, if there is one."""
     with open_session(scope, path, any_version=True) as db:
         start: str | None = db.sql.value("SELECT max(started_at) FROM ingestion_runs")
         return start
@@ -97,26 +101,29 @@ def continues(scope: Scope, path: str, earlier_path: str) -> bool:
 
 
 def same_record(scope: Scope, path: str, other_path: str) -> bool:
-    """Whether both hold the very same rows in our tables."""
+    """Whether both files hold the very same records."""
     with (
         open_session(scope, path, any_version=True) as db,
         open_session(scope, other_path, any_version=True) as other,
     ):
-        tables = _our_tables(db, "main")
-        return tables == _our_tables(other, "main") and all(
+        tables = _record_tables(db)
+        return tables == _record_tables(other) and all(
             row == other_row
-            for query in (f"SELECT * FROM {_identifier(table)}" for table in tables)
-            for row, other_row in zip_longest(db.sql.stream(query), other.sql.stream(query))
+            for table in tables
+            for row, other_row in zip_longest(
+                transfer.read_rows(db, table), transfer.read_rows(other, table)
+            )
         )
 
 
 def is_current(scope: Scope, path: str) -> bool:
+    """Whether the database has this release's schema."""
     return version(scope, path) == VERSION
 
 
 @contextmanager
 def frozen(scope: Scope, path: str) -> Iterator[set[str]]:
-    """Let nobody write the database for a block. Gives the sources that are running."""
+    """Hold the write lock for a block, and yield the sources that are running."""
     with closing(Database(scope, path, any_version=True)) as database, ExitStack() as held:
         with database.use() as db:
             held.enter_context(db.transaction())
@@ -125,28 +132,15 @@ def frozen(scope: Scope, path: str) -> Iterator[set[str]]:
 
 
 def check_integrity(scope: Scope, path: str) -> None:
+    """Raise DatabaseDamaged if SQLite finds fault with the file."""
     with open_session(scope, path) as db:
         if not db.coordinator.host and (verdict := db.sql.value("PRAGMA quick_check(1)")) != "ok":
             raise damaged(scope.at(path), " ".join(verdict.split()))
 
 
-def _our_tables(db: Session, database: Literal["main", "old"]) -> list[str]:
-    query = f"""SELECT name FROM {database}.sqlite_master
-                WHERE type = 'table' AND name GLOB 'ingestion_*' ORDER BY name"""
-    return [name for (name,) in db.sql.query(query)]
-
-
-def _replace_table(db: Session, table: str) -> None:
-    """Take it from the database `old`. Its triggers come after its rows, so that none fires."""
-    query = """SELECT sql FROM old.sqlite_master WHERE tbl_name = ? AND sql IS NOT NULL
-               ORDER BY type != 'table'"""
-    create, *indexes_and_triggers = [sql for (sql,) in db.sql.query(query, [table])]
-    name = _identifier(table)
-    db.sql.write(f"DROP TABLE IF EXISTS main.{name}")
-    db.sql.write(create)
-    db.sql.write(f"INSERT INTO main.{name} SELECT * FROM old.{name}")
-    for statement in indexes_and_triggers:
-        db.sql.write(statement)
+def _record_tables(db: Session) -> set[str]:
+    """Return the tables of the records that the file has. An older schema lacks some."""
+    return transfer.TABLES.keys() & sqlite_utils.Database(_connection(db)).table_names()
 
 
 def _connection(db: Session) -> Any:
@@ -154,12 +148,8 @@ def _connection(db: Session) -> Any:
     return db.sql.connection
 
 
-def _identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
 def _checked_version(db: Session, path: str) -> int:
-    """Refuse a file that a migration could only harm."""
+    """Return the schema's version, but refuse a file that a migration could only harm."""
     if (found := db.sql.stored_version()) or db.coordinator.host:
         require_not_newer(found, "of the cluster" if db.coordinator.host else path)
         return found

@@ -15,7 +15,7 @@ from josh_units.commands import backup, requests
 from josh_units.model.paths import OUTBOX_FILE, TOKENS_FILE
 from josh_units.model.start import Planned
 from josh_units.services.housekeeping import boot_pass
-from josh_units.store import databases, transfer
+from josh_units.store import backups, databases, transfer
 from josh_units.text.times import DAY, HOUR
 from tests.fakes import NOON, FakeSystemd, with_commands
 from tests.site import Site
@@ -270,7 +270,7 @@ def test_a_backup_whose_runs_have_been_pruned_since_is_replaced(site, file):
 def test_what_is_done_while_a_restore_begins_is_set_aside_too(site, file, monkeypatch):
     site.install(CONFIG)
     site.cli("backup", file)
-    put_in_place = backup.restoring.put_in_place
+    replace_records = backups._replace_records
 
     def meanwhile(*_):
         site.cli("run", "good")
@@ -278,12 +278,12 @@ def test_what_is_done_while_a_restore_begins_is_set_aside_too(site, file, monkey
 
     def under_the_write_lock(backup, db, sources):
         assert db.sql.is_in_transaction
-        put_in_place(backup, db, sources)
+        replace_records(backup, db, sources)
 
     monkeypatch.setattr(databases, "create_or_migrate", meanwhile)
     if site.is_in_cluster:
         monkeypatch.setattr(databases, "check_integrity", meanwhile)
-    monkeypatch.setattr(backup.restoring, "put_in_place", under_the_write_lock)
+    monkeypatch.setattr(backups, "_replace_records", under_the_write_lock)
     site.cli("restore", backup.restore(site.scope, file, None).set_aside)
     assert (len(site.runs("good")), site.states()["slow"]) == (1, "paused")
 
@@ -292,7 +292,7 @@ def test_what_is_done_while_a_restore_begins_is_set_aside_too(site, file, monkey
 @pytest.mark.parametrize(
     ("verb", "step"),
     [
-        ("backup", (transfer, "copy")),
+        ("backup", (transfer, "replace")),
         ("backup", (os, "fsync")),
         ("restore", (transfer, "erase")),
     ],

@@ -2,7 +2,7 @@
 
 from josh_units.rules import gates, health
 from josh_units.services import alerting
-from josh_units.store import Store, endings, restoring, retention
+from josh_units.store import Store, backups, endings, retention
 from tests.simulation.promises import Promise
 
 
@@ -19,18 +19,18 @@ def a_stop_leaves_the_range(patches):
 
 
 def a_restore_keeps_what_was_waiting(patches):
-    patches.setattr(restoring, "settle", lambda *_: [])
+    patches.setattr(backups, "_drop_unfinished_work", lambda *_: [])
 
 
 def a_restore_skips_no_ticks(patches):
-    put_in_place = restoring.put_in_place
+    replace_records = backups._replace_records
 
     def silently(*arguments):
         with patches.context() as briefly:
-            briefly.setattr(restoring.ticks, "record_unrun", lambda *_: [])
-            put_in_place(*arguments)
+            briefly.setattr(backups.ticks, "record_unrun", lambda *_: [])
+            replace_records(*arguments)
 
-    patches.setattr(restoring, "put_in_place", silently)
+    patches.setattr(backups, "_replace_records", silently)
 
 
 def pruning_spares_nothing(patches):
