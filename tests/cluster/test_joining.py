@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from josh_units.commands.hosts import retire
 from josh_units.errors import JoshUnitsError
 from josh_units.install.uninstall import uninstall
 from josh_units.sql import postgres, sqlite
@@ -230,7 +231,7 @@ def test_a_host_is_not_uninstalled_in_mid_run_and_a_retired_ones_runner_ends(hos
     with pytest.raises(JoshUnitsError, match="while feed runs here"):
         uninstall(a.scope)
     clock.now += 600
-    hosts.retire(b.scope, "a")
+    retire(b.scope, "a")
     a.end("feed")
     assert "The outcome is refused" in a.journal.lines[-1]
 
