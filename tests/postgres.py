@@ -1,4 +1,7 @@
-"""A throwaway PostgreSQL and PgBouncer, from Debian's packages, on Unix sockets alone."""
+"""A throwaway PostgreSQL and PgBouncer, from Debian's packages, on Unix sockets alone.
+
+JOSH_TEST_POSTGRES_BIN may name the folder with the programs of another version of PostgreSQL.
+"""
 
 import glob
 import os
@@ -9,6 +12,7 @@ import subprocess
 import tempfile
 import uuid
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 import psycopg
@@ -29,7 +33,7 @@ class Server:
     def __init__(self, *, with_tls=False):
         need_program("pg_ctlcluster")
         [*_, programs] = sorted(glob.glob("/usr/lib/postgresql/*/bin"))
-        self._programs = Path(programs)
+        self._programs = Path(os.environ.get("JOSH_TEST_POSTGRES_BIN", programs))
         self.folder = Path(tempfile.mkdtemp(prefix="josh-pg-", dir="/tmp"))
         self.sockets, self._data = self.folder / "sockets", self.folder / "data"
         # It refuses to be root.
@@ -78,6 +82,11 @@ class Server:
             self._server.send_signal(signal.SIGINT)  # its fast shutdown
         self._server.wait()
 
+    def become_standby(self):
+        self.stop()
+        (self._data / "standby.signal").touch()
+        self.start()
+
     def signal_all(self, number):
         """Each of its processes leads a group of its own."""
         self._server.send_signal(number)
@@ -112,7 +121,7 @@ class Server:
             given = {str(number): value for number, value in enumerate(values, 1)}
             if _is_clock_fake:
                 connection.execute(f"SET test.now = '{clock.now()}'")
-            cursor = connection.execute(postgres._with_named_marks(query), given)
+            cursor = connection.execute(_with_named_marks(query), given)
             return cursor.fetchall() if cursor.description else []
 
     def _connect(self, port, database="postgres"):
@@ -141,6 +150,14 @@ class Server:
             # It must not outlive a test run that is killed. The change of user comes first.
             command = ["setpriv", "--pdeathsig=QUIT", *command]
             return subprocess.Popen(command, stdout=log, stderr=log, cwd="/", **self._user)
+
+
+def _with_named_marks(sql):
+    """Spell `?` and `?1` as psycopg's cursors do."""
+    numbers = count(1)
+    return postgres.PLACEHOLDER.sub(
+        lambda m: f"%({m[1] or next(numbers)})s", sql.replace("%", "%%")
+    )
 
 
 def _free_port():

@@ -76,6 +76,7 @@ def test_each_configuration_loads(site, text):
         assert load(site.scope, file).warnings == ()
 
 
+@pytest.mark.both_engines
 @pytest.mark.parametrize("text", examples("sql"))
 def test_each_query_runs(site, text):
     site.install('[source.bills]\ncommand = "true"')

@@ -1,27 +1,22 @@
-"""What is particular to PostgreSQL. Only a host in a cluster imports this.
+"""`PostgresConnection`: the store's SQL on PostgreSQL. Only a host in a cluster imports this.
 
 It uses nothing that lasts for a session, so that PgBouncer may give each transaction another one.
 """
 
-import os
+import json
+import math
 import re
-import socket
-import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import lru_cache
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict
 
-from josh_units.errors import BadInput, DatabaseUnreachable, DatabaseUnusable, JoshUnitsError
+from josh_units.errors import DatabaseUnreachable, DatabaseUnusable
 from josh_units.host import clock
-from josh_units.host.secret_files import read_database_url
 from josh_units.sql.connection import (
-    LOCK_TIMEOUT,
     VERSION,
     Connection,
     Query,
@@ -31,46 +26,60 @@ from josh_units.sql.connection import (
     on_conflict,
     with_asked,
 )
+from josh_units.sql.postgres_client import Client, addresses_of, read_options, split_hosts
 
-TIME_FOR_A_CALL = 10
+TIME_FOR_A_CALL = 10  # seconds for a connection or a statement, beyond the wait for the write lock
+PLACEHOLDER = re.compile(r"\?([0-9]*)|(?<![:\w]):([a-z_]+)")  # `?`, `?1` or `:name`
 
 _OLDEST_SERVER = 13
-_LOCK = int.from_bytes(b"josh-uni")  # the key of the one advisory lock
-_LONGEST_IDLING = 15  # a host that freezes in a transaction holds up the others for so long
-_TIME_FOR_BULK = 3600
-_RESTART = 5  # how long whoever is not watching a job waits for a server that is restarting
+_FIRST_VERSION = 3  # of the schema on PostgreSQL
+_LOCK_KEY = int.from_bytes(b"josh-uni")  # of the one advisory lock
+_IDLE_TIMEOUT = 15  # a host that freezes in a transaction holds up the others for so long
+_RESTART_TIMEOUT = 5  # how long whoever is not watching a job waits for a server that is restarting
 _ROWS_AT_ONCE = 2000
-_MARK = re.compile(r"\?([0-9]*)|(?<![:\w]):([a-z_]+)")
 
 _BEGIN_TO_READ = Query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-# A claim that the server has confirmed must outlast its crash, whatever its own setting is.
-_BEGIN_TO_WRITE = Query(f"""
-    BEGIN ISOLATION LEVEL READ COMMITTED;
-    SET LOCAL idle_in_transaction_session_timeout = '{_LONGEST_IDLING}s';
-    SELECT set_config('synchronous_commit', 'on', true)
-        WHERE current_setting('synchronous_commit') = 'off'""")
-_TAKE_LOCK = Query(f"SELECT pg_advisory_xact_lock({_LOCK})")
+_BEGIN_TO_WRITE = Query("BEGIN ISOLATION LEVEL READ COMMITTED")
+_TAKE_LOCK = Query(f"SELECT pg_advisory_xact_lock({_LOCK_KEY})")
+# For one transaction, these replace the settings of the server and the role. A claim or a renewal
+# that the server has confirmed must outlast its crash. Before 17 there is no transaction_timeout.
+_SETTINGS = """
+    SELECT set_config('statement_timeout', ?, true), set_config('lock_timeout', ?, true),
+        set_config('idle_in_transaction_session_timeout', ?, true),
+        CASE WHEN current_setting('transaction_timeout', true) != '0'
+            THEN set_config('transaction_timeout', '0', true) END,
+        CASE WHEN current_setting('synchronous_commit') = 'off'
+            THEN set_config('synchronous_commit', 'on', true) END"""
+# The first pattern that matches gives the hint. An error of pg_hba.conf names the encryption too.
 _REFUSALS = {
     "password|SASL|authentication": "Check the user and the password in {}.",
-    "certificate|SSL|encryption": "Check sslmode and sslrootcert in {}, and the certificate.",
     "pg_hba": "Let this host connect, in the server's pg_hba.conf.",
+    "certificate|SSL|encryption": "Check sslmode and sslrootcert in {}, and the certificate.",
     "does not exist|no such": "Create it, or check the name in {}.",
     "permission denied": "Make the user in {} the owner of the database.",
-    "read-only": "Name the primary server in {}, or add target_session_attrs=read-write.",
+    "read-only": "Name the primary server in {}, or turn off its default_transaction_read_only.",
 }
-_HINTS = _REFUSALS | {"too many c|connection slots": "Raise its max_connections, or use PgBouncer."}
+_HINTS = _REFUSALS | {
+    "too many c|connection slots": "Raise its max_connections, or use PgBouncer.",
+    "(lock|statement) timeout": "Look in pg_stat_activity for a session that holds a lock.",
+}
 
 
 class PostgresConnection(Connection):
+    """A connection to the database whose URL is in the file."""
+
     def __init__(self, url_file: str, lock_timeout: float) -> None:
         super().__init__()
         self._lock_timeout, self._cursor_numbers = lock_timeout, count()
-        self._connection = _connect(url_file, _RESTART if lock_timeout >= TIME_FOR_A_CALL else 0)
+        self._options = read_options(url_file)
+        self._client = self._connect()
         self._pending: list[Query] = []  # to be sent before the next query
 
     def query_all(self, *queries: Query) -> list[Rows]:
-        sent, self._pending = [*self._pending, *queries], []
-        return self._send(sent)[-len(queries) :]
+        if not self.is_in_transaction:  # so the message is a transaction of its own
+            self._reconnect_if_broken()
+            self._pending = [self._settings(to_write=False)]
+        return self._send_with_pending(*queries)[-len(queries) :]
 
     def write(self, sql: str, values: Values = ()) -> None:
         if self.is_in_transaction:
@@ -107,11 +116,12 @@ class PostgresConnection(Connection):
         return with_asked(bounds, f"SELECT newest.* FROM asked, LATERAL ({rows}) AS newest")
 
     def insert_all(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-        statement = f"COPY {table} ({', '.join(columns)}) FROM STDIN"
-        self.query("SELECT 1")  # which sends what is pending
-        with self._cut_off_after(_TIME_FOR_BULK), self._connection.cursor().copy(statement) as copy:
-            for row in rows:
-                copy.write_row([_storable(value) for value in row])
+        names, remaining = ", ".join(columns), iter(rows)
+        records = f"json_populate_recordset(NULL::{table}, ?)"
+        while batch := list(islice(remaining, _ROWS_AT_ONCE)):
+            objects = [dict(zip(columns, map(_storable, row), strict=True)) for row in batch]
+            text = json.dumps(objects, ensure_ascii=False)
+            self.query(f"INSERT INTO {table} ({names}) SELECT {names} FROM {records}", [text])
         if "id" in columns:
             sequence = f"pg_get_serial_sequence('{table}', 'id')"
             highest = f"greatest(max(id), pg_sequence_last_value({sequence}), 1)"
@@ -127,78 +137,88 @@ class PostgresConnection(Connection):
         return int(self.value("SELECT coalesce(max(version), 0) FROM ingestion_schema"))
 
     def migrate(self) -> None:
-        """Make the schema, or bring it up to date. Version 3 was the first on PostgreSQL."""
         with self.transaction():
             if (found := self.stored_version()) >= VERSION:
                 return
             if not found:
-                self._require_fit_server()
-                self._run_script(_script("postgres.sql") + _script("cluster.sql"))
-            self._run_script(_script("cluster_id.sql"))
+                self._require_supported_server()
+                self.write(_script("postgres.sql") + _script("cluster.sql"))
+            for number in range((found or _FIRST_VERSION) + 1, VERSION + 1):
+                self.write(_script(f"postgres-{number}.sql"))
             # In place, since dropping a view would fail on a user's own view of it.
             views = re.sub("DROP VIEW .*", "", _script("views.sql"))
-            self._run_script(views.replace("CREATE VIEW", "CREATE OR REPLACE VIEW"))
+            self.write(views.replace("CREATE VIEW", "CREATE OR REPLACE VIEW"))
             query = "INSERT INTO ingestion_schema VALUES (?, strftime('', julianday()))"
             self.write(query, [VERSION])
 
     def close(self) -> None:
-        self._connection.close()
+        self._client.close()
 
     @contextmanager
     def _transaction(self, to_write: bool) -> Iterator[None]:
-        timeout = Query("SET LOCAL lock_timeout = ?", [max(int(self._lock_timeout * 1000), 1)])
-        self._pending = [_BEGIN_TO_WRITE, timeout, _TAKE_LOCK] if to_write else [_BEGIN_TO_READ]
+        self._reconnect_if_broken()
+        settings = self._settings(to_write)
+        self._pending = (
+            [_BEGIN_TO_WRITE, settings, _TAKE_LOCK] if to_write else [_BEGIN_TO_READ, settings]
+        )
         try:
             yield
-            self.query("COMMIT")
+            self._send_with_pending(Query("COMMIT"))
         except BaseException:
             self._pending = []
             with suppress(psycopg.Error):  # which would only hide why it is needed
-                self.query("ROLLBACK")
+                self._send([Query("ROLLBACK")])
             raise
+
+    def _settings(self, to_write: bool) -> Query:
+        """Build the query that has the server end each wait before we would give up on it.
+
+        A backend whose client has left goes on waiting, and keeps one of the server's connections.
+        """
+        statement = self._lock_timeout + 0.8 * TIME_FOR_A_CALL
+        lock, idle = (max(self._lock_timeout, 0.001), _IDLE_TIMEOUT) if to_write else (0, 0)
+        return Query(_SETTINGS, [f"{seconds * 1000:.0f}ms" for seconds in (statement, lock, idle)])
+
+    def _send_with_pending(self, *queries: Query) -> list[Rows]:
+        pending, self._pending = self._pending, []
+        return self._send([*pending, *queries])
 
     def _send(self, queries: list[Query]) -> list[Rows]:
         """Send the statements as one message, and return the rows of each."""
-        cursor = psycopg.ClientCursor(self._connection)
-        texts = (cursor.mogrify(_with_named_marks(sql), _named(values)) for sql, values in queries)
-        # Only a caller that can wait has queries that may take long.
-        is_slow = _TAKE_LOCK in queries or self._lock_timeout > TIME_FOR_A_CALL
-        with self._cut_off_after(TIME_FOR_A_CALL + self._lock_timeout * is_slow):
-            cursor.execute(";\n".join(texts))
-        results = []
+        message = ";\n".join(self._with_literals(*query) for query in queries)
+        return self._client.execute(message, self._lock_timeout + TIME_FOR_A_CALL)
+
+    def _with_literals(self, sql: str, values: Values) -> str:
+        """Put the values into the text, since a message of several statements takes none apart."""
+        numbers = count(1)
+
+        def literal(mark: re.Match[str]) -> str:
+            if isinstance(values, Mapping):
+                return self._client.literal(_storable(values[mark[2]]))
+            return self._client.literal(_storable(values[int(mark[1] or next(numbers)) - 1]))
+
+        return PLACEHOLDER.sub(literal, sql) if values else sql
+
+    def _connect(self) -> Client:
+        """Connect. A caller that can wait tries for some seconds, unless the server refuses it."""
+        can_wait = self._lock_timeout >= TIME_FOR_A_CALL
+        limit = clock.monotonic() + (_RESTART_TIMEOUT if can_wait else 0)
         while True:
-            results.append(cursor.fetchall() if cursor.description else [])
-            if not cursor.nextset():
-                return results
-
-    @contextmanager
-    def _cut_off_after(self, seconds: float) -> Iterator[None]:
-        """Break the connection if the block lasts that long. No setting of libpq's covers all."""
-        with socket.socket(fileno=os.dup(self._connection.fileno())) as same:
-            is_cut_off = threading.Event()
-
-            def cut_off() -> None:
-                is_cut_off.set()
-                same.shutdown(socket.SHUT_RDWR)
-
-            timer = threading.Timer(seconds, cut_off)
-            timer.start()
             try:
-                yield
-            except psycopg.OperationalError:
-                if not is_cut_off.is_set():
+                return Client(self._options, TIME_FOR_A_CALL)
+            except psycopg.OperationalError as error:
+                if clock.monotonic() >= limit or re.search("|".join(_REFUSALS), str(error)):
                     raise
-                raise psycopg.OperationalError(f"no answer within {seconds:.0f}s") from None
-            finally:
-                timer.cancel()
-                timer.join()
+            clock.sleep(0.5)
 
-    def _run_script(self, script: str) -> None:
-        with self._cut_off_after(LOCK_TIMEOUT):
-            self._connection.execute(script)
+    def _reconnect_if_broken(self) -> None:
+        """Replace a connection that the server has ended, as after its idle_session_timeout."""
+        if self._client.is_broken:
+            self._client.close()
+            self._client = self._connect()
 
-    def _require_fit_server(self) -> None:
-        if (version := self._connection.info.server_version // 10_000) < _OLDEST_SERVER:
+    def _require_supported_server(self) -> None:
+        if (version := self._client.server_version) < _OLDEST_SERVER:
             hint = f"Use PostgreSQL {_OLDEST_SERVER} or later."
             raise DatabaseUnusable(f"the cluster's server is PostgreSQL {version}", hint)
         if (encoding := self.value("SHOW server_encoding")) != "UTF8":
@@ -206,77 +226,36 @@ class PostgresConnection(Connection):
             raise DatabaseUnusable(f"the cluster's database has the encoding {encoding}", hint)
 
 
+def server_addresses(url_file: str) -> list[list[str]]:
+    """Look up the IP addresses of each host in the URL. A Unix socket has only the address ""."""
+    with errors_in_words(url_file):
+        return [addresses_of(host) for host in split_hosts(read_options(url_file))]
+
+
 @contextmanager
 def errors_in_words(url_file: str) -> Iterator[None]:
+    """Turn psycopg's errors in a block into ours, with a hint."""
     try:
         yield
     except psycopg.Error as error:
-        raise _explain(error, url_file) from None
+        cause = " ".join(str(error).split()).rstrip(".")
+        hints = (hint for words, hint in _HINTS.items() if re.search(words, cause))
+        hint = next(hints, "Check the server, and the URL in {}.").format(url_file)
+        is_transient = isinstance(error, psycopg.OperationalError)
+        kind = DatabaseUnreachable if is_transient else DatabaseUnusable
+        raise kind(f"the cluster's database cannot be used ({cause})", hint) from None
 
 
 def _script(name: str) -> str:
     return Path(__file__).with_name("migrations").joinpath(name).read_text("utf-8")
 
 
-def _explain(error: psycopg.Error, url_file: str) -> JoshUnitsError:
-    cause = " ".join(str(error.diag.message_primary or error).split())
-    cause = re.split(r" Is the server| Multiple connection attempts", cause)[0].rstrip(".")
-    hints = (hint for words, hint in _HINTS.items() if re.search(words, cause))
-    hint = next(hints, "Check the server, and the URL in {}.").format(url_file)
-    # The second is of a standby, and the third of a transaction that was left idle.
-    is_passing = isinstance(error, psycopg.OperationalError) or error.sqlstate in ("25006", "25P03")
-    kind = DatabaseUnreachable if is_passing else DatabaseUnusable
-    return kind(f"the cluster's database cannot be used ({cause})", hint)
-
-
-def _connect(url_file: str, seconds: float) -> psycopg.Connection[Any]:
-    """Try for that long, unless the server has answered with a refusal."""
-    usual = {"connect_timeout": TIME_FOR_A_CALL, "application_name": "josh-units"}
-    options: dict[str, Any] = usual | _options(url_file) | {"client_encoding": "UTF8"}
-    limit = clock.monotonic() + seconds
-    while True:
-        try:
-            return psycopg.connect(
-                autocommit=True,
-                prepare_threshold=None,
-                cursor_factory=psycopg.ClientCursor,
-                **options,
-            )
-        except psycopg.OperationalError as error:
-            if clock.monotonic() >= limit or re.search("|".join(_REFUSALS), str(error)):
-                raise
-        clock.sleep(0.5)
-
-
-def _options(url_file: str) -> dict[str, Any]:
-    """No message quotes the URL, since any part of one that is malformed may be its password."""
-    hint = "Write it like postgresql://USER:PASSWORD@HOST/DATABASE, and %-encode the password."
-    refusal = BadInput(f"{url_file} holds no PostgreSQL URL", hint)
-    url = read_database_url(url_file)
-    is_whole = re.fullmatch(r"postgres(ql)?://([^@/?]*@)?[^@/?]*(/[^@/?]*)?(\?.*)?", url)
-    try:
-        options = conninfo_to_dict(url) if is_whole else {}
-    except (psycopg.Error, ValueError):
-        raise refusal from None
-    if not options or not re.fullmatch("[0-9,]*", str(options.get("port", ""))):
-        raise refusal
-    return options
-
-
-@lru_cache(maxsize=512)
-def _with_named_marks(sql: str) -> str:
-    """Spell `?`, `?1` and `:name` as psycopg does."""
-    numbers = count(1)
-    return _MARK.sub(lambda m: f"%({m[2] or m[1] or next(numbers)})s", sql.replace("%", "%%"))
-
-
-def _named(values: Values) -> dict[str, object]:
-    named = values.items() if isinstance(values, Mapping) else enumerate(values, 1)
-    return {str(name): _storable(value) for name, value in named}
-
-
 def _storable(value: object) -> object:
-    """Flags are numbers, as in SQLite, and a text of PostgreSQL's cannot hold a NUL."""
+    """Convert what SQLite can hold and PostgreSQL's columns cannot: a NUL, a blob or a flag."""
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
     if isinstance(value, str):
         return value.replace("\0", "\ufffd")
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)  # JSON has no such number
     return int(value) if isinstance(value, bool) else value

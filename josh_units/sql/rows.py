@@ -14,7 +14,7 @@ Record = TypeVar("Record", bound=tuple[Any, ...])
 
 
 def parse_row(kind: type[Record], row: Sequence[Any] | None) -> Record | None:
-    """Give the row as that NamedTuple, or None if there is no row or it cannot be one."""
+    """Return the row as that NamedTuple, or None if there is no row or it cannot be one."""
     if row is None:
         return None
     checks, defaults = _fields_of(kind)
@@ -28,6 +28,7 @@ def parse_row(kind: type[Record], row: Sequence[Any] | None) -> Record | None:
 
 
 def parse_rows(kind: type[Record], rows: Iterable[Sequence[Any]]) -> list[Record]:
+    """Return those of the rows that can be that NamedTuple."""
     return [record for row in rows if (record := parse_row(kind, row))]
 
 
@@ -38,7 +39,7 @@ def _fields_of(kind: Any) -> tuple[list[tuple[str, Callable[[Any], bool]]], dict
 
 
 def type_check(annotation: Any) -> Callable[[Any], bool]:
-    """Give a function that says whether a value is of that type. SQL has 0 and 1 for a bool."""
+    """Return a function that says whether a value is of that type. SQL has 0 and 1 for a bool."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Literal:
         return arguments.__contains__

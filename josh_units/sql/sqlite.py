@@ -32,6 +32,8 @@ _MODES_TIMEOUT = 10
 
 
 class SqliteConnection(Connection):
+    """A connection to a SQLite file."""
+
     def __init__(self, connection: sqlite3.Connection) -> None:
         super().__init__()
         self.connection = connection
@@ -120,7 +122,7 @@ def _open(path: str, *, any_version: bool, to_write: bool) -> sqlite3.Connection
             _require_no_link_followed(connection, path)
             version = stored_version(connection)
             if not any_version:
-                require_known(version, path)
+                _require_known(version, path)
                 connection.execute("PRAGMA journal_mode = WAL")
                 connection.execute("PRAGMA synchronous = FULL")  # some builds of SQLite sync less
                 stored_version(connection)  # the first read makes the -wal and -shm files
@@ -174,12 +176,12 @@ def open_private(path: str) -> SqliteConnection:
 
 
 def _julian_day() -> float:
-    """The schema asks for the time as `julianday()`, so that it follows the one clock."""
+    """Return the time for SQL's `julianday()`, so that the schema follows our one clock."""
     return clock.now() / DAY + JULIAN_DAY_OF_1970
 
 
 def stored_version(connection: sqlite3.Connection) -> int:
-    """The schema version of this database, or 0 if it has none of our tables."""
+    """Return the schema version of this database, or 0 if it has none of our tables."""
     has_table = "SELECT 1 FROM sqlite_master WHERE name = 'ingestion_schema'"
     if not connection.execute(has_table).fetchall():
         return 0
@@ -187,7 +189,7 @@ def stored_version(connection: sqlite3.Connection) -> int:
     return int(connection.execute(query).fetchone()[0])
 
 
-def require_known(version: int, path: str) -> None:
+def _require_known(version: int, path: str) -> None:
     """Refuse a database that has lost its tables, or that a newer release has migrated."""
     if version == 0:
         raise damaged(path, "its tables are gone")
@@ -216,6 +218,7 @@ def migrate(connection: sqlite3.Connection) -> None:
 
 @contextmanager
 def errors_in_words(path: str) -> Iterator[None]:
+    """Turn SQLite's errors in a block into ours, with a hint."""
     try:
         yield
     except sqlite3.Error as error:
@@ -223,6 +226,7 @@ def errors_in_words(path: str) -> Iterator[None]:
 
 
 def damaged(path: str, how: str) -> DatabaseUnusable:
+    """Build the error for a file that is no sound database of ours."""
     return DatabaseDamaged(
         f"the database {path} is damaged ({how})",
         "Use `josh-units restore`, or move it aside and run `josh-units install --start-empty`; "
@@ -272,4 +276,5 @@ def _group_may_write() -> Iterator[None]:
 
 
 def library_version() -> tuple[int, ...]:
+    """Return the version of the SQLite library."""
     return sqlite3.sqlite_version_info

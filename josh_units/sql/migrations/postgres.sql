@@ -1,5 +1,5 @@
--- Today's schema in PostgreSQL, less cluster.sql and the views. A test holds it against SQLite's,
--- whose migrations say what each column is for.
+-- Schema 3 in PostgreSQL, less cluster.sql and the views. Each postgres-N.sql follows it. A test
+-- holds the result against SQLite's schema, whose migrations say what each column is for.
 
 -- Three of SQLite's functions, as far as our SQL uses them. Times are UTC text in one form.
 CREATE FUNCTION julianday() RETURNS DOUBLE PRECISION LANGUAGE sql
