@@ -1,4 +1,4 @@
-"""A run's hold on its source in a cluster, where no lock file reaches the other hosts."""
+"""Leases, which keep a shared source to one run, since no lock file reaches the other hosts."""
 
 from josh_units.model.run import LEASE_LENGTH, Renewal, Run
 from josh_units.sql.connection import Connection

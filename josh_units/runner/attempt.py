@@ -29,14 +29,16 @@ from josh_units.store import FinishResult, Store
 from josh_units.text.times import to_utc_text
 
 _READ_TIMEOUT = 60  # well within a lease
-_WRITE_TIMEOUT = 10
-_BRIEFLY = 0.2  # how long a write in mid-run waits for the database, while nobody watches the job
+_WRITE_TIMEOUT = 10  # short enough to renew the lease between two tries
+_MID_RUN_TIMEOUT = 0.2  # for the write lock, since nobody watches the job meanwhile
 
-_Found = TypeVar("_Found")
+_Result = TypeVar("_Result")
 RunJob = Callable[["Attempt"], tuple[Outcome, Progress]]
 
 
 class Attempt:
+    """A run that has been admitted, with all that its runner needs to see it through."""
+
     def __init__(
         self,
         scope: Scope,
@@ -58,17 +60,17 @@ class Attempt:
             self._next_tick = self.source.schedule.next_after(ticket.request.tick)
 
     def execute(self, run_job: RunJob) -> bool:
-        """Run the job and record its outcome. Gives whether it succeeded."""
+        """Run the job and record its outcome. Returns whether it succeeded."""
         run, began = self.run, clock.monotonic()
         if self.ticket.warning:
             self.journal.say(f"Running as asked, though there is {self.ticket.warning}", WARNING)
-        self.journal.say(f"Run {run.id} started ({_about(run)})")
-        self.journal.status(f"Run {run.id}: running ({_about(run)})")
+        self.journal.say(f"Run {run.id} started ({_describe_start(run)})")
+        self.journal.status(f"Run {run.id}: running ({_describe_start(run)})")
         if failure := self.ticket.failure:
-            outcome, achieved = Outcome("failed", error=failure), Progress()
+            outcome, progress = Outcome("failed", error=failure), Progress()
         else:
-            outcome, achieved = run_job(self)
-        self.lease.end()
+            outcome, progress = run_job(self)
+        self.lease.keep_after_job()
         if self.lease.loss and outcome.status != "success":
             outcome = outcome._replace(
                 status="interrupted", error=self.lease.loss, was_stopped=False
@@ -76,11 +78,11 @@ class Attempt:
         succeeded = outcome.status == "success"
         level = NOTICE if succeeded else ERROR
         self.journal.say(summary(run.id, outcome, clock.monotonic() - began), level)
-        if retry_at := self._finish(outcome, achieved).retry_at:
+        if retry_at := self._finish(outcome, progress).retry_at:
             self.journal.say(f"Attempt {run.attempt + 1} follows at {to_utc_text(retry_at)}")
         return succeeded
 
-    def read(self, query: Callable[[Store], _Found]) -> _Found:
+    def read(self, query: Callable[[Store], _Result]) -> _Result:
         """Ask the store before the job starts, and wait if its server is restarting."""
         while True:
             try:
@@ -91,7 +93,7 @@ class Attempt:
                     raise
 
     def skip_passing_ticks(self) -> float:
-        """Record the ticks that this run is in the way of. Gives the seconds until the next.
+        """Record the ticks that this run is in the way of. Returns the seconds until the next.
 
         systemd keeps their fire until the timer's service ends, and by then a kill or a power cut
         may have hidden why they did not run.
@@ -100,20 +102,20 @@ class Attempt:
         if schedule and now >= latest_fire(self.source, self._next_tick):
             passed = now - latest_fire(self.source, 0)
             # Otherwise the fire that systemd has kept records them.
-            with suppress(JoshUnitsError), self.store.lock_timeout(_BRIEFLY):
+            with suppress(JoshUnitsError), self.store.lock_timeout(_MID_RUN_TIMEOUT):
                 self.journal.say_skipped(self.store.skip_passing_ticks(self.source.name, passed))
             self._next_tick = schedule.next_after(passed)
         return latest_fire(self.source, self._next_tick) - now
 
-    def _finish(self, outcome: Outcome, achieved: Progress) -> FinishResult:
+    def _finish(self, outcome: Outcome, progress: Progress) -> FinishResult:
         """Write the outcome, however long the database stays locked or the disk full."""
-        ended_at, is_told, in_journal = clock.now(), False, self.journal.is_journald
+        ended_at, is_logged, in_journal = clock.now(), False, self.journal.is_journald
         self.signals.stop_at = None  # a `stop` that ended the job is no reason to lose its outcome
         while True:
             try:
                 with self.store.lock_timeout(_WRITE_TIMEOUT):
                     return self.store.finish(
-                        self.run, outcome, achieved, ended_at, is_output_in_journal=in_journal
+                        self.run, outcome, progress, ended_at, is_output_in_journal=in_journal
                     )
             except (RunClosed, NotAMember) as error:
                 self.journal.say(f"The outcome is refused: {error}", ERROR)
@@ -121,14 +123,15 @@ class Attempt:
             except JoshUnitsError as error:
                 if self.signals.stop_at:
                     raise
-                if not is_told:
+                if not is_logged:
                     self.journal.say(f"Keeping the outcome until it can be written: {error}", ERROR)
                     self.journal.status(
                         f"Run {self.run.id}: waiting for the database", at_once=True
                     )
                     self.scope.manager.wake(Service.HEALTH_PASS)
-                is_told = True
+                is_logged = True
                 clock.sleep(1)
+                self.lease.keep_after_job()
 
 
 def run_job(attempt: Attempt) -> tuple[Outcome, Progress]:
@@ -158,7 +161,7 @@ def run_job(attempt: Attempt) -> tuple[Outcome, Progress]:
             started, source, run, attempt.journal, attempt.signals, checkpoints, mask
         )
 
-        def meanwhile() -> float:
+        def while_running() -> float:
             if attempt.lease.has_run_out:  # as after a suspend, with no time left to obey TERM
                 started.tree.send(signal.SIGKILL)
             seconds = attempt.lease.keep()
@@ -166,10 +169,10 @@ def run_job(attempt: Attempt) -> tuple[Outcome, Progress]:
                 seconds, attempt.skip_passing_ticks(), usage.sample(started.tree)
             )
 
-        ending = supervisor.watch(attempt.deadline, meanwhile)
-        attempt.lease.end()
+        ending = supervisor.watch(attempt.deadline, while_running)
+        attempt.lease.keep_after_job()
     outcome = judge(ending, source, run.mode, attempt.time_limit, orders.earlier, mask.clean)
-    warnings = (outcome.warning, _of_untried_references(source, orders))
+    warnings = (outcome.warning, _untried_references_warning(source, orders))
     outcome = outcome._replace(
         warning="; ".join(filter(None, warnings)) or None,
         cpu_seconds=usage.cpu_seconds,
@@ -183,7 +186,7 @@ def run_job(attempt: Attempt) -> tuple[Outcome, Progress]:
     return outcome, checkpoints.held
 
 
-def _of_untried_references(source: Source, orders: Orders) -> str | None:
+def _untried_references_warning(source: Source, orders: Orders) -> str | None:
     if not (names := sorted(orders.failed_references.changed_variables)):
         return None
     return (
@@ -192,8 +195,8 @@ def _of_untried_references(source: Source, orders: Orders) -> str | None:
     )
 
 
-def _about(run: Run) -> str:
-    """Why the run has started, for the journal."""
+def _describe_start(run: Run) -> str:
+    """Say why the run has started, for the journal."""
     cause = f"by {run.actor}" if run.actor else "after new data upstream"
     if run.cause == "boot":
         cause = "at boot"
