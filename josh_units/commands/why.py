@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from josh_units.commands import doctor
 from josh_units.config.loader import as_installed
+from josh_units.errors import DatabaseUnusable
 from josh_units.health.next_steps import naming_config, next_steps
 from josh_units.health.reasons import full_reason, wait_in_words
 from josh_units.health.snapshot import read_health
@@ -17,9 +18,13 @@ from josh_units.model.start import Skip
 from josh_units.store import Store
 from josh_units.text.times import stored_time, to_utc_text
 
+_NOT_STARTED = "the timer did not fire, or the unit did not start"
+
 
 @dataclass(frozen=True)
 class Explanation:
+    """What `why` prints. Its fields are those of the JSON."""
+
     source: str
     state: str
     reason: str
@@ -35,6 +40,7 @@ class Explanation:
 
 
 def explain(scope: Scope, name: str, *, timers_fire: bool = True) -> Explanation:
+    """Work out the source's state, what became of its last tick, and the steps to take."""
     snapshot = read_health(scope, name)
     [row], installed = snapshot.rows, snapshot.sources[name]
     schedule = installed.source.timer_schedule
@@ -42,7 +48,8 @@ def explain(scope: Scope, name: str, *, timers_fire: bool = True) -> Explanation
     with Store(scope) as store:
         details = store.read_details({name: installed.source}, [row], snapshot.now)[name]
         recent, skip = store.recent_runs(name, 50), store.skip_of(name, tick) if tick else None
-    decisive, claimed, asked = details.decisive_run, details.last_tick, details.range
+        write_error = _write_error(store)
+    decisive, claimed, backfill = details.decisive_run, details.last_tick, details.range
     queued_tick = details.queue.get("tick")
     if recent and recent[0].id == row.last_run_id and recent[0].status != row.last_status:
         recent[0] = recent[0]._replace(status=VANISHED.status, error=VANISHED.error)
@@ -58,12 +65,16 @@ def explain(scope: Scope, name: str, *, timers_fire: bool = True) -> Explanation
         steps = [f"{NOTHING_FIRES}. `josh-units run {name}` runs it now."]
     if row.state == "misconfigured" and not row.lacks_lingering:
         steps.append(doctor.mode_mismatch(row, installed).fix)
-    if asked:
+    if backfill:
         verb = "Go on with" if row.range_ended_at else "Follow"
         steps.append(
-            f"{verb} its backfill: `{asked.command}`. `josh-units stop {name}` cancels it."
+            f"{verb} its backfill: `{backfill.command}`. `josh-units stop {name}` cancels it."
         )
-    fate = _fate(tick, claimed, installed, row, recent, skip, snapshot.now) if tick else None
+    fate = None
+    if tick:
+        cause = write_error.message if write_error else _NOT_STARTED
+        fate = _tick_outcome(tick, claimed, installed, row, recent, skip, snapshot.now)
+        fate = fate or f"the runner has left no record of it: {cause}"
     lost = why_unrecorded(scope, name, tick, snapshot.now) if tick else None
     has_run = tick and any(run.scheduled_for == to_utc_text(tick) for run in recent)
     if lost and tick and not has_run and not queued_tick:
@@ -72,16 +83,18 @@ def explain(scope: Scope, name: str, *, timers_fire: bool = True) -> Explanation
             steps = [f"Mend that, if it still holds. `josh-units run {name}` then runs it now."]
     if queued_tick and queued_tick.tick == tick:
         fate = f"it is queued: {wait_in_words(row, snapshot.clock) or 'waiting for the lock'}"
-    is_in_doubt = row.trigger_at or row.state in ("late", "misconfigured", "failed", "new")
-    if is_in_doubt and name in snapshot.elsewhere:
+    needs_checks = row.trigger_at or row.state in ("late", "misconfigured", "failed", "new")
+    if needs_checks and name in snapshot.elsewhere:
         host = snapshot.host_of(row) or "a host that has it"
         steps.append(f"On {host}, `josh-units why {name}` also checks its units and folders.")
-    elif is_in_doubt and not row.has_damaged_settings:
+    elif needs_checks and not row.has_damaged_settings:
         config = as_installed(scope, snapshot.sources)
         findings = list(doctor.on_this_host(scope, config, snapshot.sources))
         fixes = [finding.fix for finding in findings]
         steps = [step for step in steps if step not in fixes]
         steps = [f"{finding.problem}. {finding.fix}" for finding in findings] + steps
+    if write_error:  # every other step would fail on it
+        steps = [f"No run can start, since {write_error.message}. {write_error.hint}"]
     return Explanation(
         name,
         row.state,
@@ -91,7 +104,7 @@ def explain(scope: Scope, name: str, *, timers_fire: bool = True) -> Explanation
         last_run=_run_in_words(recent[0]) if recent else None,
         output=ended.output if ended else None,
         next_fire_time=snapshot.next_fire_time(row),
-        next_steps=[scope.with_sudo(naming_config(scope, snapshot.host, one)) for one in steps]
+        next_steps=[scope.with_sudo(naming_config(scope, snapshot.host, step)) for step in steps]
         or ["Nothing to do."],
         warning=row.warning,
         unhealthy_since=row.unhealthy_since,
@@ -99,7 +112,17 @@ def explain(scope: Scope, name: str, *, timers_fire: bool = True) -> Explanation
     )
 
 
-def _fate(
+def _write_error(store: Store) -> DatabaseUnusable | None:
+    """Return the error with which a cluster's database refuses writes, if it does."""
+    try:
+        if store.host:
+            store.check_writable()
+    except DatabaseUnusable as error:
+        return error
+    return None
+
+
+def _tick_outcome(
     tick: int,
     claimed: float,
     installed: Installed,
@@ -107,7 +130,8 @@ def _fate(
     recent: list[Run],
     skip: Skip | None,
     now: float,
-) -> str:
+) -> str | None:
+    """Say what became of the tick, or return None if nothing accounts for it."""
     source = installed.source
     for run in recent:
         if run.scheduled_for == to_utc_text(tick):
@@ -127,7 +151,7 @@ def _fate(
         return f"it fell within run {row.last_run_id}, and will be recorded as a skip"
     if now < tick + source.randomized_delay + 5:
         return "it is within its random delay"
-    return "the runner has left no record of it: the timer did not fire, or the unit did not start"
+    return None
 
 
 def _run_in_words(run: Run) -> str:
