@@ -195,7 +195,7 @@ def health_pass(root: Optional[Path] = options.ROOT) -> None:
     with suppress(JoshUnitsError, OSError):  # the pass itself says what is wrong
         stand_in_for_dispatcher(scope, Output(), lambda _: True)
     this_pass = HealthPass(scope, _log)
-    this_pass.run(lambda snapshot: publish(scope, snapshot))
+    this_pass.run(publish)
     if this_pass.failures:
         raise typer.Exit(1)
 

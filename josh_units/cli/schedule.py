@@ -107,8 +107,7 @@ def schedule(
         raise unknown_source(name, list(loaded.sources))
     for warning in loaded.warnings:
         terminal.warn(warning)
-    health = {} if config else _health_by_name(scope)
-    plans = _plans_by_name(scope) if any(row.planned_at for row in health.values()) else {}
+    health, plans = ({}, {}) if config else _read_health_and_plans(scope)
     entries, rows = [], []
     for source in (loaded.sources[one] for one in ([name] if name else sorted(loaded.sources))):
         row = health.get(source.name)
@@ -187,29 +186,27 @@ def _conditions(source: "Source") -> Iterator[str]:
         yield f"not during {printable(some_of(source.blackout.texts, 3))}"
 
 
-def _health_by_name(scope: "Scope") -> dict[str, "Health"]:
+def _read_health_and_plans(scope: "Scope") -> tuple[dict[str, "Health"], dict[str, list[str]]]:
+    """Read each source's health, and the local times of its planned runs."""
     from josh_units.errors import DatabaseUnusable
-    from josh_units.health.snapshot import read_health
+    from josh_units.health.snapshot import read_snapshot
     from josh_units.host import settings
-
-    try:
-        return {row.source: row for row in read_health(scope).rows if row.mode_changed_at}
-    except settings.NotInstalled:
-        return {}
-    except DatabaseUnusable as error:
-        terminal.warn(f"pauses are not shown: {error}")
-        return {}
-
-
-def _plans_by_name(scope: "Scope") -> dict[str, list[str]]:
-    from josh_units.commands.requests import zone_of
+    from josh_units.schedule.zone_names import host_zone
     from josh_units.schedule.zones import local_time
     from josh_units.store import Store
 
-    with Store(scope) as store:
-        plans = store.plans()
-    zones = {name: zone_of(scope, name) for name in {plan.source for plan in plans}}
-    return {
-        name: [local_time(zone, plan.at).isoformat() for plan in plans if plan.source == name]
-        for name, zone in zones.items()
-    }
+    try:
+        with Store(scope) as store:
+            snapshot = read_snapshot(store)
+            plans = store.plans() if any(row.planned_at for row in snapshot.rows) else []
+    except settings.NotInstalled:
+        return {}, {}
+    except DatabaseUnusable as error:
+        terminal.warn(f"pauses are not shown: {error}")
+        return {}, {}
+    times: dict[str, list[str]] = {}
+    for plan in plans:
+        if installed := snapshot.sources.get(plan.source):
+            zone = installed.source.calendar_zone or host_zone(scope.root)
+            times.setdefault(plan.source, []).append(local_time(zone, plan.at).isoformat())
+    return {row.source: row for row in snapshot.rows if row.mode_changed_at}, times

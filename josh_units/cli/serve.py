@@ -36,11 +36,9 @@ def dashboard(
     """
     import json
 
-    from josh_units.health.snapshot import read_health
     from josh_units.web import page, report
 
-    scope = options.scope_of(root)
-    made = report.make_report(scope, read_health(scope), details=details)
+    made = report.read_report(options.scope_of(root), details=details)
     text = json.dumps(report.as_json(made), indent=2) + "\n" if as_json else page.render_page(made)
     terminal.write_document(output, text)
 

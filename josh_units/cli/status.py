@@ -1,6 +1,7 @@
 """status, history and why."""
 
 import sys
+from collections.abc import Iterator
 from datetime import datetime
 from itertools import chain
 from pathlib import Path
@@ -110,17 +111,18 @@ def history(
             if not has_history:
                 lookup.source(scope, name)  # a removed source keeps its history
         store.close_dead_runs()
-    with (
-        Store(scope) as store,
-        store.history(name, since=start, statuses=wanted, limit=limit or None) as found,
-    ):
-        if as_json:
-            terminal.print_json_list(found)
-        elif first := next(found, None):
-            head = ["WHEN", "SOURCE", "RUN", "STATUS", "TOOK", "CPU", "MEMORY", "DETAIL"]
-            terminal.print_table(head, map(_history_row, chain([first], found)), state_column=3)
-        else:
-            print("No runs or skips on record.")
+        with store.history(name, since=start, statuses=wanted, limit=limit or None) as rows:
+            _print_history(rows, as_json)
+
+
+def _print_history(rows: Iterator[dict[str, Any]], as_json: bool) -> None:
+    if as_json:
+        terminal.print_json_list(rows)
+    elif first := next(rows, None):
+        head = ["WHEN", "SOURCE", "RUN", "STATUS", "TOOK", "CPU", "MEMORY", "DETAIL"]
+        terminal.print_table(head, map(_history_row, chain([first], rows)), state_column=3)
+    else:
+        print("No runs or skips on record.")
 
 
 def why(

@@ -68,8 +68,8 @@ def plan_range(scope: Scope, wanted: Range, *, again: bool) -> RangePlan:
     asked = wanted._replace(step=str(step), total=len(ended), todo=ended)
     if databases.version(scope, installed.database) < _FIRST_SCHEMA_WITH_RANGES:
         return RangePlan(asked, zone, windows)  # it has no windows yet, and is not migrated here
-    earlier = find_range(scope, wanted.source)
     with Store(scope, any_version=True) as store:
+        earlier = store.range_status(wanted.source).asked
         if again:
             asked = asked._replace(
                 after_run=max((run.id for run in store.recent_runs(wanted.source, 1)), default=0)
@@ -84,21 +84,23 @@ def plan_range(scope: Scope, wanted: Range, *, again: bool) -> RangePlan:
 def start_range(scope: Scope, asked: Range, *, again: bool) -> None:
     """Queue its first window, unless the same range is under way already."""
     name = asked.source
-    with files.exclusive(scope.at(paths.INSTALL_LOCK)):
-        earlier, progress = find_range(scope, name), read_progress(scope, name)
+    with files.exclusive(scope.at(paths.INSTALL_LOCK)), Store(scope) as store:
+        earlier, progress, other_host = store.range_status(name)
         if earlier and progress and not progress.ended_at:
             if again or not earlier.is_same_as(asked):
                 raise BadInput(
                     f"{name} has a range under way: `{earlier.command}`",
                     f"Wait for it, or cancel it with `josh-units stop {name}`.",
                 )
-        elif progress and not progress.ended_at and (host := _other_host_of(scope, name)):
+        elif progress and not progress.ended_at and other_host:
             hint = f"Wait for it, or cancel it with `josh-units stop {name}`."
-            raise BadInput(f"{name} has a range under way on {host}", hint)
-        elif todo := _still_to_do(scope, asked):
-            _write_range(scope, asked._replace(todo=todo, asked_at=to_utc_text(clock.now())))
+            raise BadInput(f"{name} has a range under way on {other_host}", hint)
+        elif todo := _still_to_do(store, asked):
+            asked = asked._replace(todo=todo, asked_at=to_utc_text(clock.now()))
+            write_range(scope, asked)
+            store.begin_range(asked)
         elif earlier and earlier.is_same_as(asked):
-            cancel(scope, name)
+            store.cancel_range(name)
     scope.manager.wake(Service.DISPATCHER)
 
 
@@ -124,8 +126,9 @@ def follow_range(
             if read_progress(scope, name) == progress:
                 clock.sleep(_POLL)
     if signal.SIGINT in received:
-        cancel(scope, name)
-        if not scope.is_trial:
+        with Store(scope) as store:
+            store.cancel_range(name)
+        if scope.manager.starts_units:
             run.end_unit(scope, paths.instance_unit(name, "window"), at_once=True)
     elif received:
         sys.exit(128 + signal.SIGTERM)  # as at a shutdown, which the range must outlast
@@ -136,11 +139,6 @@ def follow_range(
 def follow_in_background(scope: Scope, asked: Range) -> None:
     """Under `--root` no dispatcher runs the windows, so another process of ours does."""
     run.in_background("backfill", "--root", scope.root, *asked.arguments)
-
-
-def find_range(scope: Scope, name: str) -> Range | None:
-    with Store(scope, any_version=True) as store:
-        return store.range_status(name).asked
 
 
 def read_progress(scope: Scope, name: str) -> RangeProgress | None:
@@ -154,31 +152,13 @@ def sources_after(scope: Scope, name: str) -> tuple[list[str], list[str]]:
         return store.sources_after(name)
 
 
-def cancel(scope: Scope, name: str) -> bool:
-    """Forget the source's range, and give whether it had one. A running window goes on."""
-    with Store(scope) as store:
-        return store.cancel_range(name)
-
-
 def require_dispatcher(scope: Scope) -> None:
     if not scope.is_trial and not scope.manager.wake(Service.DISPATCHER):
         message = "josh-units-trigger.socket is not listening, so no window would start"
         raise JoshUnitsError(message, "Run `josh-units install`.")
 
 
-def _other_host_of(scope: Scope, name: str) -> str | None:
-    with Store(scope) as store:
-        return store.range_status(name).other_host
-
-
-def _still_to_do(scope: Scope, asked: Range) -> tuple[Window, ...]:
+def _still_to_do(store: Store, asked: Range) -> tuple[Window, ...]:
     """The same range may have been under way when this was planned, and have ended since."""
-    with Store(scope) as store:
-        done = store.succeeded_windows(asked)
+    done = store.succeeded_windows(asked)
     return tuple(window for window in asked.todo if window not in done)
-
-
-def _write_range(scope: Scope, asked: Range) -> None:
-    write_range(scope, asked)
-    with Store(scope) as store:
-        store.begin_range(asked)

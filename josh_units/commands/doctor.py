@@ -14,7 +14,7 @@ from josh_units.config.differences import ALERTS, differences
 from josh_units.config.loader import Config, as_installed, load
 from josh_units.errors import BadInput, JoshUnitsError, Mistakes
 from josh_units.health.next_steps import TO_GET_IN_STEP, naming_config
-from josh_units.health.snapshot import read_own_health
+from josh_units.health.snapshot import read_raw_snapshot
 from josh_units.host import clock, settings
 from josh_units.host.accounts import is_root
 from josh_units.host.scope import Scope
@@ -25,7 +25,7 @@ from josh_units.model import paths
 from josh_units.model.health import Health
 from josh_units.model.source import Installed
 from josh_units.services import courier, drift
-from josh_units.store import databases
+from josh_units.store import Store, databases
 from josh_units.text.wording import counted, some_of
 
 _INSTALL = "Run `josh-units install`."
@@ -123,7 +123,8 @@ def _not_installed_yet(scope: Scope, installed: Config, file: str) -> list[Findi
 def _in_database(scope: Scope, config: Config) -> list[Finding]:
     try:
         databases.check_integrity(scope, config.host.records)
-        snapshot = read_own_health(scope)
+        with Store(scope) as store:
+            snapshot = read_raw_snapshot(store)
     except JoshUnitsError as error:
         return [Finding(error.message, error.hint)]
     silent = [
@@ -199,8 +200,9 @@ def _in_alerts(scope: Scope, config: Config) -> Iterator[Finding]:
         yield Finding(error.message, error.hint)
     for error in readiness.doubts_about_notices(scope, config):
         yield Finding(error.message, error.hint)
-    with suppress(JoshUnitsError):  # the database's own faults are found above
-        yield from (Finding(one.problem, one.fix, name) for name, one in courier.stuck(scope))
+    with suppress(JoshUnitsError), Store(scope) as store:  # its own faults are found above
+        for name, trouble in courier.stuck(store.waiting_notices()):
+            yield Finding(trouble.problem, trouble.fix, name)
 
 
 def _in_outbox(scope: Scope) -> Iterator[Finding]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from josh_units.commands.follow import Output, forwarded_signals
 from josh_units.errors import BadInput, LockHeld
-from josh_units.host import settings
+from josh_units.host import clock, settings
 from josh_units.host.manager import Manager, Service
 from josh_units.host.programs import runner_command
 from josh_units.host.scope import Scope
@@ -65,6 +65,13 @@ def stand_in_for_dispatcher(
     else:
         dispatcher.serve()
     return manager.failed
+
+
+def has_work(store: Store) -> bool:
+    """Whether a start is queued or due, and no service is there to see to it."""
+    if store.scope.manager.starts_units:
+        return False
+    return bool(store.queued_starts()) or any(plan.at <= clock.now() for plan in store.plans())
 
 
 def is_anyones(entry: QueueEntry) -> bool:

@@ -39,16 +39,16 @@ def cancel_plans(scope: Scope, name: str, at: float | None) -> list[Planned]:
 
 
 def mute(scope: Scope, names: list[str] | None, actor: str, until: float) -> list[str]:
-    """Give the names that it muted. None names all."""
-    chosen = list(_chosen(scope, names))
+    """Mute the named sources, or all if `names` is None, and return their names."""
     with Store(scope) as store:
+        chosen = list(_chosen(store, names))
         store.mute(chosen, actor, until)
     return chosen
 
 
 def unmute(scope: Scope, names: list[str] | None) -> list[str]:
-    chosen = _chosen(scope, names)
     with Store(scope) as store:
+        chosen = _chosen(store, names)
         return store.unmute(chosen)
 
 
@@ -56,16 +56,16 @@ def pause(
     scope: Scope, names: list[str] | None, actor: str, reason: str | None, until: float | None
 ) -> dict[Source, float | None]:
     """Give the end of each pause that it set. None names all, and leaves earlier pauses alone."""
-    chosen = _chosen(scope, names)
     with Store(scope) as store:
+        chosen = _chosen(store, names)
         ends = store.pause(chosen, actor, reason, until, spares_the_paused=not names)
     return {chosen[name]: end for name, end in ends.items()}
 
 
 def resume(scope: Scope, names: list[str] | None) -> list[str]:
     """Give the names that it resumed. A named source also returns to its declared mode."""
-    chosen = _chosen(scope, names)
     with Store(scope) as store:
+        chosen = _chosen(store, names)
         return store.resume(chosen.values(), restores_modes=bool(names))
 
 
@@ -77,6 +77,6 @@ def edit_progress(scope: Scope, name: str, change: Callable[[Checkpoint], Progre
         store.edit_checkpoint(name, lambda: try_to_lock(lock.fileno()), change)
 
 
-def _chosen(scope: Scope, names: list[str] | None) -> dict[str, Source]:
-    chosen = lookup.sources(scope, names or ())
+def _chosen(store: Store, names: list[str] | None) -> dict[str, Source]:
+    chosen = lookup.sources(store.scope, names or (), store.published_sources)
     return {name: one.source if (one := chosen[name]) else Source(name) for name in sorted(chosen)}

@@ -89,14 +89,22 @@ class StartByHand:
     def __init__(self, scope: Scope, name: str, instance: str) -> None:
         self._scope, self._name, self.instance = scope, name, instance
         self.has_waited = False  # in the queue
+        self._final_status: StartStatus | None = None
         with Store(scope) as store:
             self._earlier_id = max((run.id for run in store.recent_runs(name, 1)), default=0)
 
     def status(self) -> StartStatus:
         """Read whether it has a run, waits in the queue, or was refused."""
         with Store(self._scope) as store:
-            status = store.start_status(self._name, self.instance, self._earlier_id)
+            return self._read_status(store)
+
+    def _read_status(self, store: Store) -> StartStatus:
+        if self._final_status:
+            return self._final_status
+        status = store.start_status(self._name, self.instance, self._earlier_id)
         self.has_waited |= status.is_queued
+        if status.run and status.run.status != "running" and not status.is_queued:
+            self._final_status = status
         return status
 
     def through_systemd(self, request: Request, output: Output, *, detach: bool) -> bool:
@@ -151,18 +159,22 @@ class StartByHand:
         return process.poll() is not None and not self._is_queued()
 
     def see_through(self, output: Output) -> None:
-        """Wait for its turn in the queue, if it is there, and for what it makes ready."""
-        received: list[int] = []
+        """Wait for its turn in the queue, if it is there, and run what it has made ready."""
+        scope, received = self._scope, list[int]()
         with forwarded_signals(received.append):
-            while not received and self._is_pending():
+            while not received:
+                with Store(scope) as store:
+                    if not self._is_pending(self._read_status(store)):
+                        has_more_to_run = foreground.has_work(store)
+                        break
                 foreground.stand_in_for_dispatcher(
-                    self._scope, output, lambda entry: entry.instance == self.instance
+                    scope, output, lambda entry: entry.instance == self.instance
                 )
-                clock.sleep(_POLL if self._is_pending() else 0)
+                clock.sleep(_POLL if self._is_pending(self.status()) else 0)
         if received:
             self._withdraw()
-        else:
-            foreground.stand_in_for_dispatcher(self._scope, output, foreground.is_anyones)
+        elif has_more_to_run:
+            foreground.stand_in_for_dispatcher(scope, output, foreground.is_anyones)
 
     def _goes_on(self, unit: str, *, is_called_off: bool) -> bool:
         if is_called_off:
@@ -176,9 +188,9 @@ class StartByHand:
         status = self.status()
         return status.is_queued or status.run is not None
 
-    def _is_pending(self) -> bool:
+    def _is_pending(self, status: StartStatus) -> bool:
         """Whether it waits in the queue, or its runner is still at work."""
-        run, is_queued, _ = self.status()
+        run, is_queued, _ = status
         is_open = run is not None and run.status == "running"
         return is_queued or bool(run and is_open and self._scope.manager.is_alive(run.process))
 

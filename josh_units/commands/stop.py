@@ -4,7 +4,6 @@ import os
 import signal
 from contextlib import suppress
 
-from josh_units.commands import backfill
 from josh_units.commands.run import end_unit
 from josh_units.errors import JoshUnitsError
 from josh_units.host import clock, settings
@@ -22,9 +21,11 @@ def stop(scope: Scope, name: str) -> bool:
     Gives False if there were none.
     """
     scope.require_rights("stop")
-    had_range = backfill.cancel(scope, name)
-    was_running = _end_run(scope, name) | _end_run_elsewhere(scope, name)
     with Store(scope) as store:
+        had_range = store.cancel_range(name)
+    was_running = _end_run(scope, name)
+    with Store(scope) as store:
+        was_running |= _end_run_elsewhere(store, name)
         was_waiting = store.call_off(name, with_waits=not was_running)
     return was_running or was_waiting or had_range
 
@@ -41,16 +42,15 @@ def _end_run(scope: Scope, name: str) -> bool:
     return _stop_foreground_runner(scope, name)
 
 
-def _end_run_elsewhere(scope: Scope, name: str) -> bool:
-    with Store(scope) as store:
-        if not (told := store.stop_elsewhere(name)):
-            return False
-        limit = clock.monotonic() + _PATIENCE
-        while left := [run for run in store.open_runs(name) if run.id in told]:
-            if clock.monotonic() > limit:
-                hint = "It ends when that host hears of this. See `josh-units hosts`."
-                raise JoshUnitsError(f"run {left[0].id} on {left[0].host} has not ended yet", hint)
-            clock.sleep(0.5)
+def _end_run_elsewhere(store: Store, name: str) -> bool:
+    if not (run_ids := store.stop_elsewhere(name)):
+        return False
+    limit = clock.monotonic() + _PATIENCE
+    while left := [run for run in store.open_runs(name) if run.id in run_ids]:
+        if clock.monotonic() > limit:
+            hint = "It ends when that host hears of this. See `josh-units hosts`."
+            raise JoshUnitsError(f"run {left[0].id} on {left[0].host} has not ended yet", hint)
+        clock.sleep(0.5)
     return True
 
 

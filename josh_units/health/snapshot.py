@@ -82,25 +82,31 @@ class Snapshot:
 
 
 def read_health(scope: Scope, *names: str) -> Snapshot:
-    """The health of the named sources, or of all."""
-    return as_shown(scope, read_own_health(scope, *names))
+    """Read the health of the named sources, or of all, on a connection of its own."""
+    with Store(scope) as store:
+        return read_snapshot(store, *names)
 
 
-def as_shown(scope: Scope, snapshot: Snapshot) -> Snapshot:
+def read_snapshot(store: Store, *names: str) -> Snapshot:
+    """Read the health of the named sources, or of all, as it is shown to people."""
+    return with_linger_check(store.scope, read_raw_snapshot(store, *names))
+
+
+def with_linger_check(scope: Scope, snapshot: Snapshot) -> Snapshot:
     """No source is shown as healthy while its user's next logout would stop it."""
     if not scope.manager.doubt():
         return snapshot
     return replace(snapshot, rows=sorted(map(without_lingering, snapshot.rows), key=_worst_first))
 
 
-def read_own_health(scope: Scope, *names: str) -> Snapshot:
-    """What each source's own records and timer say, whatever ails the manager."""
+def read_raw_snapshot(store: Store, *names: str) -> Snapshot:
+    """Read what each source's own records and timer say, without the check for lingering."""
+    scope = store.scope
     host, own = settings.read_host(scope), set(settings.source_names(scope))
-    with Store(scope, host.records) as store:
-        named = lookup.sources(scope, names, store.published_sources)
-        armed = scope.manager.armed_timers([name for name in own if named.get(name)])
-        now, rows, cluster = store.read_health(named, own & named.keys(), armed)
-    sources = {name: one or Installed(Source(name), host.database) for name, one in named.items()}
+    named = lookup.sources(scope, names, store.published_sources)
+    armed = scope.manager.armed_timers([name for name in own if named.get(name)])
+    now, rows, cluster = store.read_health(named, own & named.keys(), armed)
+    sources = {name: named[name] or Installed(Source(name), host.database) for name in named}
     rows.sort(key=_worst_first)
     return Snapshot(now, host, sources, rows, cluster, frozenset(named.keys() - own), scope.user)
 

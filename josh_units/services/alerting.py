@@ -10,7 +10,6 @@ from josh_units.alerts.outbox import Sender, Told, ToldOfItself
 from josh_units.alerts.watch import UNWRITABLE_OUTBOX, Trouble
 from josh_units.health.reasons import blockers_among, full_reason, range_in_words
 from josh_units.health.snapshot import HostClock, Snapshot
-from josh_units.host.scope import Scope
 from josh_units.model.health import UNHEALTHY, Health
 from josh_units.model.run import Run
 from josh_units.store import Details, Store
@@ -27,7 +26,7 @@ _MOST_WARNINGS = 50
 _INCIDENTAL = re.compile(r"(?<![^\s(])\d[\d,.]*[a-z%]{0,2}(?![^\s):])|\b(?:is|are)\b|s\b")
 
 
-def note_sources(scope: Scope, sender: Sender, snapshot: Snapshot) -> None:
+def note_sources(store: Store, sender: Sender, snapshot: Snapshot) -> None:
     """Post what is new about each source, and reminders of what stays broken."""
     outbox, before = sender.outbox, sender.outbox.told
     outbox.told = {name: told for name, told in before.items() if name in snapshot.sources}
@@ -41,7 +40,7 @@ def note_sources(scope: Scope, sender: Sender, snapshot: Snapshot) -> None:
         if old and name in mutes and old not in snapshot.sources:
             mutes[old] = mutes[name]  # the events that wait still bear that name
     outbox.muted |= mutes
-    ended, details = _read_runs(scope, snapshot, outbox.told)
+    ended, details = _read_runs(store, snapshot, outbox.told)
     for row in snapshot.rows:
         to = sender.recipients.of(snapshot.sources[row.source].source.mail_to)
         told = outbox.told.get(row.source)
@@ -63,7 +62,7 @@ def note_sources(scope: Scope, sender: Sender, snapshot: Snapshot) -> None:
 
 
 def _read_runs(
-    scope: Scope, snapshot: Snapshot, told: Mapping[str, Told]
+    store: Store, snapshot: Snapshot, told: Mapping[str, Told]
 ) -> tuple[dict[str, list[Run]], dict[str, Details]]:
     """Read the runs whose outcomes no pass has seen, and the details of sources in trouble."""
     last_outcomes = {row.source: row.last_outcome_run_id or 0 for row in snapshot.rows}
@@ -74,10 +73,9 @@ def _read_runs(
         row for row in snapshot.rows if row.state not in ("ok", "new") or row.range_ended_at
     ]
     known = {name: one.source for name, one in snapshot.sources.items()}
-    with Store(scope) as store:
-        # Of a source that is new to the outbox, older failures are no news.
-        found = store.outcomes_after(behind) | store.outcomes_after(new, snapshot.now - HOUR)
-        details = store.read_details(known, troubled, snapshot.now) if troubled else {}
+    # Of a source that is new to the outbox, older failures are no news.
+    found = store.outcomes_after(behind) | store.outcomes_after(new, snapshot.now - HOUR)
+    details = store.read_details(known, troubled, snapshot.now) if troubled else {}
     ended = {n: [run for run in runs if run.id <= last_outcomes[n]] for n, runs in found.items()}
     return ended, details
 

@@ -44,19 +44,19 @@ def deliver_notices(scope: Scope, say: Say) -> None:
                 pass
 
 
-def retry_what_waits(scope: Scope, say: Say) -> None:
-    """Ring for the courier if it has work, or do that work here if nothing listens."""
-    with Store(scope) as store:
-        has_work = bool(store.waiting_notices())
-    if has_work and not scope.manager.wake(Service.COURIER):
-        deliver_notices(scope, say)
+def retry_notices(store: Store, say: Say) -> list[Notice]:
+    """Wake the courier if it has work, or do that here if it does not listen. Return what waits."""
+    waiting = store.waiting_notices()
+    if not waiting or store.scope.manager.wake(Service.COURIER):
+        return waiting
+    store.close()  # deliveries may be slow
+    deliver_notices(store.scope, say)
+    return store.waiting_notices()
 
 
-def stuck(scope: Scope, for_at_least: float = 0) -> Iterator[tuple[str, Trouble]]:
+def stuck(notices: list[Notice], for_at_least: float = 0) -> Iterator[tuple[str, Trouble]]:
     """The sources whose pings or mails have been failing for so long, each with its trouble."""
-    with Store(scope) as store:
-        lanes = _lanes(store.waiting_notices())
-    for (is_mail, name), waiting in lanes.items():
+    for (is_mail, name), waiting in _lanes(notices).items():
         failed = [one for one in waiting if one.error]
         if failed and max(clock.now() - stored_time(failed[0].failing_since), 0) >= for_at_least:
             what = f"the output of {name} is not mailed" if is_mail else f"the pings of {name} fail"
@@ -160,6 +160,7 @@ class _Round:
         about = f"output of {notice.source} on {socket.gethostname()}, run {notice.run_id}"
         about += f", which {_ENDINGS[notice.status]}" if notice.status in _ENDINGS else ""
         at = clamp_time(stored_time(notice.written_at))
+        self._store.close()  # a mailer may be slow, and a server has few connections
         channels.send_mail(self._alerts, address, printable(about), text, written_at=at)
 
     def _try(self, notice: Notice, target: str, send: Callable[[str], None]) -> None:

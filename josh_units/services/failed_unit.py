@@ -33,10 +33,10 @@ def record_failure(scope: Scope, unit: str, ending: UnitEnding, say: Callable[[s
     try:
         with Store(scope) as store:
             run = store.record_unit_ending(name, ending)
-        installed = settings.find_source(scope, name)
-        # "success" is of a start that the timer has made since.
-        if run is None and installed and ending.result not in ("", "success"):
-            run = _record_failed_start(scope, installed, unit, ending)
+            installed = settings.find_source(scope, name)
+            # "success" is of a start that the timer has made since.
+            if run is None and installed and ending.result not in ("", "success"):
+                run = _record_failed_start(store, installed, unit, ending)
         if run:
             say(f"Run {run.id} of {name}: {run.status}, {run.error}")
     except DatabaseMoved:
@@ -47,16 +47,15 @@ def record_failure(scope: Scope, unit: str, ending: UnitEnding, say: Callable[[s
 
 
 def _record_failed_start(
-    scope: Scope, installed: Installed, unit: str, ending: UnitEnding
+    store: Store, installed: Installed, unit: str, ending: UnitEnding
 ) -> Run | None:
-    instance = paths.instance_of_unit(unit)
+    scope, instance = store.scope, paths.instance_of_unit(unit)
     cause = Cause.of_instance(instance)
     # A lost lock is made again, and a database that has moved is there for the next start.
     was_mended = folders.mend_for_runs(scope, [installed.source], only_locks=True)
     if ending.exit_status == str(os.EX_CONFIG) or (was_mended and cause is not Cause.BY_HAND):
         if cause is Cause.TIMER:
-            with Store(scope) as store:
-                store.queue_lost_tick(installed)
+            store.queue_lost_tick(installed)
         return None
     error = _error_of_start(scope, installed, unit, ending)
     request = (
@@ -65,8 +64,7 @@ def _record_failed_start(
         else None
     )
     fire = Fire(cause, clock.now(), instance, request, invocation_id=ending.invocation_id)
-    with Store(scope) as store:
-        return store.admit_as_failed(installed, fire, error)
+    return store.admit_as_failed(installed, fire, error)
 
 
 def _error_of_start(scope: Scope, installed: Installed, unit: str, ending: UnitEnding) -> str:

@@ -15,15 +15,15 @@ from josh_units.errors import JoshUnitsError
 from josh_units.health import nagios
 from josh_units.health.metrics import exposition
 from josh_units.health.next_steps import TO_GET_IN_STEP, naming_config
-from josh_units.health.snapshot import Snapshot, as_shown, read_own_health
+from josh_units.health.snapshot import Snapshot, read_raw_snapshot, with_linger_check
 from josh_units.host import clock, files, settings
 from josh_units.host.manager import Service
 from josh_units.host.scope import Scope
 from josh_units.install import unit_files
 from josh_units.model import paths
 from josh_units.services import alerting, courier, drift
-from josh_units.services.housekeeping import bring_records_up_to_date, keep_house
-from josh_units.services.shared_alerts import SharedAlerts, release_claims
+from josh_units.services.housekeeping import clean_up, record_pass
+from josh_units.services.shared_alerts import LocalAlerts, alerts_of
 from josh_units.store import Store
 from josh_units.text.times import rough_duration
 from josh_units.text.wording import some_of
@@ -34,6 +34,8 @@ _LONGEST_GATHERING = 60
 _KEEPS_FAILING = 3  # passes in a row
 _SEE_JOURNAL = "See `journalctl -u josh-units-health`."
 
+Publish = Callable[[Store, Snapshot], None]
+
 
 class HealthPass:
     def __init__(self, scope: Scope, say: Callable[[str], None]) -> None:
@@ -41,31 +43,27 @@ class HealthPass:
         self.failures: list[str] = []
         self._failed_steps: set[str] = set()
         self._troubles: dict[str, Trouble] = {}
+        self._stores: dict[str, Store] = {}  # by where the records are
+        self._alerts: LocalAlerts | None = None
 
-    def run(self, publish: Callable[[Snapshot], None] = lambda _: None) -> None:
+    def run(self, publish: Publish = lambda *_: None) -> None:
         """Do the pass. `publish` is one more step that needs the snapshot."""
         scope = self._scope
         with files.exclusive(scope.at(paths.HEALTH_LOCK)):
             scope.manager.drain(Service.HEALTH_PASS)
-            alerts = self._read_alerts()
-            self._sender = sender = Sender(scope, alerts, self._say, self._fail)
-            snapshot = self._gather(publish)
-            sender.flush()
-            sender.probe_refusing_channels()
-            if snapshot and snapshot.host.database_url_file:
-                with self._step("giving up its claims on alerts"):
-                    release_claims(scope, sender)
-            if snapshot:
-                with (
-                    self._vital_step("writing to the database"),
-                    files.exclusive(scope.at(paths.INSTALL_LOCK)),
-                ):
-                    bring_records_up_to_date(scope)
-                with self._step("housekeeping"):
-                    keep_house(scope)
-            drifted = self._drift(snapshot) if snapshot else []
-            unsafe = self._unsafe_paths(snapshot) if snapshot else []
-            undelivered = self._undelivered_notices(snapshot) if snapshot else []
+            self._sender = sender = Sender(scope, self._read_alerts(), self._say, self._fail)
+            try:
+                snapshot = self._gather(publish)
+                self._disconnect_if_sending()
+                sender.flush()
+                sender.probe_refusing_channels()
+                if snapshot:
+                    self._update_records()
+                drifted = self._drift(snapshot) if snapshot else []
+                unsafe = self._unsafe_paths(snapshot) if snapshot else []
+                undelivered = self._undelivered_notices(snapshot) if snapshot else []
+            finally:
+                self._disconnect()
             # If the cause is a full disk, the first alert is to say so.
             sender.save(even_if_unchanged=bool(self._troubles))
             self._troubles |= {one.key: one for one in watch.of_manager(scope)}
@@ -79,12 +77,38 @@ class HealthPass:
                 rows = snapshot.rows if snapshot else []
                 watch.show_at_login(scope, rows, has_troubles=bool(self._troubles or unsafe))
 
+    def _store(self) -> Store:
+        """Return the store that all steps share, or a new one if an install has moved it."""
+        records = settings.read_host(self._scope).records
+        return self._stores.setdefault(records, Store(self._scope, records))
+
+    def _disconnect(self) -> None:
+        for store in self._stores.values():
+            store.close()
+
+    def _disconnect_if_sending(self) -> None:
+        """Hold no connection through deliveries, which may be slow, since a server has few."""
+        if self._sender.due() or self._sender.outbox.failing:
+            self._disconnect()
+
+    def _update_records(self) -> None:
+        with self._step("giving up its claims on alerts"):
+            if self._alerts:
+                self._alerts.release_claims()
+        with (
+            self._vital_step("writing to the database"),
+            files.exclusive(self._scope.at(paths.INSTALL_LOCK)),
+        ):
+            record_pass(self._store())
+        with self._step("housekeeping"):
+            clean_up(self._store())
+
     def _read_alerts(self) -> settings.Alerts | None:
         with self._vital_step("reading [alerts]"):
             return settings.read_alerts(self._scope)
         return None
 
-    def _gather(self, publish: Callable[[Snapshot], None]) -> Snapshot | None:
+    def _gather(self, publish: Publish) -> Snapshot | None:
         """Look, and tell programs at once. While news for people keeps coming, look again."""
         limit, manager = clock.monotonic() + _LONGEST_GATHERING, self._scope.manager
         while True:
@@ -92,7 +116,8 @@ class HealthPass:
                 with self._step("writing the metrics"):
                     self._write_metrics(snapshot)
                 with self._step("writing the dashboard"):
-                    publish(snapshot)
+                    publish(self._store(), snapshot)
+            self._disconnect_if_sending()
             self._sender.flush(to_people=False)
             outbox = self._sender.outbox
             is_awaited = any(
@@ -106,27 +131,24 @@ class HealthPass:
     def _look(self) -> Snapshot | None:
         scope = self._scope
         # An alert names a run's error, which a dead run has only once it is closed.
-        with suppress(JoshUnitsError, OSError), Store(scope) as store:
-            store.close_dead_runs()
+        with suppress(JoshUnitsError, OSError):
+            self._store().close_dead_runs()
         with self._vital_step("reading health"):
-            is_in_cluster = settings.read_host(scope).database_url_file
-            shared = SharedAlerts(scope, self._sender) if is_in_cluster else None
+            self._alerts = alerts_of(self._store(), self._sender)
             # Half-way through an install, timers and modes disagree.
             with files.exclusive(scope.at(paths.INSTALL_LOCK)):
                 # A source that counted as unhealthy already would fail without an alert.
-                snapshot = read_own_health(scope)
+                snapshot = read_raw_snapshot(self._store())
                 if scope.manager.is_running:
                     unit_files.forget_retired(scope)
             # Otherwise the news would count as told, and most channels would never get it.
-            if self._sender.knows_channels and shared:
-                shared.note(snapshot)
-            elif self._sender.knows_channels:
-                alerting.note_sources(scope, self._sender, snapshot)
+            if self._sender.knows_channels:
+                self._alerts.note(snapshot)
             # What cannot be read has not been removed.
             if not (self._troubles or any(row.has_damaged_settings for row in snapshot.rows)):
                 addresses = {name: one.source.mail_to for name, one in snapshot.sources.items()}
                 self._sender.drop_removed_channels(addresses)
-            return as_shown(scope, snapshot)
+            return with_linger_check(scope, snapshot)
         return None
 
     def _write_metrics(self, snapshot: Snapshot) -> None:
@@ -169,9 +191,9 @@ class HealthPass:
 
     def _undelivered_notices(self, snapshot: Snapshot) -> list[Trouble]:
         with self._step("sending pings and output"):
-            courier.retry_what_waits(self._scope, self._say)
+            waiting = courier.retry_notices(self._store(), self._say)
             muted = {row.source for row in snapshot.rows if row.muted_until}
-            found = courier.stuck(self._scope, BROKEN_AFTER)
+            found = courier.stuck(waiting, BROKEN_AFTER)
             return [trouble for name, trouble in found if name not in muted]
         return []
 
@@ -210,6 +232,7 @@ class HealthPass:
             counts.pop(what, None)
 
     def _trouble(self, what: str, error: Exception) -> Trouble:
+        self._disconnect()  # a damaged database may be replaced before the next step
         if not isinstance(error, JoshUnitsError | Undelivered | OSError):
             traceback.print_exception(error)
         self._fail(f"{what.capitalize()} failed: {error}")

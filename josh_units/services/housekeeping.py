@@ -21,16 +21,17 @@ def boot_pass(scope: Scope) -> None:
         folders.prepare_runtime_folder(scope)
         _queue_missed_ticks(scope)
         scope.manager.wake(Service.HEALTH_PASS)
-    _queue_at_boot(scope)
+    with Store(scope) as store:
+        queue_at_boot(store)
     scope.manager.wake(Service.DISPATCHER)
 
 
-def _queue_at_boot(scope: Scope) -> None:
-    if folders.is_new_boot(scope):
+def queue_at_boot(store: Store) -> None:
+    """Queue the @reboot sources, unless that has been done in this boot."""
+    if folders.is_new_boot(scope := store.scope):
         sources = settings.read_sources(scope, skip_damaged=True)
-        names = [name for name, one in sources.items() if one.source.starts_at_boot]
-        with Store(scope) as store:
-            store.queue_at_boot(names, lambda: folders.claim_boot(scope))
+        names = [name for name, installed in sources.items() if installed.source.starts_at_boot]
+        store.queue_at_boot(names, lambda: folders.claim_boot(scope))
 
 
 def _queue_missed_ticks(scope: Scope) -> None:
@@ -43,18 +44,29 @@ def _queue_missed_ticks(scope: Scope) -> None:
 
 
 def bring_records_up_to_date(scope: Scope) -> None:
-    """This also finds out whether the database can be written."""
-    installed, manager = settings.read_sources(scope, skip_damaged=True), scope.manager
+    with Store(scope) as store:
+        record_pass(store)
+
+
+def record_pass(store: Store) -> None:
+    """Store missed ticks, timers and verdicts, which also shows that the database is writable."""
+    scope, manager = store.scope, store.scope.manager
+    installed = settings.read_sources(scope, skip_damaged=True)
     armed, damaged = manager.armed_timers(installed), {*settings.source_names(scope)} - {*installed}
     if manager.uptime() > MINUTE:
-        _queue_at_boot(scope)  # the boot pass may have failed
-    with Store(scope) as store:
-        store.record_pass(installed, damaged, armed, manager.uptime())
+        queue_at_boot(store)  # the boot pass may have failed
+    store.record_pass(installed, damaged, armed, manager.uptime())
 
 
 def keep_house(scope: Scope) -> None:
-    installed = settings.read_sources(scope, skip_damaged=True)
-    folders.mend_for_runs(scope, [one.source for one in installed.values()], only_locks=True)
+    with Store(scope) as store:
+        clean_up(store)
+
+
+def clean_up(store: Store) -> None:
+    """Make lost lock files anew, and prune old history."""
+    scope = store.scope
+    sources = settings.read_sources(scope, skip_damaged=True).values()
+    folders.mend_for_runs(scope, [installed.source for installed in sources], only_locks=True)
     if seconds := settings.read_host(scope).retention:
-        with Store(scope) as store:
-            store.prune(clock.now() - seconds)
+        store.prune(clock.now() - seconds)

@@ -12,7 +12,6 @@ from josh_units.alerts.events import Event, EventState
 from josh_units.alerts.outbox import Sender, Told
 from josh_units.health.snapshot import Snapshot
 from josh_units.host.manager import Service
-from josh_units.host.scope import Scope
 from josh_units.services import alerting
 from josh_units.sql.rows import type_check
 from josh_units.store import Hosts, Store
@@ -20,11 +19,31 @@ from josh_units.text.times import to_utc_text
 from josh_units.text.wording import some_of
 
 
-class SharedAlerts:
-    def __init__(self, scope: Scope, sender: Sender) -> None:
-        self._scope, self._sender = scope, sender
-        with Store(scope) as store:
-            (self._rows, now), host = store.read_alert_state(), str(store.host)
+class LocalAlerts:
+    """The alerts of a single host, which has nobody to agree with."""
+
+    def __init__(self, store: Store, sender: Sender) -> None:
+        self._store, self._sender = store, sender
+
+    def note(self, snapshot: Snapshot) -> None:
+        """Post what is new. The snapshot must have been read after this object was made."""
+        alerting.note_sources(self._store, self._sender, snapshot)
+
+    def release_claims(self) -> None:
+        """Give up this host's claims on the subjects whose alerts it has delivered."""
+
+
+def alerts_of(store: Store, sender: Sender) -> LocalAlerts:
+    """Choose between the alerts of a single host and those of a cluster."""
+    return SharedAlerts(store, sender) if store.host else LocalAlerts(store, sender)
+
+
+class SharedAlerts(LocalAlerts):
+    """The alerts of a host in a cluster, which claims each before it sends it."""
+
+    def __init__(self, store: Store, sender: Sender) -> None:
+        super().__init__(store, sender)
+        (self._rows, now), host = store.read_alert_state(), str(store.host)
         self._taken = {s for s, row in self._rows.items() if row.is_claimed_by_another(host, now)}
         self._standing = {subject: row.as_seen_by(host) for subject, row in self._rows.items()}
         for subject, row in self._rows.items():
@@ -32,7 +51,6 @@ class SharedAlerts:
                 sender.withdraw(subject, row.host)
 
     def note(self, snapshot: Snapshot) -> None:
-        """Post what is new, and claim it. The snapshot must be younger than this object."""
         outbox = self._sender.outbox
         ours = {row.source for row in snapshot.rows if not row.obstacle} - snapshot.elsewhere
         shared = {name for name, one in snapshot.sources.items() if one.source.shared}
@@ -42,15 +60,17 @@ class SharedAlerts:
             if self._standing[name] is None:
                 del outbox.told[name]
         known = {name: one.channels or [] for name, one in outbox.told.items() if name in shared}
-        alerting.note_sources(self._scope, self._sender, snapshot.narrowed_to(ours))
+        super().note(snapshot.narrowed_to(ours))
         news = {}
         for name in ours & shared:
             # Hosts may have different channels, of which none is new for that reason.
             one = outbox.told[name]
             channels = sorted({*known.get(name, ()), *(one.channels or ())})
             news[name] = _as_json(replace(one, channels=channels), outbox.muted.get(name))
-        with Store(self._scope) as store:
-            self._claim(store, news | self._news_of_hosts(store.read_hosts(), snapshot.now))
+        self._claim(news | self._news_of_hosts(self._store.read_hosts(), snapshot.now))
+
+    def release_claims(self) -> None:
+        self._store.release_alerts(but_for=_waiting_subjects(self._sender))
 
     def _news_of_hosts(self, cluster: Hosts, now: float) -> dict[str, str]:
         news = {}
@@ -78,7 +98,7 @@ class SharedAlerts:
         event = Event(subject, state, before, reason, to_utc_text(now), next_command=command)
         self._sender.post(event, self._sender.recipients.of())
 
-    def _claim(self, store: Store, news: dict[str, str]) -> None:
+    def _claim(self, news: dict[str, str]) -> None:
         sender = self._sender
         withdrawn: list[bool] = []
 
@@ -86,15 +106,9 @@ class SharedAlerts:
             withdrawn.extend(sender.withdraw(*one) for one in told_elsewhere.items())
             sender.save()  # first, since a claim with no alert behind it counts as delivered
 
-        store.claim_alerts(self._rows, news, _waiting_subjects(sender), save_outbox)
+        self._store.claim_alerts(self._rows, news, _waiting_subjects(sender), save_outbox)
         if any(withdrawn):  # the other host may have looked before it happened
-            self._scope.manager.wake(Service.HEALTH_PASS)
-
-
-def release_claims(scope: Scope, sender: Sender) -> None:
-    """Give up this host's claims on the subjects whose alerts it has delivered."""
-    with Store(scope) as store:
-        store.release_alerts(but_for=_waiting_subjects(sender))
+            self._store.scope.manager.wake(Service.HEALTH_PASS)
 
 
 def _waiting_subjects(sender: Sender) -> set[str]:

@@ -21,7 +21,7 @@ from josh_units.host.tokens import Token
 from josh_units.store import lookup
 from josh_units.web import access
 from josh_units.web.page import render_page, render_unavailable
-from josh_units.web.report import Report, as_json, make_report
+from josh_units.web.report import as_json, read_report
 from josh_units.web.watcher import start_watcher
 
 T = TypeVar("T")
@@ -60,8 +60,8 @@ class Shared(Generic[T]):
 def create_app(scope: Scope) -> Flask:
     app = Flask(__name__, static_folder=None)
     app.url_map.merge_slashes = False  # or a redirect would answer before the token check
-    page = Shared(lambda: render_page(_report(scope)).encode(errors="replace"))
-    sources = Shared(lambda: as_json(_report(scope)))
+    page = Shared(lambda: render_page(read_report(scope)).encode(errors="replace"))
+    sources = Shared(lambda: as_json(read_report(scope)))
     metrics = Shared(lambda: exposition(read_health(scope)))
     app.add_url_rule("/", "page", lambda: Response(page.get(), mimetype="text/html"))
     app.add_url_rule("/api/sources", "sources", lambda: _json(200, sources.get()))
@@ -133,11 +133,6 @@ class _Trigger:
     def _token(self) -> Token | None:
         scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
         return access.identify(self._scope, secret.strip()) if scheme.lower() == "bearer" else None
-
-
-def _report(scope: Scope) -> Report:
-    snapshot = read_health(scope)
-    return make_report(scope, snapshot, details=snapshot.host.dashboard_details)
 
 
 def _json(status: int, value: object) -> Response:

@@ -10,11 +10,11 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from josh_units.health.snapshot import Snapshot
 from josh_units.host import files, settings
-from josh_units.host.scope import Scope
 from josh_units.model.health import STATES
 from josh_units.model.paths import INSTALL_LOCK, NOTHING_FIRES
 from josh_units.model.source import MODES
 from josh_units.services.health_pass import publish_file
+from josh_units.store import Store
 from josh_units.text.times import rough_wait, to_utc_text
 from josh_units.text.wording import counted, printable, some_of
 from josh_units.web import figures
@@ -52,12 +52,12 @@ def render_unavailable() -> str:
     return _environment().get_template("unavailable.html.j2").render()
 
 
-def publish(scope: Scope, snapshot: Snapshot) -> None:
+def publish(store: Store, snapshot: Snapshot) -> None:
     """Write the page to `dashboard_file`, if that is set. The health pass calls this."""
-    host = snapshot.host
+    scope, host = store.scope, snapshot.host
     if not host.dashboard_file:
         return
-    text = render_page(make_report(scope, snapshot, details=host.dashboard_details))
+    text = render_page(make_report(store, snapshot, details=host.dashboard_details))
     # An install since the snapshot may have withdrawn the details. It wakes the next pass.
     with files.exclusive(scope.at(INSTALL_LOCK)):
         if settings.read_host(scope) == host:

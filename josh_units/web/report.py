@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from josh_units.config.describe import starts_in_words
 from josh_units.config.redaction import for_operators
 from josh_units.health.reasons import blockers_among, full_reason, reason
-from josh_units.health.snapshot import Snapshot
+from josh_units.health.snapshot import Snapshot, read_snapshot
 from josh_units.host.scope import Scope
 from josh_units.model.health import Health
 from josh_units.model.source import Source
@@ -105,18 +105,25 @@ class Report:
     do_timers_fire: bool = True
 
 
-def make_report(scope: Scope, snapshot: Snapshot, *, details: bool) -> Report:
+def read_report(scope: Scope, *, details: bool | None = None) -> Report:
+    """Read health and make the report of it. Without `details`, the host's setting decides."""
+    with Store(scope) as store:
+        snapshot = read_snapshot(store)
+        details = snapshot.host.dashboard_details if details is None else details
+        return make_report(store, snapshot, details=details)
+
+
+def make_report(store: Store, snapshot: Snapshot, *, details: bool) -> Report:
     """Gather what is published of the sources. `details` adds the text of jobs and people."""
     known = {name: installed.source for name, installed in snapshot.sources.items()}
-    with Store(scope) as store:
-        stored = store.read_details(known, snapshot.rows, snapshot.now)
-        recent = store.recent_events(known, RECENT)
+    stored = store.read_details(known, snapshot.rows, snapshot.now)
+    recent = store.recent_events(known, RECENT)
     entries = [
         _entry(snapshot, row, stored[row.source], recent[row.source], details)
         for row in snapshot.rows
     ]
     linked = _linked(entries, known, stored)
-    return Report(snapshot.now, linked, not scope.is_trial)
+    return Report(snapshot.now, linked, store.scope.manager.starts_units)
 
 
 def as_json(report: Report) -> list[dict[str, object]]:

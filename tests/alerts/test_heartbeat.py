@@ -87,7 +87,7 @@ def test_a_database_that_cannot_be_written_withholds_the_heartbeat(site, web, on
     assert "writing to the database fails" in site.cli("check", code=2).stdout
 
 
-@pytest.mark.parametrize(("module", "step"), [(health_pass, "keep_house"), (drift, "drift")])
+@pytest.mark.parametrize(("module", "step"), [(health_pass, "clean_up"), (drift, "drift")])
 def test_a_step_that_keeps_failing_withholds_the_heartbeat(site, web, one_pass, module, step):
     install(site, web.hook + web.beat)
     with pytest.MonkeyPatch.context() as patch:
@@ -126,7 +126,7 @@ def test_silence_counts_from_the_last_pass_install_or_boot(
 
 def test_troubles_that_take_turns_are_each_told_once(site, web, one_pass):
     install(site, web.hook)
-    for module, step in [(health_pass, "read_own_health"), (Store, "record_pass")] * 2:
+    for module, step in [(health_pass, "read_raw_snapshot"), (Store, "record_pass")] * 2:
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(module, step, lambda *_: 1 / 0)
             one_pass()

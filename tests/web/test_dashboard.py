@@ -5,6 +5,7 @@ import json
 import pytest
 
 from josh_units.health.snapshot import read_health
+from josh_units.store import Store
 from josh_units.web import page
 from josh_units.web.app import create_app
 
@@ -136,7 +137,8 @@ def test_details_that_are_turned_off_leave_the_published_file(site, keys):
     assert "hush" in file.read_text()
     site.install(PUBLISHED + keys)
     assert "hush" not in file.read_text()
-    page.publish(site.scope, earlier)  # as a pass does that began before the install
+    with Store(site.scope) as store:
+        page.publish(store, earlier)  # as a pass does that began before the install
     assert "hush" not in file.read_text()
 
 
