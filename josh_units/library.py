@@ -1,4 +1,4 @@
-"""The library face: the same sources, lock and rows as the command line."""
+"""The Python API, which uses the same sources, lock and rows as the command line."""
 
 import os
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ __all__ = ["JoshUnitsError", "RunResult", "Source", "discover_sources", "run_sou
 def discover_sources(
     config: str | Path | None = None, *, root: str | Path | None = None
 ) -> list[Source]:
-    """The sources of `config`, discovered ones included; without it, the installed ones."""
+    """List the sources of `config`, discovered ones included, or without it the installed ones."""
     named = config or os.environ.get(CONFIG_VARIABLE)
     return list(current_sources(_scope(root), named).sources.values())
 
@@ -39,13 +39,13 @@ def run_source(
 ) -> RunResult:
     """Run an installed source once, to its end. A held lock gives `skipped`, unless we `wait`."""
     run_mode = values.choice(mode, RUN_MODES)
-    asker = values.choice(triggered_by, TRIGGERED_BY)
-    if run_mode == "backfill" and asker == "scheduler":
+    origin = values.choice(triggered_by, TRIGGERED_BY)
+    if run_mode == "backfill" and origin == "scheduler":
         raise BadInput("the scheduler only ever runs incremental", 'Use triggered_by="manual".')
     if isinstance(args, str) or (args and run_mode != "backfill"):
         raise BadInput("args is a list, for a backfill", 'Pass mode="backfill", args=["..."].')
     name = source if isinstance(source, str) else source.name
-    request = Request(run_mode, asker, caller(), tuple(map(values.argument, args)), wait=wait)
+    request = Request(run_mode, origin, caller(), tuple(map(values.argument, args)), wait=wait)
     return run.run(_scope(root), name, request, Output())
 
 

@@ -1,1 +1,1 @@
-"""Events, the outbox in which they wait, and the channels that deliver them."""
+"""Events, the outbox in which they wait, the channels, pings and mailed output."""

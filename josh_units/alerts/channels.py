@@ -58,22 +58,23 @@ _AROUND_TITLE = 16  # the markup with which Apprise may put the title into the b
 
 
 class Recipients(NamedTuple):
-    """Who is told. As with cron, root is mailed whatever nobody else would hear of."""
+    """The channels that get alerts. As with cron, root is mailed what nobody else would get."""
 
     shared: list[str]  # the channels of `[alerts]`
     fallback: list[str]
 
     def of(self, own_addresses: Sequence[str] = ()) -> list[str]:
-        """The channels of a source with that `mail_to`, or of the tool itself."""
+        """Return the channels of a source with that `mail_to`, or of the tool itself."""
         own = (f"mail {address}" for address in own_addresses)
         return list(dict.fromkeys([*self.shared, *own])) or self.fallback
 
     def of_any(self, own_addresses: Sequence[str]) -> list[str]:
+        """Return the channels of the tool itself and of any source with such addresses."""
         return list(dict.fromkeys([*self.of(), *self.of(own_addresses)]))
 
 
-def configured(alerts: Alerts) -> list[str]:
-    """The names of the channels, with one for each mail address and each URL of Apprise."""
+def configured_channels(alerts: Alerts) -> list[str]:
+    """Name the channels of `[alerts]`, with one for each mail address and each Apprise URL."""
     return [
         *(["command"] if alerts.command else []),
         *(["webhook"] if alerts.webhook_url or alerts.webhook_url_file else []),
@@ -83,14 +84,15 @@ def configured(alerts: Alerts) -> list[str]:
 
 
 def recipients(scope: Scope, alerts: Alerts) -> Recipients:
-    shared = configured(alerts)
+    """Work out who gets alerts on this host."""
+    shared = configured_channels(alerts)
     wants_root = alerts.mail_root and not shared and may_mail_unasked(scope)
     fallback = [f"mail {scope.owner}"]
     return Recipients(shared, fallback if wants_root and shutil.which(alerts.sendmail) else [])
 
 
-def readers_of_output(scope: Scope, alerts: Alerts, source: Source) -> list[str]:
-    """The addresses that `mail_output` sends to."""
+def output_recipients(scope: Scope, alerts: Alerts, source: Source) -> list[str]:
+    """Return the addresses that `mail_output` sends to."""
     may_guess = may_mail_unasked(scope)
     user = scope.user_of(source)
     cron_user = [user] if source.preset == "cron" and user != ACCOUNT and may_guess else []
@@ -99,7 +101,7 @@ def readers_of_output(scope: Scope, alerts: Alerts, source: Source) -> list[str]
 
 
 def is_among(channel: str, names: Collection[str]) -> bool:
-    """Whether the channel is still configured. Of an unreadable Apprise file nobody can tell."""
+    """Whether the channel is among those names. An unreadable Apprise file matches any URL."""
     is_apprise = _kind(channel) == _WHOLE_FILE
     if is_apprise and _WHOLE_FILE in (channel, *names):
         return any(_kind(name) == _WHOLE_FILE for name in names)
@@ -107,13 +109,13 @@ def is_among(channel: str, names: Collection[str]) -> bool:
 
 
 def is_for_people(channel: str) -> bool:
-    """People get one message for many events, and reminders. Programs get single events."""
+    """Whether people read the channel, who get reminders, and one message for many events."""
     is_pager = channel.startswith(f"apprise {pagerduty.SCHEME}-")
     return _kind(channel) in ("mail", "apprise") and not is_pager
 
 
 def reports_refusals(channel: str) -> bool:
-    """Apprise says only that a message has failed, and not whether its service refused it."""
+    """Whether the channel tells a refusal from a failure, which Apprise does not."""
     return not (_kind(channel) == "apprise" and is_for_people(channel))
 
 
@@ -138,8 +140,8 @@ def deliver(
 
 
 def may_mail_unasked(scope: Scope) -> bool:
-    """A trial under `--root` is no business of this machine's root."""
-    return not scope.is_trial
+    """Whether mail may go to a user whom no setting names. Under `--root` it may not."""
+    return scope.is_this_host
 
 
 def _kind(channel: str) -> str:
@@ -167,6 +169,7 @@ def send_mail(
     written_at: float | None = None,
     output: int | None = None,
 ) -> None:
+    """Hand one mail to sendmail, or raise `Undelivered`."""
     if not re.fullmatch(r"[^\s-]\S*", address):  # it is an argument and a header
         raise Refused(f"{quoted(address)} is not a mail address")
     # Any mailer can carry seven bits.
@@ -192,19 +195,23 @@ def _send_to_webhook(alerts: Alerts, event: Event) -> None:
 
 
 def other_service(url: str) -> str | None:
-    """The name of the service, if the URL is plainly one that does not take our JSON."""
+    """Name the service, if the URL is plainly of one that does not take our JSON."""
     parts = urlsplit(url)
-    host = f".{parts.hostname}"
     if parts.path.rstrip("/").endswith("/slack"):  # Discord's route for messages in Slack's shape
         return None
-    return next((name for end, name in _OTHER_SERVICES.items() if host.endswith(f".{end}")), None)
+    return _service_at(f".{parts.hostname}")
+
+
+def _service_at(dotted_host: str) -> str | None:
+    ends = (end for end in _OTHER_SERVICES if dotted_host.endswith(f".{end}"))
+    return _OTHER_SERVICES.get(next(ends, ""))
 
 
 def teams_problem(url: str) -> str | None:
-    """Why this host's Apprise cannot reach Teams by that URL, if it is one for Teams."""
+    """Say why this host's Apprise cannot reach Teams by that URL, if it is one for Teams."""
     scheme, _, rest = url.lower().partition("://")
     host = "." + re.split("[:/?]", rest)[0]
-    service = next((name for end, name in _OTHER_SERVICES.items() if host.endswith(f".{end}")), "")
+    service = _service_at(host)
     if scheme == "msteams" or (scheme == "https" and host.endswith(_TEAMS_CONNECTORS)):
         return "Microsoft has retired the connectors of Teams, for which this URL is"
     is_workflow = scheme in ("workflow", "workflows") or (scheme == "https" and service == _TEAMS)
@@ -219,10 +226,12 @@ def teams_problem(url: str) -> str | None:
 
 
 def has_heartbeat(alerts: Alerts) -> bool:
+    """Whether a heartbeat URL is configured."""
     return bool(alerts.heartbeat_url or alerts.heartbeat_url_file)
 
 
 def ping_heartbeat(alerts: Alerts) -> None:
+    """Send the heartbeat, or raise `Undelivered`."""
     url = transport.read_url(alerts.heartbeat_url, alerts.heartbeat_url_file)
     healthchecks.beat(url, alerts.timeout)
 
@@ -235,7 +244,7 @@ def _apprise_channels(file: str) -> list[str]:
 
 
 def _apprise_urls(file: str) -> dict[str, str]:
-    """The file's URLs by their channels' names, such as `apprise ntfy-3fa2c1`."""
+    """Read the file's URLs, by their channels' names, such as `apprise ntfy-3fa2c1`."""
     lines = (line.strip() for line in read_secret_file(file).splitlines())
     urls = [line for line in lines if line and not line.startswith(("#", ";"))]
     if not urls:
@@ -284,7 +293,7 @@ def _notify(url: str, events: Sequence[Event], timeout: int) -> None:
         service.socket_read_timeout = timeout
     kind = "info" if any(event.state == "paused" for event in events) else "success"
     kind = kind if all(event.is_healthy for event in events) else "failure"
-    title, text = _fitted(events, service)
+    title, text = _fit_to_service(events, service)
 
     def notify() -> None:
         if not notifier.notify(body=text, title=title, notify_type=kind, body_format="text"):
@@ -293,8 +302,8 @@ def _notify(url: str, events: Sequence[Event], timeout: int) -> None:
     within(timeout, notify)
 
 
-def _fitted(events: Sequence[Event], service: Any) -> tuple[str, str]:
-    """A title and a body that the service takes. Apprise knows its limits, but sends past them."""
+def _fit_to_service(events: Sequence[Event], service: Any) -> tuple[str, str]:
+    """Return a title and a body within the service's limits, which Apprise does not enforce."""
     title = shortened(subject(events), service.title_maxlen or None)
     limit = service.body_maxlen if service.overflow_mode != "split" else sys.maxsize
     room = limit - len(title.encode()) - _AROUND_TITLE

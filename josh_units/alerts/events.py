@@ -1,4 +1,4 @@
-"""`Event`: one piece of news about a source or about the tool itself, and its words. Pure."""
+"""`Event`: one alert about a source or about the tool itself, and its texts. Pure."""
 
 import html
 import re
@@ -17,13 +17,15 @@ ITSELF = "units"
 EventState = Literal[State, "test"]
 Kind = Literal["change", "warning", "range", "reminder"]
 
-_MAX_TOLD_IN_FULL = 10
-_NO_WIDTH = "\u200b"
-_CUT = "..."
+_MAX_EVENTS_IN_FULL = 10
+_ZERO_WIDTH_SPACE = "\u200b"
+_ELLIPSIS = "..."
 
 
 @dataclass(frozen=True)
 class Event:
+    """One alert. Its fields are those of the JSON that webhooks and commands get."""
+
     source: str
     state: EventState
     previous_state: EventState
@@ -46,6 +48,7 @@ class Event:
 
 
 def headline(event: Event) -> str:
+    """Say in a few words what has happened, and to which source."""
     who = "josh-units" if event.source == ITSELF else event.source
     if event.state == "test":
         return printable(f"a test alert from {who} on {event.host}")
@@ -57,12 +60,13 @@ def headline(event: Event) -> str:
 
 
 def summary(event: Event) -> str:
-    """The event in one line."""
+    """Describe the event in one line."""
     cause = f" ({event.error})" if event.error else ""
     return printable(f"{headline(event)}: {event.reason}{cause}")
 
 
 def in_full(event: Event) -> str:
+    """Describe the event in full, with its last output and the command to type next."""
     lines = [summary(event)]
     if event.blocked_by:
         lines.append(f"Blocked by: {', '.join(event.blocked_by)}")
@@ -78,13 +82,14 @@ def in_full(event: Event) -> str:
 
 
 def payload(event: Event, most_bytes: int | None = None) -> dict[str, object]:
-    """What a program gets. Chats show `text`, which is escaped as Slack asks."""
+    """Build the JSON that a program gets. Chats show `text`, which is escaped as Slack asks."""
     text = without_mentions(html.escape(in_full(event), quote=False))
     text = shortened(text, most_bytes, text.rpartition("\n")[2] if event.next_command else "")
     return {**asdict(event), "healthy": event.is_healthy, "text": text}
 
 
 def subject(events: Sequence[Event]) -> str:
+    """Return the subject of one message about all these events."""
     if len(events) == 1:
         return headline(events[0])
     latest = {event.source: event for event in events}
@@ -97,14 +102,14 @@ def subject(events: Sequence[Event]) -> str:
 
 
 def body(events: Sequence[Event]) -> str:
-    """The events in order, as fully as their number allows."""
-    first, rest = events[:_MAX_TOLD_IN_FULL], events[_MAX_TOLD_IN_FULL:]
+    """Describe the events in order, as fully as their number allows."""
+    first, rest = events[:_MAX_EVENTS_IN_FULL], events[_MAX_EVENTS_IN_FULL:]
     paragraphs = [f"{in_full(event)}\nAt: {event.at}" for event in first]
     return "\n\n".join([*paragraphs, "\n".join(map(summary, rest))]).rstrip() + "\n"
 
 
 def chat_body(events: Sequence[Event], most_bytes: int) -> str:
-    """The body for a chat: it pings nobody, and if it is too long, it still says what to type."""
+    """Return a body for a chat, which mentions nobody and, if cut, still says what to type."""
     text = without_mentions(body(events))
     if len(events) > 1 and len(text.encode()) > most_bytes:
         text = without_mentions(", ".join(f"{event.source} {event.state}" for event in events))
@@ -122,17 +127,17 @@ def shortened(text: str, most_bytes: int | None, last_line: str = "") -> str:
     if most_bytes is None or len(data) <= most_bytes:
         return text
     has_room = last_line and 3 * len(last_line.encode()) < most_bytes
-    ending = f"{_CUT}\n{last_line}" if has_room else _CUT
+    ending = f"{_ELLIPSIS}\n{last_line}" if has_room else _ELLIPSIS
     start = data[: max(most_bytes - len(ending.encode()), 0)].decode(errors="ignore")
     return (start + ending)[:most_bytes]
 
 
 def without_details(event: Event) -> Event:
-    """The event less all that a job or a person has written, for a channel that refuses that."""
+    """Remove all that a job or a person has written, for a channel that refuses that."""
     note = "The details are left out, since this channel did not take them"
     return replace(event, reason=note, error=None, output=None, warning=event.warning and note)
 
 
 def without_mentions(text: str) -> str:
     """Break up what would ping people in a chat, such as `<!channel>` and `@everyone`."""
-    return re.sub(r"(<(?=[!@#]|users/|at>)|(?<!\w)@(?=\w))", rf"\1{_NO_WIDTH}", text)
+    return re.sub(r"(<(?=[!@#]|users/|at>)|(?<!\w)@(?=\w))", rf"\1{_ZERO_WIDTH_SPACE}", text)

@@ -14,6 +14,7 @@ _ENDS_IN_A_SIGNAL = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}(/\w+)
 
 
 def read_check_url(file: str) -> str:
+    """Read a check's URL from its file, or raise `Undelivered` if it is not a plain one."""
     url = transport.read_url(None, file)
     if found := _ENDS_IN_A_SIGNAL.search(urlsplit(url).path):
         raise Undelivered(f"{file}: the URL goes on after the check's id, with {found[2]}")
@@ -42,7 +43,7 @@ def signal(url: str, word: str, timeout: int, rid: UUID | None = None) -> None:
 
 
 def _require_counted(answer: bytes) -> None:
-    """Healthchecks.io answers 200 to a ping by id even when it has thrown the ping away."""
+    """Raise if Healthchecks.io has thrown the ping away, although it answered 200."""
     if answer.strip() == b"OK (not found)":
         raise Refused("the service knows no check with that URL")
     if answer.strip() == b"OK (rate limited)":

@@ -1,4 +1,4 @@
-"""What has been told, what is still to be delivered, and the taking of it to the channels.
+"""The outbox: the alert state, the events that wait, and their delivery to the channels.
 
 It is root's own file, not a table: no job can forge or drop an alert, and a damaged database can
 itself be alerted on.
@@ -28,33 +28,33 @@ _DAMAGED = ".damaged"
 _LONGEST_SHORT_WAIT = 30  # a `Retry-After` up to this is waited for within the pass
 _ALL_SHORT_WAITS = 120
 _LONGEST_RETRY_AFTER = 6 * HOUR
-_KEPT_ASIDE = 20
-_MOST_WAITING = 20  # of one source, for a channel that people read
+_MAX_SET_ASIDE = 20
+_MAX_WAITING = 20  # of one source, for a channel that people read
 # A save writes all that waits. So each delivery is saved at once only while few are left, and
 # until then the deliveries of so many seconds are saved together.
-_FEW = 20
+_FEW_DELIVERIES = 20
 _SECONDS_UNSAVED = 1
 
-Say = Callable[[str], None]
+Log = Callable[[str], None]
 
 
 @dataclass
-class Told:
-    """What has been told of one source."""
+class SourceAlertState:
+    """What the alerts so far have said about one source. Its fields are stored keys."""
 
     state: EventState = "new"
     at: float = 0  # of the last alert or reminder
     outcome_run_id: int | None = None  # the last run whose outcome a pass has seen
     failures: int = 0  # in a row, up to that run
-    # Those since its last run without any; see `alerting.note_warning`. None if they are not known.
+    # Those since its last run without any; see `track_warning`. None if they are not known.
     warnings: dict[str, int] | None = field(default_factory=dict)
     range_ended_at: str | None = None
-    channels: list[str] | None = None  # that were told; None if they are not known
+    channels: list[str] | None = None  # that have been alerted; None if they are not known
 
 
 @dataclass
-class ToldOfItself:
-    """What one channel has been told of the tool itself."""
+class OwnAlertState:
+    """What one channel's alerts have said about the tool itself. Its fields are stored keys."""
 
     state: EventState = "ok"
     troubles: list[str] = field(default_factory=list)
@@ -62,7 +62,7 @@ class ToldOfItself:
 
 
 @dataclass
-class Failing:
+class ChannelFailure:
     """A channel whose last delivery was not accepted."""
 
     since: float
@@ -71,16 +71,19 @@ class Failing:
     not_before: float = 0  # from `Retry-After`
 
     def is_broken(self, now: float) -> bool:
+        """Whether the channel has refused an alert, or has been failing for long."""
         return self.was_refused or now - self.since >= BROKEN_AFTER
 
 
 @dataclass
 class Outbox:
-    told: dict[str, Told] = field(default_factory=dict)  # by source
-    told_of_itself: dict[str, ToldOfItself] = field(default_factory=dict)  # by channel; "" for any
+    """The contents of outbox.json."""
+
+    told: dict[str, SourceAlertState] = field(default_factory=dict)  # by source
+    told_of_itself: dict[str, OwnAlertState] = field(default_factory=dict)  # by channel; "" for any
     pending: list[tuple[str, Event]] = field(default_factory=list)  # channel, event; oldest first
     set_aside: list[tuple[str, Event]] = field(default_factory=list)  # the last that were refused
-    failing: dict[str, Failing] = field(default_factory=dict)  # by channel
+    failing: dict[str, ChannelFailure] = field(default_factory=dict)  # by channel
     failed_steps: dict[str, int] = field(default_factory=dict)  # of the pass: times in a row
     muted: dict[str, float] = field(default_factory=dict)  # by source: until when, as last seen
 
@@ -91,6 +94,8 @@ class Outbox:
 
 
 class DamagedOutbox(JoshUnitsError):
+    """The outbox's file cannot be parsed."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(
             f"{path} is damaged, so alerts that waited in it may be lost",
@@ -100,6 +105,7 @@ class DamagedOutbox(JoshUnitsError):
 
 
 def read_outbox(scope: Scope) -> Outbox:
+    """Read the outbox, which is empty if it has no file. Raises `DamagedOutbox`."""
     path = Path(scope.at(SPARE_OUTBOX_FILE if is_kept_in_memory(scope) else OUTBOX_FILE))
     try:
         return outbox_of(json.loads(path.read_bytes()), path.stat().st_mtime)
@@ -110,24 +116,36 @@ def read_outbox(scope: Scope) -> Outbox:
 
 
 def damaged_copies(scope: Scope) -> list[str]:
-    """What is left of the outboxes that a pass has found damaged."""
+    """List the files that are left of outboxes which a pass has found damaged."""
     copies = (scope.at(path) + _DAMAGED for path in (OUTBOX_FILE, SPARE_OUTBOX_FILE))
     return list(filter(os.path.exists, copies))
 
 
-def _read_or_start_anew(scope: Scope, say: Say) -> Outbox:
+def _read_or_reset(scope: Scope, log: Log) -> Outbox:
     try:
         return read_outbox(scope)
     except DamagedOutbox as error:
-        say(f"{error.message}; whatever is still unhealthy is told again")
+        log(f"{error.message}; whatever is still unhealthy is told again")
         error.path.rename(f"{error.path}{_DAMAGED}")
         return Outbox()
 
 
 def as_json(outbox: Outbox) -> str:
-    told = {name: dict(vars(one)) for name, one in outbox.told.items()}
-    states = {name: one.pop("state") for name, one in told.items()}
-    return json.dumps({"format": 1, **vars(outbox), "told": told, "states": states}, default=vars)
+    """Return the text of outbox.json, whose keys every release must be able to read."""
+    details = {name: dict(vars(state)) for name, state in outbox.told.items()}
+    states = {name: values.pop("state") for name, values in details.items()}
+    stored = {
+        "format": 1,
+        "told": details,
+        "told_of_itself": outbox.told_of_itself,
+        "pending": outbox.pending,
+        "set_aside": outbox.set_aside,
+        "failing": outbox.failing,
+        "failed_steps": outbox.failed_steps,
+        "muted": outbox.muted,
+        "states": states,
+    }
+    return json.dumps(stored, default=vars)
 
 
 def write_outbox(scope: Scope, text: str) -> None:
@@ -142,6 +160,7 @@ def write_outbox(scope: Scope, text: str) -> None:
 
 
 def is_kept_in_memory(scope: Scope) -> bool:
+    """Whether the outbox is in /run, since the disk could not be written."""
     return os.path.exists(scope.at(SPARE_OUTBOX_FILE))
 
 
@@ -154,17 +173,24 @@ def outbox_of(values: dict[str, Any], written_at: float) -> Outbox:
     def events(key: str) -> list[tuple[str, Event]]:
         return [(channel, Event(**event)) for channel, event in values.get(key, ())]
 
-    states, told = dict(values["states"]), values.get("told", {})
-    for one in told.values():
-        if one.pop("has_warning", False):
-            one["warnings"] = None
-    itself = {name: ToldOfItself(**one) for name, one in values.get("told_of_itself", {}).items()}
+    states, details = dict(values["states"]), values.get("told", {})
+    for stored in details.values():
+        if stored.pop("has_warning", False):
+            stored["warnings"] = None
+    itself = {
+        name: OwnAlertState(**stored) for name, stored in values.get("told_of_itself", {}).items()
+    }
     if ITSELF in states:
-        itself[""] = ToldOfItself(states.pop(ITSELF), at=written_at)
-    failing = {name: Failing(written_at, "it failed") for name in values.get("stuck", ())}
-    failing |= {name: Failing(**one) for name, one in values.get("failing", {}).items()}
+        itself[""] = OwnAlertState(states.pop(ITSELF), at=written_at)
+    failing = {name: ChannelFailure(written_at, "it failed") for name in values.get("stuck", ())}
+    failing |= {
+        name: ChannelFailure(**stored) for name, stored in values.get("failing", {}).items()
+    }
     return Outbox(
-        {name: Told(state, **told.get(name, {"at": written_at})) for name, state in states.items()},
+        {
+            name: SourceAlertState(state, **details.get(name, {"at": written_at}))
+            for name, state in states.items()
+        },
         itself,
         events("pending"),
         events("set_aside"),
@@ -175,16 +201,16 @@ def outbox_of(values: dict[str, Any], written_at: float) -> Outbox:
 
 
 class Sender:
-    """The outbox for the length of one pass. `fail` is told what went wrong, and `say` the rest.
+    """The outbox for the length of one pass. `fail` gets what went wrong, and `log` the rest.
 
     `alerts` is None if those settings cannot be read. Then all that waits goes on waiting.
     """
 
-    def __init__(self, scope: Scope, alerts: Alerts | None, say: Say, fail: Say) -> None:
-        self._scope, self._say, self._fail = scope, say, fail
+    def __init__(self, scope: Scope, alerts: Alerts | None, log: Log, fail: Log) -> None:
+        self._scope, self._log, self._fail = scope, log, fail
         self.alerts, self.knows_channels = alerts or Alerts(), alerts is not None
         self.recipients = channels.recipients(scope, self.alerts)
-        self.outbox = _read_or_start_anew(scope, say)
+        self.outbox = _read_or_reset(scope, log)
         self.cannot_write: str | None = None
         self._saved = None if is_kept_in_memory(scope) else as_json(self.outbox)
         self._saved_at, self._began_at = clock.monotonic(), clock.now()
@@ -192,53 +218,62 @@ class Sender:
         self._refusing: set[str] = set()  # those that have refused an alert in it
         self._seconds_to_wait: float = _ALL_SHORT_WAITS
         self._done: set[tuple[str, int]] = set()  # channel, id of an event that is to leave
-        self._sweep()
+        self._remove_done()
 
     def post(self, event: Event, to: Sequence[str]) -> None:
+        """Queue the event for each of these channels."""
         as_typed, command = self._scope.as_typed, event.next_command
         event = replace(
             event, reason=as_typed(event.reason), next_command=command and as_typed(command)
         )
         if to:
-            self._say(f"Alert: {summary(event)}")
+            self._log(f"Alert: {summary(event)}")
         for channel in to:
             self.outbox.pending.append((channel, event))
             waiting = self._waiting[channel, event.source]
             waiting.append(event)
             if channel in self.outbox.failing and channels.is_for_people(channel):
-                for oldest in waiting[:-_MOST_WAITING]:
+                for oldest in waiting[:-_MAX_WAITING]:
                     self._drop(channel, oldest, "too far behind")
-                del waiting[:-_MOST_WAITING]
+                del waiting[:-_MAX_WAITING]
 
     def is_waiting(self, channel: str, source: str) -> bool:
         """Whether the channel has yet to get an event about that source."""
         return bool(self._waiting.get((channel, source)))
 
     def due(self) -> list[tuple[str, Event]]:
-        """What waits, but for the events that a mute holds back."""
+        """List what waits, but for the events that a mute holds back."""
         held = {name for name, until in self.outbox.muted.items() if until > self._began_at}
-        return [(channel, one) for channel, one in self.outbox.pending if one.source not in held]
+        return [
+            (channel, event) for channel, event in self.outbox.pending if event.source not in held
+        ]
 
     def withdraw(self, source: str, host: str) -> bool:
-        """Leave what waits about that source to another host. Gives whether there was any."""
-        events = [(c, one) for c, one in self.outbox.pending if one.source == source]
+        """Leave the events about that source to another host, and return whether there were any."""
+        events = [(to, event) for to, event in self.outbox.pending if event.source == source]
         for channel, event in events:
-            self._say(f"Left to {host}: {summary(event)}")
+            self._log(f"Left to {host}: {summary(event)}")
             self._done.add((channel, id(event)))
-        self._sweep()
+        self._remove_done()
         return bool(events)
 
     def drop_removed_channels(self, addresses: Mapping[str, Sequence[str]]) -> None:
-        """`addresses` are the sources' own. A removed source's stay, if another has them too."""
+        """Drop the events whose channel is no longer configured.
+
+        `addresses` holds each source's `mail_to`. The events of a removed source stay if another
+        source has the same address.
+        """
         outbox = self.outbox
         every = set(self.recipients.of_any([a for own in addresses.values() for a in own]))
         for channel, event in outbox.pending:
             own = addresses.get(event.source)
             if not channels.is_among(channel, every if own is None else self.recipients.of(own)):
                 self._drop(channel, event, "gone")
-        self._sweep()
+        self._remove_done()
         in_use = every | {channel for channel, _ in outbox.pending}
-        outbox.failing = {c: one for c, one in outbox.failing.items() if c in in_use}
+        outbox.failing = {
+            name: failure for name, failure in outbox.failing.items() if name in in_use
+        }
 
     def flush(self, *, to_people: bool = True) -> None:
         """Deliver what waits. A channel stops at a failure, so no recovery overtakes its alert."""
@@ -247,8 +282,8 @@ class Sender:
         for channel, event in self.due():
             by_channel[channel].append(event)
         # A channel is not tried while a mute holds all that it has, so it must not turn broken.
-        resting = {channel for channel, _ in self.outbox.pending} - by_channel.keys()
-        for channel in resting - self.broken_channels().keys():
+        muted_channels = {channel for channel, _ in self.outbox.pending} - by_channel.keys()
+        for channel in muted_channels - self.broken_channels().keys():
             self.outbox.failing.pop(channel, None)
         deliveries: list[tuple[str, list[Event]]] = []
         for channel, events in by_channel.items():
@@ -259,7 +294,7 @@ class Sender:
         for index, (channel, events) in enumerate(deliveries):
             if self._may_try(channel):
                 self._try(channel, events)
-                are_few_left = len(deliveries) - index <= _FEW
+                are_few_left = len(deliveries) - index <= _FEW_DELIVERIES
                 if are_few_left or clock.monotonic() - self._saved_at >= _SECONDS_UNSAVED:
                     self.save()
         self.save()
@@ -267,7 +302,7 @@ class Sender:
     def probe_refusing_channels(self) -> None:
         """Send a notice by each channel that has refused an alert and has nothing else to send.
 
-        One that takes it is mended. Otherwise it would stay broken until the next alert.
+        One that takes it counts as working. Otherwise it would stay broken until the next alert.
         """
         reason = "This channel has refused alerts, and takes them again"
         notice = Event(ITSELF, "ok", "ok", reason, to_utc_text(clock.now()), kind="warning")
@@ -279,24 +314,32 @@ class Sender:
                 try:
                     self._deliver(channel, [notice])
                 except Undelivered as error:
-                    self.note_delivery(channel, error)
+                    self.record_delivery(channel, error)
                 else:
-                    self.note_delivery(channel, None)
+                    self.record_delivery(channel, None)
 
-    def note_delivery(self, channel: str, error: Undelivered | None) -> None:
-        """Keep track of how the channel is doing. An accepted delivery mends it."""
+    def record_delivery(self, channel: str, error: Undelivered | None) -> None:
+        """Record how a delivery went. One that is accepted clears the channel's failure."""
         before, now = self.outbox.failing.pop(channel, None), clock.now()
         if error:
             was_refused = isinstance(error, Refused) or bool(before and before.was_refused)
             not_before = now + min(error.retry_after or 0, _LONGEST_RETRY_AFTER)
             since = before.since if before else now
-            self.outbox.failing[channel] = Failing(since, str(error), was_refused, not_before)
+            self.outbox.failing[channel] = ChannelFailure(
+                since, str(error), was_refused, not_before
+            )
 
-    def broken_channels(self) -> dict[str, Failing]:
-        return {c: one for c, one in self.outbox.failing.items() if one.is_broken(clock.now())}
+    def broken_channels(self) -> dict[str, ChannelFailure]:
+        """Return the failure of each channel that counts as broken."""
+        return {
+            name: failure
+            for name, failure in self.outbox.failing.items()
+            if failure.is_broken(clock.now())
+        }
 
     def save(self, *, even_if_unchanged: bool = False) -> None:
-        self._sweep()
+        """Write the outbox if it has changed. An error is reported, and kept in `cannot_write`."""
+        self._remove_done()
         if (text := as_json(self.outbox)) != self._saved or even_if_unchanged:
             try:
                 write_outbox(self._scope, text)
@@ -308,13 +351,15 @@ class Sender:
         self._saved, self._saved_at = text, clock.monotonic()
 
     def _drop(self, channel: str, event: Event, why: str) -> None:
-        self._say(f"{channel} is {why}, and never got: {summary(event)}")
+        self._log(f"{channel} is {why}, and never got: {summary(event)}")
         self._done.add((channel, id(event)))
 
-    def _sweep(self) -> None:
-        """Take what is done with out of the outbox, all in one go, and index the rest."""
+    def _remove_done(self) -> None:
+        """Remove the delivered and the dropped events all at once, and index the rest."""
         outbox = self.outbox
-        outbox.pending = [(c, one) for c, one in outbox.pending if (c, id(one)) not in self._done]
+        outbox.pending = [
+            (to, event) for to, event in outbox.pending if (to, id(event)) not in self._done
+        ]
         self._done.clear()
         self._waiting: dict[tuple[str, str], list[Event]] = defaultdict(list)
         for channel, event in outbox.pending:
@@ -330,17 +375,17 @@ class Sender:
             self._deliver_whole_or_short(channel, events)
         except Refused as error:
             self._refusing.add(channel)
-            self.note_delivery(channel, error)
+            self.record_delivery(channel, error)
             self._fail(f"Alert by {channel} was refused, and is set aside: {error}")
             refused = [(channel, event) for event in events]
-            self.outbox.set_aside = [*self.outbox.set_aside, *refused][-_KEPT_ASIDE:]
+            self.outbox.set_aside = [*self.outbox.set_aside, *refused][-_MAX_SET_ASIDE:]
         except Undelivered as error:
-            self.note_delivery(channel, error)
+            self.record_delivery(channel, error)
             self._given_up.add(channel)
             self._fail(f"Alert by {channel} failed, and is kept for the next pass: {error}")
             return
         else:
-            self.note_delivery(channel, None)
+            self.record_delivery(channel, None)
         self._done.update((channel, id(event)) for event in events)
 
     def _deliver_whole_or_short(self, channel: str, events: list[Event]) -> None:
@@ -354,7 +399,7 @@ class Sender:
             if not (isinstance(error, Refused) or may_be_refused):
                 raise
             self._deliver(channel, [without_details(event) for event in events])
-            self._say(f"Alert by {channel} has gone without its details: {error}")
+            self._log(f"Alert by {channel} has gone without its details: {error}")
 
     def _deliver(self, channel: str, events: list[Event]) -> None:
         while True:

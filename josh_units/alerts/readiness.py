@@ -20,8 +20,8 @@ from josh_units.shell.scripts import program_of
 from josh_units.text.times import to_utc_text
 from josh_units.text.wording import some_of
 
-_GET_A_MAILER = "Install a mailer, such as exim4 or msmtp-mta, or set [alerts] sendmail."
-_FOR_TEAMS = (
+_MAILER_HINT = "Install a mailer, such as exim4 or msmtp-mta, or set [alerts] sendmail."
+_TEAMS_HINT = (
     "Put the mail address of the Teams channel in mail_to. Or install josh-units with pip and its "
     "extra `apprise`, and put the URL of a Teams workflow in apprise_file."
 )
@@ -30,13 +30,13 @@ HEARTBEAT = "heartbeat"
 
 
 def destinations(scope: Scope, config: Config) -> list[str]:
-    """The names of the channels by which some alert would go."""
+    """Name the channels by which some alert would go."""
     addresses = [address for source in config.sources.values() for address in source.mail_to]
     return channels.recipients(scope, config.alerts).of_any(addresses)
 
 
-def dead_end(scope: Scope, config: Config) -> BadInput | None:
-    """The fault of a host on which alerts are left to the mailer, and which has none."""
+def missing_mailer(scope: Scope, config: Config) -> BadInput | None:
+    """Return an error if alerts are left to the mailer, and this host has none."""
     alerts = config.alerts
     if scope.is_trial or shutil.which(alerts.sendmail):
         return None
@@ -48,13 +48,13 @@ def dead_end(scope: Scope, config: Config) -> BadInput | None:
         )
     if names := sorted(name for name, source in config.sources.items() if source.mail_to):
         problem = f"the mail_to of {some_of(names)} needs {alerts.sendmail}, which is missing"
-        return BadInput(problem, _GET_A_MAILER)
+        return BadInput(problem, _MAILER_HINT)
     return None
 
 
 def doubts(scope: Scope, config: Config) -> Iterator[BadInput]:
-    """What is no reason to keep jobs from running, or may work after all."""
-    if error := dead_end(scope, config):
+    """Yield what may keep alerts from arriving, but is no reason to refuse an install."""
+    if error := missing_mailer(scope, config):
         yield error
     url, file = config.alerts.webhook_url, config.alerts.webhook_url_file
     may_read = not (scope.is_trial or scope.needs_sudo)
@@ -62,24 +62,24 @@ def doubts(scope: Scope, config: Config) -> Iterator[BadInput]:
         url = transport.read_url(None, file) if file and may_read else url
     if url and (service := channels.other_service(url)):
         hint = "Put its Apprise URL in a file, and name that as apprise_file."
-        hint = _FOR_TEAMS if channels.teams_problem(url) else hint
+        hint = _TEAMS_HINT if channels.teams_problem(url) else hint
         yield BadInput(f"the webhook is {service}'s, which does not take our JSON", hint)
     if config.alerts.apprise_file and may_read:
         with suppress(Undelivered):
             for problem in channels.apprise_problems(config.alerts.apprise_file):
                 if not problem.is_certain:
-                    yield BadInput(problem.message, _FOR_TEAMS)
+                    yield BadInput(problem.message, _TEAMS_HINT)
 
 
 def doubts_about_notices(scope: Scope, config: Config) -> Iterator[BadInput]:
-    """Why a source's output or pings may not arrive. Its job is to run all the same."""
-    if scope.needs_sudo or scope.is_trial:
+    """Yield why a source's output or pings may not arrive. Its job is to run all the same."""
+    if scope.needs_sudo or not scope.is_this_host:
         return
     sendmail = config.alerts.sendmail
     names = sorted(name for name, source in config.sources.items() if source.mail_output)
     if names and not shutil.which(sendmail):
         problem = f"the mail_output of {some_of(names)} needs {sendmail}, which is missing"
-        yield BadInput(problem, _GET_A_MAILER)
+        yield BadInput(problem, _MAILER_HINT)
     for name, file in _ping_url_files(config).items():
         try:
             healthchecks.read_check_url(file)
@@ -89,18 +89,22 @@ def doubts_about_notices(scope: Scope, config: Config) -> Iterator[BadInput]:
 
 
 def _ping_url_files(config: Config) -> dict[str, str]:
-    return {name: one.ping_url_file for name, one in config.sources.items() if one.ping_url_file}
+    return {
+        name: source.ping_url_file
+        for name, source in config.sources.items()
+        if source.ping_url_file
+    }
 
 
 def obstacles(scope: Scope, alerts: Alerts) -> Iterator[BadInput]:
-    """Why a channel cannot deliver. Under `--root` its programs and files need not exist."""
-    if scope.needs_sudo or scope.is_trial:
+    """Yield why a channel cannot deliver. Under `--root` its programs and files need not exist."""
+    if scope.needs_sudo or not scope.is_this_host:
         return
     if alerts.command and not shutil.which(program := program_of(alerts.command)):
         hint = "Install it, or name another."
         yield BadInput(f"alerts need {program}, which is missing", hint)
     if alerts.mail_to and not shutil.which(alerts.sendmail):
-        yield BadInput(f"mail_to needs {alerts.sendmail}, which is missing", _GET_A_MAILER)
+        yield BadInput(f"mail_to needs {alerts.sendmail}, which is missing", _MAILER_HINT)
     for file in filter(None, (alerts.webhook_url_file, alerts.heartbeat_url_file)):
         try:
             transport.read_url(None, file)
@@ -112,34 +116,34 @@ def obstacles(scope: Scope, alerts: Alerts) -> Iterator[BadInput]:
             channels.apprise_problems(alerts.apprise_file) if alerts.apprise_file else ()
         ):
             if problem.is_certain:
-                yield BadInput(problem.message, _FOR_TEAMS if problem.is_for_teams else hint)
+                yield BadInput(problem.message, _TEAMS_HINT if problem.is_for_teams else hint)
     except Undelivered as error:
         yield BadInput(str(error), hint)
 
 
-def tell_of_its_end(scope: Scope) -> bool:
-    """Tell each channel that no unit of ours can start. Gives whether any took it."""
+def send_fallback_alert(scope: Scope) -> bool:
+    """Alert each channel that no unit of ours can start, and return whether any took it."""
     installed = as_installed(scope)
     event = Event(ITSELF, "failed", "ok", paths.PYTHON_IS_GONE, to_utc_text(clock.now()))
-    is_told = False
+    is_delivered = False
     for name in destinations(scope, installed):
         with suppress(Undelivered):
             channels.deliver(installed.alerts, name, [event])
-            is_told = True
-    return is_told
+            is_delivered = True
+    return is_delivered
 
 
 def try_channels(
     scope: Scope, before_each: Callable[[str], None], output: int | None
 ) -> Iterator[tuple[str, str | None]]:
-    """Give each channel's name, with the error if it did not deliver."""
+    """Send a test alert by each channel, and yield its name with the error, if there is one."""
     installed = as_installed(scope)
     alerts = installed.alerts
     names = destinations(scope, installed)
     names += [HEARTBEAT] if channels.has_heartbeat(alerts) else []
     if not (names or _ping_url_files(installed)):
         hint = "Set command, webhook_url, mail_to or apprise_file under [alerts], and install."
-        raise dead_end(scope, installed) or BadInput("no alert channel is installed", hint)
+        raise missing_mailer(scope, installed) or BadInput("no alert channel is installed", hint)
     event = Event(ITSELF, "test", "ok", "This is a test alert", to_utc_text(clock.now()))
     accepted, refused = [], {}
     for name in names:
@@ -161,14 +165,14 @@ def try_channels(
     with files.exclusive(scope.at(paths.HEALTH_LOCK)):
         sender = Sender(scope, alerts, lambda _: None, lambda _: None)
         for name in accepted:
-            sender.note_delivery(name, None)
+            sender.record_delivery(name, None)
         for name, refusal in refused.items():
-            sender.note_delivery(name, refusal)
+            sender.record_delivery(name, refusal)
         sender.save()
-        troubles, finished_at = watch.read_note(scope)
-        left = [one for one in troubles if one.key not in accepted]
+        troubles, finished_at = watch.read_pass_result(scope)
+        left = [trouble for trouble in troubles if trouble.key not in accepted]
         if refused or left != troubles:
-            watch.write_note(scope, left, finished_at)
+            watch.write_pass_result(scope, left, finished_at)
             scope.manager.wake(Service.HEALTH_PASS)
 
 

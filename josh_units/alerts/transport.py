@@ -1,4 +1,4 @@
-"""Carrying a message out within a time limit: by HTTP, or to a program.
+"""Sending a message within a time limit: by HTTP, or to a program.
 
 No error of this module holds a URL, since URLs are secrets.
 """
@@ -24,12 +24,16 @@ from josh_units.host.files import read_bytes
 from josh_units.text.times import duration_text
 from josh_units.text.wording import printable
 
-_NOT_FOR_GOOD = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_EARLY, HTTPStatus.TOO_MANY_REQUESTS)
+_TEMPORARY_STATUSES = (
+    HTTPStatus.REQUEST_TIMEOUT,
+    HTTPStatus.TOO_EARLY,
+    HTTPStatus.TOO_MANY_REQUESTS,
+)
 _SHOWN_OF_BODY = 200
 
 
 class Undelivered(Exception):
-    """It may work another time: after `retry_after` seconds, if the other side has said."""
+    """A delivery has failed. It may work later: after `retry_after` seconds, if that is set."""
 
     def __init__(
         self, message: str, retry_after: float | None = None, status: int | None = None
@@ -67,12 +71,15 @@ def within(seconds: int, send: Callable[[], None]) -> None:
 
 def run_program(
     argv: Sequence[str],
-    given: bytes,
+    stdin: bytes,
     timeout: int,
     output: int | None,
     variables: dict[str, str] | None = None,
 ) -> int:
-    """Give its exit code. What it leaves running may go on, as a mailer's delivery must."""
+    """Run a program, and return its exit code.
+
+    What it leaves running may go on, as a mailer's delivery must.
+    """
     try:
         process = subprocess.Popen(
             argv,
@@ -84,7 +91,7 @@ def run_program(
     except OSError as error:
         raise Undelivered(f"cannot start {argv[0]}: {error.strerror}") from None
     try:
-        process.communicate(given, timeout)
+        process.communicate(stdin, timeout)
     except subprocess.TimeoutExpired:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
@@ -94,6 +101,7 @@ def run_program(
 
 
 def read_secret_file(file: str) -> str:
+    """Read a file of URLs, or raise `Undelivered`."""
     try:
         return decode(read_bytes(file))
     except OSError as error:
@@ -103,6 +111,7 @@ def read_secret_file(file: str) -> str:
 
 
 def read_url(url: str | None, file: str | None) -> str:
+    """Return the URL, or else read it from the file."""
     try:
         return url or values.url(read_secret_file(file or ""))
     except JoshUnitsError as error:
@@ -164,7 +173,7 @@ def _request(
 
 
 def _first_cause(error: BaseException) -> str:
-    """The system's own words, such as "Connection refused"."""
+    """Return the system's own words for an error, such as `Connection refused`."""
     while earlier := error.__cause__ or error.__context__:
         error = earlier
     return (error.strerror if isinstance(error, OSError) else None) or type(error).__name__
@@ -173,7 +182,7 @@ def _first_cause(error: BaseException) -> str:
 def _failure_of_answer(status: int, text: str, retry_after: float | None) -> Undelivered:
     start = printable(" ".join(text.split())[:_SHOWN_OF_BODY])
     message = f"the server answered {status}" + (f": {start}" if start else "")
-    if 400 <= status < 500 and status not in _NOT_FOR_GOOD:
+    if 400 <= status < 500 and status not in _TEMPORARY_STATUSES:
         return Refused(message, status=status)
     failure = Throttled if status == HTTPStatus.TOO_MANY_REQUESTS else Undelivered
     return failure(message, retry_after, status)
@@ -191,7 +200,7 @@ def _without_url(text: str, url: str) -> str:
 
 
 def _seconds_to_wait(retry_after: str) -> float | None:
-    """The header gives either seconds or a date."""
+    """Parse `Retry-After`, which holds either seconds or a date."""
     if retry_after.strip().isdecimal():
         return float(retry_after)
     try:

@@ -1,7 +1,7 @@
-"""What the health pass leaves in /run, where a full disk cannot touch it.
+"""The tool's own troubles, and the files in /run that report them even when the disk is full.
 
-Its note tells the group when it last finished, and what kept it from its work. Its line for logins
-is printed by pam_motd for every user while something is wrong.
+The result of the last health pass tells the group when it finished, and what kept it from its work.
+The login line is printed by pam_motd for every user while something is wrong.
 """
 
 import json
@@ -24,35 +24,46 @@ from josh_units.text.wording import counted
 
 UNWRITABLE_OUTBOX = "outbox"  # the key of that trouble
 
-_OF_MANAGER = "manager"
+_MANAGER_KEY = "manager"
 _SILENT_AFTER = 15 * MINUTE
 
 
 class Trouble(NamedTuple):
-    """A reason why josh-units might not tell of something that is wrong."""
+    """A reason why josh-units might fail to report something that is wrong."""
 
     key: str  # the same for as long as it is the same trouble
     problem: str
     fix: str
 
 
-def write_note(scope: Scope, troubles: list[Trouble], finished_at: float) -> None:
+def write_pass_result(scope: Scope, troubles: list[Trouble], finished_at: float) -> None:
+    """Store when the health pass finished, and its troubles."""
     text = json.dumps({"finished_at": finished_at, "troubles": troubles})
     scope.write_for_operators(scope.at(paths.HEALTH_NOTE), text)
 
 
-def read_note(scope: Scope) -> tuple[list[Trouble], float]:
-    """The last pass's troubles and when it finished, which is 0 if none has since the boot."""
+def read_pass_result(scope: Scope) -> tuple[list[Trouble], float]:
+    """Read the last pass's troubles and when it finished, which is 0 if none has since the boot."""
     with suppress(OSError, ValueError), open(scope.at(paths.HEALTH_NOTE), "rb") as file:
-        note = json.load(file)
-        return [Trouble(*trouble) for trouble in note["troubles"]], note["finished_at"]
+        result = json.load(file)
+        return [Trouble(*trouble) for trouble in result["troubles"]], result["finished_at"]
     return [], 0
 
 
+def current_troubles(
+    scope: Scope, host: HostSettings, silent_hosts: Sequence[str]
+) -> list[Trouble]:
+    """List all that `status` and `check` report about the tool itself."""
+    return read_troubles(scope) + on_network(scope, host) + host_troubles(silent_hosts)
+
+
 def read_troubles(scope: Scope) -> list[Trouble]:
-    """Those of the last pass, and under a running systemd the lack of any pass."""
-    noted, finished_at = read_note(scope)
-    troubles = [*(one for one in noted if one.key != _OF_MANAGER), *of_manager(scope)]
+    """List the last pass's troubles, and under a running systemd the lack of any pass."""
+    noted, finished_at = read_pass_result(scope)
+    troubles = [
+        *(trouble for trouble in noted if trouble.key != _MANAGER_KEY),
+        *manager_troubles(scope),
+    ]
     if not scope.manager.is_running:
         return troubles
     installed_at = os.path.getmtime(scope.at(paths.HOST_FILE))
@@ -64,18 +75,20 @@ def read_troubles(scope: Scope) -> list[Trouble]:
     return troubles
 
 
-def of_hosts(silent: Sequence[str]) -> list[Trouble]:
+def host_troubles(silent: Sequence[str]) -> list[Trouble]:
+    """Return a trouble for each of these silent hosts."""
     fix = "Bring it back, or retire it; see `josh-units hosts`."
     return [Trouble(name, f"the host {name} gives no sign of life", fix) for name in silent]
 
 
-def of_manager(scope: Scope) -> list[Trouble]:
-    doubt = scope.manager.doubt()
-    return [Trouble(_OF_MANAGER, doubt.message, doubt.hint)] if doubt else []
+def manager_troubles(scope: Scope) -> list[Trouble]:
+    """Return a trouble if the user's systemd would end at their last logout."""
+    warning = scope.manager.doubt()
+    return [Trouble(_MANAGER_KEY, warning.message, warning.hint)] if warning else []
 
 
 def on_network(scope: Scope, host: HostSettings) -> list[Trouble]:
-    """The paths that need a local disk and are not on one. The key of each is that of `[paths]`."""
+    """Find the paths that need a local disk and are not on one. Each key is that of `[paths]`."""
     found = []
     for key, what, path, danger in (
         ("database", "the database", host.database, "SQLite's WAL mode can corrupt it"),
@@ -89,8 +102,8 @@ def on_network(scope: Scope, host: HostSettings) -> list[Trouble]:
     return found
 
 
-def show_at_login(scope: Scope, rows: Sequence[Health], *, has_troubles: bool = False) -> None:
-    """Write the line, or remove it. Anyone can read it, so it holds nothing but counts."""
+def write_login_line(scope: Scope, rows: Sequence[Health], *, has_troubles: bool = False) -> None:
+    """Write the login line, or remove it. Anyone can read it, so it holds nothing but counts."""
     file, problems = Path(scope.at(LOGIN_LINE)), []
     if count := sum(row.state in UNHEALTHY for row in rows):
         verb = "is" if count == 1 else "are"

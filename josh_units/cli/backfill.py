@@ -1,27 +1,84 @@
-"""What `backfill` prints: of a range, and of the sources that come after."""
+"""backfill: one run with arguments, or one for each window of a range."""
 
-from josh_units.cli import terminal
-from josh_units.commands import backfill as launcher
-from josh_units.commands.backfill import RangePlan
-from josh_units.commands.follow import SILENT, Output
-from josh_units.errors import JoshUnitsError
+from pathlib import Path
+from typing import TYPE_CHECKING, Optional
+
+import typer
+
+from josh_units.cli import options, terminal
+from josh_units.cli.run import DETACH, TIMEOUT, WAIT, make_request, run_and_report
+from josh_units.errors import BadInput, JoshUnitsError
 from josh_units.host import clock
 from josh_units.host.scope import Scope
 from josh_units.host.status_line import StatusLine
-from josh_units.model.health import RangeProgress
-from josh_units.schedule.zones import local_time
 from josh_units.text.times import rough_wait, to_utc_text
 from josh_units.text.wording import counted, listed
+
+if TYPE_CHECKING:
+    from josh_units.commands.backfill import RangePlan
+    from josh_units.model.health import RangeProgress
 
 _BAR_WIDTH = 24
 
 
-def list_windows(plan: RangePlan, as_json: bool) -> None:
+def backfill(
+    name: str = options.NAME,
+    args: Optional[list[str]] = typer.Argument(None, metavar="[-- ARGS...]", show_default=False),
+    start: Optional[str] = typer.Option(
+        None, "--from", metavar="WHEN", help="Make one run for each window from this date or time."
+    ),
+    end: Optional[str] = typer.Option(
+        None, "--to", metavar="WHEN", help="Up to this one, which is not included."
+    ),
+    step: Optional[str] = typer.Option(
+        None, metavar="LENGTH", help="Of a window, like 6h, 2w or 1mo. Default: 1d."
+    ),
+    again: bool = typer.Option(False, "--again", help="Also run the windows that have succeeded."),
+    dry_run: bool = typer.Option(False, "--dry-run", help="List the windows, and run none."),
+    detach: bool = DETACH,
+    wait: bool = WAIT,
+    timeout: Optional[str] = TIMEOUT,
+    config: Optional[Path] = options.INSTALLED_CONFIG,
+    root: Optional[Path] = options.ROOT,
+    as_json: bool = options.JSON,
+) -> None:
+    """Run a source with arguments or by date, with no timeout.
+
+    \b
+    Examples:
+      josh-units backfill crs-reports --detach -- --since 2020-01-01
+      josh-units backfill crs-reports --from 2020-01-01 --to 2023-01-01 --step 1mo
+    """
+    from josh_units.commands.backfill import plan_range, require_use_of_arguments
+    from josh_units.host.settings import Range
+
+    scope = options.scope_of(root)
+    options.require_installed_config(scope, config)
+    request = make_request("backfill", list(args or ()), timeout, wait)
+    require_use_of_arguments(scope, name, request.args)
+    if start is None and end is None and not (step or again or dry_run):
+        result = run_and_report(request, name, detach, root, as_json)
+        return _mention_sources_after(scope, name, is_finished=result.status == "success")
+    if start is None or end is None:
+        raise BadInput("a range needs both its ends", "Give --from and --to.")
+    wanted = Range(
+        name, start, end, step or "1d", request.args, actor=request.actor, timeout=request.timeout
+    )
+    options.warn_of_edits(scope)
+    plan = plan_range(scope, wanted, again=again)
+    if dry_run:
+        return _list_windows(plan, as_json)
+    scope.require_rights("backfill")
+    return _run_range(scope, plan, again=again, detach=detach, as_json=as_json)
+
+
+def _list_windows(plan: "RangePlan", as_json: bool) -> None:
     marks = dict.fromkeys(plan.asked.todo, "") | dict.fromkeys(plan.not_ended, "  not ended")
     if as_json:
         keys, later = ("window_start", "window_end", "done", "ended"), set(plan.not_ended)
         rows = (
-            (*map(to_utc_text, one), one not in marks, one not in later) for one in plan.windows
+            (*map(to_utc_text, window), window not in marks, window not in later)
+            for window in plan.windows
         )
         terminal.print_json([dict(zip(keys, row, strict=True)) for row in rows])
         return
@@ -31,18 +88,22 @@ def list_windows(plan: RangePlan, as_json: bool) -> None:
     print(f"Dry run: {_to_run(plan)}")
 
 
-def run_range(scope: Scope, plan: RangePlan, *, again: bool, detach: bool, as_json: bool) -> None:
+def _run_range(
+    scope: Scope, plan: "RangePlan", *, again: bool, detach: bool, as_json: bool
+) -> None:
+    from josh_units.commands import backfill as ranges
+
     asked, name, windows = plan.asked, plan.asked.source, counted(len(plan.windows), "window")
-    launcher.require_dispatcher(scope)
+    ranges.require_dispatcher(scope)
     asked_at = clock.now()
-    launcher.start_range(scope, asked, again=again)
+    ranges.start_range(scope, asked, again=again)
     terminal.tell(_to_run(plan))
     is_detached = detach and bool(asked.todo)
-    if is_detached and scope.is_trial:
-        launcher.follow_in_background(scope, asked)
+    if is_detached and not scope.manager.starts_units:
+        ranges.follow_in_background(scope, asked)
     elif not is_detached:
         _follow(scope, name, asked_at, as_json)
-    after = launcher.plan_range(scope, asked, again=False)
+    after = ranges.plan_range(scope, asked, again=False)
     holes = len(set(after.asked.todo) - set(plan.not_ended))
     missing = len(after.asked.todo) + len(after.not_ended)
     if as_json:
@@ -52,7 +113,7 @@ def run_range(scope: Scope, plan: RangePlan, *, again: bool, detach: bool, as_js
     elif not missing:
         print(f"The range is whole: {windows}.")
     if is_detached or holes < asked.total:
-        tell_of_sources_after(scope, name, is_finished=not is_detached)
+        _mention_sources_after(scope, name, is_finished=not is_detached)
     if holes and not is_detached:
         raise JoshUnitsError(
             f"the range has ended with {missing:,} of {windows} missing",
@@ -65,34 +126,38 @@ def run_range(scope: Scope, plan: RangePlan, *, again: bool, detach: bool, as_js
         )
 
 
-def tell_of_sources_after(scope: Scope, name: str, *, is_finished: bool) -> None:
-    direct, further = launcher.sources_after(scope, name)
+def _mention_sources_after(scope: Scope, name: str, *, is_finished: bool) -> None:
+    from josh_units.commands import backfill as ranges
+
+    direct, further = ranges.sources_after(scope, name)
     if not direct:
         return
     lines = [
         f"A backfill does not start what comes after {name}: {listed(direct + further)}.",
         f"To bring {'them' if direct[1:] or further else 'it'} up to date"
         f"{'' if is_finished else ' once it has finished'}:",
-        *(f"  {scope.sudo}josh-units run {one}" for one in direct),
+        *(f"  {sudo}josh-units run {source}" for source in direct),
         *([f"{listed(further)} will follow."] if further else []),
         "A source that loads only what is new needs a backfill of its own instead.",
     ]
     terminal.tell("\n".join(lines))
 
 
-def _to_run(plan: RangePlan) -> str:
+def _to_run(plan: "RangePlan") -> str:
     text = f"{len(plan.asked.todo):,} of {counted(len(plan.windows), 'window')} to run"
     later = len(plan.not_ended)
     left_out = f" {later:,} {'has' if later == 1 else 'have'} not ended yet, and will not run."
     return f"{text}, in {plan.zone}.{left_out if later else ''}"
 
 
-def _local(plan: RangePlan, time: int) -> str:
+def _local(plan: "RangePlan", time: int) -> str:
+    from josh_units.schedule.zones import local_time
+
     return f"{local_time(plan.zone, time):%Y-%m-%d %H:%M %z}"
 
 
-def progress_bar(progress: RangeProgress, first_position: int, seconds: float) -> str:
-    """`seconds` have passed since it was at `first_position`."""
+def progress_bar(progress: "RangeProgress", first_position: int, seconds: float) -> str:
+    """Draw the progress of a range, which was at `first_position` so many `seconds` ago."""
     left = progress.planned - progress.position
     passed = progress.total - left
     filled = _BAR_WIDTH * passed // progress.total
@@ -105,21 +170,24 @@ def progress_bar(progress: RangeProgress, first_position: int, seconds: float) -
 
 
 def _follow(scope: Scope, name: str, since: float, as_json: bool) -> None:
-    """A terminal gets a progress bar, and a pipe the jobs' output."""
-    line, began = StatusLine(), clock.monotonic()
-    first = launcher.read_progress(scope, name)
+    """Follow the range. A terminal gets a progress bar, and a pipe the jobs' output."""
+    from josh_units.commands import backfill as ranges
+    from josh_units.commands.follow import SILENT, Output
 
-    def show(progress: RangeProgress) -> None:
+    line, began = StatusLine(), clock.monotonic()
+    first = ranges.read_progress(scope, name)
+
+    def show(progress: "RangeProgress") -> None:
         line.show(progress_bar(progress, first.position if first else 0, clock.monotonic() - began))
 
     output = SILENT if line.is_visible else Output(job=2 if as_json else 1)
     try:
-        launcher.follow_range(scope, name, output, since, show)
+        ranges.follow_range(scope, name, output, since, show)
     finally:
         line.clear()
 
 
-def _summary(plan: RangePlan, missing: int, is_detached: bool) -> dict[str, object]:
+def _summary(plan: "RangePlan", missing: int, is_detached: bool) -> dict[str, object]:
     asked, status = plan.asked, "failed" if missing else "success"
     return {
         "source": asked.source,

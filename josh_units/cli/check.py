@@ -1,9 +1,8 @@
-"""check, metrics, alert-test and doctor, and the verbs that the tool's own units run."""
+"""check, metrics, alert-test and doctor."""
 
 import os
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Optional
 
@@ -34,26 +33,22 @@ def check(
     Example:
       josh-units check
     """
-    from josh_units.alerts.watch import of_hosts, on_network, read_troubles
+    from josh_units.alerts.watch import current_troubles
     from josh_units.health import nagios
+    from josh_units.health.drift import find_drift
     from josh_units.health.snapshot import read_health
-    from josh_units.services.drift import drift
 
     scope = options.scope_of(root)
     snapshot = read_health(scope, *names or ())
-    causes = drift(scope, snapshot.own_sources, snapshot.now)
-    troubles = (
-        read_troubles(scope)
-        + on_network(scope, snapshot.host)
-        + of_hosts(snapshot.cluster.silent_hosts)
-    )
+    causes = find_drift(scope, snapshot.own_sources, snapshot.now)
+    troubles = current_troubles(scope, snapshot.host, snapshot.cluster.silent_hosts)
     verdict = nagios.verdict(snapshot.rows, snapshot.now, causes, troubles)
     _print_verdict(verdict, as_json)
     raise _Checked(verdict.code)
 
 
 def as_plugin(run_check: Callable[[], None]) -> int:
-    """Whatever goes wrong is UNKNOWN, on stdout, where Nagios looks."""
+    """Run `check`, and return its exit code. An error is UNKNOWN, on stdout, where Nagios looks."""
     from josh_units.health import nagios
 
     try:
@@ -173,84 +168,3 @@ def doctor(
         print(caveat, file=sys.stderr if as_json else sys.stdout)
     if findings:
         raise typer.Exit(1)
-
-
-def health_pass(root: Optional[Path] = options.ROOT) -> None:
-    """Alert, publish and prune, as the timer does.
-
-    \b
-    Example:
-      josh-units health-pass
-    """
-    from josh_units.commands.follow import Output
-    from josh_units.commands.foreground import stand_in_for_dispatcher
-    from josh_units.host import settings
-    from josh_units.services.health_pass import HealthPass
-    from josh_units.web.page import publish
-
-    scope = options.scope_of(root)
-    scope.require_rights("health-pass")
-    with suppress(settings.Damaged):  # of which the pass must tell
-        settings.read_host(scope)
-    with suppress(JoshUnitsError, OSError):  # the pass itself says what is wrong
-        stand_in_for_dispatcher(scope, Output(), lambda _: True)
-    this_pass = HealthPass(scope, _log)
-    this_pass.run(publish)
-    if this_pass.failures:
-        raise typer.Exit(1)
-
-
-def boot_pass() -> None:
-    """Queue the ticks that were missed while the host was down."""
-    from josh_units.services import housekeeping
-
-    scope = options.scope_of(None)
-    scope.require_rights("boot-pass")
-    housekeeping.boot_pass(scope)
-
-
-def dispatch() -> None:
-    """Start what the queue has ready."""
-    from josh_units.services.dispatcher import Dispatcher
-
-    scope = options.scope_of(None)
-    scope.require_rights("dispatch")
-    Dispatcher(scope, _log).serve()
-
-
-def courier() -> None:
-    """Send the pings of runs, and mail their output."""
-    from josh_units.services.courier import deliver_notices
-
-    scope = options.scope_of(None)
-    scope.require_rights("courier")
-    deliver_notices(scope, _log)
-
-
-def see_through(name: str, instance: str, root: Optional[Path] = options.ROOT) -> None:
-    """Under --root, wait for a detached start's turn in the queue, and run it."""
-    from josh_units.commands.follow import SILENT
-    from josh_units.commands.run import StartByHand
-
-    StartByHand(options.scope_of(root), name, instance).see_through(SILENT)
-
-
-def unit_failed(unit: str) -> None:
-    """Record why a source's unit failed."""
-    from josh_units.services.failed_unit import ending_in_environment, record_failure
-
-    scope = options.scope_of(None)
-    scope.require_rights("unit-failed")
-    record_failure(scope, unit, ending_in_environment(), _log)
-
-
-def tell_of_its_end() -> None:
-    """Alert that the Python of the units is broken. Another Python runs this."""
-    from josh_units.alerts import readiness
-
-    if not readiness.tell_of_its_end(options.scope_of(None)):
-        raise typer.Exit(1)
-
-
-def _log(line: str) -> None:
-    print(line, flush=True)

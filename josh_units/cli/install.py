@@ -98,7 +98,7 @@ def report_install(
     dry_run: bool = False,
     gone: Sequence[str] = (),
 ) -> None:
-    """Without a result no source is left, and `gone` names the last."""
+    """Print what an install did. Without a result no source is left, and `gone` names the last."""
     from josh_units.alerts.readiness import destinations
 
     if result is None:
@@ -183,14 +183,14 @@ def _plan_in_words(plan: "Plan", root: str, dry_run: bool) -> list[str]:
     counts += f" under {root}" if root else ""
     if not plan.changed:
         return [f"No changes: {counts}, all up to date."]
-    mended = [] if plan.existing.host is None else plan.mended
+    renewed = [] if plan.existing.host is None else plan.mended
     renames = {new: old for new, old in plan.renames.items() if old in plan.existing.sources}
     changes = (
         ("Would rename", "Renamed", [f"{old} to {new}" for new, old in renames.items()]),
         ("Would add", "Added", [name for name in plan.added if name not in renames]),
         ("Would update", "Updated", plan.updated),
         ("Would remove", "Removed", sorted(set(plan.removed) - set(renames.values()))),
-        ("Would renew", "Renewed", mended),
+        ("Would renew", "Renewed", renewed),
     )
     most = len(plan.sources) + len(plan.removed) if dry_run else 20
     lines = [
@@ -273,14 +273,16 @@ def _install_import(
     for note in importer.notes:
         if note.kind != "remove":
             terminal.tell(f"{note}.")
-    draft = revision.import_of([one.source for one in importer.sources], text)
+    draft = revision.import_of([job.source for job in importer.sources], text)
     with terminal.progress() as progress:
         result = revision.put_into_force(draft, None, progress)
     report_install(scope, result, as_json)
     terminal.tell(f"The jobs are in {draft.file}. One step is left, or they will run twice:")
     for step in importer.removals():
         terminal.tell(f"  {step}")
-    if left_out := [f"{one.file}, line {one.line}" for one in importer.notes if one.is_left_out]:
+    if left_out := [
+        f"{note.file}, line {note.line}" for note in importer.notes if note.is_left_out
+    ]:
         raise JoshUnitsError(
             f"the import left out {counted(len(left_out), 'line')}: {some_of(left_out)}",
             "The rest is installed. Keep what was left out in cron until you have mended it.",

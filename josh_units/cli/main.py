@@ -11,6 +11,7 @@ from typer.core import TyperGroup
 
 from josh_units import __version__
 from josh_units.cli import (
+    backfill,
     backup,
     check,
     edit,
@@ -20,8 +21,10 @@ from josh_units.cli import (
     run,
     schedule,
     serve,
+    services,
     show,
     status,
+    trigger,
 )
 from josh_units.cli.terminal import tell
 from josh_units.errors import JoshUnitsError, Mistakes
@@ -43,8 +46,8 @@ GROUPS: dict[str, tuple[Callable[..., None], ...]] = {
     ),
     "Running": (
         run.run,
-        run.backfill,
-        run.trigger,
+        backfill.backfill,
+        trigger.trigger,
         run.stop,
         pause.pause,
         pause.resume,
@@ -65,25 +68,28 @@ GROUPS: dict[str, tuple[Callable[..., None], ...]] = {
         check.check,
         check.metrics,
         check.alert_test,
-        check.health_pass,
+        services.health_pass,
         serve.dashboard,
         serve.serve,
     ),
 }
 VERBS = tuple(verb for verbs in GROUPS.values() for verb in verbs)
-# Only the generated units call these.
-HIDDEN_VERBS: tuple[Callable[..., None], ...] = (
-    check.boot_pass,
-    check.dispatch,
-    check.courier,
-    check.unit_failed,
-    check.see_through,
-    check.tell_of_its_end,
-)
+# Installed units call these by name, so the names must outlast an upgrade.
+HIDDEN_VERBS: dict[str, Callable[..., None]] = {
+    "boot-pass": services.boot_pass,
+    "dispatch": services.dispatch,
+    "courier": services.courier,
+    "unit-failed": services.unit_failed,
+    "see-through": services.wait_for_turn,
+    "tell-of-its-end": services.send_fallback_alert,
+}
 
 
 class GroupedVerbs(TyperGroup):
-    """The types are click's, which the newest typer vendors, so they cannot be named here."""
+    """Lists the verbs in groups, and suggests one for a misspelt name.
+
+    The types are click's, which the newest typer vendors, so they cannot be named here.
+    """
 
     def format_help(self, ctx: Any, formatter: Any) -> None:
         """Write plain text, which Debian's typer would not do wherever rich is installed."""
@@ -126,8 +132,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for verb in (*VERBS, *HIDDEN_VERBS):
-    app.command(cls=options.Verb, hidden=verb in HIDDEN_VERBS)(verb)
+for verb in VERBS:
+    app.command(cls=options.Verb)(verb)
+for verb_name, verb in HIDDEN_VERBS.items():
+    app.command(verb_name, cls=options.Verb, hidden=True)(verb)
 app.add_typer(serve.token, name="token")
 
 
@@ -150,6 +158,7 @@ def _top(
 
 
 def main() -> NoReturn:
+    """Run the command line, and exit."""
     if sys.getfilesystemencoding() != "utf-8":
         # Paths and text are UTF-8 whatever the locale, and Python can be told so only at its start.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])

@@ -55,7 +55,7 @@ NAMES = typer.Argument(None, metavar="[NAME]...", show_default=False)
 
 
 class Verb(TyperCommand):
-    """Takes `--user` and `--system`, and `--config` even with no use for it.
+    """A command that also takes `--user` and `--system`, and `--config` even with no use for it.
 
     So one set of options serves a script. A verb's own option of the same name wins.
     """
@@ -63,12 +63,12 @@ class Verb(TyperCommand):
     def __init__(self, *arguments: Any, **settings: Any) -> None:
         super().__init__(*arguments, **settings)
         own = {name for parameter in self.params for name in parameter.opts}
-        self.params += [one for one in _common_options() if own.isdisjoint(one.opts)]
+        self.params += [option for option in _common_options() if own.isdisjoint(option.opts)]
 
 
 @cache
 def _common_options() -> list[Any]:
-    """Have typer make them, since its versions differ in how an option is built.
+    """Build those options through typer, since its versions differ in how one is built.
 
     A parameter of a verb with the same name would share its value, whatever its option is called.
     """
@@ -93,6 +93,7 @@ def _common_options() -> list[Any]:
 
 
 def scope_of(root: Path | None) -> Scope:
+    """Return the scope that the caller and `--root` choose."""
     return scope_of_caller(str(root or ""))
 
 
@@ -112,7 +113,7 @@ def require_installed_config(scope: Scope, named: Path | None) -> None:
 
 
 def warn_of_edits(scope: Scope) -> None:
-    """Say so if the configuration has been edited, since the verb works from what is installed."""
+    """Warn if the configuration has been edited, since the verb works from what is installed."""
     from josh_units.config.edits import edited_file
 
     if file := edited_file(scope):
@@ -123,6 +124,7 @@ def warn_of_edits(scope: Scope) -> None:
 
 
 def read_option(option: str, read: Callable[[str], T], text: str) -> T:
+    """Parse an option's text, and name the option in any error."""
     try:
         return read(text)
     except BadInput as error:

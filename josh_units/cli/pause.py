@@ -149,7 +149,7 @@ def unmute(
 
 
 def _chosen(names: list[str] | None, every_source: bool) -> list[str] | None:
-    """None for all."""
+    """Return the names, or None for `--all`. Exactly one of the two must be given."""
     if bool(names) == every_source:
         raise BadInput("it is not clear which sources are meant", "Name them, or give --all.")
     return list(names) if names else None
@@ -216,23 +216,23 @@ def _read_state(text: str) -> str:
 def _change(
     scope: "Scope", installed: "Installed", new_state: str | None, reset: bool, forget: list[str]
 ) -> None:
-    """Make every change or none, and tell what was dropped, so that a slip can be undone."""
+    """Make every change or none, and print what was dropped, so that a slip can be undone."""
     from josh_units.commands.requests import edit_progress
     from josh_units.model.run import Progress
     from josh_units.store import Checkpoint
 
     name, state = installed.source.name, new_state or ("{}" if reset else None)
-    told: list[str] = []
+    messages: list[str] = []
 
     def change(before: Checkpoint) -> Progress:
         known = [item.reference for item in before.failed]
         dropped = known if reset else [_reference(name, word, known) for word in forget]
-        told.extend([f"The state was: {before.state}"] if state else [])
-        told.extend(f"Forgot {reference}" for reference in dropped)
+        messages.extend([f"The state was: {before.state}"] if state else [])
+        messages.extend(f"Forgot {reference}" for reference in dropped)
         return Progress(state, references=tuple((reference, None) for reference in dropped))
 
     edit_progress(scope, name, change)
-    for line in told:
+    for line in messages:
         terminal.tell(printable(line))
 
 

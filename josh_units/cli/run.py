@@ -1,4 +1,4 @@
-"""run, backfill, trigger and stop."""
+"""run and stop."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Optional
@@ -6,23 +6,24 @@ from typing import TYPE_CHECKING, Optional
 import typer
 
 from josh_units.cli import options, terminal
-from josh_units.errors import BadInput, JoshUnitsError, LockHeld
+from josh_units.errors import JoshUnitsError, LockHeld
 from josh_units.model.run import RunMode
 from josh_units.text.wording import printable
 
 if TYPE_CHECKING:
+    from josh_units.commands.run import RunResult
     from josh_units.model.start import Request
 
-_DETACH = typer.Option(False, "--detach", help="Return once it has begun; it survives a logout.")
-_WAIT = typer.Option(False, "--wait", help="Wait for a held lock, in place of exiting 75.")
-_TIMEOUT = typer.Option(None, metavar="DURATION", help="End it after this long, or `none`.")
+DETACH = typer.Option(False, "--detach", help="Return once it has begun; it survives a logout.")
+WAIT = typer.Option(False, "--wait", help="Wait for a held lock, in place of exiting 75.")
+TIMEOUT = typer.Option(None, metavar="DURATION", help="End it after this long, or `none`.")
 
 
 def run(
     name: str = options.NAME,
-    detach: bool = _DETACH,
-    wait: bool = _WAIT,
-    timeout: Optional[str] = _TIMEOUT,
+    detach: bool = DETACH,
+    wait: bool = WAIT,
+    timeout: Optional[str] = TIMEOUT,
     config: Optional[Path] = options.INSTALLED_CONFIG,
     root: Optional[Path] = options.ROOT,
     as_json: bool = options.JSON,
@@ -36,104 +37,7 @@ def run(
       josh-units run crs-reports
     """
     options.require_installed_config(options.scope_of(root), config)
-    _run_by_hand(_request("incremental", [], timeout, wait), name, detach, root, as_json)
-
-
-def backfill(
-    name: str = options.NAME,
-    args: Optional[list[str]] = typer.Argument(None, metavar="[-- ARGS...]", show_default=False),
-    start: Optional[str] = typer.Option(
-        None, "--from", metavar="WHEN", help="Make one run for each window from this date or time."
-    ),
-    end: Optional[str] = typer.Option(
-        None, "--to", metavar="WHEN", help="Up to this one, which is not included."
-    ),
-    step: Optional[str] = typer.Option(
-        None, metavar="LENGTH", help="Of a window, like 6h, 2w or 1mo. Default: 1d."
-    ),
-    again: bool = typer.Option(False, "--again", help="Also run the windows that have succeeded."),
-    dry_run: bool = typer.Option(False, "--dry-run", help="List the windows, and run none."),
-    detach: bool = _DETACH,
-    wait: bool = _WAIT,
-    timeout: Optional[str] = _TIMEOUT,
-    config: Optional[Path] = options.INSTALLED_CONFIG,
-    root: Optional[Path] = options.ROOT,
-    as_json: bool = options.JSON,
-) -> None:
-    """Run a source with arguments or by date, with no timeout.
-
-    \b
-    Examples:
-      josh-units backfill crs-reports --detach -- --since 2020-01-01
-      josh-units backfill crs-reports --from 2020-01-01 --to 2023-01-01 --step 1mo
-    """
-    from josh_units.commands.backfill import plan_range, require_use_of_arguments
-
-    options.require_installed_config(options.scope_of(root), config)
-    request = _request("backfill", list(args or ()), timeout, wait)
-    require_use_of_arguments(options.scope_of(root), name, request.args)
-    if start is None and end is None and not (step or again or dry_run):
-        return _run_by_hand(request, name, detach, root, as_json)
-    if start is None or end is None:
-        raise BadInput("a range needs both its ends", "Give --from and --to.")
-
-    from josh_units.cli import backfill
-    from josh_units.host.settings import Range
-
-    scope = options.scope_of(root)
-    wanted = Range(
-        name, start, end, step or "1d", request.args, actor=request.actor, timeout=request.timeout
-    )
-    options.warn_of_edits(scope)
-    plan = plan_range(scope, wanted, again=again)
-    if dry_run:
-        return backfill.list_windows(plan, as_json)
-    scope.require_rights("backfill")
-    return backfill.run_range(scope, plan, again=again, detach=detach, as_json=as_json)
-
-
-def trigger(
-    name: str = options.NAME,
-    when: Optional[str] = typer.Option(
-        None, "--at", metavar="TIME", help="Run it once at this time in the source's zone."
-    ),
-    cancel: bool = typer.Option(
-        False, "--cancel", help="Cancel the run that is planned --at that time, or all."
-    ),
-    root: Optional[Path] = options.ROOT,
-    as_json: bool = options.JSON,
-) -> None:
-    """Ask for a run, without root and without waiting.
-
-    Triggers that arrive during a run become one more run after it.
-
-    \b
-    Examples:
-      josh-units trigger crs-reports
-      josh-units trigger crs-reports --at '2030-01-05 09:00'
-    """
-    from josh_units.commands import foreground
-    from josh_units.commands.follow import Output
-    from josh_units.commands.requests import request_run
-    from josh_units.host.accounts import caller
-
-    scope = options.scope_of(root)
-    if cancel or when is not None:
-        from josh_units.cli import trigger
-
-        return trigger.plan_or_cancel(scope, name, when, cancel=cancel, as_json=as_json)
-    is_heard = request_run(scope, name, caller())
-    if as_json:
-        terminal.print_json({"source": name, "accepted": True})
-    else:
-        print(f"Triggered {name}.", flush=True)
-    if scope.is_trial:
-        output = Output(job=2 if as_json else 1)
-        if name in foreground.stand_in_for_dispatcher(scope, output, foreground.is_anyones):
-            raise typer.Exit(1)
-    elif not is_heard:
-        terminal.warn("josh-units-trigger.socket is not listening; it runs after the next install")
-    return None
+    run_and_report(make_request("incremental", [], timeout, wait), name, detach, root, as_json)
 
 
 def stop(
@@ -158,7 +62,8 @@ def stop(
         print(f"Stopped {name}." if was_running else f"{name} is not running.")
 
 
-def _request(mode: RunMode, args: list[str], timeout: str | None, wait: bool) -> "Request":
+def make_request(mode: RunMode, args: list[str], timeout: str | None, wait: bool) -> "Request":
+    """Build the request for a run by hand from the verb's options."""
     from josh_units.config.values import limit
     from josh_units.host.accounts import caller
     from josh_units.model.run import NO_TIMEOUT
@@ -170,9 +75,10 @@ def _request(mode: RunMode, args: list[str], timeout: str | None, wait: bool) ->
     return Request(mode, "manual", caller(), tuple(args), seconds, wait)
 
 
-def _run_by_hand(
+def run_and_report(
     request: "Request", name: str, detach: bool, root: Path | None, as_json: bool
-) -> None:
+) -> "RunResult":
+    """Run the source once and print the result. Raise unless it succeeded or was detached."""
     from dataclasses import asdict
 
     from josh_units.commands import run
@@ -200,7 +106,4 @@ def _run_by_hand(
     if detach and not as_json:
         which = f"run {result.id} of {name}" if result.id else name
         print(f"Started {which}. Follow it with `josh-units logs {name} -f`.")
-    if request.mode == "backfill":
-        from josh_units.cli.backfill import tell_of_sources_after
-
-        tell_of_sources_after(scope, name, is_finished=result.status == "success")
+    return result

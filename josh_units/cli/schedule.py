@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Optional
 import typer
 
 from josh_units.cli import options, terminal
-from josh_units.health.snapshot import HostClock
 from josh_units.host import clock
 from josh_units.text.wording import listed, printable, some_of
 
@@ -97,6 +96,7 @@ def schedule(
     """
     from josh_units.config.loader import current_sources
     from josh_units.health.reasons import wait_in_words
+    from josh_units.health.snapshot import HostClock
     from josh_units.host.settings import unknown_source
 
     scope, now = options.scope_of(root), clock.now()
@@ -109,7 +109,7 @@ def schedule(
         terminal.warn(warning)
     health, plans = ({}, {}) if config else _read_health_and_plans(scope)
     entries, rows = [], []
-    for source in (loaded.sources[one] for one in ([name] if name else sorted(loaded.sources))):
+    for source in (loaded.sources[key] for key in ([name] if name else sorted(loaded.sources))):
         row = health.get(source.name)
         mode = row.schedule_mode if row else source.mode
         waiting = wait_in_words(row, HostClock(now)) if row else None
@@ -155,14 +155,14 @@ def _on_clock_of(zone: str, iso: str) -> str:
 
 
 def _next_fires(schedule: "Schedule", now: float, count: int) -> list[str]:
-    """A rare schedule may reach the end of the calendar first."""
+    """List the next fires. A rare schedule may reach the end of the calendar first."""
     from josh_units.text.times import YEAR
 
     return [schedule.iso(tick) for tick in islice(schedule.between(now, now + 1000 * YEAR), count)]
 
 
 def next_ticks(source: "Source", now: float, count: int) -> list[str]:
-    """The source's next fires, without those that a blackout covers."""
+    """List the source's next fires, without those that a blackout covers."""
     if source.timer_schedule is None:
         return []
     if source.blackout is None:

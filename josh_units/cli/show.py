@@ -54,7 +54,9 @@ def show(
         [("Declared in", [place or "unknown until the next install"]), ("Units", units)]
     )
     print()
-    rows = [[key, str(one["from"]), as_text(one["value"])] for key, one in shown.items()]
+    rows = [
+        [key, str(setting["from"]), as_text(setting["value"])] for key, setting in shown.items()
+    ]
     # What has been set comes first.
     return terminal.print_table(
         ["KEY", "FROM", "VALUE"], sorted(rows, key=lambda r: r[1] == "built in")
@@ -91,7 +93,7 @@ def logs(
         run = None if run_id is None else store.find_run(name, run_id)
         shown = [run] if run else store.recent_runs(name, _KEPT_RUNS)
         elsewhere = sorted(
-            {str(one.host) for one in shown if store.host and one.host != store.host}
+            {str(past.host) for past in shown if store.host and past.host != store.host}
         )
     if run_id is not None and run is None:
         raise BadInput(f"{name} has no run {run_id}", f"`josh-units history {name}` lists them.")
@@ -135,7 +137,7 @@ def _show_kept_output(
         entries = [
             {"at": str(run.finished_at), "message": line}
             for run in ended
-            for line in [*str(run.output or "").splitlines(), _last_word(run)]
+            for line in [*str(run.output or "").splitlines(), _closing_line(run)]
         ]
         entries = entries if most is None or shown else entries[max(len(entries) - most, 0) :]
         if as_json:
@@ -148,6 +150,6 @@ def _show_kept_output(
         clock.sleep(0.5)
 
 
-def _last_word(run: Run) -> str:
+def _closing_line(run: Run) -> str:
     where = f" on {run.host}" if run.host else ""
     return f"Run {run.id}{where}: {run.status}" + (f", {run.error}" if run.error else "")

@@ -11,7 +11,6 @@ import typer
 
 from josh_units.cli import options, terminal
 from josh_units.errors import BadInput
-from josh_units.health.snapshot import HostClock
 from josh_units.host import clock
 from josh_units.text.times import duration_text, rough_wait, stored_time
 from josh_units.text.wording import counted, printable
@@ -30,7 +29,7 @@ def status(
     Example:
       josh-units status
     """
-    from josh_units.alerts.watch import of_hosts, on_network, read_troubles
+    from josh_units.alerts.watch import current_troubles
     from josh_units.health.next_steps import naming_config
     from josh_units.health.reasons import ago, cause, full_reason
     from josh_units.health.snapshot import read_health
@@ -38,8 +37,7 @@ def status(
     scope = options.scope_of(root)
     snapshot = read_health(scope, *([] if name is None else [name]))
     options.warn_of_edits(scope)
-    troubles = read_troubles(scope) + on_network(scope, snapshot.host)
-    for trouble in troubles + of_hosts(snapshot.cluster.silent_hosts):
+    for trouble in current_troubles(scope, snapshot.host, snapshot.cluster.silent_hosts):
         terminal.warn(f"{trouble.problem}. {naming_config(scope, snapshot.host, trouble.fix)}")
     if scope.caveats and any(map(snapshot.next_fire, snapshot.rows)):
         print(*scope.caveats, file=sys.stderr)
@@ -139,6 +137,7 @@ def why(
     from dataclasses import asdict
 
     from josh_units.commands.why import explain
+    from josh_units.health.snapshot import HostClock
 
     scope = options.scope_of(root)
     found = explain(scope, name, timers_fire=not scope.is_trial)

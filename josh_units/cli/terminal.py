@@ -25,6 +25,7 @@ _COLOURS = {
 
 
 def print_json(value: object) -> None:
+    """Print a value as indented JSON."""
     print(json.dumps(value, indent=2))
 
 
@@ -39,21 +40,23 @@ def print_json_list(items: Iterable[object]) -> None:
 
 
 def tell(text: str) -> None:
-    """What is not the verb's result goes to stderr."""
+    """Print to stderr what is not the verb's result."""
     sys.stdout.flush()
     print(text, file=sys.stderr)
 
 
 def warn(text: str) -> None:
+    """Print a warning to stderr."""
     tell(f"warning: {text}")
 
 
 def in_colour(text: str, state: str) -> str:
+    """Return the text in the colour of that state, if colour is wanted."""
     return _styled(text, _COLOURS.get(state))
 
 
 def print_table(head: Sequence[str], rows: Iterable[Sequence[str]], state_column: int = -1) -> None:
-    """The last column is free text, which moves to lines of its own where it does not fit.
+    """Print a table. Its last column is free text, on lines of its own where it does not fit.
 
     Further lines of it are notes, which a terminal gets cut to its width. A pipe gets all text
     unbroken. The first rows set the columns' widths, so that a table of any length streams.
@@ -82,7 +85,7 @@ def print_table(head: Sequence[str], rows: Iterable[Sequence[str]], state_column
 
 
 def print_fields(fields: Sequence[tuple[str, Sequence[str]]]) -> None:
-    """A label, and its lines beside it."""
+    """Print each label with its lines beside it."""
     size = max(len(label) for label, _ in fields)
     for label, lines in fields:
         for index, line in enumerate(lines):
@@ -90,11 +93,13 @@ def print_fields(fields: Sequence[tuple[str, Sequence[str]]]) -> None:
 
 
 def clock(iso: str) -> str:
+    """Format an ISO time for people, with its weekday and its offset."""
     return datetime.fromisoformat(iso).strftime("%a %Y-%m-%d %H:%M %z")
 
 
 @contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
+    """Yield a function that shows the present step on a terminal's status line."""
     line = StatusLine()
     try:
         yield lambda step: line.show(f"{step}...")
@@ -108,6 +113,7 @@ def _styled(text: str, code: str | None) -> str:
 
 
 def write_document(output: Path | None, text: str) -> None:
+    """Write the text to the file of `--output`, or else to standard output."""
     if output is None or str(output) == "-":
         sys.stdout.buffer.write(text.encode(errors="replace"))  # UTF-8 whatever the locale
     elif output.is_dir():

@@ -1,51 +1,102 @@
-"""`trigger --at` and `trigger --cancel`."""
+"""trigger: asking for a run now or at a set time, and cancelling planned runs."""
 
 from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Optional
+
+import typer
 
 from josh_units.cli import options, terminal
-from josh_units.commands import requests
 from josh_units.errors import BadInput
 from josh_units.host import clock
 from josh_units.host.accounts import caller
 from josh_units.host.scope import Scope
 from josh_units.model.paths import NOTHING_FIRES
 from josh_units.model.start import Planned
-from josh_units.schedule.windows import read_moment
 from josh_units.schedule.zones import local_time
 from josh_units.text.times import rough_wait
 from josh_units.text.wording import counted
 
+if TYPE_CHECKING:
+    from josh_units.store import Store
 
-def plan_or_cancel(
+
+def trigger(
+    name: str = options.NAME,
+    when: Optional[str] = typer.Option(
+        None, "--at", metavar="TIME", help="Run it once at this time in the source's zone."
+    ),
+    cancel: bool = typer.Option(
+        False, "--cancel", help="Cancel the run that is planned --at that time, or all."
+    ),
+    root: Optional[Path] = options.ROOT,
+    as_json: bool = options.JSON,
+) -> None:
+    """Ask for a run, without root and without waiting.
+
+    Triggers that arrive during a run become one more run after it.
+
+    \b
+    Examples:
+      josh-units trigger crs-reports
+      josh-units trigger crs-reports --at '2030-01-05 09:00'
+    """
+    from josh_units.commands import foreground
+    from josh_units.commands.follow import Output
+    from josh_units.commands.requests import request_run
+
+    scope = options.scope_of(root)
+    if cancel or when is not None:
+        return _plan_or_cancel(scope, name, when, cancel=cancel, as_json=as_json)
+    is_listening = request_run(scope, name, caller())
+    if as_json:
+        terminal.print_json({"source": name, "accepted": True})
+    else:
+        print(f"Triggered {name}.", flush=True)
+    if not scope.manager.starts_units:
+        output = Output(job=2 if as_json else 1)
+        if name in foreground.stand_in_for_dispatcher(scope, output, foreground.is_anyones):
+            raise typer.Exit(1)
+    elif not is_listening:
+        terminal.warn("josh-units-trigger.socket is not listening; it runs after the next install")
+    return None
+
+
+def _plan_or_cancel(
     scope: Scope, name: str, when: str | None, *, cancel: bool, as_json: bool
 ) -> None:
-    zone, at = requests.zone_of(scope, name), None
+    from josh_units.schedule.windows import read_moment
+    from josh_units.schedule.zone_names import host_zone
+    from josh_units.store import Store, lookup
+
+    zone, at = lookup.source(scope, name).source.calendar_zone or host_zone(scope.root), None
     if when is not None:
         at = options.read_option("--at", partial(read_moment, zone=zone), when).timestamp()
-    if cancel or at is None:
-        _cancel(scope, name, at, zone, as_json)
-    else:
-        _plan(scope, name, at, zone, as_json)
+    with Store(scope) as store:
+        if cancel or at is None:
+            _cancel(store, name, at, zone, as_json)
+        else:
+            _plan(store, name, at, zone, as_json)
 
 
-def _plan(scope: Scope, name: str, at: float, zone: str, as_json: bool) -> None:
+def _plan(store: "Store", name: str, at: float, zone: str, as_json: bool) -> None:
     time, now = local_time(zone, at).isoformat(), clock.now()
     if at <= now:
         hint = f"It is {local_time(zone, now):%Y-%m-%d %H:%M} in {zone}. Without --at it runs now."
         raise BadInput(f"--at: {time} has passed", hint)
-    is_heard = requests.plan_run(scope, Planned(at, name, caller()))
+    store.plan_run(Planned(at, name, caller()))
     if as_json:
         terminal.print_json({"source": name, "accepted": True, "planned_at": time})
     else:
         print(f"Planned a run of {name} for {terminal.clock(time)}, in {rough_wait(at - now)}.")
-    if scope.is_trial:
+    if not store.scope.manager.starts_units:
         terminal.tell(f"{NOTHING_FIRES}.")
-    elif not is_heard:
+    elif not store.is_dispatcher_listening:
         terminal.warn("josh-units-trigger.socket is not listening; run `josh-units install`")
 
 
-def _cancel(scope: Scope, name: str, at: float | None, zone: str, as_json: bool) -> None:
-    times = [local_time(zone, one.at).isoformat() for one in requests.cancel_plans(scope, name, at)]
+def _cancel(store: "Store", name: str, at: float | None, zone: str, as_json: bool) -> None:
+    times = [local_time(zone, plan.at).isoformat() for plan in store.cancel_plans(name, at)]
     if at is not None and not times:
         hint = f"`josh-units schedule {name}` lists those that are."
         raise BadInput(f"no run of {name} is planned for {local_time(zone, at).isoformat()}", hint)

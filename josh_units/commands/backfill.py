@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
-from josh_units.commands import arguments, foreground, run
+from josh_units.commands import foreground, run
 from josh_units.commands.follow import Follower, Output, forwarded_signals
 from josh_units.errors import BadInput, JoshUnitsError
 from josh_units.host import clock, files
@@ -31,13 +31,15 @@ _MAY_READ_ARGUMENTS = re.compile(
 
 
 class RangePlan(NamedTuple):
+    """A range that was asked for, cut into its windows."""
+
     asked: Range
     zone: str
     windows: list[Window]  # all of them, whether or not they are still to do
 
     @property
     def not_ended(self) -> list[Window]:
-        """Those that are left out, since data may still arrive for them."""
+        """The windows that are left out, since data may still arrive for them."""
         return self.windows[self.asked.total :]
 
 
@@ -59,8 +61,8 @@ def require_use_of_arguments(scope: Scope, name: str, args: tuple[str, ...]) -> 
 def plan_range(scope: Scope, wanted: Range, *, again: bool) -> RangePlan:
     """Work out the windows, and which have not succeeded yet. It changes nothing."""
     installed = lookup.source_here(scope, wanted.source)
-    wanted = wanted._replace(args=arguments.without_secrets(scope, wanted.source, wanted.args))
-    zone = installed.source.calendar_zone or scope.timezone()
+    wanted = wanted._replace(args=run.conceal_secrets(scope, wanted.source, wanted.args))
+    zone = installed.source.calendar_zone or host_zone(scope.root)
     step = read_step(wanted.step)
     windows = cut_into_windows(read_bound(wanted.start, zone), read_bound(wanted.end, zone), step)
     now = clock.now()
@@ -107,7 +109,7 @@ def start_range(scope: Scope, asked: Range, *, again: bool) -> None:
 def follow_range(
     scope: Scope, name: str, output: Output, since: float, show: Callable[[RangeProgress], None]
 ) -> None:
-    """Return when the range has ended. Under `--root` this is what runs its windows."""
+    """Show the range's progress until it has ended. Under `--root` this also runs its windows."""
     unit = paths.instance_unit(name, "window")
     follower = Follower(scope, unit, output, since, shows_status=False)
     received: list[int] = []
@@ -129,7 +131,7 @@ def follow_range(
         with Store(scope) as store:
             store.cancel_range(name)
         if scope.manager.starts_units:
-            run.end_unit(scope, paths.instance_unit(name, "window"), at_once=True)
+            run.stop_unit(scope, unit, at_once=True)
     elif received:
         sys.exit(128 + signal.SIGTERM)  # as at a shutdown, which the range must outlast
     if not scope.is_trial:
@@ -137,28 +139,30 @@ def follow_range(
 
 
 def follow_in_background(scope: Scope, asked: Range) -> None:
-    """Under `--root` no dispatcher runs the windows, so another process of ours does."""
-    run.in_background("backfill", "--root", scope.root, *asked.arguments)
+    """Start a process that runs the windows, since under `--root` no dispatcher does."""
+    run.run_in_background("backfill", "--root", scope.root, *asked.arguments)
 
 
 def read_progress(scope: Scope, name: str) -> RangeProgress | None:
+    """Read how far the source's range is, if it has one."""
     with Store(scope) as store:
         return store.range_status(name).progress
 
 
 def sources_after(scope: Scope, name: str) -> tuple[list[str], list[str]]:
-    """The sources that come straight after this one, and those further down its chains."""
+    """Name the sources that come straight after this one, and those further down its chains."""
     with Store(scope) as store:
         return store.sources_after(name)
 
 
 def require_dispatcher(scope: Scope) -> None:
-    if not scope.is_trial and not scope.manager.wake(Service.DISPATCHER):
+    """Refuse to go on if the dispatcher should listen, and does not."""
+    if scope.manager.starts_units and not scope.manager.wake(Service.DISPATCHER):
         message = "josh-units-trigger.socket is not listening, so no window would start"
         raise JoshUnitsError(message, "Run `josh-units install`.")
 
 
 def _still_to_do(store: Store, asked: Range) -> tuple[Window, ...]:
-    """The same range may have been under way when this was planned, and have ended since."""
+    """Return the windows left, since the same range may have run between the plan and now."""
     done = store.succeeded_windows(asked)
     return tuple(window for window in asked.todo if window not in done)

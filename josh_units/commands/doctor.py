@@ -1,4 +1,4 @@
-"""`doctor`: the configuration, the database, the unit files and systemd, set against each other."""
+"""`doctor`: comparing the configuration, the database, the unit files and systemd."""
 
 import errno
 import os
@@ -7,12 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from josh_units.alerts import readiness, watch
+from josh_units.alerts import notices, readiness, watch
 from josh_units.alerts.outbox import DamagedOutbox, damaged_copies, read_outbox
 from josh_units.commands import cron_duplicates
 from josh_units.config.differences import ALERTS, differences
 from josh_units.config.loader import Config, as_installed, load
 from josh_units.errors import BadInput, JoshUnitsError, Mistakes
+from josh_units.health import drift
 from josh_units.health.next_steps import TO_GET_IN_STEP, naming_config
 from josh_units.health.snapshot import read_raw_snapshot
 from josh_units.host import clock, settings
@@ -24,7 +25,6 @@ from josh_units.install.unit_files import is_masked, read_units
 from josh_units.model import paths
 from josh_units.model.health import Health
 from josh_units.model.source import Installed
-from josh_units.services import courier, drift
 from josh_units.store import Store, databases
 from josh_units.text.wording import counted, some_of
 
@@ -33,54 +33,64 @@ _INSTALL = "Run `josh-units install`."
 
 @dataclass(frozen=True)
 class Finding:
+    """One problem, its fix, and the source that it concerns, if there is just one."""
+
     problem: str
     fix: str
     source: str | None = None
 
 
 def examine(scope: Scope, config_file: str) -> list[Finding]:
+    """Run every check, and return the findings."""
     if unmet := [Finding(error.message, error.hint) for error in requirements.unmet(scope)]:
         return unmet  # no other fix would work
     sources = settings.read_sources(scope, skip_damaged=True)
     if not settings.source_names(scope):
         if config_file == scope.at(paths.CONFIG_FILE) and not Path(config_file).parent.exists():
-            return [Finding("nothing is installed", scope.how_to_begin())]
-        return [*_loaded(scope, config_file)[1], Finding("nothing is installed", _INSTALL)]
+            return [Finding("nothing is installed", settings.how_to_begin(scope))]
+        return [*_load_config(scope, config_file)[1], Finding("nothing is installed", _INSTALL)]
     installed = as_installed(scope, sources)
-    found = [*_not_installed_yet(scope, installed, config_file), *_in_database(scope, installed)]
-    found += [Finding(one.problem, one.fix) for one in watch.on_network(scope, installed.host)]
+    found = [
+        *_check_pending_edits(scope, installed, config_file),
+        *_check_database(scope, installed),
+    ]
+    found += [
+        Finding(trouble.problem, trouble.fix) for trouble in watch.on_network(scope, installed.host)
+    ]
     found += on_this_host(scope, installed, sources)
     for error, names, _ in env_files.flaws(installed.sources.values()):
         found.append(Finding(error.message, error.hint, names[0] if len(names) == 1 else None))
     for error in objections(scope, installed, is_installing=False):
         found.append(Finding(error.message, error.hint))
-    found += _in_own_units(scope, installed, sources)
-    found += _in_alerts(scope, installed)
+    found += _check_own_units(scope, installed, sources)
+    found += _check_alerts(scope, installed)
     found += [
-        Finding(*one) for one in cron_duplicates.still_in_cron(scope, installed.sources.values())
+        Finding(*duplicate)
+        for duplicate in cron_duplicates.still_in_cron(scope, installed.sources.values())
     ]
     host = installed.host._replace(config=os.path.abspath(config_file))
     found = list(dict.fromkeys(found))  # the health pass may have noted what was found here too
-    return [replace(one, fix=naming_config(scope, host, one.fix)) for one in found]
+    return [replace(finding, fix=naming_config(scope, host, finding.fix)) for finding in found]
 
 
 def on_this_host(scope: Scope, config: Config, sources: dict[str, Installed]) -> Iterator[Finding]:
-    """What could keep these sources from running. `why` asks too."""
-    yield from (Finding(trouble.problem, trouble.fix) for trouble in watch.of_manager(scope))
+    """Yield what could keep these sources from running on this host. `why` asks too."""
+    yield from (Finding(trouble.problem, trouble.fix) for trouble in watch.manager_troubles(scope))
     units: dict[str, str] = {}
     for installed in sources.values():
         units |= render.source_units(scope, installed, config.host)
-    yield from _in_unit_files(scope, units)
-    yield from _in_drop_ins(scope, sources)
+    yield from _check_unit_files(scope, units)
+    yield from _check_drop_ins(scope, sources)
     for fault in folders.faults(scope, config.host, config.sources.values()):
         yield Finding(f"{scope.at(fault.entry.path)} {fault.problem}", _INSTALL)
     for error in () if scope.is_trial else preflight.obstacles(scope, config):
         yield Finding(error.message, error.hint)
-    for cause, names in drift.drift(scope, sources.values(), clock.now()).items():
+    for cause, names in drift.find_drift(scope, sources.values(), clock.now()).items():
         yield Finding(f"{cause} ({some_of(names)})", drift.FIX)
 
 
 def mode_mismatch(row: Health, installed: Installed) -> Finding:
+    """Explain why a source is misconfigured, such as a mode that disagrees with its timer."""
     name, declared = row.source, installed.source.unpaused_mode
     if row.has_damaged_settings:
         return Finding(f"the installed settings of {name} are damaged", _INSTALL, name)
@@ -98,7 +108,7 @@ def mode_mismatch(row: Health, installed: Installed) -> Finding:
     return Finding(problem, fix, name)
 
 
-def _loaded(scope: Scope, file: str) -> tuple[Config | None, list[Finding]]:
+def _load_config(scope: Scope, file: str) -> tuple[Config | None, list[Finding]]:
     try:
         return load(scope, file, import_classes=not scope.needs_sudo), []
     except BadInput as error:
@@ -108,19 +118,19 @@ def _loaded(scope: Scope, file: str) -> tuple[Config | None, list[Finding]]:
         return None, [Finding(mistake.message, mistake.hint) for mistake in seen]
 
 
-def _not_installed_yet(scope: Scope, installed: Config, file: str) -> list[Finding]:
-    config, found = _loaded(scope, file)
+def _check_pending_edits(scope: Scope, installed: Config, file: str) -> list[Finding]:
+    config, found = _load_config(scope, file)
     if config is None:
         return found
     knows_alerts = os.access(scope.at(paths.ALERTS_FILE), os.R_OK)
-    changed = [one for one in differences(installed, config) if knows_alerts or one != ALERTS]
+    changed = [name for name in differences(installed, config) if knows_alerts or name != ALERTS]
     if not changed:
         return []
-    found = [Finding(one.message, one.hint) for one in script_syntax.mistakes(config)]
+    found = [Finding(error.message, error.hint) for error in script_syntax.mistakes(config)]
     return [*found, Finding(f"{file} has changes not yet installed: {some_of(changed)}", _INSTALL)]
 
 
-def _in_database(scope: Scope, config: Config) -> list[Finding]:
+def _check_database(scope: Scope, config: Config) -> list[Finding]:
     try:
         databases.check_integrity(scope, config.host.records)
         with Store(scope) as store:
@@ -128,7 +138,8 @@ def _in_database(scope: Scope, config: Config) -> list[Finding]:
     except JoshUnitsError as error:
         return [Finding(error.message, error.hint)]
     silent = [
-        Finding(one.problem, one.fix) for one in watch.of_hosts(snapshot.cluster.silent_hosts)
+        Finding(trouble.problem, trouble.fix)
+        for trouble in watch.host_troubles(snapshot.cluster.silent_hosts)
     ]
     return silent + [
         mode_mismatch(row, snapshot.sources[row.source])
@@ -142,7 +153,7 @@ def _in_database(scope: Scope, config: Config) -> list[Finding]:
     ]
 
 
-def _in_unit_files(scope: Scope, wanted: dict[str, str]) -> Iterator[Finding]:
+def _check_unit_files(scope: Scope, wanted: dict[str, str]) -> Iterator[Finding]:
     present = read_units(scope)
     for name, text in wanted.items():
         source = paths.source_of_unit(name)
@@ -166,7 +177,7 @@ def _in_unit_files(scope: Scope, wanted: dict[str, str]) -> Iterator[Finding]:
             yield Finding(f"{name} is disabled, so a reboot would not start it", _INSTALL)
 
 
-def _in_drop_ins(scope: Scope, sources: dict[str, Installed]) -> Iterator[Finding]:
+def _check_drop_ins(scope: Scope, sources: dict[str, Installed]) -> Iterator[Finding]:
     """Find drop-ins that the timer's starts get, and the queue's and those by hand do not."""
     for name in (name for name, installed in sources.items() if installed.calendar):
         units = (paths.service_unit(name), paths.instance_unit(name))
@@ -178,9 +189,11 @@ def _in_drop_ins(scope: Scope, sources: dict[str, Installed]) -> Iterator[Findin
                 yield Finding(problem, fix, name)
 
 
-def _in_own_units(scope: Scope, config: Config, sources: dict[str, Installed]) -> Iterator[Finding]:
+def _check_own_units(
+    scope: Scope, config: Config, sources: dict[str, Installed]
+) -> Iterator[Finding]:
     own = render.own_units(scope, config.host)
-    yield from _in_unit_files(scope, own)
+    yield from _check_unit_files(scope, own)
     expected = {*own, *(name for entry in sources.values() for name in render.unit_names(entry))}
     for name in sorted(read_units(scope).ours.keys() - expected):
         yield Finding(f"{name} belongs to nothing that is installed", _INSTALL)
@@ -191,21 +204,21 @@ def _in_own_units(scope: Scope, config: Config, sources: dict[str, Installed]) -
             yield Finding(f"{name} is not armed", _INSTALL)
 
 
-def _in_alerts(scope: Scope, config: Config) -> Iterator[Finding]:
+def _check_alerts(scope: Scope, config: Config) -> Iterator[Finding]:
     yield from (Finding(trouble.problem, trouble.fix) for trouble in watch.read_troubles(scope))
     if scope.needs_sudo:
         return
-    yield from _in_outbox(scope)
+    yield from _check_outbox(scope)
     for error in (*readiness.obstacles(scope, config.alerts), *readiness.doubts(scope, config)):
         yield Finding(error.message, error.hint)
     for error in readiness.doubts_about_notices(scope, config):
         yield Finding(error.message, error.hint)
     with suppress(JoshUnitsError), Store(scope) as store:  # its own faults are found above
-        for name, trouble in courier.stuck(store.waiting_notices()):
+        for name, trouble in notices.failing_notices(store.waiting_notices()):
             yield Finding(trouble.problem, trouble.fix, name)
 
 
-def _in_outbox(scope: Scope) -> Iterator[Finding]:
+def _check_outbox(scope: Scope) -> Iterator[Finding]:
     for copy in damaged_copies(scope):
         fix = f"See what is left of them in {copy}, and then delete that file."
         yield Finding("the outbox was damaged, so alerts that waited in it may be lost", fix)

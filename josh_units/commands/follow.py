@@ -1,4 +1,4 @@
-"""Staying with a run that was started by hand: showing its output, and passing Ctrl-C on."""
+"""Following a run that was started by hand: showing its output, and passing Ctrl-C on."""
 
 import os
 import signal
@@ -16,7 +16,7 @@ from josh_units.text.wording import printable_lines
 
 @dataclass(frozen=True)
 class Output:
-    """Descriptors, or None to show nothing."""
+    """The descriptors to which the job's and the runner's output go. None shows nothing."""
 
     job: int | None = 1
     runner: int | None = 2
@@ -43,18 +43,20 @@ def forwarded_signals(send: Callable[[int], object]) -> Iterator[None]:
 
 
 class Follower:
-    """Polls the journal from a cursor, since `journalctl -f` cannot say when it has shown all."""
+    """Shows a unit's journal. It polls, since `journalctl -f` cannot say when it has shown all."""
 
     def __init__(
         self, scope: Scope, unit: str, output: Output, since: float, *, shows_status: bool = True
     ) -> None:
-        self._systemctl, self._field = scope.manager.systemctl, scope.journal_unit_field
+        self._systemctl = scope.manager.systemctl
+        self._field = "USER_UNIT" if scope.user else "UNIT"
         self._unit, self._output, self._shows_status = unit, output, shows_status
         self._began, self._position = since, f"--since=@{since:.6f}"
         self._line = StatusLine()
         self._has_shown = False
 
     def catch_up(self) -> None:
+        """Show the entries that are new, and the unit's status line."""
         if self._output.runner is None:
             return
         self._show_entries(f"_SYSTEMD_{self._field}={self._unit}")
@@ -62,17 +64,17 @@ class Follower:
             status = self._systemctl.show(self._unit, "StatusText").get("StatusText") or "Starting"
             self._line.show(f"[{duration_text(clock.now() - self._began)}] {status}")
 
-    def finish(self, complaint: bytes | None) -> None:
-        """Show the rest. `complaint` is what systemctl said, if the unit could not start."""
+    def finish(self, start_error: bytes | None) -> None:
+        """Show the rest. `start_error` is what systemctl said, if the unit could not start."""
         if self._output.runner is None:
             return
         journalctl.wait_until_written()
         self._show_entries(f"_SYSTEMD_{self._field}={self._unit}")
         self._line.clear()
-        if complaint is not None and not self._has_shown:
+        if start_error is not None and not self._has_shown:
             self._show_entries(f"{self._field}={self._unit}", "--priority=warning")
             if not self._has_shown:
-                self._write(self._output.runner, complaint)
+                self._write(self._output.runner, start_error)
 
     def _show_entries(self, *matches: str) -> None:
         for entry in journalctl.entries([*self._systemctl.options, self._position, *matches]):

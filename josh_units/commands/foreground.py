@@ -18,8 +18,8 @@ from josh_units.services.dispatcher import Dispatcher
 from josh_units.store import Store
 
 
-class Foreground(Manager):
-    """A folder's manager for the length of one command: it starts a runner, and waits for it."""
+class ForegroundManager(Manager):
+    """The manager under `--root` for one command: it starts a runner, and waits for it."""
 
     def __init__(self, scope: Scope, output: Output, on_signal: Callable[[int], None]) -> None:
         super().__init__(scope.root)
@@ -44,7 +44,7 @@ class Foreground(Manager):
 
     def _entries(self, name: str, instance: str) -> list[QueueEntry]:
         with Store(self._scope) as store:
-            return [one for one in store.queued_starts(name) if one.unit_instance == instance]
+            return [entry for entry in store.queued_starts(name) if entry.unit_instance == instance]
 
 
 def stand_in_for_dispatcher(
@@ -55,11 +55,11 @@ def stand_in_for_dispatcher(
     *,
     only_once: bool = False,
 ) -> set[str]:
-    """Run the dispatcher here, if no service does. Gives the sources whose runs failed."""
-    if not scope.is_trial:
+    """Run the dispatcher here, if no service does. Return the sources whose runs failed."""
+    if scope.manager.starts_units:
         return set()
-    manager = Foreground(scope, output, on_signal)
-    dispatcher = Dispatcher(scope.with_manager(manager), lambda _: None, takes)
+    manager = ForegroundManager(scope, output, on_signal)
+    dispatcher = Dispatcher(scope._replace(manager=manager), lambda _: None, takes)
     if only_once:
         dispatcher.step()
     else:
@@ -75,13 +75,14 @@ def has_work(store: Store) -> bool:
 
 
 def is_anyones(entry: QueueEntry) -> bool:
-    """A range and a start by hand are left to the commands that follow them."""
+    """Whether any command may start the entry. A range or a manual start has its own follower."""
     return entry.cause not in ("window", "manual")
 
 
 def spawn(
     scope: Scope, installed: Installed, instance: str, request: Request, output: Output
 ) -> subprocess.Popen[bytes]:
+    """Start the source's runner as a child, in a session of its own."""
     source = installed.source
     lock = scope.at(paths.lock_file(settings.read_host(scope).lock_dir, source.name))
     scope.create_lock_file(lock)
@@ -114,6 +115,8 @@ def _require_access(env_file: str) -> None:
 
 
 def wait(scope: Scope, process: subprocess.Popen[bytes], on_signal: Callable[[int], None]) -> int:
+    """Wait for a runner, passing signals on, and return its exit code. Close a killed one's run."""
+
     def forward(number: int) -> None:
         process.send_signal(number)
         on_signal(number)

@@ -8,16 +8,20 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from josh_units.commands import arguments, foreground
+from josh_units.commands import foreground
 from josh_units.commands.follow import SILENT, Follower, Output, forwarded_signals
-from josh_units.errors import JoshUnitsError, LockHeld
+from josh_units.errors import BadInput, JoshUnitsError, LockHeld
+from josh_units.guest.secrets import named_secrets
 from josh_units.health.logs import can_read_journal
-from josh_units.host import clock, files
+from josh_units.host import clock, files, unit_variables
 from josh_units.host.accounts import find_user, is_root
+from josh_units.host.env_file import read_env_file
 from josh_units.host.programs import module_command
 from josh_units.host.scope import Scope
 from josh_units.install import folders
+from josh_units.install.env_files import SET_BY_SYSTEMD
 from josh_units.model import paths
+from josh_units.model.arguments import Arguments, conceal
 from josh_units.model.run import Run, RunMode, RunStatus, TriggeredBy
 from josh_units.model.source import Installed
 from josh_units.model.start import Request, new_instance_of_command
@@ -25,7 +29,7 @@ from josh_units.store import StartStatus, Store, lookup
 from josh_units.text.wording import printable_lines
 
 _POLL = 0.25
-_DETACH_PATIENCE = 10
+_DETACH_TIMEOUT = 10
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ class RunResult:
 
     @classmethod
     def of(cls, run: Run) -> "RunResult":
+        """Make the result from a stored run."""
         return cls(**{field.name: getattr(run, field.name) for field in fields(cls)})
 
 
@@ -57,7 +62,7 @@ def run(
 ) -> RunResult:
     """Run the source once. Detached, return when the run is on record or in the queue."""
     installed = lookup.source_here(scope, name)
-    request = request._replace(args=arguments.without_secrets(scope, name, request.args))
+    request = request._replace(args=conceal_secrets(scope, name, request.args))
     start = StartByHand(scope, name, new_instance_of_command(request.mode))
     if _runs_as_a_child(scope, installed):
         has_ended = start.as_a_child(installed, request, output, detach=detach)
@@ -108,26 +113,27 @@ class StartByHand:
         return status
 
     def through_systemd(self, request: Request, output: Output, *, detach: bool) -> bool:
-        """Give whether it has ended. It polls, because `systemctl start --wait` needs D-Bus."""
+        """Start the unit and follow it. Return whether it has ended.
+
+        It polls, because `systemctl start --wait` needs D-Bus.
+        """
         unit = paths.instance_unit(self._name, self.instance)
         request_file = self._scope.at(paths.request_file(self._name, self.instance))
         files.make_folder(os.path.dirname(request_file), 0o700)
         files.write_atomically(request_file, request.to_json(), 0o600)
-        follower, detach_at = (
-            Follower(self._scope, unit, output, clock.now()),
-            clock.monotonic() + _DETACH_PATIENCE,
-        )
+        follower = Follower(self._scope, unit, output, clock.now())
+        detach_at = clock.monotonic() + _DETACH_TIMEOUT
         received: list[int] = []
 
         def end(number: int) -> None:
             received.append(number)
-            end_unit(self._scope, unit, at_once=number == signal.SIGINT)
+            stop_unit(self._scope, unit, at_once=number == signal.SIGINT)
 
         with forwarded_signals(end):
             # It returns once systemd has read the request.
             done = self._scope.manager.systemctl.attempt("start", unit)
-            complaint = done.stderr.encode() if done.returncode else None
-            while goes_on := self._goes_on(unit, is_called_off=bool(received)):
+            start_error = done.stderr.encode() if done.returncode else None
+            while is_active := self._is_active(unit, is_cancelled=bool(received)):
                 if detach and (self._is_under_way() or clock.monotonic() > detach_at):
                     break
                 if not detach:
@@ -135,30 +141,30 @@ class StartByHand:
                 clock.sleep(_POLL)
         Path(request_file).unlink(missing_ok=True)
         # Detached, nothing is shown but the reason why the unit did not start.
-        if not goes_on and (complaint is not None or not detach):
-            follower.finish(complaint)
-        return not goes_on
+        if not is_active and (start_error is not None or not detach):
+            follower.finish(start_error)
+        return not is_active
 
     def as_a_child(
         self, installed: Installed, request: Request, output: Output, *, detach: bool
     ) -> bool:
-        """Give whether it has ended."""
+        """Start the runner as a child and follow it. Return whether it has ended."""
         scope = self._scope
         process = foreground.spawn(
             scope, installed, self.instance, request, SILENT if detach else output
         )
         if not detach:
             if foreground.wait(scope, process, lambda _: None) != LockHeld.exit_code:
-                self.see_through(output)
+                self.wait_for_turn(output)
             return True
-        limit = clock.monotonic() + _DETACH_PATIENCE
+        limit = clock.monotonic() + _DETACH_TIMEOUT
         while process.poll() is None and clock.monotonic() < limit and not self._is_under_way():
             clock.sleep(0.05)
-        if self._is_queued() and scope.is_trial:
-            in_background("see-through", "--root", scope.root, self._name, self.instance)
+        if self._is_queued() and not scope.manager.starts_units:
+            run_in_background("see-through", "--root", scope.root, self._name, self.instance)
         return process.poll() is not None and not self._is_queued()
 
-    def see_through(self, output: Output) -> None:
+    def wait_for_turn(self, output: Output) -> None:
         """Wait for its turn in the queue, if it is there, and run what it has made ready."""
         scope, received = self._scope, list[int]()
         with forwarded_signals(received.append):
@@ -176,8 +182,8 @@ class StartByHand:
         elif has_more_to_run:
             foreground.stand_in_for_dispatcher(scope, output, foreground.is_anyones)
 
-    def _goes_on(self, unit: str, *, is_called_off: bool) -> bool:
-        if is_called_off:
+    def _is_active(self, unit: str, *, is_cancelled: bool) -> bool:
+        if is_cancelled:
             self._withdraw()
         # If the unit fails, its run is on record only once its `OnFailure=` unit has ended too.
         is_busy = partial(self._scope.manager.systemctl.busy_units, unit, paths.failure_unit(unit))
@@ -202,8 +208,24 @@ class StartByHand:
             self.has_waited |= store.withdraw(self._name, self.instance)
 
 
-def in_background(*arguments: str) -> None:
-    """Run our own command line, and leave it to itself."""
+def conceal_secrets(scope: Scope, name: str, args: Arguments) -> Arguments:
+    """Put placeholders for the source's secrets in the arguments. Its runner fills them in."""
+    if not args:
+        return args
+    source = lookup.source_here(scope, name).source
+    variables = unit_variables.possible_secrets(source.service)
+    if source.env_file:
+        outer = dict.fromkeys(SET_BY_SYSTEMD, "") | variables | scope.environment_of(source)
+        try:
+            variables |= read_env_file(source.env_file, source.env_syntax, outer).values
+        except BadInput:
+            if not scope.needs_sudo:  # whoever needs it can start no run, and so stores nothing
+                raise
+    return conceal(args, variables | named_secrets(dict(source.environment)))
+
+
+def run_in_background(*arguments: str) -> None:
+    """Start our own command line in a new session, and do not wait for it."""
     subprocess.Popen(
         [*module_command("josh_units"), *arguments],
         stdin=subprocess.DEVNULL,
@@ -213,8 +235,8 @@ def in_background(*arguments: str) -> None:
     )
 
 
-def end_unit(scope: Scope, unit: str, *, at_once: bool) -> None:
-    """Stop the unit, or call off its start. The runner takes INT to mean "now"."""
+def stop_unit(scope: Scope, unit: str, *, at_once: bool) -> None:
+    """Stop the unit, or cancel its start. An INT makes the runner end the job at once."""
     if at_once:
         scope.manager.systemctl.attempt("kill", "--kill-whom=main", "--signal=INT", unit)
     scope.manager.systemctl.attempt("stop", "--no-block", unit)

@@ -4,7 +4,7 @@ import os
 import signal
 from contextlib import suppress
 
-from josh_units.commands.run import end_unit
+from josh_units.commands.run import stop_unit
 from josh_units.errors import JoshUnitsError
 from josh_units.host import clock, settings
 from josh_units.host.processes import has_ended, pid_of
@@ -12,13 +12,13 @@ from josh_units.host.scope import Scope
 from josh_units.model import paths
 from josh_units.store import Store, lookup
 
-_PATIENCE = 35
+_STOP_TIMEOUT = 35
 
 
 def stop(scope: Scope, name: str) -> bool:
     """End the source's run, or else its wait, with its retries and its range.
 
-    Gives False if there were none.
+    Return whether there was any of these.
     """
     scope.require_rights("stop")
     with Store(scope) as store:
@@ -36,7 +36,7 @@ def _end_run(scope: Scope, name: str) -> bool:
     has_units = paths.is_source_name(name) and scope.manager.is_running
     if units := scope.manager.systemctl.busy_units(*patterns) if has_units else []:
         for unit in units:
-            end_unit(scope, unit, at_once=True)
+            stop_unit(scope, unit, at_once=True)
         scope.manager.systemctl.attempt("stop", *units)
         return True
     return _stop_foreground_runner(scope, name)
@@ -45,7 +45,7 @@ def _end_run(scope: Scope, name: str) -> bool:
 def _end_run_elsewhere(store: Store, name: str) -> bool:
     if not (run_ids := store.stop_elsewhere(name)):
         return False
-    limit = clock.monotonic() + _PATIENCE
+    limit = clock.monotonic() + _STOP_TIMEOUT
     while left := [run for run in store.open_runs(name) if run.id in run_ids]:
         if clock.monotonic() > limit:
             hint = "It ends when that host hears of this. See `josh-units hosts`."
@@ -63,7 +63,7 @@ def _stop_foreground_runner(scope: Scope, name: str) -> bool:
         # Operators can write the database, so only a process that has the lock open is believed.
         if (pid := pid_of(identity)) and not has_ended(identity) and _has_open(pid, lock):
             os.kill(pid, signal.SIGINT)
-            limit = clock.monotonic() + _PATIENCE
+            limit = clock.monotonic() + _STOP_TIMEOUT
             while not has_ended(identity):
                 if clock.monotonic() > limit:
                     raise JoshUnitsError(f"the runner of {name} does not end", f"Its pid is {pid}.")

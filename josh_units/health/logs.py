@@ -18,6 +18,7 @@ _LINES_OF_A_SOURCE = 1000
 
 
 def can_read_journal(scope: Scope) -> bool:
+    """Whether the caller may read the journal that holds the sources' output."""
     ours = {os.getegid(), *os.getgroups()}
     is_member = any(g.gr_gid in ours and g.gr_name in JOURNAL_GROUPS for g in grp.getgrall())
     # journald gives a user a journal of their own only on a disk.
@@ -26,7 +27,7 @@ def can_read_journal(scope: Scope) -> bool:
 
 
 def journal_arguments(scope: Scope, name: str, run: Run | None, lines: int | None) -> list[str]:
-    """The arguments that make journalctl show the last lines of a source, or of one of its runs.
+    """Build the arguments that make journalctl show the last lines of a source, or of one run.
 
     Any program can write under a source's tag, so the lines must also come from a runner's user and
     by its standard output, which journald vouches for. A run is found by its runner's pid, since

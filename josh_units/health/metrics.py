@@ -16,13 +16,15 @@ _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 @dataclass(frozen=True)
 class Metric:
+    """One gauge, with a sample for each set of labels."""
+
     name: str
     help: str
     samples: list[Sample]
 
 
 def metrics(snapshot: Snapshot) -> list[Metric]:
-    """A user's have the label `user`, since node_exporter joins the files of all scopes."""
+    """List all metrics. A user's have the label `user`, since node_exporter joins all files."""
     scope = {"user": snapshot.user} if snapshot.user else {}
     return [
         replace(metric, samples=[(labels | scope, value) for labels, value in metric.samples])
@@ -104,11 +106,11 @@ def _gauges(snapshot: Snapshot) -> list[Metric]:
             "When it turns late unless a run begins.",
             lambda row: _time(row.deadline_at),
         ),
-        *(_of_cluster(snapshot) if snapshot.cluster.hosts else ()),
+        *(_cluster_gauges(snapshot) if snapshot.cluster.hosts else ()),
     ]
 
 
-def _of_cluster(snapshot: Snapshot) -> Iterator[Metric]:
+def _cluster_gauges(snapshot: Snapshot) -> Iterator[Metric]:
     last_host = {row.source: row.last_host for row in snapshot.rows}
     declared: list[Sample] = [
         ({"source": name, "host": host}, host == last_host[name])
@@ -118,12 +120,13 @@ def _of_cluster(snapshot: Snapshot) -> Iterator[Metric]:
     yield Metric("josh_units_source_host", "1 for the host that ran it last.", declared)
     names = sorted({host for hosts in snapshot.cluster.hosts.values() for host in hosts})
     alive: list[Sample] = [
-        ({"host": one}, one not in snapshot.cluster.silent_hosts) for one in names
+        ({"host": name}, name not in snapshot.cluster.silent_hosts) for name in names
     ]
     yield Metric("josh_units_host_alive", "0 if it gives no sign of life.", alive)
 
 
 def exposition(snapshot: Snapshot) -> str:
+    """Return all metrics in Prometheus's text format."""
     return "".join(line + "\n" for metric in metrics(snapshot) for line in _lines(metric))
 
 
@@ -137,7 +140,7 @@ def _lines(metric: Metric) -> Iterator[str]:
 
 
 def _is_number(value: object) -> TypeGuard[float]:
-    """SQL by hand can put text in any column."""
+    """Whether the value is a number. SQL by hand can put text in any column."""
     return isinstance(value, int | float)
 
 

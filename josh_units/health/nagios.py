@@ -17,6 +17,8 @@ _LABELS = ("OK", "WARNING", "CRITICAL", "UNKNOWN")
 
 @dataclass(frozen=True)
 class Verdict:
+    """A plugin's exit code, its summary, and the counts for its performance data."""
+
     code: int
     summary: str
     counts: dict[str, int]
@@ -35,6 +37,7 @@ class Verdict:
 def verdict(
     rows: list[Health], now: float, drift: Iterable[str] = (), troubles: Sequence[Trouble] = ()
 ) -> Verdict:
+    """Judge the sources, the drift of their timers and the tool's own troubles."""
     troubled = [row for row in rows if row.state in UNHEALTHY]
     states = Counter(row.state for row in rows)
     counts = {"sources": len(rows), "unhealthy": len(troubled)}

@@ -27,7 +27,10 @@ _REFUSED_CALL = re.compile(r"Operation not permitted|\bEPERM\b", re.IGNORECASE)
 
 
 def next_steps(row: Health, source: Source, ended: Run | None, skip: Skip | None) -> list[str]:
-    """`ended` is the run that keeps it failed, or else the last; `skip` is of the last tick."""
+    """List what to do about a source.
+
+    `ended` is the run that keeps it failed, or else the last. `skip` is that of the last tick.
+    """
     name, steps = row.source, _for_state(row, source, ended, skip)
     if row.planned_at:
         steps.append(f"`josh-units trigger {name} --cancel` cancels its planned runs.")
@@ -164,55 +167,56 @@ def _healthy(row: Health, source: Source) -> list[str]:
 
 
 def remedy(source: Source, run: Run) -> str:
-    said = f"{run.error}\n{run.output}"
-    if said.startswith("only_if"):
+    """Suggest a fix for a failed run, guessing from its error and its output."""
+    text = f"{run.error}\n{run.output}"
+    if text.startswith("only_if"):
         return f"Mend its only_if. It runs as {source.user}, and must exit with 0 or 1."
-    if source.sandbox and _MAILER.search(said):  # postdrop tries again until the timeout
+    if source.sandbox and _MAILER.search(text):  # postdrop tries again until the timeout
         return (
             "The sandbox lets no program gain privileges, and the mailer needs them. "
             "Set sandbox = false, or send the mail by SMTP."
         )
-    if "no disk is mounted on" in said:
+    if "no disk is mounted on" in text:
         return "Mount the disk. If the folder needs none, let neither fstab nor the job expect one."
-    if "A job has no access to josh-units" in said:
+    if "A job has no access to josh-units" in text:
         return (
             f'Give what should follow it after = ["{source.name}"], or let it control every '
             f'source with service.SupplementaryGroups = "{OPERATORS}".'
         )
-    if "outlived the job" in said:
+    if "outlived the job" in text:
         return (
             "If that process does part of the work, give it more time with timeout or "
             'wait_for_children. If it does none, set wait_for_children = "0s".'
         )
     if run.status == "timeout":
         return "Raise timeout, or find out what it was waiting for."
-    if source.sandbox and (advice := _for_sandbox(source, said)):
+    if source.sandbox and (advice := _for_sandbox(source, text)):
         return advice
-    if "Permission denied" in said and source.user != "root":
+    if "Permission denied" in text and source.user != "root":
         return f"It runs as {source.user}. Give that user access, or set user."
-    if "oom-kill" in said:
+    if "oom-kill" in text:
         return "Give it more memory; see MemoryMax in its service table."
     return f"Read `josh-units logs {source.name} --run {run.id}`, and mend the cause."
 
 
-def _names_other_folder(source: Source, said: str) -> bool:
-    named = set(re.findall(rf"{WORK_DIR}/([\w.-]+)", said))
+def _names_other_folder(source: Source, text: str) -> bool:
+    named = set(re.findall(rf"{WORK_DIR}/([\w.-]+)", text))
     return bool(named - {source.name, *source.after, *source.depends_on})
 
 
-def _for_sandbox(source: Source, said: str) -> str | None:
-    if _READ_ONLY.search(said):
+def _for_sandbox(source: Source, text: str) -> str | None:
+    if _READ_ONLY.search(text):
         return 'The sandbox lets it write only its own folder. Add the path to writable = ["..."].'
-    if source.own_group and "No such file" in said and _names_other_folder(source, said):
+    if source.own_group and "No such file" in text and _names_other_folder(source, text):
         return "The sandbox hides other sources' folders. Name that source in after or depends_on."
-    if _NO_PRIVILEGES.search(said):
+    if _NO_PRIVILEGES.search(text):
         return "The sandbox lets no program gain privileges. Set user, or sandbox = false."
-    if _NO_SUCH_SOCKET.search(said):
+    if _NO_SUCH_SOCKET.search(text):
         return (
             "The sandbox allows only Unix, IP and netlink sockets. Add the family, as in "
             'service = { RestrictAddressFamilies = "AF_PACKET" }, or set sandbox = false.'
         )
-    if _REFUSED_CALL.search(said):
+    if _REFUSED_CALL.search(text):
         advice = (
             "The sandbox may have refused a system call. Set sandbox = false, or allow the call "
             "with SystemCallFilter and CapabilityBoundingSet in its service table."
@@ -223,7 +227,7 @@ def _for_sandbox(source: Source, said: str) -> str | None:
 
 
 def naming_config(scope: Scope, host: HostSettings, advice: str) -> str:
-    """The advice, with `--config` wherever it is needed.
+    """Add `--config` to the advice wherever it is needed.
 
     A bare `install` reads the usual file, and would remove the sources of any other.
     """
@@ -231,3 +235,12 @@ def naming_config(scope: Scope, host: HostSettings, advice: str) -> str:
         command = f"`josh-units install --config {shlex.quote(host.config)}`"
         advice = advice.replace("`josh-units install`", command)
     return scope.as_typed(advice)
+
+
+def with_sudo(scope: Scope, advice: str) -> str:
+    """Put sudo before each command in the advice that the caller could not run without it."""
+    if not scope.has_accounts or (person := find_user(caller())) is None or person.pw_uid == 0:
+        return advice
+    is_operator = find_group(OPERATORS) in os.getgrouplist(person.pw_name, person.pw_gid)
+    ours = f"josh-units ({_ROOTS_VERBS})" if is_operator else "josh-units"
+    return re.sub(rf"`({ours}|{_ROOTS_PROGRAMS})\b", r"`sudo \1", advice)

@@ -11,7 +11,7 @@ _ENDINGS = {"failed": "failed", "timeout": "timed out", "interrupted": "interrup
 
 
 def reason(row: Health, clock: Clock) -> str:
-    """The state in words that are safe to publish: none are a job's or a person's."""
+    """Describe the state in words that are safe to publish: none are a job's or a person's."""
     parts = [_state_in_words(row, clock), range_in_words(row), *_what_is_ahead(row, clock)]
     return "; ".join(filter(None, parts))
 
@@ -33,7 +33,7 @@ def _state_in_words(row: Health, clock: Clock) -> str:
 
 
 def full_reason(row: Health, clock: Clock) -> str:
-    """The reason, with who paused it and why, or with the last run's warning."""
+    """Return the reason, with who paused the source and why, or with the last run's warning."""
     text = reason(row._replace(planned_at=None, muted_until=None), clock)
     text += f", by {row.paused_by}" if row.paused_by else ""
     if row.pause_reason:
@@ -50,7 +50,7 @@ def _what_is_ahead(row: Health, clock: Clock) -> list[str]:
 
 
 def cause(row: Health, clock: Clock) -> str | None:
-    """Since when it has been unhealthy, and the error that keeps it so."""
+    """Say since when the source has been unhealthy, and which error keeps it so."""
     error = printable(" ".join(str(row.last_error).split())) if row.last_error else None
     if not row.unhealthy_since:
         return error
@@ -59,6 +59,7 @@ def cause(row: Health, clock: Clock) -> str | None:
 
 
 def ago(stored: str | None, clock: Clock) -> str:
+    """Say roughly how long ago a stored time was, or "never" if there is none."""
     return f"{rough_duration(clock.now - stored_time(stored))} ago" if stored else "never"
 
 
@@ -136,7 +137,7 @@ def _running(row: Health, clock: Clock) -> str:
 
 
 def wait_in_words(row: Health, clock: Clock) -> str | None:
-    """For example "attempt 2 of 4 at 02:11 CET", or "3rd in line for pool heavy"."""
+    """Say what a queued start waits for, such as "3rd in line for pool heavy", if anything."""
     names, attempt = _names(row.queued_detail), _attempt(row)
     if row.queued_for == "fault":
         return f"a start cannot go, since {_names(row.queued_detail)}"
@@ -159,7 +160,7 @@ def wait_in_words(row: Health, clock: Clock) -> str | None:
 
 
 def notes(row: Health, clock: Clock) -> list[str]:
-    """What else keeps the source from running, whatever its state."""
+    """List what else keeps the source from running, whatever its state."""
     found = []
     if row.held_back_since:
         found.append(f"its only_if has said no since {clock(stored_time(row.held_back_since))}")
@@ -171,6 +172,7 @@ def notes(row: Health, clock: Clock) -> list[str]:
 
 
 def range_in_words(row: Health) -> str | None:
+    """Say how far the source's backfill is, if it has one."""
     if not row.range_windows:
         return None
     done = f"{row.range_succeeded or 0:,} of {counted(row.range_windows, 'window')}"
@@ -178,16 +180,17 @@ def range_in_words(row: Health) -> str | None:
 
 
 def blockers_among(after: tuple[str, ...], row: Health) -> list[str]:
-    """The sources in `after` that block it. No other name in the column is believed."""
+    """Return the sources in `after` that block it. No other name in the column is believed."""
     return [name for name in after if name in str(row.blocked_by).split(", ")]
 
 
 def blocker_in_words(row: Health) -> str:
+    """Say what blocks the source."""
     return f"blocked by {_names(row.blocked_by)}" if row.blocked_by else "blocked by a dependency"
 
 
 def attempt_in_words(row: Health) -> str | None:
-    """Which attempt is running, unless it is the first."""
+    """Say which attempt is running, unless it is the first."""
     return _attempt(row) if row.attempt and not row.retry_at else None
 
 
@@ -196,5 +199,5 @@ def _attempt(row: Health) -> str:
 
 
 def _names(stored: str | None) -> str:
-    """Names of sources or of a pool. Anything else in the column is left out."""
+    """Return a column that names sources or a pool, or "another" if it holds anything else."""
     return str(stored) if re.fullmatch(r"[\w.,\- ]{1,600}", str(stored), re.ASCII) else "another"

@@ -16,7 +16,7 @@ from josh_units.text.times import HOUR, clamp_time, stored_time
 
 
 class Clock(Protocol):
-    """It knows the present, and spells a moment when it is called."""
+    """Holds the present time, and formats a moment when it is called."""
 
     @property
     def now(self) -> float: ...
@@ -25,6 +25,8 @@ class Clock(Protocol):
 
 
 class HostClock(NamedTuple):
+    """A `Clock` in this host's zone."""
+
     now: float
 
     def __call__(self, moment: float) -> str:
@@ -36,6 +38,8 @@ class HostClock(NamedTuple):
 
 @dataclass(frozen=True)
 class Snapshot:
+    """The settings and the health of some sources at one moment."""
+
     now: float
     host: HostSettings
     sources: dict[str, Installed]
@@ -46,21 +50,18 @@ class Snapshot:
 
     @property
     def own_sources(self) -> list[Installed]:
-        return [one for name, one in self.sources.items() if name not in self.elsewhere]
+        return [installed for name, installed in self.sources.items() if name not in self.elsewhere]
 
     def host_of(self, row: Health) -> str | None:
-        """The one host that has the source, or else the one that ran it last."""
+        """Name the one host that has the source, or else the one that ran it last."""
         declared_by = self.cluster.hosts.get(row.source, [])
-        return (
-            declared_by[0]
-            if len(declared_by) == 1
-            else row.last_host
-            if self.cluster.hosts
-            else None
-        )
+        if len(declared_by) == 1:
+            return declared_by[0]
+        return row.last_host if self.cluster.hosts else None
 
     def narrowed_to(self, names: Collection[str]) -> "Snapshot":
-        sources = {name: one for name, one in self.sources.items() if name in names}
+        """Return a snapshot of only these sources."""
+        sources = {name: installed for name, installed in self.sources.items() if name in names}
         return replace(self, sources=sources, rows=[r for r in self.rows if r.source in names])
 
     @property
@@ -68,7 +69,7 @@ class Snapshot:
         return HostClock(self.now)
 
     def next_fire(self, row: Health) -> int | None:
-        """The next tick that will run: none in a blackout, or in a pause without an end."""
+        """Return the next tick that will run: none in a blackout, or in a pause without an end."""
         source = self.sources[row.source].source
         if not row.timer_armed:
             return None
@@ -77,6 +78,7 @@ class Snapshot:
         return source.next_tick(stored_time(row.paused_until)) if row.paused_until else None
 
     def next_fire_time(self, row: Health) -> str | None:
+        """Return `next_fire` as ISO text in the source's zone."""
         schedule, fire = self.sources[row.source].source.schedule, self.next_fire(row)
         return schedule.iso(fire) if schedule and fire else None
 
@@ -93,7 +95,7 @@ def read_snapshot(store: Store, *names: str) -> Snapshot:
 
 
 def with_linger_check(scope: Scope, snapshot: Snapshot) -> Snapshot:
-    """No source is shown as healthy while its user's next logout would stop it."""
+    """Show no source as healthy while its user's next logout would stop it."""
     if not scope.manager.doubt():
         return snapshot
     return replace(snapshot, rows=sorted(map(without_lingering, snapshot.rows), key=_worst_first))
@@ -112,6 +114,6 @@ def read_raw_snapshot(store: Store, *names: str) -> Snapshot:
 
 
 def _worst_first(row: Health) -> tuple[int, str]:
-    """A source that can never run must not vanish from sight, so it comes before all others."""
+    """Sort by state. A source that can never run comes first, so that it is not overlooked."""
     is_broken = row.has_damaged_settings or row.mode_changed_at is None
     return -1 if is_broken else STATES.index(row.state), row.source

@@ -1,4 +1,4 @@
-"""From health to events in the outbox: which changes are news, and what is said of them."""
+"""Turning health into events: which changes are worth an alert, and what the alert says."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from josh_units.alerts import channels
 from josh_units.alerts.events import ITSELF, Event, EventState
-from josh_units.alerts.outbox import Sender, Told, ToldOfItself
+from josh_units.alerts.outbox import OwnAlertState, Sender, SourceAlertState
 from josh_units.alerts.watch import UNWRITABLE_OUTBOX, Trouble
 from josh_units.health.reasons import blockers_among, full_reason, range_in_words
 from josh_units.health.snapshot import HostClock, Snapshot
@@ -19,17 +19,17 @@ _OUTPUT_LINES = 10
 _LONGEST_OUTPUT = 1000
 _LONGEST_ERROR = 500
 
-# Those that were told in one pass are reminded of in one, too.
+# Sources that were alerted on in one pass get their reminders in one, too.
 _REMINDER_SLACK = 120
-_MOST_WARNINGS = 50
+_MAX_WARNINGS = 50
 # What differs from run to run in the same warning: a figure that is no part of a name, a plural.
 _INCIDENTAL = re.compile(r"(?<![^\s(])\d[\d,.]*[a-z%]{0,2}(?![^\s):])|\b(?:is|are)\b|s\b")
 
 
-def note_sources(store: Store, sender: Sender, snapshot: Snapshot) -> None:
+def post_source_changes(store: Store, sender: Sender, snapshot: Snapshot) -> None:
     """Post what is new about each source, and reminders of what stays broken."""
     outbox, before = sender.outbox, sender.outbox.told
-    outbox.told = {name: told for name, told in before.items() if name in snapshot.sources}
+    outbox.told = {name: state for name, state in before.items() if name in snapshot.sources}
     mutes = {row.source: stored_time(row.muted_until) for row in snapshot.rows if row.muted_until}
     earlier_mutes = dict(outbox.muted)
     for name, installed in snapshot.sources.items():
@@ -43,52 +43,63 @@ def note_sources(store: Store, sender: Sender, snapshot: Snapshot) -> None:
     ended, details = _read_runs(store, snapshot, outbox.told)
     for row in snapshot.rows:
         to = sender.recipients.of(snapshot.sources[row.source].source.mail_to)
-        told = outbox.told.get(row.source)
-        if row.source in mutes:  # what was told stands, for the mute's end to be set against
-            outbox.told[row.source] = told or Told(channels=to)
+        state = outbox.told.get(row.source)
+        if row.source in mutes:  # the state is kept, to compare with at the mute's end
+            outbox.told[row.source] = state or SourceAlertState(channels=to)
             continue
-        known = to if told is None or told.channels is None else told.channels
-        # A channel that was not there before hears what still stands.
+        known = to if state is None or state.channels is None else state.channels
+        # A channel that was not there before is alerted to what is still wrong.
         if added := [channel for channel in to if not channels.is_among(channel, known)]:
-            blank = Told(outcome_run_id=row.last_outcome_run_id)
-            _SourceNews(sender, snapshot, row, added, details.get(row.source), []).post(blank)
+            blank = SourceAlertState(outcome_run_id=row.last_outcome_run_id)
+            _SourceChanges(sender, snapshot, row, added, details.get(row.source), []).post(blank)
         rest = [channel for channel in to if channel not in added]
-        news = _SourceNews(
+        changes = _SourceChanges(
             sender, snapshot, row, rest, details.get(row.source), ended.get(row.source, [])
         )
-        told = news.post(told, earlier_mutes.get(row.source, 0))
-        outbox.told[row.source] = replace(told, channels=to)
+        state = changes.post(state, earlier_mutes.get(row.source, 0))
+        outbox.told[row.source] = replace(state, channels=to)
     outbox.muted = mutes
 
 
 def _read_runs(
-    store: Store, snapshot: Snapshot, told: Mapping[str, Told]
+    store: Store, snapshot: Snapshot, states: Mapping[str, SourceAlertState]
 ) -> tuple[dict[str, list[Run]], dict[str, Details]]:
     """Read the runs whose outcomes no pass has seen, and the details of sources in trouble."""
     last_outcomes = {row.source: row.last_outcome_run_id or 0 for row in snapshot.rows}
-    seen = {name: one.outcome_run_id for name, one in told.items() if name in last_outcomes}
-    behind = {n: one for n, one in seen.items() if one is not None and one != last_outcomes[n]}
-    new = {name: 0 for name, last in last_outcomes.items() if last and name not in told}
+    seen = {name: state.outcome_run_id for name, state in states.items() if name in last_outcomes}
+    behind = {
+        name: id_ for name, id_ in seen.items() if id_ is not None and id_ != last_outcomes[name]
+    }
+    new = {name: 0 for name, last in last_outcomes.items() if last and name not in states}
     troubled = [
         row for row in snapshot.rows if row.state not in ("ok", "new") or row.range_ended_at
     ]
-    known = {name: one.source for name, one in snapshot.sources.items()}
+    known = {name: installed.source for name, installed in snapshot.sources.items()}
     # Of a source that is new to the outbox, older failures are no news.
     found = store.outcomes_after(behind) | store.outcomes_after(new, snapshot.now - HOUR)
     details = store.read_details(known, troubled, snapshot.now) if troubled else {}
-    ended = {n: [run for run in runs if run.id <= last_outcomes[n]] for n, runs in found.items()}
+    ended = {
+        name: [run for run in runs if run.id <= last_outcomes[name]] for name, runs in found.items()
+    }
     return ended, details
 
 
-def note_itself(sender: Sender, state: EventState, troubles: list[Trouble], now: float) -> None:
-    """Tell each channel that works how the tool itself is doing, if that has changed."""
-    told, keys = sender.outbox.told_of_itself, {trouble.key for trouble in troubles}
-    reason = " ".join(f"{one.problem}. {one.fix}" for one in troubles) or "All is in order again"
+def post_own_changes(
+    sender: Sender, state: EventState, troubles: list[Trouble], now: float
+) -> None:
+    """Post the tool's own state to each channel that works, if that state has changed."""
+    by_channel, keys = sender.outbox.told_of_itself, {trouble.key for trouble in troubles}
+    reason = (
+        " ".join(f"{trouble.problem}. {trouble.fix}" for trouble in troubles)
+        or "All is in order again"
+    )
     event = Event(ITSELF, state, "ok", reason, to_utc_text(now))
     event = replace(event, next_command="sudo josh-units doctor" if troubles else None)
-    configured, usual = sender.recipients.of(), told.get("", ToldOfItself())
-    sender.outbox.told_of_itself = {channel: told.get(channel, usual) for channel in configured}
-    for channel in (one for one in configured if one not in sender.broken_channels()):
+    configured, usual = sender.recipients.of(), by_channel.get("", OwnAlertState())
+    sender.outbox.told_of_itself = {
+        channel: by_channel.get(channel, usual) for channel in configured
+    }
+    for channel in (name for name in configured if name not in sender.broken_channels()):
         before = sender.outbox.told_of_itself[channel]
         is_due = troubles and is_reminder_due(before.at, sender.alerts.remind_every, now)
         known = set(before.troubles) if before.state == state else set()
@@ -100,10 +111,12 @@ def note_itself(sender: Sender, state: EventState, troubles: list[Trouble], now:
             sender.post(replace(event, previous_state=state, kind="reminder"), [channel])
         else:
             continue
-        sender.outbox.told_of_itself[channel] = ToldOfItself(state, sorted(keys | known), now)
+        sender.outbox.told_of_itself[channel] = OwnAlertState(state, sorted(keys | known), now)
 
 
-class _SourceNews:
+class _SourceChanges:
+    """The events of one source in one pass. `ended` holds the runs that no pass has seen."""
+
     def __init__(
         self,
         sender: Sender,
@@ -113,60 +126,57 @@ class _SourceNews:
         details: Details | None,
         ended: list[Run],
     ) -> None:
-        """`ended` holds the runs whose outcomes no pass has seen."""
-        self._sender, self._row, self._to, self._details, self._ended = (
-            sender,
-            row,
-            to,
-            details,
-            ended,
-        )
+        self._sender, self._row, self._to = sender, row, to
+        self._details, self._ended = details, ended
         self._source, self._now = snapshot.sources[row.source].source, snapshot.now
 
-    def post(self, told: Told | None, muted_until: float = 0) -> Told:
-        """Post what is new since that was told, and give what is told now.
+    def post(self, previous: SourceAlertState | None, muted_until: float = 0) -> SourceAlertState:
+        """Post what has changed since the previous alert state, and return the new one.
 
-        `muted_until` is of a mute that has ended since. Of its time only what still stands is news.
+        `muted_until` is the end of a mute that is over. Of what happened during that mute, only
+        what is still wrong is posted.
         """
         row = self._row
-        told = told or Told()
-        before, after, told_at = told.state, settled_state(told.state, row), self._now
+        previous = previous or SourceAlertState()
+        before, after, alerted_at = previous.state, settled_state(previous.state, row), self._now
         ended = self._ended
-        missed = unseen_failure(ended, told.failures, self._source.alert_after_failures)
+        missed = unseen_failure(ended, previous.failures, self._source.alert_after_failures)
         ended = [run for run in ended if stored_time(run.finished_at) >= muted_until]
         if missed and missed in ended and before not in UNHEALTHY and after not in UNHEALTHY:
             has_recovered = any(run.status == "success" and run.id > missed.id for run in ended)
-            sequel = ", and the source has recovered since" if has_recovered else ""
+            recovery = ", and the source has recovered since" if has_recovered else ""
             event = self._event(before, "failed", missed)
-            self._send(replace(event, reason=f"Run {missed.id} failed{sequel}", warning=None))
+            self._send(replace(event, reason=f"Run {missed.id} failed{recovery}", warning=None))
             before = "failed"
         if is_change := is_news(before, after):
             self._send(self._event(before, after))
-        warnings, is_warning_new = self._tell_of_earlier_warnings(told, ended, after)
+        warnings, is_warning_new = self._post_earlier_warnings(previous, ended, after)
         if is_change:
-            pass  # which has told of the warning too
+            pass  # that event has the warning too
         elif is_warning_new:
             self._send(replace(self._event(before, after), kind="warning"))
         elif muted_until and row.needs_attention:
             self._remind(before, after, self._to)
-        elif after in UNHEALTHY and self._is_reminder_due(told):
+        elif after in UNHEALTHY and self._is_reminder_due(previous):
             self._remind(before, after, filter(channels.is_for_people, self._to))
         else:
-            told_at = told.at
-        if row.range_ended_at not in (None, told.range_ended_at):
-            self._tell_of_holes(after)
+            alerted_at = previous.at
+        if row.range_ended_at not in (None, previous.range_ended_at):
+            self._post_incomplete_range(after)
         last_outcome = row.last_outcome_run_id or 0
-        return Told(after, told_at, last_outcome, row.failures, warnings, row.range_ended_at)
+        return SourceAlertState(
+            after, alerted_at, last_outcome, row.failures, warnings, row.range_ended_at
+        )
 
-    def _tell_of_earlier_warnings(
-        self, told: Told, ended: list[Run], state: EventState
+    def _post_earlier_warnings(
+        self, previous: SourceAlertState, ended: list[Run], state: EventState
     ) -> tuple[dict[str, int], bool]:
-        """Post those of runs that no pass saw as the last. Gives `note_warning` of the last."""
-        warnings = told.warnings
+        """Post the new warnings of all runs but the last. Return `track_warning` of the last."""
+        warnings = previous.warnings
         if warnings is None:
-            return note_warning({}, self._row.warning)[0], False
+            return track_warning({}, self._row.warning)[0], False
         for run in [run for run in ended if run.mode == "incremental"][:-1]:
-            warnings, is_new = note_warning(warnings, run.warning)
+            warnings, is_new = track_warning(warnings, run.warning)
             if is_new:
                 text, name = str(run.warning)[:_LONGEST_ERROR], run.source
                 reason, at = f"Run {run.id} left a warning: {text}", to_utc_text(self._now)
@@ -176,17 +186,17 @@ class _SourceNews:
                 self._send(
                     replace(event, run_id=run.id, last_success_at=success, next_command=command)
                 )
-        return note_warning(warnings, self._row.warning)
+        return track_warning(warnings, self._row.warning)
 
-    def _is_reminder_due(self, told: Told) -> bool:
-        is_due = is_reminder_due(told.at, self._sender.alerts.remind_every, self._now)
+    def _is_reminder_due(self, previous: SourceAlertState) -> bool:
+        is_due = is_reminder_due(previous.at, self._sender.alerts.remind_every, self._now)
         return is_due and self._row.needs_attention
 
-    def _remind(self, before: EventState, after: EventState, those: Iterable[str]) -> None:
+    def _remind(self, before: EventState, after: EventState, names: Iterable[str]) -> None:
         sender, event = self._sender, replace(self._event(before, after), kind="reminder")
-        sender.post(event, [to for to in those if not sender.is_waiting(to, event.source)])
+        sender.post(event, [to for to in names if not sender.is_waiting(to, event.source)])
 
-    def _tell_of_holes(self, state: EventState) -> None:
+    def _post_incomplete_range(self, state: EventState) -> None:
         if self._details and (asked := self._details.range):
             words, at = range_in_words(self._row) or "", to_utc_text(self._now)
             event = Event(asked.source, state, state, words, at, kind="range", warning=words)
@@ -247,37 +257,39 @@ def _next_command(
 
 
 def settled_state(before: EventState, row: Health) -> EventState:
-    """The state to remember. A run under way, or a failure that is tolerated, decides nothing."""
+    """Return the state to remember. A run under way, or a tolerated failure, decides nothing."""
     is_undecided = row.state in ("running", "retrying") and before in ("late", "blocked")
     return before if is_undecided or row.is_tolerated else row.state
 
 
 def is_news(before: EventState, after: EventState) -> bool:
+    """Whether the source has gone from healthy to unhealthy, or back."""
     return (before in UNHEALTHY) != (after in UNHEALTHY)
 
 
-def is_reminder_due(told_at: float, remind_every: int | None, now: float) -> bool:
+def is_reminder_due(alerted_at: float, remind_every: int | None, now: float) -> bool:
+    """Whether `remind_every` has nearly passed since the last alert."""
     if remind_every is None:
         return False
-    return now - told_at >= remind_every - min(_REMINDER_SLACK, remind_every / 10)
+    return now - alerted_at >= remind_every - min(_REMINDER_SLACK, remind_every / 10)
 
 
-def note_warning(told: dict[str, int], warning: str | None) -> tuple[dict[str, int], bool]:
-    """What stands as told after a run with that warning, and whether the warning is news.
+def track_warning(reported: dict[str, int], warning: str | None) -> tuple[dict[str, int], bool]:
+    """Add a run's warning to those reported. Return them all, and whether it is new.
 
     It is, if a clause says something new, or begins with a higher count than it has had.
     """
     if not warning:
         return {}, False
-    after = dict(told)
+    after = dict(reported)
     for clause in str(warning).split("; "):
         gist, count = _INCIDENTAL.sub("", clause)[:200], re.match(r"\d{1,9}(?= )", clause)
         after[gist] = max(after.pop(gist, 0), int(count[0]) if count else 0)
-    return dict(list(after.items())[-_MOST_WARNINGS:]), after != told
+    return dict(list(after.items())[-_MAX_WARNINGS:]), after != reported
 
 
 def unseen_failure(ended: Sequence[Run], failures_before: int, tolerated: int) -> Run | None:
-    """The last of these runs that made `tolerated` or more failures in a row, if one did."""
+    """Find the last of these runs that made `tolerated` or more failures in a row."""
     found, in_a_row = None, failures_before
     for run in ended:
         in_a_row = 0 if run.status == "success" else in_a_row + 1

@@ -1,239 +1,32 @@
 """The courier: it sends the pings of runs and mails their output, so that no runner has to wait.
 
-A runner rings for it, and so does each health pass while anything is left.
+A runner wakes it, and so does each health pass while anything is left.
 """
 
-import socket
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import partial
-from urllib.parse import urlsplit
-from uuid import NAMESPACE_URL, uuid5
+from collections.abc import Callable
 
-from josh_units.alerts import channels, healthchecks
-from josh_units.alerts.transport import Refused, Throttled, Undelivered
-from josh_units.alerts.watch import Trouble
-from josh_units.host import clock, files, settings
+from josh_units.alerts.notices import DeliveryRound
+from josh_units.host import files
 from josh_units.host.manager import Service
 from josh_units.host.scope import Scope
 from josh_units.model import paths
-from josh_units.model.source import Source
 from josh_units.store import Notice, Store
-from josh_units.text.times import DAY, HOUR, MINUTE, WEEK, clamp_time, stored_time, to_utc_text
-from josh_units.text.wording import counted, printable
-
-_PING_TIMEOUT = 10  # at most, since the pings of other sources wait meanwhile
-_QUICK = 1
-_PING_IS_LATE_AFTER = MINUTE
-_PING_KEPT_FOR = DAY
-_MAIL_KEPT_FOR = WEEK
-_MOST_MAIL = 30_000_000  # characters that wait for one source
-_SIZE_OF_HEADERS = 1000
-_PAUSE_AFTER_REFUSAL = HOUR
-_ENDINGS = {"failed": "failed", "timeout": "timed out", "interrupted": "was interrupted"}
-
-Say = Callable[[str], None]
 
 
-def deliver_notices(scope: Scope, say: Say) -> None:
+def deliver_notices(scope: Scope, log: Callable[[str], None]) -> None:
+    """Try each notice that waits, and go on for as long as new ones arrive."""
     with files.exclusive(scope.at(paths.COURIER_LOCK)):
         scope.manager.drain(Service.COURIER)
         with Store(scope) as store:
-            while _Round(scope, store, say).run():
+            while DeliveryRound(store, log).run():
                 pass
 
 
-def retry_notices(store: Store, say: Say) -> list[Notice]:
+def retry_notices(store: Store, log: Callable[[str], None]) -> list[Notice]:
     """Wake the courier if it has work, or do that here if it does not listen. Return what waits."""
     waiting = store.waiting_notices()
     if not waiting or store.scope.manager.wake(Service.COURIER):
         return waiting
     store.close()  # deliveries may be slow
-    deliver_notices(store.scope, say)
+    deliver_notices(store.scope, log)
     return store.waiting_notices()
-
-
-def stuck(notices: list[Notice], for_at_least: float = 0) -> Iterator[tuple[str, Trouble]]:
-    """The sources whose pings or mails have been failing for so long, each with its trouble."""
-    for (is_mail, name), waiting in _lanes(notices).items():
-        failed = [one for one in waiting if one.error]
-        if failed and max(clock.now() - stored_time(failed[0].failing_since), 0) >= for_at_least:
-            what = f"the output of {name} is not mailed" if is_mail else f"the pings of {name} fail"
-            problem = printable(f"{what} ({failed[0].error})")
-            fix = f"Mend {'the mailer' if is_mail else 'its ping_url_file'}; each pass tries again."
-            yield name, Trouble(what, problem, fix)
-
-
-class _Round:
-    """One try of all that waits. A ping that comes meanwhile goes before the next mail."""
-
-    def __init__(self, scope: Scope, store: Store, say: Say) -> None:
-        self._scope, self._store, self._say = scope, store, say
-        self._alerts = settings.read_alerts(scope)
-        self._down: dict[str, Undelivered] = {}  # servers and addresses, each waited for once
-        self._was_woken = False
-
-    def run(self) -> bool:
-        """Gives whether it has taken a wake-up, for whose mail another round is needed."""
-        self._send_all(of_mail=False)  # first, since pings time a run
-        self._send_all(of_mail=True)
-        return self._was_woken
-
-    def _send_all(self, *, of_mail: bool) -> None:
-        lanes = _lanes(self._store.waiting_notices())
-        chosen = [waiting for (is_mail, _), waiting in lanes.items() if is_mail == of_mail]
-        # What works goes before what has failed.
-        for waiting in sorted(chosen, key=lambda lane: bool(lane[0].error)):
-            with suppress(settings.Damaged):  # of which the health pass tells
-                installed = settings.find_source(self._scope, name := waiting[0].source)
-                source = installed.source if installed else Source(name)
-                (self._mail if of_mail else self._ping)(source, waiting)
-
-    def _send_new_pings(self) -> None:
-        if self._scope.manager.drain(Service.COURIER):
-            self._was_woken = True
-            self._send_all(of_mail=False)
-
-    def _ping(self, source: Source, waiting: list[Notice]) -> None:
-        if not source.ping_url_file:
-            return self._remove(waiting)
-        due = pings_worth_sending(waiting, clock.now())
-        since = min((one.failing_since for one in waiting if one.failing_since), default=None)
-        for notice in due:
-            if stored_time(notice.not_before) > clock.now():
-                break
-            try:
-                self._signal(healthchecks.read_check_url(source.ping_url_file), notice)
-            except Undelivered as error:
-                self._say(f"A ping of {source.name} failed, and is kept: {error}")
-                self._store.save_notice(
-                    _failed(notice._replace(failing_since=since), error, error.retry_after)
-                )
-                break
-            self._remove([notice])
-            # Only an end shows that a source which is throttled gets through at all.
-            since = None if notice.kind == "end" else since
-        return self._remove([one for one in waiting if one not in due])
-
-    def _signal(self, url: str, notice: Notice) -> None:
-        rid = uuid5(NAMESPACE_URL, f"josh-units:{notice.run_id}:{notice.started_at}")
-        timeout, server = min(self._alerts.timeout, _PING_TIMEOUT), urlsplit(url).netloc
-        self._try(
-            notice, server, lambda _: healthchecks.signal(url, signal_for(notice), timeout, rid)
-        )
-
-    def _mail(self, source: Source, waiting: list[Notice]) -> None:
-        addresses = channels.readers_of_output(self._scope, self._alerts, source)
-        kept = mails_worth_keeping(waiting, clock.now()) if source.mail_output else []
-        if dropped := waiting[: len(waiting) - len(kept)]:
-            self._say(f"Gave up on {counted(len(dropped), 'mail')} of the output of {source.name}")
-            self._remove(dropped)
-        for notice in kept:
-            if stored_time(notice.not_before) <= clock.now():
-                self._mail_to_each(notice, addresses)
-
-    def _mail_to_each(self, notice: Notice, addresses: list[str]) -> None:
-        """Each address has a mail of its own, so that one which fails makes no other repeat."""
-        errors = []
-        for address in [one for one in addresses if one not in notice.sent_to.split()]:
-            self._send_new_pings()
-            try:
-                self._try(notice, f"mail {address}", partial(self._send_mail, notice, address))
-            except Undelivered as error:
-                errors.append(error)
-            else:
-                notice = notice._replace(sent_to=f"{notice.sent_to} {address}")
-                self._store.save_notice(notice)
-        if not errors:
-            self._remove([notice])
-            return
-        # msmtp reports a relay's "try again later" as a refusal, so none is taken as final.
-        is_refused = all(isinstance(error, Refused) for error in errors)
-        failed = _failed(notice, errors[0], _PAUSE_AFTER_REFUSAL if is_refused else None)
-        if failed.error != notice.error:
-            self._say(f"The output of run {notice.run_id} is kept, since {failed.error}")
-        if failed != notice:
-            self._store.save_notice(failed)
-
-    def _send_mail(self, notice: Notice, address: str, text: str) -> None:
-        about = f"output of {notice.source} on {socket.gethostname()}, run {notice.run_id}"
-        about += f", which {_ENDINGS[notice.status]}" if notice.status in _ENDINGS else ""
-        at = clamp_time(stored_time(notice.written_at))
-        self._store.close()  # a mailer may be slow, and a server has few connections
-        channels.send_mail(self._alerts, address, printable(about), text, written_at=at)
-
-    def _try(self, notice: Notice, target: str, send: Callable[[str], None]) -> None:
-        """Call `send` with the notice's output, unless the target has just been found down."""
-        if target in self._down:
-            raise self._down[target]
-        output = self._store.begin_delivery(notice)
-        began = clock.monotonic()
-        try:
-            send(output)
-        except (Refused, Throttled):
-            raise
-        except Undelivered as error:
-            # One check's quick failure says nothing of the others on its server.
-            if notice.kind == "output" or clock.monotonic() - began >= _QUICK:
-                self._down[target] = error
-            raise
-
-    def _remove(self, done: list[Notice]) -> None:
-        if done:
-            self._store.remove_notices(done)
-
-
-def signal_for(notice: Notice) -> str:
-    """The run's status decides. An exit code alone can say otherwise, either way."""
-    if notice.kind == "start":
-        return "start"
-    if notice.status == "success":
-        return "0"
-    is_telling = notice.status == "failed" and notice.exit_code in range(1, 256)
-    return str(notice.exit_code) if is_telling else "fail"
-
-
-def pings_worth_sending(waiting: list[Notice], now: float) -> list[Notice]:
-    """Of one source's pings, once they are late, those of the last run to end and to start.
-
-    A ping bears no time, so older ones would be taken for news. An end keeps its start, since a
-    success does not end the "running" of a check that last heard of another run's start.
-    """
-    last_heard = {one.run_id: stored_time(one.written_at) for one in waiting}
-    fresh = [one for one in waiting if now - last_heard[one.run_id] < _PING_KEPT_FOR]
-    if not any(
-        one.error or now - stored_time(one.written_at) > _PING_IS_LATE_AFTER for one in fresh
-    ):
-        return fresh
-    last_of_kind = {one.kind: one.run_id for one in fresh}
-    last_to_end = last_of_kind.get("end", 0)
-    runs = (last_to_end, max(last_to_end, last_of_kind.get("start", 0)))
-    return [one for one in fresh if one.run_id in runs]
-
-
-def mails_worth_keeping(waiting: list[Notice], now: float) -> list[Notice]:
-    """The newest of one source's mails, so that a host with no mailer does not fill its disk."""
-    room = _MOST_MAIL
-    for index, notice in reversed(list(enumerate(waiting))):
-        room -= notice.size + _SIZE_OF_HEADERS
-        if room < 0 or (notice.error and now - stored_time(notice.failing_since) > _MAIL_KEPT_FOR):
-            return waiting[index + 1 :]
-    return waiting
-
-
-def _lanes(waiting: list[Notice]) -> dict[tuple[bool, str], list[Notice]]:
-    """The notices by whether they are mail, and by source."""
-    lanes = defaultdict(list)
-    for notice in waiting:
-        lanes[notice.kind == "output", notice.source].append(notice)
-    return lanes
-
-
-def _failed(notice: Notice, error: Undelivered, pause: float | None) -> Notice:
-    now = clock.now()
-    return notice._replace(
-        error=str(error),
-        failing_since=notice.failing_since or to_utc_text(now),
-        not_before=to_utc_text(now + min(pause, HOUR)) if pause else None,
-    )

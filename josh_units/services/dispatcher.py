@@ -16,8 +16,8 @@ _LONGEST_PAUSE = 30
 
 
 @dataclass
-class _Tries:
-    """Our tries to start one entry. A start is lost if its instance has not yet left the last."""
+class _Attempts:
+    """The attempts to start one entry. A start is lost while its unit is still ending the last."""
 
     next_at: float = 0
     pause: float = 1
@@ -29,19 +29,19 @@ class _Tries:
 
 
 class Dispatcher:
-    """`takes` picks the entries that it may start."""
+    """Starts the units of queued runs. `takes` picks the entries that it may start."""
 
     def __init__(
         self,
         scope: Scope,
-        say: Callable[[str], None],
+        log: Callable[[str], None],
         takes: Callable[[QueueEntry], bool] = lambda _: True,
     ) -> None:
-        self._scope, self._manager, self._say, self._takes = scope, scope.manager, say, takes
-        self._tries: dict[int, _Tries] = {}  # by the entry's id
+        self._scope, self._manager, self._log, self._takes = scope, scope.manager, log, takes
+        self._attempts: dict[int, _Attempts] = {}  # by the entry's id
 
     def serve(self) -> None:
-        """Go on until all that is left waits for a ring or for the alarm."""
+        """Start entries until all that is left waits for a wake-up or for the alarm."""
         self._manager.drain(Service.DISPATCHER)
         while True:
             is_starting, wake_up = self.step()
@@ -53,41 +53,43 @@ class Dispatcher:
                 self._forget_refusals()
 
     def step(self) -> tuple[bool, WakeUp | None]:
-        """Start what is ready now. Gives whether more is to come of that, and the alarm."""
+        """Start what is ready now. Return whether any start is still pending, and the alarm."""
         try:
             with Store(self._scope) as store:
                 found = store.review_queue()
         except DatabaseMoved:
             return True, None  # the next look is in its new place
         ready = list(filter(self._takes, found.ready))
-        self._tries = {entry.id: self._tries.get(entry.id, _Tries()) for entry in ready}
-        pending = [entry for entry in ready if not self._tries[entry.id].are_given_up]
+        self._attempts = {entry.id: self._attempts.get(entry.id, _Attempts()) for entry in ready}
+        pending = [entry for entry in ready if not self._attempts[entry.id].are_given_up]
         for entry in pending:
-            self._start(entry, self._tries[entry.id])
+            self._start(entry, self._attempts[entry.id])
         return bool(pending), found.wake_up
 
     def _forget_refusals(self) -> None:
-        """Have refused starts tried again, as the dispatcher that a ring starts would.
+        """Have refused starts tried again, as a dispatcher that has just been woken would.
 
-        A unit that starts and then fails is left alone, since its failure rings too.
+        A unit that starts and then fails is left alone, since its failure is a wake-up too.
         """
-        self._tries = {key: tries for key, tries in self._tries.items() if not tries.is_refused}
+        self._attempts = {
+            key: attempts for key, attempts in self._attempts.items() if not attempts.is_refused
+        }
 
-    def _start(self, entry: QueueEntry, tries: _Tries) -> None:
-        if clock.monotonic() < tries.next_at:
+    def _start(self, entry: QueueEntry, attempts: _Attempts) -> None:
+        if clock.monotonic() < attempts.next_at:
             return
-        if tries.pause > _LONGEST_PAUSE:
-            return self._give_up(entry, tries, "its unit does not take it")
+        if attempts.pause > _LONGEST_PAUSE:
+            return self._give_up(entry, attempts, "its unit does not take it")
         if refusal := self._manager.start(entry.source, entry.unit_instance):
-            self._say(refusal)
-            tries.is_refused = True
-            return self._give_up(entry, tries, "its unit cannot be started")
-        tries.next_at = clock.monotonic() + tries.pause
-        tries.pause *= 2
+            self._log(refusal)
+            attempts.is_refused = True
+            return self._give_up(entry, attempts, "its unit cannot be started")
+        attempts.next_at = clock.monotonic() + attempts.pause
+        attempts.pause *= 2
         return None
 
-    def _give_up(self, entry: QueueEntry, tries: _Tries, why: str) -> None:
-        tries.next_at = math.inf
-        self._say(f"{entry.source} has not started, and each health pass tries again: {why}")
+    def _give_up(self, entry: QueueEntry, attempts: _Attempts, why: str) -> None:
+        attempts.next_at = math.inf
+        self._log(f"{entry.source} has not started, and each health pass tries again: {why}")
         with Store(self._scope) as store:
             store.mark_unstartable(entry, why)

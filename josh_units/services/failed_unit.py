@@ -23,12 +23,13 @@ _KILLS = ("signal", "core-dump", "oom-kill")  # among systemd's results of a ser
 
 
 def ending_in_environment() -> UnitEnding:
+    """Read how the unit ended from the variables that systemd sets for `OnFailure=`."""
     variables = ("MONITOR_INVOCATION_ID", "MONITOR_SERVICE_RESULT", "MONITOR_EXIT_STATUS")
     return UnitEnding(*(os.environ.get(variable, "") for variable in variables))
 
 
-def record_failure(scope: Scope, unit: str, ending: UnitEnding, say: Callable[[str], None]) -> None:
-    """`unit` is the failed unit's name, with its suffix."""
+def record_failure(scope: Scope, unit: str, ending: UnitEnding, log: Callable[[str], None]) -> None:
+    """Record the failure of a unit, named with its suffix, and wake the other services."""
     name = paths.source_of_unit(unit) or ""
     try:
         with Store(scope) as store:
@@ -38,9 +39,9 @@ def record_failure(scope: Scope, unit: str, ending: UnitEnding, say: Callable[[s
             if run is None and installed and ending.result not in ("", "success"):
                 run = _record_failed_start(store, installed, unit, ending)
         if run:
-            say(f"Run {run.id} of {name}: {run.status}, {run.error}")
+            log(f"Run {run.id} of {name}: {run.status}, {run.error}")
     except DatabaseMoved:
-        record_failure(scope, unit, ending, say)  # in its new place
+        record_failure(scope, unit, ending, log)  # in its new place
     finally:
         scope.manager.wake(Service.HEALTH_PASS)
         scope.manager.wake(Service.DISPATCHER)
@@ -52,8 +53,8 @@ def _record_failed_start(
     scope, instance = store.scope, paths.instance_of_unit(unit)
     cause = Cause.of_instance(instance)
     # A lost lock is made again, and a database that has moved is there for the next start.
-    was_mended = folders.mend_for_runs(scope, [installed.source], only_locks=True)
-    if ending.exit_status == str(os.EX_CONFIG) or (was_mended and cause is not Cause.BY_HAND):
+    was_repaired = folders.mend_for_runs(scope, [installed.source], only_locks=True)
+    if ending.exit_status == str(os.EX_CONFIG) or (was_repaired and cause is not Cause.BY_HAND):
         if cause is Cause.TIMER:
             store.queue_lost_tick(installed)
         return None
@@ -75,7 +76,7 @@ def _error_of_start(scope: Scope, installed: Installed, unit: str, ending: UnitE
 
 
 def _obstacles(scope: Scope, installed: Installed) -> list[str]:
-    """What is missing or wrong on this host, of all that the source needs."""
+    """List what is missing or wrong on this host, of all that the source needs."""
     source = installed.source
     config = as_installed(scope, {source.name: installed})
     place = f"{config.places[source.name]}: "

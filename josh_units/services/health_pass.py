@@ -1,18 +1,18 @@
-"""The health pass. No step that fails keeps another from being done."""
+"""The health pass: alert, publish and prune. No step that fails keeps another from being done."""
 
 import os
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from josh_units.alerts import channels, watch
+from josh_units.alerts import channels, notices, watch
 from josh_units.alerts.events import EventState
 from josh_units.alerts.outbox import BROKEN_AFTER, Sender
 from josh_units.alerts.readiness import HEARTBEAT
 from josh_units.alerts.transport import Throttled, Undelivered
 from josh_units.alerts.watch import Trouble
 from josh_units.errors import JoshUnitsError
-from josh_units.health import nagios
+from josh_units.health import drift, nagios
 from josh_units.health.metrics import exposition
 from josh_units.health.next_steps import TO_GET_IN_STEP, naming_config
 from josh_units.health.snapshot import Snapshot, read_raw_snapshot, with_linger_check
@@ -21,7 +21,7 @@ from josh_units.host.manager import Service
 from josh_units.host.scope import Scope
 from josh_units.install import unit_files
 from josh_units.model import paths
-from josh_units.services import alerting, courier, drift
+from josh_units.services import alerting, courier
 from josh_units.services.housekeeping import clean_up, record_pass
 from josh_units.services.shared_alerts import LocalAlerts, alerts_of
 from josh_units.store import Store
@@ -29,8 +29,8 @@ from josh_units.text.times import rough_duration
 from josh_units.text.wording import some_of
 
 # Sources that fail together do so over some seconds, and people get one message for all.
-_QUIET = 5
-_LONGEST_GATHERING = 60
+_QUIET_SECONDS = 5
+_MAX_BATCH_SECONDS = 60
 _KEEPS_FAILING = 3  # passes in a row
 _SEE_JOURNAL = "See `journalctl -u josh-units-health`."
 
@@ -38,8 +38,10 @@ Publish = Callable[[Store, Snapshot], None]
 
 
 class HealthPass:
-    def __init__(self, scope: Scope, say: Callable[[str], None]) -> None:
-        self._scope, self._say = scope, say
+    """One health pass. Afterwards, `failures` holds the message of each step that failed."""
+
+    def __init__(self, scope: Scope, log: Callable[[str], None]) -> None:
+        self._scope, self._log = scope, log
         self.failures: list[str] = []
         self._failed_steps: set[str] = set()
         self._troubles: dict[str, Trouble] = {}
@@ -51,9 +53,11 @@ class HealthPass:
         scope = self._scope
         with files.exclusive(scope.at(paths.HEALTH_LOCK)):
             scope.manager.drain(Service.HEALTH_PASS)
-            self._sender = sender = Sender(scope, self._read_alerts(), self._say, self._fail)
+            self._sender = sender = Sender(
+                scope, self._read_alert_settings(), self._log, self._fail
+            )
             try:
-                snapshot = self._gather(publish)
+                snapshot = self._collect_events(publish)
                 self._disconnect_if_sending()
                 sender.flush()
                 sender.probe_refusing_channels()
@@ -64,18 +68,18 @@ class HealthPass:
                 undelivered = self._undelivered_notices(snapshot) if snapshot else []
             finally:
                 self._disconnect()
-            # If the cause is a full disk, the first alert is to say so.
+            # If the cause is a full disk, the first alert is to log so.
             sender.save(even_if_unchanged=bool(self._troubles))
-            self._troubles |= {one.key: one for one in watch.of_manager(scope)}
-            self._note_broken_channels()
+            self._troubles |= {trouble.key: trouble for trouble in watch.manager_troubles(scope)}
+            self._check_channels()
             self._ping_heartbeat()
-            self._tell_of_itself(unsafe + drifted + undelivered + _out_of_step(snapshot))
+            self._post_own_state(unsafe + drifted + undelivered + _out_of_sync(snapshot))
             sender.flush()
-            self._note_broken_channels()
-            watch.write_note(scope, list(self._troubles.values()), clock.now())
+            self._check_channels()
+            watch.write_pass_result(scope, list(self._troubles.values()), clock.now())
             with self._step("writing the line for logins"):
                 rows = snapshot.rows if snapshot else []
-                watch.show_at_login(scope, rows, has_troubles=bool(self._troubles or unsafe))
+                watch.write_login_line(scope, rows, has_troubles=bool(self._troubles or unsafe))
 
     def _store(self) -> Store:
         """Return the store that all steps share, or a new one if an install has moved it."""
@@ -103,16 +107,16 @@ class HealthPass:
         with self._step("housekeeping"):
             clean_up(self._store())
 
-    def _read_alerts(self) -> settings.Alerts | None:
+    def _read_alert_settings(self) -> settings.Alerts | None:
         with self._vital_step("reading [alerts]"):
             return settings.read_alerts(self._scope)
         return None
 
-    def _gather(self, publish: Publish) -> Snapshot | None:
-        """Look, and tell programs at once. While news for people keeps coming, look again."""
-        limit, manager = clock.monotonic() + _LONGEST_GATHERING, self._scope.manager
+    def _collect_events(self, publish: Publish) -> Snapshot | None:
+        """Check health and alert programs at once. Check again while events for people come."""
+        limit, manager = clock.monotonic() + _MAX_BATCH_SECONDS, self._scope.manager
         while True:
-            if snapshot := self._look():
+            if snapshot := self._check_health():
                 with self._step("writing the metrics"):
                     self._write_metrics(snapshot)
                 with self._step("writing the dashboard"):
@@ -125,10 +129,10 @@ class HealthPass:
                 for channel, _ in self._sender.due()
             )
             may_wait = self._scope.manager.is_running and clock.monotonic() < limit
-            if not (is_awaited and may_wait and manager.drain(Service.HEALTH_PASS, _QUIET)):
+            if not (is_awaited and may_wait and manager.drain(Service.HEALTH_PASS, _QUIET_SECONDS)):
                 return snapshot
 
-    def _look(self) -> Snapshot | None:
+    def _check_health(self) -> Snapshot | None:
         scope = self._scope
         # An alert names a run's error, which a dead run has only once it is closed.
         with suppress(JoshUnitsError, OSError):
@@ -141,12 +145,14 @@ class HealthPass:
                 snapshot = read_raw_snapshot(self._store())
                 if scope.manager.is_running:
                     unit_files.forget_retired(scope)
-            # Otherwise the news would count as told, and most channels would never get it.
+            # Otherwise the changes would count as alerted, and most channels would miss them.
             if self._sender.knows_channels:
                 self._alerts.note(snapshot)
             # What cannot be read has not been removed.
             if not (self._troubles or any(row.has_damaged_settings for row in snapshot.rows)):
-                addresses = {name: one.source.mail_to for name, one in snapshot.sources.items()}
+                addresses = {
+                    name: installed.source.mail_to for name, installed in snapshot.sources.items()
+                }
                 self._sender.drop_removed_channels(addresses)
             return with_linger_check(scope, snapshot)
         return None
@@ -155,7 +161,7 @@ class HealthPass:
         if textfile := snapshot.host.textfile:
             publish_file(self._scope, textfile, exposition(snapshot))
 
-    def _note_broken_channels(self) -> None:
+    def _check_channels(self) -> None:
         for channel, failing in self._sender.broken_channels().items():
             since = rough_duration(clock.now() - failing.since)
             problem = f"alerts by {channel} have not arrived for {since} ({failing.error})"
@@ -170,58 +176,61 @@ class HealthPass:
         if not channels.has_heartbeat(self._sender.alerts):
             self._sender.outbox.failed_steps.pop(HEARTBEAT, None)
         elif self._troubles:
-            self._say(f"The heartbeat is withheld: {next(iter(self._troubles.values())).problem}")
+            self._log(f"The heartbeat is withheld: {next(iter(self._troubles.values())).problem}")
         else:
             with self._step(HEARTBEAT):
                 channels.ping_heartbeat(self._sender.alerts)
 
-    def _tell_of_itself(self, milder: list[Trouble]) -> None:
+    def _post_own_state(self, milder: list[Trouble]) -> None:
         troubles = list(self._troubles.values())
         state: EventState = "failed" if troubles else "misconfigured" if milder else "ok"
         if self._sender.knows_channels:
-            alerting.note_itself(self._sender, state, troubles + milder, clock.now())
+            alerting.post_own_changes(self._sender, state, troubles + milder, clock.now())
 
     def _unsafe_paths(self, snapshot: Snapshot) -> list[Trouble]:
         with self._step("checking the file systems"):
             return [
-                one._replace(fix=naming_config(self._scope, snapshot.host, one.fix))
-                for one in watch.on_network(self._scope, snapshot.host)
+                trouble._replace(fix=naming_config(self._scope, snapshot.host, trouble.fix))
+                for trouble in watch.on_network(self._scope, snapshot.host)
             ]
         return []
 
     def _undelivered_notices(self, snapshot: Snapshot) -> list[Trouble]:
         with self._step("sending pings and output"):
-            waiting = courier.retry_notices(self._store(), self._say)
+            waiting = courier.retry_notices(self._store(), self._log)
             muted = {row.source for row in snapshot.rows if row.muted_until}
-            found = courier.stuck(waiting, BROKEN_AFTER)
+            found = notices.failing_notices(waiting, BROKEN_AFTER)
             return [trouble for name, trouble in found if name not in muted]
         return []
 
     def _drift(self, snapshot: Snapshot) -> list[Trouble]:
         with self._step("checking the timers' lines"):
-            causes = drift.drift(self._scope, snapshot.own_sources, snapshot.now)
+            causes = drift.find_drift(self._scope, snapshot.own_sources, snapshot.now)
             if (verdict := nagios.verdict(snapshot.rows, snapshot.now, causes)).code != nagios.OK:
-                self._say(f"{verdict.label}: {verdict.summary}")
+                self._log(f"{verdict.label}: {verdict.summary}")
             fix = naming_config(self._scope, snapshot.host, drift.FIX)
-            return [Trouble(one, f"{one} ({some_of(them)})", fix) for one, them in causes.items()]
+            return [
+                Trouble(cause, f"{cause} ({some_of(names)})", fix)
+                for cause, names in causes.items()
+            ]
         return []
 
     @contextmanager
     def _vital_step(self, what: str) -> Iterator[None]:
-        """A step without which the pass cannot say that all is well."""
+        """Run a step whose first failure is a trouble of the tool's own."""
         try:
             yield
         except Exception as error:
-            self._troubles[what] = self._trouble(what, error)
+            self._troubles[what] = self._report_failure(what, error)
 
     @contextmanager
     def _step(self, what: str) -> Iterator[None]:
-        """A step that is a trouble only once it keeps failing."""
+        """Run a step that is a trouble only once it keeps failing."""
         counts = self._sender.outbox.failed_steps
         try:
             yield
         except Exception as error:
-            trouble, is_counted = self._trouble(what, error), what in self._failed_steps
+            trouble, is_counted = self._report_failure(what, error), what in self._failed_steps
             # Many passes in a minute make too many pings, of which the first have arrived.
             is_counted |= isinstance(error, Throttled)
             counts[what] = counts.get(what, 0) + (not is_counted)
@@ -231,7 +240,7 @@ class HealthPass:
         else:
             counts.pop(what, None)
 
-    def _trouble(self, what: str, error: Exception) -> Trouble:
+    def _report_failure(self, what: str, error: Exception) -> Trouble:
         self._disconnect()  # a damaged database may be replaced before the next step
         if not isinstance(error, JoshUnitsError | Undelivered | OSError):
             traceback.print_exception(error)
@@ -242,17 +251,17 @@ class HealthPass:
 
     def _fail(self, message: str) -> None:
         self.failures.append(message)
-        self._say(message)
+        self._log(message)
 
 
-def _out_of_step(snapshot: Snapshot | None) -> list[Trouble]:
-    """What keeps this host from its shared sources. A deploy gets some time to reach it."""
+def _out_of_sync(snapshot: Snapshot | None) -> list[Trouble]:
+    """Say what keeps this host from its shared sources. A deploy gets some time to reach it."""
     if snapshot is None:
         return []
     rows = [
-        one
-        for one in snapshot.rows
-        if one.obstacle and one.source not in snapshot.cluster.deploying
+        row
+        for row in snapshot.rows
+        if row.obstacle and row.source not in snapshot.cluster.deploying
     ]
     problem = f"this host does not run {some_of([row.source for row in rows])}"
     return [

@@ -40,7 +40,7 @@ def _queue_missed_ticks(scope: Scope) -> None:
     folders.mend_for_runs(scope, [installed.source for installed in sources.values()])
     armed = scope.manager.armed_timers(sources)
     with Store(scope) as store:
-        store.record_boot([one for name, one in sources.items() if armed.get(name)])
+        store.record_boot([installed for name, installed in sources.items() if armed.get(name)])
 
 
 def bring_records_up_to_date(scope: Scope) -> None:

@@ -45,6 +45,7 @@ def create(scope: Scope, label: str, sources: Sequence[str]) -> str:
 
 
 def revoke(scope: Scope, label: str) -> None:
+    """Delete the token with that label, or raise `BadInput` if there is none."""
     settings.read_host(scope)
     with files.exclusive(scope.at(paths.TOKENS_LOCK)):
         tokens = read_tokens(scope)

@@ -39,8 +39,8 @@ _CHALLENGE = 'Bearer realm="josh-units"'
 SECONDS_BEHIND_A_WRITE = 10
 
 
-class Shared(Generic[T]):
-    """Makes one value for all waiting callers, and never one that was begun before a call."""
+class SingleFlight(Generic[T]):
+    """Computes one value for all the callers that wait at the same time."""
 
     def __init__(self, make: Callable[[], T]) -> None:
         self._make = make
@@ -49,6 +49,7 @@ class Shared(Generic[T]):
         self._latest: tuple[int, T] | None = None
 
     def get(self) -> T:
+        """Return a value whose computation began after this call did."""
         begun_before = self._begun
         with self._lock:
             if self._latest is None or self._latest[0] <= begun_before:
@@ -58,11 +59,12 @@ class Shared(Generic[T]):
 
 
 def create_app(scope: Scope) -> Flask:
+    """Build the application: the page, /api/sources, /metrics and the trigger."""
     app = Flask(__name__, static_folder=None)
     app.url_map.merge_slashes = False  # or a redirect would answer before the token check
-    page = Shared(lambda: render_page(read_report(scope)).encode(errors="replace"))
-    sources = Shared(lambda: as_json(read_report(scope)))
-    metrics = Shared(lambda: exposition(read_health(scope)))
+    page = SingleFlight(lambda: render_page(read_report(scope)).encode(errors="replace"))
+    sources = SingleFlight(lambda: as_json(read_report(scope)))
+    metrics = SingleFlight(lambda: exposition(read_health(scope)))
     app.add_url_rule("/", "page", lambda: Response(page.get(), mimetype="text/html"))
     app.add_url_rule("/api/sources", "sources", lambda: _json(200, sources.get()))
     app.add_url_rule(
@@ -76,7 +78,7 @@ def create_app(scope: Scope) -> Flask:
     return app
 
 
-class _Turns:
+class _WriteQueue:
     """One write at a time. Threads that meet at SQLite's write lock sleep; here they only queue.
 
     Behind a write that is stuck they give up, or they would come to hold every connection.
@@ -87,7 +89,8 @@ class _Turns:
         self._held_since = math.inf
 
     @contextmanager
-    def take(self) -> Iterator[None]:
+    def turn(self) -> Iterator[None]:
+        """Wait for the writes before this one, or raise if one of them is stuck."""
         while not self._lock.acquire(timeout=0.05):
             if clock.monotonic() - self._held_since > SECONDS_BEHIND_A_WRITE:
                 raise JoshUnitsError("an earlier trigger is still waiting for the database")
@@ -102,7 +105,7 @@ class _Turns:
 class _Trigger:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
-        self._turns = _Turns()
+        self._writes = _WriteQueue()
 
     def run(self, name: str) -> Response:
         """Ask for a run. The body and the query are never read, so they cannot reach a job."""
@@ -120,13 +123,13 @@ class _Trigger:
             refusal.headers["WWW-Authenticate"] = challenge
             return refusal
         try:
-            with self._turns.take():
-                is_heard = request_run(self._scope, name, token.label)
+            with self._writes.turn():
+                is_listening = request_run(self._scope, name, token.label)
         except Paused:
             return _error(409, f"{name} is paused, and so refuses triggers")
         if self._scope.is_trial:
             start_watcher(self._scope, name)
-        elif not is_heard:
+        elif not is_listening:
             _log.warning("josh-units-trigger.socket is not listening; %s waits for it", name)
         return _json(202, {"source": name, "accepted": True})
 

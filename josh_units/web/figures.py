@@ -10,7 +10,7 @@ from josh_units.schedule.zones import local_time
 from josh_units.store import Event
 from josh_units.text.times import DAY, HOUR, YEAR, clamp_time, duration_text, rough_duration
 from josh_units.text.wording import capped, counted, some_of
-from josh_units.web.report import RECENT, Entry
+from josh_units.web.report import RECENT, SourceEntry
 
 Shape = Literal["good", "bad", "busy", "skip"]  # classes in page.css
 Point = tuple[int, int]
@@ -37,7 +37,7 @@ _SKIPS = {
 
 @dataclass(frozen=True)
 class Spark:
-    """The successes make the line. Failures stand apart, since their times say little of it."""
+    """A sparkline of durations. Successes make the line, and failures stand apart from it."""
 
     points: list[Point]
     failures: list[Point]
@@ -71,20 +71,23 @@ def spark(runs: list[Event]) -> Spark:
 
 
 def _highest_to_scale(durations: list[float]) -> float:
-    """Twice the longest but for one or two, which must not flatten all the others."""
+    """Return twice the longest duration, but for one or two that would flatten the others."""
     outliers = min(2, (len(durations) - 1) // 2)
     return 2 * sorted(durations)[-1 - outliers]
 
 
 def ending(status: str | None) -> str:
+    """Return the word for a run's status."""
     return _run(status)[1]
 
 
 def shape(event: Event) -> Shape:
+    """Return the CSS class of a run or a skip."""
     return "skip" if event.is_skip else _run(event.outcome)[0]
 
 
 def in_words(event: Event) -> str:
+    """Describe a run or a skip for its tooltip."""
     if event.is_skip:
         what = counted(event.ticks, "tick") if event.ticks else "1 start"  # a trigger, say
         return f"{what} skipped ({_SKIPS.get(event.outcome, 'unknown')})"
@@ -105,6 +108,7 @@ def tally(events: list[Event]) -> str:
 
 
 def took(seconds: float) -> str:
+    """Format a duration, more roughly the longer it is."""
     if seconds < 10:
         return f"{seconds:.1f}s"
     return duration_text(seconds if seconds < HOUR else seconds // 60 * 60)
@@ -116,7 +120,9 @@ def _run(status: str | None) -> tuple[Shape, str]:
 
 
 @dataclass(frozen=True)
-class Clock:
+class PageClock:
+    """Formats times in the zone that the page goes by."""
+
     zone: str
     now: float
 
@@ -127,16 +133,20 @@ class Clock:
         return local_time(self.zone, clamp_time(moment)).strftime(form or f"{day} %H:%M")
 
     def with_age(self, moment: float) -> str:
+        """Format a time, with how long ago it was."""
         return f"{self(moment)} ({rough_duration(self.now - moment)} ago)"
 
 
 class Verdict(NamedTuple):
+    """The headline of the page."""
+
     tone: Literal["failed", "tolerated", "ok"]  # classes in page.css
     headline: str
     remark: str = ""
 
 
-def verdict(entries: list[Entry]) -> Verdict:
+def verdict(entries: list[SourceEntry]) -> Verdict:
+    """Sum up how many sources need attention."""
     troubled = sum(entry.health.needs_attention for entry in entries)
     tolerated = sum(entry.health.is_tolerated and entry.state == "failed" for entry in entries)
     total = counted(len(entries), "source")
@@ -149,15 +159,15 @@ def verdict(entries: list[Entry]) -> Verdict:
     return Verdict("ok", "No source needs attention")
 
 
-def starts(entry: Entry, clock: Clock) -> str:
-    """Its schedule in words, with a zone only if that is not the page's."""
+def starts(entry: SourceEntry, clock: PageClock) -> str:
+    """Describe the source's schedule, with a zone only if that is not the page's."""
     is_on_this_clock = entry.schedule and entry.schedule.zone == clock.zone
     words = entry.schedule_in_words
     return words.replace(f", {clock.zone}", "") if is_on_this_clock else words
 
 
-def summary(entry: Entry, clock: Clock) -> str:
-    """The reason, with the last run where the reason is about something else."""
+def summary(entry: SourceEntry, clock: PageClock) -> str:
+    """Return the reason, with the last run where the reason is about something else."""
     row = entry.named._replace(failures=0)  # `trouble` gives the count
     text = (full_reason if entry.details else reason)(row, clock)
     if entry.last_run_at and (entry.mode == "paused" or entry.state == "misconfigured"):
@@ -166,8 +176,8 @@ def summary(entry: Entry, clock: Clock) -> str:
     return text
 
 
-def trouble(entry: Entry, clock: Clock) -> list[str]:
-    """Since when an unhealthy source is so, how often it has failed, and its last success."""
+def trouble(entry: SourceEntry, clock: PageClock) -> list[str]:
+    """Say since when a source is unhealthy, how often it has failed, and its last success."""
     if entry.state not in UNHEALTHY:
         return []
     count = capped(entry.failures, MAX_COUNTED_FAILURES)
@@ -182,16 +192,16 @@ def trouble(entry: Entry, clock: Clock) -> list[str]:
     ]
 
 
-def notes(entry: Entry, clock: Clock) -> list[str]:
-    """What the reason leaves out, whatever the state."""
+def notes(entry: SourceEntry, clock: PageClock) -> list[str]:
+    """List what the reason leaves out, whatever the state."""
     found = [f"A trigger is waiting, since {clock(entry.trigger_at)}"] if entry.trigger_at else []
-    if entry.state == "blocked" and entry.mended_dependencies:
-        found.append(f"{some_of(entry.mended_dependencies)} succeeded since")
+    if entry.state == "blocked" and entry.recovered_dependencies:
+        found.append(f"{some_of(entry.recovered_dependencies)} succeeded since")
     if entry.health.warning and entry.state != "ok" and not entry.details:
         found.append("Its last run left a warning")
     return found
 
 
-def related_names(entry: Entry) -> list[str]:
-    """The names beside its own by which the filter finds it."""
+def related_names(entry: SourceEntry) -> list[str]:
+    """List the names beside its own by which the filter finds the source."""
     return [*filter(None, [entry.pool]), *entry.held_up_by, *entry.holds_up]

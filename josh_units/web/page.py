@@ -28,6 +28,7 @@ BADGES = (*STATES[:_AFTER_RUNNING], "waiting", *STATES[_AFTER_RUNNING:])
 
 
 def render_page(report: Report) -> str:
+    """Render the report as HTML."""
     # One clock for the whole page: the one that most sources go by.
     zones = Counter(sorted(entry.timezone for entry in report.entries))
     zone = zones.most_common(1)[0][0]
@@ -39,7 +40,7 @@ def render_page(report: Report) -> str:
             now=report.now,
             zone=zone,
             caveat="" if report.do_timers_fire else f"{NOTHING_FIRES}.",
-            clock=figures.Clock(zone, report.now),
+            clock=figures.PageClock(zone, report.now),
             verdict=figures.verdict(report.entries),
             groups={state: entries for state, entries in groups.items() if entries},
             timeline=make_timeline(report),
@@ -48,7 +49,7 @@ def render_page(report: Report) -> str:
 
 
 def render_unavailable() -> str:
-    """What a browser gets when the state cannot be read."""
+    """Render the page that a browser gets when the state cannot be read."""
     return _environment().get_template("unavailable.html.j2").render()
 
 

@@ -2,6 +2,8 @@
 
 import math
 import shlex
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, replace
 
 from josh_units.config.describe import starts_in_words
@@ -17,11 +19,12 @@ from josh_units.shell.scripts import Command
 from josh_units.store import Details, Event, RecentEvents, Store
 from josh_units.text.times import LATEST_TIME, stored_time, to_utc_text
 from josh_units.text.wording import some_of
-from josh_units.web import blockers
 
 RECENT = 24
 
 _MAX_DETAIL_LENGTH = 500
+
+Links = dict[str, list[str]]  # from a source to others
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,9 @@ class PrivateText:
 
 
 @dataclass(frozen=True)
-class Entry:
+class SourceEntry:
+    """What the page and the API may show of one source."""
+
     health: Health  # it holds text of jobs and people, so it is never published whole
     named: Health  # the same, to be put into words
     name: str
@@ -70,7 +75,7 @@ class Entry:
     host: str | None  # in a cluster
     has_job: bool  # one is running now
     stale_dependencies: list[str]  # those that its ticks are skipped for
-    mended_dependencies: list[str]  # those that blocked its last tick, and have succeeded since
+    recovered_dependencies: list[str]  # those that blocked its last tick, and have succeeded since
     held_up_by: list[str] = field(default_factory=list)
     holds_up: list[str] = field(default_factory=list)
 
@@ -81,8 +86,8 @@ class Entry:
 
     @property
     def coming_plans(self) -> list[float]:
-        """Those that will start on time, since no pause or blackout holds them."""
-        paused_until = timestamp(self.health.paused_until) or math.inf
+        """The planned runs that will start on time, since no pause or blackout holds them."""
+        paused_until = _timestamp(self.health.paused_until) or math.inf
         free_from = paused_until if self.mode == "paused" else 0
         blackout = self.blackout
         return [
@@ -100,8 +105,10 @@ class Entry:
 
 @dataclass(frozen=True)
 class Report:
+    """What the page and the API may show of all sources at one moment."""
+
     now: float
-    entries: list[Entry]  # worst first
+    entries: list[SourceEntry]  # worst first
     do_timers_fire: bool = True
 
 
@@ -122,7 +129,7 @@ def make_report(store: Store, snapshot: Snapshot, *, details: bool) -> Report:
         _entry(snapshot, row, stored[row.source], recent[row.source], details)
         for row in snapshot.rows
     ]
-    linked = _linked(entries, known, stored)
+    linked = _with_blockers(entries, known, stored)
     return Report(snapshot.now, linked, store.scope.manager.starts_units)
 
 
@@ -162,14 +169,14 @@ def as_json(report: Report) -> list[dict[str, object]]:
 
 def _entry(
     snapshot: Snapshot, row: Health, stored: Details, recent: RecentEvents, details: bool
-) -> Entry:
+) -> SourceEntry:
     source, events, plans = snapshot.sources[row.source].source, recent.events, stored.plans
-    stale, mended = _blocking_dependencies(source, row, stored)
+    stale, recovered = _blocking_dependencies(source, row, stored)
     # With these, the reason names whom it waits for in place of "a dependency".
-    names = sorted({*blockers_among(source.after, row), *stale}) or mended
+    names = sorted({*blockers_among(source.after, row), *stale}) or recovered
     named = row._replace(blocked_by=some_of(names) or None, waiting_for=None)
     has_window = bool(row.range_windows) and any(event.outcome == "running" for event in events)
-    return Entry(
+    return SourceEntry(
         health=row,
         named=named,
         name=row.source,
@@ -179,13 +186,13 @@ def _entry(
         needs_attention=row.needs_attention,
         failures=row.failures,
         last_status=row.last_status,
-        last_run_at=timestamp(row.last_run_at),
-        last_success_at=timestamp(row.last_success_at),
-        unhealthy_since=timestamp(row.unhealthy_since),
-        trigger_at=timestamp(row.trigger_at),
+        last_run_at=_timestamp(row.last_run_at),
+        last_success_at=_timestamp(row.last_success_at),
+        unhealthy_since=_timestamp(row.unhealthy_since),
+        trigger_at=_timestamp(row.trigger_at),
         last_duration=row.last_duration_seconds,
-        held_back_since=timestamp(row.held_back_since),
-        muted_until=timestamp(row.muted_until),
+        held_back_since=_timestamp(row.held_back_since),
+        muted_until=_timestamp(row.muted_until),
         schedule=source.schedule,
         schedule_text=source.schedule_text,
         schedule_in_words=starts_in_words(source),
@@ -206,35 +213,75 @@ def _entry(
         host=snapshot.host_of(row),
         has_job=row.last_status == "running" or has_window,
         stale_dependencies=stale,
-        mended_dependencies=mended,
+        recovered_dependencies=recovered,
     )
 
 
 def _blocking_dependencies(
     source: Source, row: Health, stored: Details
 ) -> tuple[list[str], list[str]]:
-    """The dependencies that block its ticks, and those that did so but have succeeded since."""
+    """Return the dependencies that block its ticks, and those that did but have recovered."""
     has_run_since = stored_time(row.last_run_at) > stored_time(row.last_skip_at)
     if row.schedule_mode != "scheduled" or row.last_skip_reason != "blocked" or has_run_since:
         return [], []
     stale, skip = stored.stale_dependencies, stored.last_skip
-    blamed = blockers.named_in(skip.detail if skip else None, source.depends_on)
+    blamed = _named_in(skip.detail if skip else None, source.depends_on)
     return sorted(stale), [name for name in blamed if name not in stale]
 
 
-def _linked(
-    entries: list[Entry], sources: dict[str, Source], stored: dict[str, Details]
-) -> list[Entry]:
+def _with_blockers(
+    entries: list[SourceEntry], sources: dict[str, Source], stored: dict[str, Details]
+) -> list[SourceEntry]:
     running = [entry.name for entry in entries if entry.has_job]
     direct = {}
     for entry in entries:
         awaited = [*entry.stale_dependencies]
         if entry.health.queued_for == "upstream":  # the queue's own row names only the first few
             awaited += stored[entry.name].awaited
-        direct[entry.name] = blockers.direct_holders(entry.health, sources, awaited, running)
-    held_up_by = blockers.with_first_causes(direct)
-    holds_up = blockers.reverse(held_up_by)
+        direct[entry.name] = _direct_blockers(entry.health, sources, awaited, running)
+    held_up_by = with_root_causes(direct)
+    holds_up = _reversed(held_up_by)
     return [replace(e, held_up_by=held_up_by[e.name], holds_up=holds_up[e.name]) for e in entries]
+
+
+def _named_in(text: str | None, names: Collection[str]) -> list[str]:
+    """Return those of the names that a stored text mentions. Nothing else in it is published."""
+    return sorted({word for word in str(text or "").replace(",", " ").split() if word in names})
+
+
+def _direct_blockers(
+    row: Health, sources: Mapping[str, Source], awaited: Collection[str], running: Collection[str]
+) -> list[str]:
+    """Name the sources in its way: those that health names, the `awaited`, those in its pool."""
+    if row.schedule_mode == "paused" or row.last_status == "running":
+        return []
+    source = sources[row.source]
+    found = {*blockers_among(source.after, row), *_named_in(row.waiting_for, sources), *awaited}
+    if row.queued_for == "pool" and source.pool:
+        found.update(name for name in running if sources[name].pool == source.pool)
+    return sorted(name for name in found if name in sources and name != row.source)
+
+
+def with_root_causes(blocked_by: Links) -> Links:
+    """Add the sources at the head of each chain, since those are the ones to fix or wait for."""
+    blocks = _reversed(blocked_by)
+    found = {name: set(blockers) for name, blockers in blocked_by.items()}
+    for head in (name for name in blocked_by if not blocked_by[name]):
+        reached, frontier = set[str](), set(blocks[head])
+        while frontier:
+            reached |= frontier
+            frontier = {further for name in frontier for further in blocks[name]} - reached
+        for name in reached:
+            found[name].add(head)
+    return {name: sorted(blockers) for name, blockers in found.items()}
+
+
+def _reversed(links: Links) -> Links:
+    found = defaultdict(list)
+    for name in sorted(links):
+        for other in links[name]:
+            found[other].append(name)
+    return {name: found[name] for name in links}
 
 
 def _private_text(
@@ -266,11 +313,11 @@ def _shortened(stored: object) -> str | None:
     return text or None
 
 
-def timestamp(stored: str | None) -> float | None:
-    """A stored time, or None, since SQL by hand can put any text in a column."""
-    timestamp = stored_time(stored)
-    return timestamp if 0 < timestamp < LATEST_TIME else None
+def _timestamp(stored: str | None) -> float | None:
+    """Parse a stored time, or return None, since SQL by hand can put any text in a column."""
+    seconds = stored_time(stored)
+    return seconds if 0 < seconds < LATEST_TIME else None
 
 
-def _next_fire_time(entry: Entry) -> str | None:
+def _next_fire_time(entry: SourceEntry) -> str | None:
     return entry.schedule.iso(entry.next_fire) if entry.schedule and entry.next_fire else None

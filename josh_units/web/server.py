@@ -29,7 +29,7 @@ SECONDS_TO_READ = 60
 
 _THREADS = 64  # triggers that wait for the database must leave some for the page
 _SECONDS_TO_FINISH = 5
-_SECONDS_BETWEEN_LOOKS = 0.2
+_POLL_SECONDS = 0.2
 _FIRST_PASSED_DESCRIPTOR = 3
 _TOO_SLOW = b"HTTP/1.1 408 Request Timeout\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
 _SETTINGS: dict[str, Any] = {
@@ -67,6 +67,7 @@ class _Connection(socket.socket):
         return sent
 
     def cut_off_if_slow(self, now: float, *, waits_for_us: bool) -> None:
+        """Shut the socket down if the client takes too long to ask, or to read the answer."""
         if not self.has_unread_answer:
             self._caught_up_at = now
         if self.has_unread_answer or waits_for_us:
@@ -96,6 +97,8 @@ class _Listener(socket.socket):
 
 
 class Server:
+    """Serves an application on a socket that is already listening."""
+
     def __init__(self, app: WSGIApplication, listener: socket.socket) -> None:
         # A queue is how a burst is meant to be met, and not worth a line for each request.
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
@@ -116,14 +119,17 @@ class Server:
         while not self._stop_requested:
             if not serve.is_alive():
                 raise JoshUnitsError("the web server has failed")
-            if self._look():
+            if self._poll_connections():
                 last_used = clock.monotonic()
             elif idle_seconds and clock.monotonic() - last_used > idle_seconds:
                 break
         self._listener.is_closing = True
         limit = clock.monotonic() + _SECONDS_TO_FINISH
         while clock.monotonic() < limit:
-            is_busy = any(one.is_asking or one.has_unread_answer for one in self._look())
+            is_busy = any(
+                connection.is_asking or connection.has_unread_answer
+                for connection in self._poll_connections()
+            )
             if not (is_busy or self._served):
                 break
 
@@ -136,17 +142,17 @@ class Server:
         finally:
             self._served.remove(peer)
 
-    def _look(self) -> list[_Connection]:
-        """Wait a moment, cut off slow clients, and give the connections that there have been."""
-        clock.sleep(_SECONDS_BETWEEN_LOOKS)
+    def _poll_connections(self) -> list[_Connection]:
+        """Wait a moment, cut off slow clients, and return the connections that there have been."""
+        clock.sleep(_POLL_SECONDS)
         connections, now = list(self._listener.connections), clock.monotonic()
         # With every thread taken, a whole request may be waiting for one.
         is_full, served = len(self._served) >= _THREADS, set(self._served)
-        for one in connections:
-            if one.fileno() == -1:
-                self._listener.connections.remove(one)
+        for connection in connections:
+            if connection.fileno() == -1:
+                self._listener.connections.remove(connection)
             else:
-                one.cut_off_if_slow(now, waits_for_us=is_full or one.peer in served)
+                connection.cut_off_if_slow(now, waits_for_us=is_full or connection.peer in served)
         return connections
 
     def _note_signal(self, *_: object) -> None:
@@ -154,6 +160,7 @@ class Server:
 
 
 def socket_from_systemd() -> socket.socket | None:
+    """Return the listening socket that systemd has passed, if it has."""
     if os.environ.get("LISTEN_PID") != str(os.getpid()) or os.environ.get("LISTEN_FDS") == "0":
         return None
     listener = socket.socket(fileno=_FIRST_PASSED_DESCRIPTOR)

@@ -18,6 +18,8 @@ _HOURS_APART = 3
 
 @dataclass(frozen=True)
 class Slot:
+    """A quarter of an hour, which is one bar of the chart."""
+
     start: int
     fires: int
     busiest_minute: int
@@ -26,12 +28,16 @@ class Slot:
 
 @dataclass(frozen=True)
 class PileUp:
+    """Many sources that start in the same minute."""
+
     at: int
     names: list[str]
 
 
 @dataclass(frozen=True)
 class Timeline:
+    """The chart of the coming day's starts."""
+
     slots: list[Slot]  # from the one that holds the present
     pile_size: int  # this many together are a pile-up
     worst: list[PileUp]
@@ -45,7 +51,7 @@ class Timeline:
         return sum(slot.fires for slot in self.slots)
 
     def hours(self, zone: str) -> list[tuple[int, int]]:
-        """The slots at which to label the axis, by index and start."""
+        """Return the slots at which to label the axis, by index and start."""
         times = ((slot.start, local_time(zone, slot.start)) for slot in self.slots)
         return [
             (index, start)
@@ -55,6 +61,7 @@ class Timeline:
 
 
 def make_timeline(report: Report) -> Timeline:
+    """Count the starts in each slot of the coming day, and find the worst pile-ups."""
     groups = _ticks_and_sources(report)
     together: Counter[int] = Counter()
     for ticks, names in groups:

@@ -31,7 +31,7 @@ _SECONDS_AFTER_AN_ERROR = 30
 
 
 def start_watcher(scope: Scope, name: str) -> None:
-    """See to it that a process runs the source's stored trigger."""
+    """Start a process that runs the source's stored trigger, unless there is one."""
     path = f"{_lock_file(scope, name)}.watch"
     with open(files.open_plain_file(path, os.O_RDONLY | os.O_CREAT), "rb") as watch:
         if files.try_to_lock(watch.fileno()):
@@ -41,8 +41,8 @@ def start_watcher(scope: Scope, name: str) -> None:
 
 
 def resume_triggers(scope: Scope) -> None:
-    """Take up the triggers that a reboot, say, has left without a watcher."""
-    with suppress(JoshUnitsError, OSError):  # the first request tells of a broken installation
+    """Start a watcher for each trigger that a reboot, say, has left without one."""
+    with suppress(JoshUnitsError, OSError):  # the first request reports a broken installation
         with Store(scope) as store:
             waiting = {entry.source for entry in store.queued_starts() if entry.cause == "trigger"}
         for name in waiting.intersection(settings.source_names(scope)):
@@ -58,7 +58,7 @@ def _watch(scope: Scope, name: str, watch: int) -> None:
 
 
 def _try_to_run(scope: Scope, trigger: QueueEntry) -> float:
-    """Run what is ready, and give the seconds to wait before looking again."""
+    """Run what is ready, and return the seconds to wait before looking again."""
     name = trigger.source
     try:
         if scope.manager.is_locked(_lock_file(scope, name)):
@@ -75,7 +75,9 @@ def _try_to_run(scope: Scope, trigger: QueueEntry) -> float:
 
 def _trigger(scope: Scope, name: str) -> QueueEntry | None:
     with Store(scope, settings.read_source(scope, name).database) as store:
-        return next((one for one in store.queued_starts(name) if one.cause == "trigger"), None)
+        return next(
+            (entry for entry in store.queued_starts(name) if entry.cause == "trigger"), None
+        )
 
 
 def _lock_file(scope: Scope, name: str) -> str:

@@ -1,3 +1,6 @@
+"""What the tests of alerts share."""
+
+
 def source(name, keys=""):
     return f'[source.{name}]\nschedule = "0 0 29 2 *"\ncommand = "true"\n{keys}\n'
 

@@ -1,3 +1,5 @@
+"""Alerts from the command line to their channels."""
+
 import json
 import shlex
 import threading

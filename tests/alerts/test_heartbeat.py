@@ -5,9 +5,10 @@ import os
 import pytest
 
 from josh_units.alerts import watch
+from josh_units.health import drift
 from josh_units.host.manager import Manager
 from josh_units.model.paths import HOST_FILE
-from josh_units.services import drift, health_pass
+from josh_units.services import health_pass
 from josh_units.store import Store
 from tests.alerts.helpers import install
 from tests.health.helpers import HOUR, MINUTE, add_run
@@ -87,7 +88,7 @@ def test_a_database_that_cannot_be_written_withholds_the_heartbeat(site, web, on
     assert "writing to the database fails" in site.cli("check", code=2).stdout
 
 
-@pytest.mark.parametrize(("module", "step"), [(health_pass, "clean_up"), (drift, "drift")])
+@pytest.mark.parametrize(("module", "step"), [(health_pass, "clean_up"), (drift, "find_drift")])
 def test_a_step_that_keeps_failing_withholds_the_heartbeat(site, web, one_pass, module, step):
     install(site, web.hook + web.beat)
     with pytest.MonkeyPatch.context() as patch:
@@ -116,7 +117,7 @@ def test_silence_counts_from_the_last_pass_install_or_boot(
     install(site, "")
     ages = {"pass": HOUR, "install": HOUR, "boot": HOUR, latest: minutes * MINUTE}
     site.path("/run/josh-units").mkdir(parents=True, exist_ok=True)
-    watch.write_note(site.scope, [], clock.now - ages["pass"])
+    watch.write_pass_result(site.scope, [], clock.now - ages["pass"])
     os.utime(site.path(HOST_FILE), (0, clock.now - ages["install"]))
     monkeypatch.setattr(watch, "seconds_since_boot", lambda: ages["boot"])
     assert watch.read_troubles(site.scope) == []

@@ -4,11 +4,10 @@ import pwd
 
 import pytest
 
-from josh_units.alerts import channels
-from josh_units.host.scope import SYSTEM, UserScope
+from josh_units.alerts import channels, notices
+from josh_units.host.scope import SYSTEM
 from josh_units.host.settings import Alerts
 from josh_units.model.source import Source
-from josh_units.services import courier
 from tests.alerts.helpers import install
 from tests.health.helpers import DAY, HOUR
 
@@ -77,9 +76,8 @@ def test_long_output_keeps_both_ends_and_says_where_it_was_cut(site, mailer, one
     ],
 )
 def test_who_gets_it(user, keys, shared, readers):
-    account = pwd.struct_passwd((user, "x", 1234, 1234, "", "/nonexistent", "/bin/sh"))
-    scope, alerts = UserScope(account) if user else SYSTEM, Alerts(mail_to=shared)
-    assert channels.readers_of_output(scope, alerts, Source("a", **keys)) == readers
+    scope, alerts = SYSTEM._replace(user=user), Alerts(mail_to=shared)
+    assert channels.output_recipients(scope, alerts, Source("a", **keys)) == readers
 
 
 def test_it_waits_for_the_mailer_in_order(site, mailer, one_pass):
@@ -107,7 +105,7 @@ def test_an_address_that_fails_makes_no_other_repeat_and_is_given_up(site, maile
 
 
 def test_what_waits_is_bounded(site, mailer, one_pass, monkeypatch):
-    monkeypatch.setattr(courier, "_MOST_MAIL", 2500)
+    monkeypatch.setattr(notices, "_MAX_MAIL_CHARACTERS", 2500)
     mailed(site, mailer)
     for _ in range(3):
         site.cli("run", "a")

@@ -1,3 +1,5 @@
+"""What `status`, `history` and the other verbs that only look print."""
+
 import os
 import pty
 import re

@@ -1,3 +1,5 @@
+"""What the tests of health share."""
+
 import time
 
 from josh_units.text.times import to_utc_text

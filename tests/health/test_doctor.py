@@ -1,10 +1,12 @@
+"""What `doctor` finds, and the drift of timers."""
+
 import shutil
 import time
 
 import pytest
 
+from josh_units.health.drift import find_drift
 from josh_units.host import settings
-from josh_units.services.drift import drift
 from tests.health.helpers import DAY, change
 
 pytestmark = pytest.mark.both_engines
@@ -87,8 +89,8 @@ def test_changed_tzdata_is_noticed_by_doctor_check_and_install(site, monkeypatch
 def test_dated_lines_are_flagged_a_year_before_they_end(site):
     site.install(CONFIG.replace("0 2 * * *", "0 0 */3 2 5L"))
     sources = settings.read_sources(site.scope).values()
-    assert drift(site.scope, sources, time.time() + 8 * 365 * DAY) == {}
-    [cause] = drift(site.scope, sources, time.time() + 11 * 365 * DAY)
+    assert find_drift(site.scope, sources, time.time() + 8 * 365 * DAY) == {}
+    [cause] = find_drift(site.scope, sources, time.time() + 11 * 365 * DAY)
     assert cause.startswith("dated timer lines end on")
 
 

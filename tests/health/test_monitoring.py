@@ -1,3 +1,5 @@
+"""`check` and `metrics`, as monitoring systems read them."""
+
 import json
 import re
 import shutil

@@ -1,3 +1,5 @@
+"""The fixtures of the page's tests."""
+
 import pytest
 
 from tests.web.browser import Browser

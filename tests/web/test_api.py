@@ -11,7 +11,7 @@ from josh_units.host.tokens import read_tokens
 from josh_units.model.paths import LOCK_DIR, TOKENS_FILE, lock_file
 from josh_units.store.session import open_session
 from josh_units.web import access
-from josh_units.web.app import Shared, create_app
+from josh_units.web.app import SingleFlight, create_app
 from tests.needs import wait_for
 
 pytestmark = pytest.mark.both_engines
@@ -154,7 +154,7 @@ def test_a_request_never_gets_a_reading_that_began_before_it():
         may_finish.wait()
         return number
 
-    shared = Shared(make)
+    shared = SingleFlight(make)
     first, second = (
         threading.Thread(target=lambda name=name: got.update({name: shared.get()}))
         for name in ("first", "second")

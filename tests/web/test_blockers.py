@@ -5,7 +5,7 @@ import time
 import pytest
 
 from josh_units.text.times import DAY, HOUR, to_utc_text
-from josh_units.web.blockers import with_first_causes
+from josh_units.web.report import with_root_causes
 
 pytestmark = pytest.mark.both_engines
 
@@ -107,9 +107,9 @@ def test_a_chained_run_names_all_that_it_waits_for_however_many(site):
 
 def test_a_long_chain_names_its_head_but_not_every_link():
     chain = {f"s{n}": [f"s{n - 1}"] if n else [] for n in range(3000)}
-    assert with_first_causes(chain)["s2999"] == ["s0", "s2998"]
+    assert with_root_causes(chain)["s2999"] == ["s0", "s2998"]
 
 
 def test_a_circle_of_waits_ends():
     circle = {"head": [], "a": ["b", "head"], "b": ["a"]}
-    assert with_first_causes(circle) == circle | {"b": ["a", "head"]}
+    assert with_root_causes(circle) == circle | {"b": ["a", "head"]}

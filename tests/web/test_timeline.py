@@ -1,3 +1,5 @@
+"""The chart of the coming day's starts."""
+
 from types import SimpleNamespace
 
 from josh_units.schedule.ticks import Days, Schedule

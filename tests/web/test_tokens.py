@@ -1,3 +1,5 @@
+"""Creating, listing and revoking tokens."""
+
 import hashlib
 import re
 import subprocess

@@ -1,4 +1,4 @@
-"""Whether what a timer's lines rest on still holds."""
+"""Finding timers whose lines are out of date: by a new zone, new tzdata, or their last date."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -14,8 +14,8 @@ from josh_units.text.times import YEAR
 FIX = "Run `josh-units install`."
 
 
-def drift(scope: Scope, sources: Iterable[Installed], now: float) -> dict[str, list[str]]:
-    """Each cause, with the sources that it touches."""
+def find_drift(scope: Scope, sources: Iterable[Installed], now: float) -> dict[str, list[str]]:
+    """Return each cause of drift, with the names of the sources that it touches."""
 
     @cache
     def zone_of_host() -> str:
