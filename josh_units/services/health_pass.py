@@ -68,7 +68,7 @@ class HealthPass:
                 undelivered = self._undelivered_notices(snapshot) if snapshot else []
             finally:
                 self._disconnect()
-            # If the cause is a full disk, the first alert is to log so.
+            # If the cause is a full disk, the first alert is to say so.
             sender.save(even_if_unchanged=bool(self._troubles))
             self._troubles |= {trouble.key: trouble for trouble in watch.manager_troubles(scope)}
             self._check_channels()
