@@ -141,7 +141,7 @@ def deliver(
 
 def may_mail_unasked(scope: Scope) -> bool:
     """Whether mail may go to a user whom no setting names. Under `--root` it may not."""
-    return scope.is_this_host
+    return not scope.is_trial
 
 
 def _kind(channel: str) -> str:

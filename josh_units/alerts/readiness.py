@@ -73,7 +73,7 @@ def doubts(scope: Scope, config: Config) -> Iterator[BadInput]:
 
 def doubts_about_notices(scope: Scope, config: Config) -> Iterator[BadInput]:
     """Yield why a source's output or pings may not arrive. Its job is to run all the same."""
-    if scope.needs_sudo or not scope.is_this_host:
+    if scope.needs_sudo or scope.is_trial:
         return
     sendmail = config.alerts.sendmail
     names = sorted(name for name, source in config.sources.items() if source.mail_output)
@@ -98,7 +98,7 @@ def _ping_url_files(config: Config) -> dict[str, str]:
 
 def obstacles(scope: Scope, alerts: Alerts) -> Iterator[BadInput]:
     """Yield why a channel cannot deliver. Under `--root` its programs and files need not exist."""
-    if scope.needs_sudo or not scope.is_this_host:
+    if scope.needs_sudo or scope.is_trial:
         return
     if alerts.command and not shutil.which(program := program_of(alerts.command)):
         hint = "Install it, or name another."

@@ -99,7 +99,7 @@ def _run_range(
     ranges.start_range(scope, asked, again=again)
     terminal.tell(_to_run(plan))
     is_detached = detach and bool(asked.todo)
-    if is_detached and not scope.manager.starts_units:
+    if is_detached and scope.is_trial:
         ranges.follow_in_background(scope, asked)
     elif not is_detached:
         _follow(scope, name, asked_at, as_json)
@@ -136,7 +136,7 @@ def _mention_sources_after(scope: Scope, name: str, *, is_finished: bool) -> Non
         f"A backfill does not start what comes after {name}: {listed(direct + further)}.",
         f"To bring {'them' if direct[1:] or further else 'it'} up to date"
         f"{'' if is_finished else ' once it has finished'}:",
-        *(f"  {sudo}josh-units run {source}" for source in direct),
+        *(f"  {scope.sudo}josh-units run {source}" for source in direct),
         *([f"{listed(further)} will follow."] if further else []),
         "A source that loads only what is new needs a backfill of its own instead.",
     ]

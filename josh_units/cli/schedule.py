@@ -191,7 +191,6 @@ def _read_health_and_plans(scope: "Scope") -> tuple[dict[str, "Health"], dict[st
     from josh_units.errors import DatabaseUnusable
     from josh_units.health.snapshot import read_snapshot
     from josh_units.host import settings
-    from josh_units.schedule.zone_names import host_zone
     from josh_units.schedule.zones import local_time
     from josh_units.store import Store
 
@@ -207,6 +206,6 @@ def _read_health_and_plans(scope: "Scope") -> tuple[dict[str, "Health"], dict[st
     times: dict[str, list[str]] = {}
     for plan in plans:
         if installed := snapshot.sources.get(plan.source):
-            zone = installed.source.calendar_zone or host_zone(scope.root)
+            zone = installed.source.calendar_zone or scope.timezone()
             times.setdefault(plan.source, []).append(local_time(zone, plan.at).isoformat())
     return {row.source: row for row in snapshot.rows if row.mode_changed_at}, times

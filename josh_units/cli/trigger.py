@@ -11,7 +11,6 @@ from josh_units.errors import BadInput
 from josh_units.host import clock
 from josh_units.host.accounts import caller
 from josh_units.host.scope import Scope
-from josh_units.model.paths import NOTHING_FIRES
 from josh_units.model.start import Planned
 from josh_units.schedule.zones import local_time
 from josh_units.text.times import rough_wait
@@ -53,7 +52,7 @@ def trigger(
         terminal.print_json({"source": name, "accepted": True})
     else:
         print(f"Triggered {name}.", flush=True)
-    if not scope.manager.starts_units:
+    if scope.is_trial:
         output = Output(job=2 if as_json else 1)
         if name in foreground.stand_in_for_dispatcher(scope, output, foreground.is_anyones):
             raise typer.Exit(1)
@@ -66,10 +65,9 @@ def _plan_or_cancel(
     scope: Scope, name: str, when: str | None, *, cancel: bool, as_json: bool
 ) -> None:
     from josh_units.schedule.windows import read_moment
-    from josh_units.schedule.zone_names import host_zone
     from josh_units.store import Store, lookup
 
-    zone, at = lookup.source(scope, name).source.calendar_zone or host_zone(scope.root), None
+    zone, at = lookup.source(scope, name).source.calendar_zone or scope.timezone(), None
     if when is not None:
         at = options.read_option("--at", partial(read_moment, zone=zone), when).timestamp()
     with Store(scope) as store:
@@ -89,8 +87,8 @@ def _plan(store: "Store", name: str, at: float, zone: str, as_json: bool) -> Non
         terminal.print_json({"source": name, "accepted": True, "planned_at": time})
     else:
         print(f"Planned a run of {name} for {terminal.clock(time)}, in {rough_wait(at - now)}.")
-    if not store.scope.manager.starts_units:
-        terminal.tell(f"{NOTHING_FIRES}.")
+    if store.scope.is_trial:
+        terminal.tell("\n".join(store.scope.caveats))
     elif not store.is_dispatcher_listening:
         terminal.warn("josh-units-trigger.socket is not listening; run `josh-units install`")
 

@@ -62,7 +62,7 @@ def plan_range(scope: Scope, wanted: Range, *, again: bool) -> RangePlan:
     """Work out the windows, and which have not succeeded yet. It changes nothing."""
     installed = lookup.source_here(scope, wanted.source)
     wanted = wanted._replace(args=run.conceal_secrets(scope, wanted.source, wanted.args))
-    zone = installed.source.calendar_zone or host_zone(scope.root)
+    zone = installed.source.calendar_zone or scope.timezone()
     step = read_step(wanted.step)
     windows = cut_into_windows(read_bound(wanted.start, zone), read_bound(wanted.end, zone), step)
     now = clock.now()
@@ -130,7 +130,7 @@ def follow_range(
     if signal.SIGINT in received:
         with Store(scope) as store:
             store.cancel_range(name)
-        if scope.manager.starts_units:
+        if not scope.is_trial:
             run.stop_unit(scope, unit, at_once=True)
     elif received:
         sys.exit(128 + signal.SIGTERM)  # as at a shutdown, which the range must outlast
@@ -157,7 +157,7 @@ def sources_after(scope: Scope, name: str) -> tuple[list[str], list[str]]:
 
 def require_dispatcher(scope: Scope) -> None:
     """Refuse to go on if the dispatcher should listen, and does not."""
-    if scope.manager.starts_units and not scope.manager.wake(Service.DISPATCHER):
+    if not scope.is_trial and not scope.manager.wake(Service.DISPATCHER):
         message = "josh-units-trigger.socket is not listening, so no window would start"
         raise JoshUnitsError(message, "Run `josh-units install`.")
 

@@ -38,7 +38,7 @@ def still_in_cron(scope: Scope, sources: Iterable[Source]) -> Iterator[tuple[str
             running[_job_key(source.command, source.stdin)].append(source)
     machine = this_machine(scope.root)
     for file in _crontabs(scope):
-        for line, job in _live_jobs(file, machine, None if file.path else scope.user):
+        for line, job in _live_jobs(file, machine, None if file.path else scope.owner):
             alike = running.get(_job_key(tuple(job["command"]), job.get("stdin")), [])
             # A source that was written by hand may have been left to the default user.
             if names := [source.name for source in alike if source.user in (job["user"], ACCOUNT)]:

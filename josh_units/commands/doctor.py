@@ -47,7 +47,7 @@ def examine(scope: Scope, config_file: str) -> list[Finding]:
     sources = settings.read_sources(scope, skip_damaged=True)
     if not settings.source_names(scope):
         if config_file == scope.at(paths.CONFIG_FILE) and not Path(config_file).parent.exists():
-            return [Finding("nothing is installed", settings.how_to_begin(scope))]
+            return [Finding("nothing is installed", scope.how_to_begin())]
         return [*_load_config(scope, config_file)[1], Finding("nothing is installed", _INSTALL)]
     installed = as_installed(scope, sources)
     found = [

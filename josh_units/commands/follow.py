@@ -48,8 +48,7 @@ class Follower:
     def __init__(
         self, scope: Scope, unit: str, output: Output, since: float, *, shows_status: bool = True
     ) -> None:
-        self._systemctl = scope.manager.systemctl
-        self._field = "USER_UNIT" if scope.user else "UNIT"
+        self._systemctl, self._field = scope.manager.systemctl, scope.journal_unit_field
         self._unit, self._output, self._shows_status = unit, output, shows_status
         self._began, self._position = since, f"--since=@{since:.6f}"
         self._line = StatusLine()

@@ -56,10 +56,10 @@ def stand_in_for_dispatcher(
     only_once: bool = False,
 ) -> set[str]:
     """Run the dispatcher here, if no service does. Return the sources whose runs failed."""
-    if scope.manager.starts_units:
+    if not scope.is_trial:
         return set()
     manager = ForegroundManager(scope, output, on_signal)
-    dispatcher = Dispatcher(scope._replace(manager=manager), lambda _: None, takes)
+    dispatcher = Dispatcher(scope.with_manager(manager), lambda _: None, takes)
     if only_once:
         dispatcher.step()
     else:
@@ -69,7 +69,7 @@ def stand_in_for_dispatcher(
 
 def has_work(store: Store) -> bool:
     """Whether a start is queued or due, and no service is there to see to it."""
-    if store.scope.manager.starts_units:
+    if not store.scope.is_trial:
         return False
     return bool(store.queued_starts()) or any(plan.at <= clock.now() for plan in store.plans())
 

@@ -160,7 +160,7 @@ class StartByHand:
         limit = clock.monotonic() + _DETACH_TIMEOUT
         while process.poll() is None and clock.monotonic() < limit and not self._is_under_way():
             clock.sleep(0.05)
-        if self._is_queued() and not scope.manager.starts_units:
+        if self._is_queued() and scope.is_trial:
             run_in_background("see-through", "--root", scope.root, self._name, self.instance)
         return process.poll() is not None and not self._is_queued()
 

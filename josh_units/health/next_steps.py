@@ -235,12 +235,3 @@ def naming_config(scope: Scope, host: HostSettings, advice: str) -> str:
         command = f"`josh-units install --config {shlex.quote(host.config)}`"
         advice = advice.replace("`josh-units install`", command)
     return scope.as_typed(advice)
-
-
-def with_sudo(scope: Scope, advice: str) -> str:
-    """Put sudo before each command in the advice that the caller could not run without it."""
-    if not scope.has_accounts or (person := find_user(caller())) is None or person.pw_uid == 0:
-        return advice
-    is_operator = find_group(OPERATORS) in os.getgrouplist(person.pw_name, person.pw_gid)
-    ours = f"josh-units ({_ROOTS_VERBS})" if is_operator else "josh-units"
-    return re.sub(rf"`({ours}|{_ROOTS_PROGRAMS})\b", r"`sudo \1", advice)

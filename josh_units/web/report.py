@@ -130,7 +130,7 @@ def make_report(store: Store, snapshot: Snapshot, *, details: bool) -> Report:
         for row in snapshot.rows
     ]
     linked = _with_blockers(entries, known, stored)
-    return Report(snapshot.now, linked, store.scope.manager.starts_units)
+    return Report(snapshot.now, linked, not store.scope.is_trial)
 
 
 def as_json(report: Report) -> list[dict[str, object]]:

@@ -5,7 +5,7 @@ import pwd
 import pytest
 
 from josh_units.alerts import channels, notices
-from josh_units.host.scope import SYSTEM
+from josh_units.host.scope import SYSTEM, UserScope
 from josh_units.host.settings import Alerts
 from josh_units.model.source import Source
 from tests.alerts.helpers import install
@@ -76,7 +76,8 @@ def test_long_output_keeps_both_ends_and_says_where_it_was_cut(site, mailer, one
     ],
 )
 def test_who_gets_it(user, keys, shared, readers):
-    scope, alerts = SYSTEM._replace(user=user), Alerts(mail_to=shared)
+    account = pwd.struct_passwd((user, "x", 1234, 1234, "", "/nonexistent", "/bin/sh"))
+    scope, alerts = UserScope(account) if user else SYSTEM, Alerts(mail_to=shared)
     assert channels.output_recipients(scope, alerts, Source("a", **keys)) == readers
 
 

@@ -142,14 +142,14 @@ def test_long_text_fits_any_width(browser, site, width):
 
 
 def test_users_text_stays_text(browser, site):
-    site.install(f'[source.a]\ncommand = "echo {MARKUP}"\ndescription = "{MARKUP}"')
+    site.install(f'[source.a]\ncommand = "echo # {MARKUP}"\ndescription = "{MARKUP}"')
     site.cli("pause", "a", "--reason", MARKUP)
     site.sql(
         "INSERT INTO ingestion_runs (source, status, actor, error) VALUES ('a', 'failed', ?, ?)",
         *(MARKUP, f"{MARKUP}\n\u202eend"),
     )
     browser.open(written(site, "--details").as_uri())
-    texts = [MARKUP, f"echo {MARKUP}", "_josh-units", MARKUP, f"{MARKUP}\n\\u202eend"]
+    texts = [MARKUP, f"echo # {MARKUP}", "_josh-units", MARKUP, f"{MARKUP}\n\\u202eend"]
     assert browser.each("dd") == texts
     assert MARKUP in cell(browser, "a", "th small")[0]
     assert (browser.each("img, main script"), browser.complaints) == ([], [])
