@@ -1,10 +1,10 @@
-"""The upgrade in place from the real package of 0.2.0."""
+"""The upgrade in place from the real package of 0.2.0, on a host where nothing runs."""
 
 import pytest
 
 from tests.live import images
 from tests.live.host import CONFIG_FILE
-from tests.needs import need_root
+from tests.needs import need_root, wait_for
 
 CONFIG = """
 [alerts]
@@ -26,6 +26,11 @@ env_file = "/etc/a.env"
 command = ["printenv", "LIMIT"]
 env_file = "/etc/b.env"
 env_syntax = "systemd"
+[source.flaky]
+mode = "on-demand"
+command = ["/usr/bin/env", "sh", "-c", "test $JOSH_ATTEMPT = 2"]
+retry = "1h"
+sandbox = false
 """
 
 
@@ -40,6 +45,9 @@ def host(bare_host):
     bare_host.configure(CONFIG)
     for name in ("piped", "imported"):
         bare_host.run(f"josh-units run {name}")
+    bare_host.run("josh-units trigger flaky")
+    wait_for(lambda: bare_host.sql("SELECT 1 FROM ingestion_queue WHERE cause = 'retry'"))
+    wait_for(lambda: not bare_host.out("systemctl list-units --no-legend 'josh-flaky@*'"))
     return bare_host
 
 
@@ -74,3 +82,12 @@ def test_the_settings_are_those_that_a_new_install_would_write(host):
 
 def test_a_file_with_a_webhook_is_closed(host):
     assert host.out(f"stat -c %a {CONFIG_FILE}") == "600"
+
+
+def test_a_stored_retry_is_made_once(host):
+    host.configure(CONFIG.replace('retry = "1h"', 'retry = "1s"'))
+    wait_for(lambda: host.runs("flaky", "status = 'success'"))
+    assert [(run["status"], run["attempt"]) for run in host.runs("flaky")] == [
+        ("failed", 1),
+        ("success", 2),
+    ]

@@ -4,25 +4,22 @@ import pytest
 
 from tests.live import images
 from tests.live.host import CONFIG_FILE, Host
-from tests.needs import need_root, wait_for
+from tests.needs import need_root
 
 STATE = "/var/lib/josh-units"
-GATED = 'command = "touch ready; until [ -e /srv/go ]; do sleep .2; done; touch done"'
-UNDER_WAY = ("of-default", "of-one", "of-root")
+WRITES = 'command = "echo more >> kept"'
+WRITERS = ("of-default", "of-one", "of-root")
 CONFIG = f"""
 [source.of-default]
-{GATED}
+{WRITES}
 [source.of-one]
-{GATED}
+{WRITES}
 user = "one"
 [source.of-root]
-{GATED}
+{WRITES}
 user = "root"
 [source.who]
 command = "id -Gn > groups"
-[source.root-between]
-command = "true"
-user = "root"
 [source.with-file]
 command = ["printenv", "LIMIT"]
 env_file = "/etc/a.env"
@@ -38,8 +35,8 @@ service.PAMName = "runuser"
 """
 
 
-@pytest.mark.parametrize("release", images.RELEASES)
-def test_runs_end_on_record_and_jobs_lose_the_operators_rights(suite, release):
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_jobs_keep_their_files_and_lose_the_operators_rights(suite, release):
     if not images.has_commit(images.RELEASES[release]):
         pytest.skip("it needs the git history")
     need_root()
@@ -49,23 +46,16 @@ def test_runs_end_on_record_and_jobs_lose_the_operators_rights(suite, release):
         host.run("useradd one; install -d -g _josh-units -m 2775 /srv/common")
         host.write("/etc/a.env", "LIMIT=5\n", 0o600)
         host.configure(CONFIG)
-        for name in UNDER_WAY:
-            host.run(f"josh-units run {name} --detach")
-            wait_for(host.path(f"{STATE}/work/{name}/ready").exists)
+        for name in WRITERS:
+            host.run(f"josh-units run {name}")
 
-        host.dpkg("--unpack", new)
-        host.run("josh-units run who && josh-units run root-between")
-        if release != "0.1.0":  # whose units give the runner no way to tell the file's variables
-            assert host.out("josh-units run with-file") == "5"
-        said = host.run("dpkg --configure josh-units").stderr
+        said = host.dpkg("--install", new).stderr
 
         assert "not refreshed" not in said, said
         for words, name in (("call josh-units", "caller"), ("/srv/common", "sharing")):
             assert [line.split()[-1] for line in said.splitlines() if words in line] == [name]
         assert "PAMName" in said
-        host.run("touch /srv/go")
-        for name in UNDER_WAY:
-            wait_for(lambda name=name: not host.runs(name, "status = 'running'"))
+        for name in WRITERS:
             host.run(f"josh-units run {name}")
             assert [run["status"] for run in host.runs(name)] == ["success"] * 2
         assert host.out("josh-units run with-file") == "5"

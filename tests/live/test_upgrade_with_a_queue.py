@@ -1,4 +1,7 @@
-"""The upgrade from the real package of 0.2.0, in mid-run and with every kind of start waiting."""
+"""The upgrade from the real package of 0.3.0, in mid-run and with every kind of start waiting.
+
+Its runners must store their results, although the upgrade moves or deletes their modules.
+"""
 
 import json
 import time
@@ -10,7 +13,7 @@ import pytest
 from josh_units.text.times import to_utc_text
 from tests.live import images
 from tests.live.clock import ended_run, zone_turning_at
-from tests.live.test_upgrade_from_0_1 import APPLICATION, carried_state, post
+from tests.live.test_upgrade_from_0_1 import APPLICATION, post, saved_state
 from tests.needs import need_root, wait_for
 
 CONFIG = """
@@ -37,6 +40,24 @@ by-hand = { command = "true", depends_on = ["under-way"] }
 deployed = { mode = "on-demand", command = "true" }
 mended = { command = "test -e /srv/mended" }
 resting = { schedule = "0 0 29 2 *", command = "true" }
+between = { command = "true; true" }
+script = { command = "WAIT; sleep .2 & echo $API_TOKEN | cat; wait", env_file = "/etc/a.env" }
+failing = { mode = "on-demand", command = "WAIT; false | cat; echo on", retry = "1h" }
+""".replace("WAIT", "touch ready; until [ -e /srv/go ]; do sleep .5; done")
+GATED = """
+    import os, time
+
+    class Gated(Counter):
+        def discover(self, context):
+            for page in ("first", "last"):
+                yield page
+                context.state["page"] = page
+                context.checkpoint()
+        def fetch(self, item):
+            while item == "last" and not os.path.exists("/srv/go"):
+                print("at the gate", flush=True)
+                time.sleep(0.5)
+            return item
 """
 TIMED = """
 tick-in-line = { schedule = "ONCE", timezone = "Test/Soon", command = "sleep .5", pool = "p" }
@@ -45,7 +66,7 @@ both = { schedule = "ONCE", timezone = "Test/Soon", command = "true", depends_on
 """
 RANGE = "--from 2025-03-01 --to 2025-03-03 --detach"
 LINE = ["first", "second", "range-in-line", "tick-in-line"]
-IN_THEIR_RUNNERS = ["both", "by-hand", "held-up", "ticked", "triggered"]  # where 0.2 waits
+DEPENDENTS = ["both", "by-hand", "held-up", "ticked", "triggered"]
 KEPT = (
     *("ingestion_runs", "ingestion_skips", "ingestion_state", "ingestion_ranges"),
     "(SELECT id, source, cause, queued_at, attempt, retry_of FROM ingestion_queue)",
@@ -54,25 +75,28 @@ KEPT = (
 
 @pytest.fixture(scope="module")
 def host(bare_host):
-    """With 0.2.0."""
-    if not images.has_commit(commit := images.RELEASES["0.2.0"]):
+    """With 0.3.0."""
+    if not images.has_commit(commit := images.RELEASES["0.3.0"]):
         pytest.skip("it needs the git history")
     need_root()
     bare_host.dpkg("--install", images.released_package(commit))
-    bare_host.write("/srv/app.py", APPLICATION)
+    bare_host.write("/srv/app.py", APPLICATION + GATED)
+    bare_host.write("/etc/a.env", "API_TOKEN=s3cret-enough\n", 0o600)
     bare_host.configure(CONFIG)
     return bare_host
 
 
 @pytest.fixture(scope="module")
 def before(host):
-    """Leave 0.2.0 in the midst of things, and give what it has stored."""
+    """Leave 0.3.0 in the midst of things, and give what it has stored."""
     token = host.out("josh-units token create deploy --source deployed")
     host.run("josh-units run mended; josh-units health-pass; touch /srv/mended")
     host.run("josh-units run mended && josh-units health-pass", check=False)
     host.run(f"""set -e
         josh-units pause resting --reason 'upstream is down'
         josh-units run under-way --detach
+        josh-units run script --detach
+        josh-units trigger failing
         josh-units run counter
         josh-units backfill range-under-way {RANGE}
         josh-units trigger flaky
@@ -86,15 +110,18 @@ def before(host):
     local = time.gmtime(tick + zone_turning_at(host, "Test/Soon", tick))
     config = CONFIG + TIMED.replace("ONCE", time.strftime("%M %H * * *", local))
     host.configure(config)
-    host.stop_health_timer()  # its pass would make up for a ring that is lost
+    host.stop_health_timer()  # its pass would make up for a wake-up that is lost
     host.run("josh-units run by-hand --detach")
     wait_for(lambda: line(host) == LINE)
-    waiters = "SELECT name FROM ingestion_sources WHERE waiting_for IS NOT NULL ORDER BY name"
-    wait_for(lambda: column(host, waiters) == IN_THEIR_RUNNERS)
+    waiters = "SELECT source FROM ingestion_queue WHERE held_by = 'dependency' ORDER BY 1"
+    wait_for(lambda: column(host, waiters) == DEPENDENTS)
     host.run("josh-units trigger both")
     holds = "SELECT held_by FROM ingestion_queue WHERE source IN ('chained', 'flaky') ORDER BY 1"
     assert column(host, holds) == ["retry", "upstream"]
     assert "at the gate" in host.journal("-t", "josh-under-way")
+    assert saved_state(host, "under-way") == {"page": "first"}
+    for name in ("script", "failing"):
+        wait_for(host.path(f"/var/lib/josh-units/work/{name}/ready").exists)
     assert not host.path("/root/alerts").exists()
     return SimpleNamespace(token=token, tick=tick, config=config, **seen(host))
 
@@ -102,7 +129,10 @@ def before(host):
 @pytest.fixture(scope="module")
 def after(host, before):
     """Upgrade, and give what is stored while the old runs still last."""
-    said = host.dpkg("--install", images.package()).stderr
+    host.dpkg("--unpack", images.package())
+    host.run("systemctl start josh-between@manual.service")  # an old unit with the new code
+    ended_run(host, "between")
+    said = host.run("dpkg --configure josh-units").stderr
     assert "not refreshed" not in said, said
     host.stop_health_timer()
     wait_for(lambda: host.show("josh-units-trigger.service", "ActiveState") == "inactive")
@@ -112,7 +142,7 @@ def after(host, before):
 
 @pytest.fixture(scope="module", autouse=True)
 def _drained(host, after):
-    """Let the old runs end, and wait until nothing but the retry is left."""
+    """Let the old runs end, and wait until nothing but retries is left."""
     host.run("touch /srv/go")
     left = """SELECT source FROM ingestion_queue WHERE cause != 'retry'
               UNION SELECT source FROM ingestion_runs WHERE status = 'running'"""
@@ -140,28 +170,44 @@ def outcomes(host, source, *columns):
     return [tuple(run[key] for key in ("status", *columns)) for run in host.runs(source)]
 
 
-def test_every_row_is_kept_and_no_run_begins(before, after):
+def test_every_row_is_kept_and_nothing_that_waits_begins(before, after):
     for table, rows in before.tables.items():
         for row in rows:
             assert any(row.items() <= new.items() for new in after.tables[table]), row
-    assert len(after.tables["ingestion_runs"]) == len(before.tables["ingestion_runs"])
+    assert len(after.tables["ingestion_runs"]) == len(before.tables["ingestion_runs"]) + 1
     assert after.line == LINE
 
 
 def test_every_source_stands_as_it_did(before, after):
     def standing(health):
         keys = ("state", "pause_reason", "retry_at", "place_in_line", "range_windows")
-        # An old runner that waits with no tick looks like any other holder of the lock.
-        names = health.keys() - {"by-hand", "triggered"}
+        names = health.keys() - {"between"}
         return {name: [health[name][key] for key in keys] for name in names}
 
     assert standing(after.health) == standing(before.health)
     assert after.health["resting"]["pause_reason"] == "upstream is down"
 
 
-def test_the_old_run_ends_on_record_and_classes_keep_their_state(host):
-    assert outcomes(host, "under-way", "records_loaded") == [("success", 1)]
-    assert carried_state(host, "under-way") == carried_state(host, "counter") == {"runs": 1}
+def test_an_old_unit_runs_before_the_package_is_configured(host):
+    assert outcomes(host, "between") == [("success",)]
+
+
+def test_an_old_runner_stores_the_result_and_the_last_checkpoint_of_its_class(host):
+    assert outcomes(host, "under-way", "records_loaded") == [("success", 2)]
+    assert saved_state(host, "under-way") == {"page": "last"}
+    assert saved_state(host, "counter") == {"runs": 1}
+
+
+def test_an_old_runner_stores_the_result_of_its_string_and_still_masks_secrets(host):
+    assert outcomes(host, "script", "exit_code") == [("success", 0)]
+    output = host.journal("-t", "josh-script")
+    assert "${API_TOKEN}" in output
+    assert "s3cret" not in output
+
+
+def test_an_old_runner_stores_a_failure_and_queues_its_retry(host):
+    assert outcomes(host, "failing", "exit_code") == [("failed", 1)]
+    assert column(host, "SELECT cause FROM ingestion_queue WHERE source = 'failing'") == ["retry"]
 
 
 def test_the_line_runs_in_its_order_and_one_at_a_time(host):
@@ -207,7 +253,7 @@ def test_no_old_runner_loses_its_hold_on_the_records(host):
 
 def test_the_retry_keeps_its_alarm_and_is_made_once(host, before, after):
     assert after.alarm == "active"
-    host.configure(before.config.replace('retry = "1h"', 'retry = "1s"'))
+    host.configure(before.config.replace('2", retry = "1h"', '2", retry = "1s"'))
     wait_for(lambda: host.runs("flaky", "status = 'success'"))
     assert outcomes(host, "flaky", "attempt") == [("failed", 1), ("success", 2)]
 
@@ -220,5 +266,5 @@ def test_a_token_still_triggers_its_source_and_no_other(host, before):
 def test_undelivered_alerts_are_delivered_once_and_in_order(host):
     host.run("touch /root/reachable && josh-units health-pass")
     events = map(json.loads, host.path("/root/alerts").read_text().splitlines())
-    told = [(event["source"], event["state"]) for event in events if event["source"] in CONFIG]
+    told = [(event["source"], event["state"]) for event in events if event["source"] == "mended"]
     assert told == [("mended", "failed"), ("mended", "ok")]
