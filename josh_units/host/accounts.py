@@ -15,17 +15,20 @@ ROOTS_GROUP = 0  # /proc shows it the processes that `ProtectProc=` hides from o
 
 
 class Identity(NamedTuple):
+    """The user and the groups that a process has."""
+
     uid: int
     gid: int
     groups: tuple[int, ...]
 
     @property
     def is_operator(self) -> bool:
+        """Whether it may use the records."""
         return self.uid == 0 or find_group(OPERATORS) in (self.gid, *self.groups)
 
     @contextmanager
     def acting(self) -> Iterator[None]:
-        """Let root be this for a block. Anyone else stays who they are.
+        """Take this identity for a block if we are root. Anyone else stays who they are.
 
         Start no program in it: the real user is still root, and a shell would go back to that.
         """
@@ -46,7 +49,7 @@ class Identity(NamedTuple):
 
 @contextmanager
 def own_rights() -> Iterator[None]:
-    """Within `Identity.acting`, be who we really are for a block."""
+    """Take our real identity back for a block, within `Identity.acting`."""
     uid, gid = os.geteuid(), os.getegid()
     os.seteuid(os.getuid())
     os.setegid(os.getgid())
@@ -58,11 +61,12 @@ def own_rights() -> Iterator[None]:
 
 
 def is_root() -> bool:
+    """Whether this process has root's rights at the moment."""
     return os.geteuid() == 0
 
 
 def caller() -> str:
-    """The person behind this process, through sudo too."""
+    """Return the name of the person behind this process, through sudo too."""
     if is_root() and (name := os.environ.get("SUDO_USER") or os.environ.get("DOAS_USER")):
         return name
     try:
@@ -72,7 +76,7 @@ def caller() -> str:
 
 
 def how_to_get_access() -> str:
-    """What a job, or else a person, must do to use the records."""
+    """Return the hint on what a job, or else a person, must do to use the records."""
     if source := os.environ.get("JOSH_SOURCE"):
         return (
             f'A job has no access to josh-units. Give what should follow it after = ["{source}"], '
@@ -82,6 +86,7 @@ def how_to_get_access() -> str:
 
 
 def find_user(name: str) -> pwd.struct_passwd | None:
+    """Look up a user, or return None if there is none of that name."""
     try:
         return pwd.getpwnam(name)
     except KeyError:
@@ -89,6 +94,7 @@ def find_user(name: str) -> pwd.struct_passwd | None:
 
 
 def find_group(name: str) -> int | None:
+    """Look up a group's id, or return None if there is none of that name."""
     try:
         return grp.getgrnam(name).gr_gid
     except KeyError:
@@ -96,7 +102,7 @@ def find_group(name: str) -> int | None:
 
 
 def user_of(name: str) -> pwd.struct_passwd:
-    """Look up a user. `nobody` stands in for one of ours until install makes it."""
+    """Look up a user, or raise BadInput. `nobody` stands in for ours until install makes it."""
     is_ours = name in (ACCOUNT, DATABASE_ACCOUNT)
     if user := find_user(name) or (find_user("nobody") if is_ours else None):
         return user
@@ -107,7 +113,7 @@ def user_of(name: str) -> pwd.struct_passwd:
 
 
 def service_account() -> pwd.struct_passwd:
-    """Whom root acts as in the database, whose folder operators can write. Its group is theirs."""
+    """Return the account that root takes to use the database, with the operators' group."""
     if (operators := find_group(OPERATORS)) is None:
         raise JoshUnitsError(f"the group {OPERATORS} is missing", "Run `josh-units install`.")
     user = user_of(DATABASE_ACCOUNT)
@@ -115,12 +121,12 @@ def service_account() -> pwd.struct_passwd:
 
 
 def acting_as(user: pwd.struct_passwd | None) -> AbstractContextManager[None]:
-    """Let root be that user for a block, and still see other runners."""
+    """Return a context in which root is that user, and can still see other runners."""
     return Identity(user.pw_uid, user.pw_gid, (ROOTS_GROUP,)).acting() if user else nullcontext()
 
 
 def job_identity(name: str, own_group: str | None, settings: Sequence[Setting]) -> Identity:
-    """Whom a job of that user runs as, with these unit settings. Raises BadInput.
+    """Return whom a job of that user runs as, with these unit settings. Raises BadInput.
 
     It is in the operators' group only if `SupplementaryGroups` says so, whatever its user is in.
     """

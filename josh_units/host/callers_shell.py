@@ -14,17 +14,18 @@ from josh_units.host.programs import DEFAULT_PATH
 
 
 def search_path() -> str:
-    """Its PATH, without the entries that count from the present folder."""
+    """Return the caller's PATH, without its relative entries."""
     folders = _environment().get("PATH", DEFAULT_PATH).split(":")
     return ":".join(dict.fromkeys(filter(os.path.isabs, folders))) or DEFAULT_PATH
 
 
 def as_caller() -> AbstractContextManager[None]:
+    """Return a context in which root is the person who has called sudo."""
     return identity.acting() if (identity := sudo_caller()) else nullcontext()
 
 
 def open_in_editor(file: Path, who: Identity | None) -> bool:
-    """Run the caller's editor as `who`, or else as ourselves. False if it failed."""
+    """Run the caller's editor as `who`, or else as ourselves. Returns whether it succeeded."""
     environment = _environment()
     # `sudo EDITOR=x` sets it only in our own environment, and overrides the shell's.
     named = (one.get(name) for one in (os.environ, environment) for name in ("VISUAL", "EDITOR"))
@@ -46,7 +47,7 @@ def open_in_editor(file: Path, who: Identity | None) -> bool:
 
 @cache
 def sudo_caller() -> Identity | None:
-    """Who has called sudo, or None if we are the caller ourselves."""
+    """Return who has called sudo, or None if we are the caller ourselves."""
     return job_identity(caller(), None, ()) if is_root() and caller() != "root" else None
 
 

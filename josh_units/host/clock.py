@@ -7,19 +7,20 @@ import time
 
 
 def now() -> float:
-    """The Unix time."""
+    """Return the Unix time."""
     return time.time()
 
 
 def monotonic() -> float:
-    """Seconds for measuring a wait, which setting the clock does not disturb."""
+    """Return seconds for measuring a wait, which setting the clock does not disturb."""
     return time.monotonic()
 
 
 def sleep(seconds: float) -> None:
+    """Wait for that many seconds."""
     time.sleep(seconds)
 
 
 def since_boot() -> float:
-    """Like `monotonic`, but it goes on while the host is suspended."""
+    """Return seconds like those of `monotonic`, which go on while the host is suspended."""
     return time.clock_gettime(time.CLOCK_BOOTTIME)

@@ -40,7 +40,7 @@ _NETWORK_TYPES = {
 
 
 def absent_disk(path: str, seen: Collection[str] = ()) -> BadInput | None:
-    """Say which folder at or above the path should have a disk on it and has none, if one does.
+    """Return an error if a folder at or above the path should have a disk on it and has none.
 
     A disk is expected where fstab or a mount unit names one. It is also expected at an empty folder
     that lies directly under /mnt or /media, or that has been `seen` with a disk on it.
@@ -57,7 +57,7 @@ def absent_disk(path: str, seen: Collection[str] = ()) -> BadInput | None:
 
 
 def seen_mount_points() -> set[str]:
-    """The jobs' paths that have had a disk on them at an install or at the start of a run."""
+    """Return the jobs' paths that have had a disk on them, at an install or before a run."""
     seen = set()
     with suppress(OSError), open(paths.MOUNT_POINTS_FILE, "rb") as file:
         for line in file:
@@ -67,7 +67,7 @@ def seen_mount_points() -> set[str]:
 
 
 def remember_mount_points(real_paths: Iterable[str]) -> None:
-    """Note those of the paths that have a disk on them now."""
+    """Store those of the paths that have a disk on them now."""
     if new := list(filter(_is_mounted_on_host, {*real_paths} - seen_mount_points())):
         # In place, since the sandboxes of running jobs have this very file mounted.
         with suppress(OSError), open(paths.MOUNT_POINTS_FILE, "a", encoding="ascii") as file:
@@ -80,7 +80,7 @@ def is_on_absent_disk(path: str) -> bool:
 
 
 def may_be_on_absent_disk(path: str) -> bool:
-    """The same, or whether it lies in an empty folder, which is all that shows of a mount point."""
+    """Whether it is on an absent disk, or in an empty folder, which may be a mount point."""
     nearest = path
     while not os.path.exists(nearest) and nearest:
         nearest = os.path.dirname(nearest)
@@ -128,7 +128,7 @@ def _table(path: str) -> list[list[str]]:
 
 
 def network_file_system(path: str) -> str | None:
-    """The type of the network file system that holds the path, or would. None for a local one."""
+    """Return the type of the network file system that holds the path, or None if local."""
     # Here, since a fire has no use for them.
     import shutil
     import subprocess

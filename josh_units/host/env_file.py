@@ -3,7 +3,6 @@
 import io
 import json
 import re
-import sys
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, get_args
 
@@ -58,7 +57,7 @@ class UnsetVariable(BadInput):
 
 
 class Reading(NamedTuple):
-    """What a file gives. With an error no job may start, and `values` are those before it."""
+    """The variables in a file. With an error no job may start, and `values` precede it."""
 
     values: dict[str, str]
     warnings: list[BadInput]
@@ -73,18 +72,14 @@ class _Statement(NamedTuple):
     error: BadInput | None = None
 
 
-def read_env_file(
-    path: str, syntax: Syntax | None, outer: Mapping[str, str], *, copy: str | None = None
-) -> Reading:
-    """Read the file, or its `copy`. Raises BadInput if it cannot be opened.
+def read_env_file(path: str, syntax: Syntax | None, outer: Mapping[str, str]) -> Reading:
+    """Read the file. Raises BadInput if it cannot be opened.
 
     `outer` holds the variables to which the file may refer, beside its own.
     """
-    place, most = f"env_file {path}", MAX_BYTES + 1
+    place = f"env_file {path}"
     try:
-        # Opening /dev/stdin anew would need the right to read the file.
-        is_open = copy == "/dev/stdin"
-        data = sys.stdin.buffer.read(most) if is_open else read_bytes(copy or path, most)
+        data = read_bytes(path, MAX_BYTES + 1)
     except FileNotFoundError:
         raise BadInput(f"{place} does not exist", "Create it, or check the path.") from None
     except OSError as error:
@@ -98,6 +93,7 @@ def read_env_file(
 
 
 def parse_env_file(data: bytes, syntax: Syntax | None, outer: Mapping[str, str]) -> Reading:
+    """Parse the content of an env_file, up to its first error."""
     if len(data) > MAX_BYTES:
         return Reading({}, [], BadInput("it is larger than 1 MB", "Keep bulk data elsewhere."))
     try:

@@ -14,13 +14,13 @@ from josh_units.errors import JoshUnitsError
 
 _TEMPORARY = ".josh-units-tmp"
 _MAX_LINKS = 40
-_ITSELF = os.O_PATH | os.O_NOFOLLOW  # opens a link and not its target, and wakes no device
+_OPEN_LINK = os.O_PATH | os.O_NOFOLLOW  # opens a link and not its target, and wakes no device
 _MAX_SINGLE_SYNCS = 40
 
 
 @contextmanager
 def open_folder(path: str | Path) -> Iterator[int]:
-    """A descriptor for the folder. Root follows only the links that nobody else could have made."""
+    """Open the folder for a block. Root follows only links that nobody else could have made."""
     folder = _walk(os.path.abspath(path), _MAX_LINKS)
     try:
         yield folder
@@ -37,12 +37,12 @@ def open_plain_file(path: str | Path, flags: int, mode: int = 0o600) -> int:
             )
         except OSError as error:
             if error.errno == errno.ELOOP:
-                raise _planted(path) from None
+                raise _unsafe_link(path) from None
             raise OSError(error.errno, error.strerror, str(path)) from None
     found = os.fstat(file)
     if not stat.S_ISREG(found.st_mode) or found.st_nlink != 1:
         os.close(file)
-        raise _planted(path)
+        raise _unsafe_link(path)
     return file
 
 
@@ -55,7 +55,7 @@ def read_bytes(path: str | Path, most: int = -1) -> bytes:
     for _ in range(_MAX_LINKS):
         with ExitStack() as opened:
             opened.callback(os.close, folder := _walk(str(path.parent), _MAX_LINKS, owner))
-            opened.callback(os.close, entry := os.open(path.name, _ITSELF, dir_fd=folder))
+            opened.callback(os.close, entry := os.open(path.name, _OPEN_LINK, dir_fd=folder))
             found = os.fstat(entry)
             if stat.S_ISLNK(found.st_mode):
                 path = path.parent / _follow(entry, folder, path, owner)
@@ -63,13 +63,14 @@ def read_bytes(path: str | Path, most: int = -1) -> bytes:
             if not stat.S_ISREG(found.st_mode):
                 raise JoshUnitsError(f"{path} is not a regular file", "Name one that is.")
             if found.st_uid != owner or (found.st_nlink > 1 and not _is_trusted(folder, owner)):
-                raise _planted(path)
+                raise _unsafe_link(path)
             with open(f"/proc/self/fd/{entry}", "rb") as file:
                 return file.read(most)
     raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), str(path))
 
 
 def write_atomically(path: str | Path, text: str, mode: int = 0o644, group: int = -1) -> None:
+    """Replace the file with one that has this text, mode and group."""
     write_all_atomically(Path(path).parent, {Path(path).name: text}, mode, group)
 
 
@@ -117,7 +118,7 @@ def write_all_atomically(
                 os.sync()
             for name in texts:
                 os.rename(temporary[name], name, src_dir_fd=folder, dst_dir_fd=folder)
-            _sync_names(folder)
+            _sync_folder(folder)
         except OSError as error:
             for leftover in temporary.values():
                 with suppress(OSError):
@@ -137,7 +138,7 @@ def copy_atomically(content: BinaryIO, path: str | Path, mode: int) -> None:
     temporary = f".{name}.{os.getpid()}{_TEMPORARY}"
     with open_folder(Path(path).parent) as folder:
         try:
-            _remove_drafts_of(name, folder)
+            _remove_temporary_files(name, folder)
             try:
                 descriptor = os.open(".", os.O_WRONLY | os.O_TMPFILE, mode, dir_fd=folder)
             except OSError:
@@ -151,7 +152,7 @@ def copy_atomically(content: BinaryIO, path: str | Path, mode: int) -> None:
                 if not os.path.lexists(Path(path).with_name(temporary)):
                     os.link(f"/proc/self/fd/{descriptor}", temporary, dst_dir_fd=folder)
             os.rename(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
-            _sync_names(folder)
+            _sync_folder(folder)
         except OSError as error:
             raise OSError(error.errno, error.strerror, str(path)) from None
         finally:
@@ -159,7 +160,7 @@ def copy_atomically(content: BinaryIO, path: str | Path, mode: int) -> None:
                 os.unlink(temporary, dir_fd=folder)
 
 
-def _remove_drafts_of(name: str, folder: int) -> None:
+def _remove_temporary_files(name: str, folder: int) -> None:
     with suppress(OSError):
         for entry in os.listdir(f"/proc/self/fd/{folder}"):
             if re.fullmatch(rf"\.{re.escape(name)}\.[0-9]+{re.escape(_TEMPORARY)}", entry):
@@ -179,7 +180,7 @@ def write_output(path: str | Path, text: str) -> None:
                 return replace_text(path, text)
             if not stat.S_ISLNK(found.st_mode):
                 return _write_into(path, folder, text, os.O_NOFOLLOW)
-            if not (_is_trusted(folder) or _is_roots_for_good(found, folder)):
+            if not (_is_trusted(folder) or _is_roots_sticky_link(found, folder)):
                 raise JoshUnitsError(
                     f"{path} is a link in a folder that others can write",
                     "Root follows no such link; name the real path.",
@@ -191,7 +192,7 @@ def write_output(path: str | Path, text: str) -> None:
     raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), str(path))
 
 
-def _sync_names(folder: int) -> None:
+def _sync_folder(folder: int) -> None:
     """Put the folder's entries on the disk, without which a power cut could undo a rename."""
     with suppress(PermissionError):  # a folder that we may write but not read
         descriptor = os.open(".", os.O_RDONLY, dir_fd=folder)
@@ -202,13 +203,13 @@ def _sync_names(folder: int) -> None:
 
 
 def remove_leftovers(folder: str | Path) -> None:
-    """Delete the drafts of a writer that was killed."""
+    """Delete the temporary files of a writer that was killed."""
     for file in Path(folder).glob(f".*{_TEMPORARY}"):
         file.unlink(missing_ok=True)
 
 
 def make_folder(path: str | Path, mode: int = 0o755, owner: int = -1, group: int = -1) -> None:
-    """Make or mend the folder. Missing parents are made too, open to all whatever the umask."""
+    """Create the folder, or set its owner and mode. Missing parents are created open to all."""
     path = Path(path)
     if not path.parent.is_dir():
         make_folder(path.parent)
@@ -220,6 +221,7 @@ def make_folder(path: str | Path, mode: int = 0o755, owner: int = -1, group: int
 
 
 def touch(path: str) -> None:
+    """Create an empty file for its owner alone, with its folder, unless it exists."""
     ensure_folder(Path(path).parent)
     os.close(open_plain_file(path, os.O_RDONLY | os.O_CREAT))
 
@@ -232,7 +234,7 @@ def ensure_folder(path: str | Path) -> None:
 
 @contextmanager
 def exclusive(path: str, on_wait: Callable[[], None] = lambda: None) -> Iterator[bool]:
-    """Hold a lock of the tool's own. Gives whether another process had it first."""
+    """Hold a lock of the tool's own for a block. Yields whether another process had it first."""
     ensure_folder(Path(path).parent)
     with open(open_plain_file(path, os.O_RDONLY | os.O_CREAT), "rb") as lock:
         if waited := not try_to_lock(lock.fileno()):
@@ -251,7 +253,7 @@ def _write_into(path: Path, folder: int, text: str, flags: int) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from None
 
 
-def _is_roots_for_good(link: os.stat_result, folder: int) -> bool:
+def _is_roots_sticky_link(link: os.stat_result, folder: int) -> bool:
     """Whether root made the link in a folder such as /tmp, where nobody else can replace it."""
     found = os.fstat(folder)
     return link.st_uid == found.st_uid == 0 and bool(found.st_mode & stat.S_ISVTX)
@@ -259,12 +261,13 @@ def _is_roots_for_good(link: os.stat_result, folder: int) -> bool:
 
 @contextmanager
 def lock_if_free(path: str) -> Iterator[bool]:
-    """Hold a source's lock for a block, without waiting for it. Gives whether we have it."""
+    """Hold a source's lock for a block, without waiting for it. Yields whether we have it."""
     with open(open_plain_file(path, os.O_RDONLY), "rb") as lock:
         yield try_to_lock(lock.fileno())
 
 
 def try_to_lock(descriptor: int) -> bool:
+    """Lock the open file without waiting. Returns whether that succeeded."""
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -278,14 +281,14 @@ def _walk(path: str, links_left: int, owner: int = 0) -> int:
         with ExitStack() as opened:
             opened.callback(os.close, folder)
             try:
-                opened.callback(os.close, entry := os.open(part, _ITSELF, dir_fd=folder))
+                opened.callback(os.close, entry := os.open(part, _OPEN_LINK, dir_fd=folder))
                 if not stat.S_ISLNK(os.fstat(entry).st_mode):
-                    inner = os.open(part, _ITSELF | os.O_DIRECTORY, dir_fd=folder)
+                    inner = os.open(part, _OPEN_LINK | os.O_DIRECTORY, dir_fd=folder)
                 elif links_left:
                     target = _follow(entry, folder, reached / part, owner)
                     inner = _walk(str(reached / target), links_left - 1, owner)
                 else:
-                    raise _planted(reached / part)
+                    raise _unsafe_link(reached / part)
             except OSError as error:
                 raise OSError(error.errno, error.strerror, path) from None
         folder, reached = inner, reached / part
@@ -295,7 +298,7 @@ def _walk(path: str, links_left: int, owner: int = 0) -> int:
 def _follow(link: int, folder: int, path: Path, owner: int) -> str:
     """Give the link's target, if nobody but root and `owner` can have chosen it."""
     if not (_is_trusted(folder, owner) or os.fstat(link).st_uid == owner != 0):
-        raise _planted(path)
+        raise _unsafe_link(path)
     return os.readlink("", dir_fd=link)
 
 
@@ -304,7 +307,7 @@ def _is_trusted(folder: int, owner: int = 0) -> bool:
     return os.geteuid() != 0 or (found.st_uid in (0, owner) and not found.st_mode & 0o022)
 
 
-def _planted(path: str | Path) -> JoshUnitsError:
+def _unsafe_link(path: str | Path) -> JoshUnitsError:
     return JoshUnitsError(
         f"{path} is a link or a special file where a plain one belongs",
         "Remove it, or name the real path.",

@@ -12,17 +12,21 @@ _PLAIN_OUTPUT = "6"
 
 
 @dataclass(frozen=True)
-class Entry:
+class JournalEntry:
+    """One line of the journal."""
+
     cursor: str
     at: float
     message: bytes
     is_from_job: bool  # the runner and systemd give their own lines another priority
 
     def as_json(self) -> dict[str, str]:
+        """Return the line as `logs --json` shows it."""
         return {"at": to_utc_text(self.at), "message": self.message.decode(errors="replace")}
 
 
-def entries(arguments: Sequence[str]) -> Iterator[Entry]:
+def entries(arguments: Sequence[str]) -> Iterator[JournalEntry]:
+    """Yield the lines that journalctl shows for these arguments."""
     command = [
         "journalctl",
         "--quiet",
@@ -35,7 +39,7 @@ def entries(arguments: Sequence[str]) -> Iterator[Entry]:
     ) as reader:
         for row in map(json.loads, reader.stdout or ()):
             message = row.get("MESSAGE") or ""
-            yield Entry(
+            yield JournalEntry(
                 row["__CURSOR"],
                 int(row["__REALTIME_TIMESTAMP"]) / 1e6,
                 message.encode() if isinstance(message, str) else bytes(message),
@@ -44,5 +48,6 @@ def entries(arguments: Sequence[str]) -> Iterator[Entry]:
 
 
 def wait_until_written() -> None:
+    """Wait until journald has written all that it has been sent."""
     if subprocess.run(["journalctl", "--sync"], capture_output=True, check=False).returncode:
         clock.sleep(0.3)  # only root may ask

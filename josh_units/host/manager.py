@@ -34,12 +34,14 @@ class Service(StrEnum):
 
 
 class Machine(NamedTuple):
+    """The identity of a host in a cluster, and of its present boot."""
+
     id: str
     boot: str
 
 
 class Manager:
-    """That of a folder, where nothing fires and no service listens."""
+    """The manager of a folder, where nothing fires, and the base of the real ones."""
 
     starts_units = False
 
@@ -51,33 +53,29 @@ class Manager:
 
     @property
     def is_running(self) -> bool:
+        """Whether there is a systemd to talk to."""
         return False
 
     def require_running(self) -> None:
-        """Refuse to go on if it should start units, and is not there to do so."""
-        if self.starts_units and not self.is_running:
-            raise JoshUnitsError(
-                "systemd is not running here",
-                "Use a host booted with it, or --root DIR to write the units under DIR.",
-            )
+        """Raise an error if it should start units, and is not there to do so."""
 
     def stay_running(self) -> None:
-        """See to it, where that is allowed, that it runs with nobody logged in."""
+        """Make it run while nobody is logged in, where that is allowed."""
 
     def doubt(self) -> JoshUnitsError | None:
-        """Why timers that are armed now may not fire."""
+        """Return a warning if the timers stop at the user's last logout."""
         return None
 
     def start(self, name: str, instance: str) -> str | None:
-        """Start an instance of the source's unit. Gives the reason if that is refused."""
+        """Start an instance of the source's unit. Returns the reason if that is refused."""
         return "nothing starts units here"
 
     def set_alarm(self, at: float | None, name: str) -> bool:
-        """Have the dispatcher woken then, or not at all. Gives False if it must wait by itself."""
+        """Have the dispatcher woken then, or never. Returns False if it must wait by itself."""
         return True
 
     def await_start(self, seconds: float) -> bool:
-        """Give what has been started that long to begin. Returns whether a wake-up came."""
+        """Wait that long for what has been started to begin. Returns whether a wake-up came."""
         return self.drain(Service.DISPATCHER, seconds)
 
     def armed_timers(self, names: Collection[str]) -> dict[str, bool]:
@@ -86,14 +84,15 @@ class Manager:
         return {name: os.path.isfile(f"{folder}/{paths.timer_unit(name)}") for name in names}
 
     def uptime(self) -> float:
+        """Return the seconds since it started, or 0 if it is not running."""
         return 0
 
     def boot_id(self) -> str | None:
-        """What tells this boot from every other, where there are boots."""
+        """Return what tells this boot from every other, or None where there are no boots."""
         return None
 
     def machine(self) -> Machine:
-        """How a cluster knows this host. Each folder under --root is a machine of its own."""
+        """Return how a cluster knows this host. Each folder under --root is a machine."""
         return Machine(f"{_machine_id()} {self._root}".strip(), _boot_of_machine())
 
     def wake(self, service: Service) -> bool:
@@ -120,13 +119,15 @@ class Manager:
             os.close(fifo)
 
     def is_alive(self, process: str | None) -> bool:
+        """Whether the process of that identity can be seen to run."""
         return processes.is_alive(process)
 
     def has_ended(self, process: str | None) -> bool:
+        """Whether the process of that identity is known to be gone."""
         return processes.has_ended(process)
 
     def is_locked(self, path: str) -> bool:
-        """Try the lock for an instant. A runner that meets it in that instant waits."""
+        """Whether the lock is held. A runner that meets it in the instant of this test waits."""
         with own_rights(), suppress(FileNotFoundError, PermissionError), open(path, "rb") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -136,17 +137,26 @@ class Manager:
 
 
 class Systemd(Manager):
+    """The system's systemd."""
+
     starts_units = True
 
     @property
     def is_running(self) -> bool:
-        """A chroot may see the /run of its host."""
+        """Whether it runs, and we are not in a chroot that sees the /run of its host."""
         if not os.path.isdir(paths.RUNTIME_UNIT_DIR):
             return False
         try:
             return os.path.samefile("/", "/proc/1/root")
         except OSError:
             return True
+
+    def require_running(self) -> None:
+        if not self.is_running:
+            raise JoshUnitsError(
+                "systemd is not running here",
+                "Use a host booted with it, or --root DIR to write the units under DIR.",
+            )
 
     def start(self, name: str, instance: str) -> str | None:
         done = self.systemctl.attempt("start", "--no-block", paths.instance_unit(name, instance))

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 
 class Process(NamedTuple):
+    """A running process."""
+
     pid: int
     parent: int
     started: int  # clock ticks after boot
@@ -20,7 +22,7 @@ class Process(NamedTuple):
 
 
 def find_process(pid: int) -> Process | None:
-    """The process, or None if it has ended, reaped or not, or if /proc hides it from us."""
+    """Return the process, or None if it has ended, reaped or not, or /proc hides it."""
     try:
         with open(f"/proc/{pid}/stat", "rb") as file:
             fields = file.read().rpartition(b")")[2].split()
@@ -32,28 +34,30 @@ def find_process(pid: int) -> Process | None:
 
 
 def this_process() -> Process:
+    """Return our own process."""
     return find_process(os.getpid()) or Process(os.getpid(), 0, 0)
 
 
 def seconds_since_boot() -> float:
-    """The age of PID 1, which in a container is not the kernel's."""
+    """Return the age of PID 1, which in a container is not the kernel's."""
     init = find_process(1)
     return init.age if init else time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
 def kernels_boot_id() -> str:
+    """Return the kernel's id of this boot."""
     with open("/proc/sys/kernel/random/boot_id", encoding="ascii") as file:
         return file.read().strip()
 
 
 def boot_id() -> str:
-    """The kernel's, with the start of PID 1, since a container boots without a new kernel."""
+    """Return the kernel's boot id with the start of PID 1, since a container keeps its kernel."""
     init = find_process(1)
     return f"{kernels_boot_id()} {init.started if init else 0}"
 
 
 def pid_of(identity: object) -> int | None:
-    """The pid in an identity, or None if it has none. SQL by hand can store anything."""
+    """Return the pid in an identity, or None if it has none. SQL by hand can store anything."""
     pid = str(identity).partition(":")[0]
     return int(pid) if pid.isdecimal() and len(pid) < 9 and int(pid) > 0 else None
 

@@ -16,7 +16,7 @@ FAILED_ON_RECORD = 79
 
 
 def find_program(program: str, search_path: str) -> str:
-    """The path of the program, as the effective user would find it."""
+    """Return the path of the program, as the effective user would find it."""
     if "/" in program:
         return program
     for folder in search_path.split(":"):
@@ -27,12 +27,12 @@ def find_program(program: str, search_path: str) -> str:
 
 
 def module_command(module: str) -> list[str]:
-    """Run a module of ours. `-I` keeps a job's PYTHONPATH and folder away from our imports."""
+    """Return the argv that runs a module of ours, apart from a job's PYTHONPATH and folder."""
     return [_interpreter(), "-I", "-m", module]
 
 
 def runner_command(name: str, lock_file: str) -> list[str]:
-    """Run the runner under flock. An instance may be appended.
+    """Return the argv that runs the runner under flock. An instance may be appended.
 
     A held lock is for the runner to judge. It replaces the shell, and so gets the unit's signals.
     """
@@ -45,7 +45,7 @@ def runner_command(name: str, lock_file: str) -> list[str]:
 
 
 def clean_command() -> list[str]:
-    """Put the environment aside for the job, and run what is appended without it.
+    """Return the argv that puts the environment aside for the job, and runs the rest without.
 
     `NAME=value` words may come first. The two variables that are kept only label the run.
     """

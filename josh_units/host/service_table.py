@@ -67,7 +67,7 @@ def is_on(value: str) -> bool:
 
 
 def objection(name: str, value: str) -> BadInput | None:
-    """Why the setting cannot act on the job alone, if it cannot."""
+    """Return an error if the setting cannot act on the job alone."""
     if name in _CANNOT_ACT and is_on(value):
         return BadInput(f"{name} {_CANNOT_ACT[name]}", _IN_COMMAND)
     for word in _words(value) if name.endswith(("Paths", "Images", "Directory", "ment")) else ():
@@ -92,7 +92,10 @@ def objection(name: str, value: str) -> BadInput | None:
 
 
 def objections_to_drop_ins(before: Sequence[Setting], unit: str) -> Iterator[BadInput]:
-    """`before` holds the unit's own settings. A drop-in follows even what the runner is lent."""
+    """Yield an error for each setting of a drop-in that cannot act on the job alone.
+
+    `before` holds the unit's own settings. A drop-in follows even those for the runner.
+    """
     settings = [*before, *lent_to_runner(before)]
     for file, name, value in _drop_ins(unit):
         settings.append((name, value))
@@ -107,21 +110,23 @@ def objections_to_drop_ins(before: Sequence[Setting], unit: str) -> Iterator[Bad
 
 
 def drop_ins(unit: str) -> list[Setting]:
+    """Return the `[Service]` settings of the unit's drop-ins, in systemd's order."""
     return [(name, value) for _, name, value in _drop_ins(unit)]
 
 
 def unit_settings(source: Source) -> list[Setting]:
-    """Its `service` table, after the capabilities that the sandbox leaves to its job."""
+    """Return the source's `service` table, after the capabilities that its sandbox leaves."""
     limit = [("CapabilityBoundingSet", sandbox_capabilities(source.user))] if source.sandbox else []
     return [*limit, *source.service]
 
 
 def sandbox_capabilities(user: str) -> str:
+    """Return the capabilities that the sandbox leaves to a job of that user."""
     return _ROOTS_CAPABILITIES if user == "root" else ""
 
 
 def lacking(settings: Iterable[Setting]) -> list[str]:
-    """Those of the runner's capabilities that these settings leave out of the bounding set."""
+    """Return the runner's capabilities that these settings leave out of the bounding set."""
     kept: set[str] | None = None  # for all
     for value in (value for name, value in settings if name == "CapabilityBoundingSet"):
         named = set(value.removeprefix("~").upper().split())
@@ -133,7 +138,7 @@ def lacking(settings: Iterable[Setting]) -> list[str]:
 
 
 def lent_to_runner(settings: Sequence[Setting]) -> list[Setting]:
-    """What must follow these settings in a unit, so that the runner can do its work."""
+    """Return the settings that must follow these in a unit, for the runner to do its work."""
     lent = [("UnsetEnvironment", " ".join(LOADER_VARIABLES))]
     if capabilities := lacking(settings):
         lent.append(("CapabilityBoundingSet", " ".join(capabilities)))
@@ -143,7 +148,7 @@ def lent_to_runner(settings: Sequence[Setting]) -> list[Setting]:
 
 
 def values_of(settings: Iterable[Setting], wanted: str) -> list[str]:
-    """The values of a setting that may be repeated, and that an empty one resets."""
+    """Return the values of a setting that may be repeated, and that an empty one resets."""
     values: list[str] = []
     for value in (value for name, value in settings if name == wanted):
         values = [*values, value] if value else []
@@ -151,6 +156,7 @@ def values_of(settings: Iterable[Setting], wanted: str) -> list[str]:
 
 
 def words_of(settings: Iterable[Setting], wanted: str) -> list[str]:
+    """Return the words in the values of such a setting."""
     return [word for value in values_of(settings, wanted) for word in _words(value)]
 
 

@@ -13,7 +13,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from josh_units.errors import BadInput, JoshUnitsError
-from josh_units.host import format_1
+from josh_units.host import old_formats
 from josh_units.host.accounts import how_to_get_access
 from josh_units.host.scope import Scope
 from josh_units.model import paths
@@ -29,18 +29,20 @@ _IN_CLUSTER = "postgresql:"
 
 
 class Cluster(NamedTuple):
+    """This host's name in a cluster, and the file that holds the database's URL."""
+
     host: str  # this host's name in it
     url_file: str
 
 
 def cluster_of(records: str) -> Cluster | None:
-    """Read a locator that `HostSettings.records` has given."""
+    """Return the cluster that `HostSettings.records` names, or None for an SQLite file."""
     is_clusters = records.startswith(_IN_CLUSTER)
     return Cluster(*records.removeprefix(_IN_CLUSTER).split(":", 1)) if is_clusters else None
 
 
 class HostSettings(NamedTuple):
-    """What holds for all sources."""
+    """The settings that hold for all sources."""
 
     config: str = paths.CONFIG_FILE
     database: str = paths.DATABASE
@@ -94,11 +96,12 @@ class Range(NamedTuple):
     asked_at: str = ""  # ties the file to its row
 
     def is_same_as(self, other: "Range") -> bool:
+        """Whether both ask for the same windows of one source, with the same arguments."""
         return self[:5] == other[:5]
 
     @property
     def arguments(self) -> list[str]:
-        """Those of `josh-units backfill` that go on with it."""
+        """The arguments of `josh-units backfill` that go on with it."""
         timeout = ["--timeout", f"{self.timeout}s"] if self.timeout else []
         bounds = ["--from", self.start, "--to", self.end, "--step", self.step]
         return [self.source, *bounds, *timeout, *(["--", *self.args] if self.args else [])]
@@ -113,51 +116,64 @@ def how_to_begin(scope: Scope) -> str:
 
 
 class NotInstalled(JoshUnitsError):
+    """No install has been made in this scope."""
+
     def __init__(self, scope: Scope) -> None:
         super().__init__(f"nothing is installed{scope.location}", scope.how_to_begin())
 
 
 class Damaged(JoshUnitsError):
+    """A file of installed settings cannot be understood."""
+
     def __init__(self, path: str) -> None:
         super().__init__(f"{path} is damaged", "Delete it and run `josh-units install`.")
 
 
 class NoAccess(JoshUnitsError):
+    """The caller may not read a file of installed settings."""
+
     def __init__(self, path: str) -> None:
         super().__init__(f"no permission to read {path}", how_to_get_access())
 
 
 def to_json(settings: HostSettings | Alerts | Installed) -> str:
-    """The text of a settings file."""
+    """Return the text of a settings file."""
     return json.dumps(to_values(settings), indent=2) + "\n"
 
 
 def to_values(settings: HostSettings | Alerts | Installed) -> dict[str, Any]:
+    """Return the settings as JSON values, with the number of their format."""
     values = _plain(settings)
     return {"format": SETTINGS_FORMAT, **values.pop("source", {}), **values}
 
 
 def source_file(name: str) -> str:
+    """Return the path of a source's installed settings."""
     return f"{paths.SOURCES_DIR}/{name}.json"
 
 
 def staged_file(name: str, revision: str) -> str:
+    """Return the path at which that revision waits until its units are loaded."""
     return f"{paths.STAGED_DIR}/{name}.{revision}.json"
 
 
 def private_file(name: str, private_id: str) -> str:
+    """Return the path of the part of a source's settings that only root may read."""
     return f"{paths.PRIVATE_DIR}/{name}.{private_id}.json"
 
 
 def range_file(scope: Scope, name: str) -> str:
+    """Return the path, in this scope, of the file of a source's range."""
     return scope.at(f"{paths.RANGES_DIR}/{name}.json")
 
 
 def range_to_json(asked: Range) -> str:
+    """Return the text of a range's file."""
     return json.dumps({"format": SETTINGS_FORMAT, **asked._asdict()}) + "\n"
 
 
 def read_range(scope: Scope, name: str) -> Range | None:
+    """Read the source's range, or return None if it has none."""
     if not (paths.is_source_name(name) and (values := read_file(path := range_file(scope, name)))):
         return None
     try:
@@ -167,11 +183,12 @@ def read_range(scope: Scope, name: str) -> Range | None:
 
 
 def range_of(name: str, values: dict[str, Any]) -> Range:
+    """Build a source's range from the values in its file."""
     return Range(**known_fields(Range._fields, values | {"source": name}))
 
 
 def revision(scope: Scope) -> int | None:
-    """A number that changes whenever a source's settings do, or None if there are none at all."""
+    """Return a number that changes whenever a source's settings do, or None if none exist."""
     try:
         return os.stat(scope.at(paths.SOURCES_DIR)).st_mtime_ns
     except OSError:
@@ -179,20 +196,22 @@ def revision(scope: Scope) -> int | None:
 
 
 def read_host(scope: Scope) -> HostSettings:
+    """Read the host's settings. Raises NotInstalled."""
     if (values := read_file(scope.at(paths.HOST_FILE))) is None:
         raise NotInstalled(scope)
     return HostSettings(**known_fields(HostSettings._fields, values))
 
 
 def read_alerts(scope: Scope) -> Alerts:
+    """Read the settings of [alerts], or return the defaults if none are installed."""
     values = read_file(scope.at(paths.ALERTS_FILE)) or {}
     if values.get("format") == 1:
-        values["command"] = format_1.command(values.get("command", []))
+        values = old_formats.alerts_of_format_1(values)
     return Alerts(**known_fields(Alerts._fields, values))
 
 
 def find_source(scope: Scope, name: str, revision: str = "") -> Installed | None:
-    """The source's settings, if any. They are redacted for whoever may not read its secrets.
+    """Read the source's settings, if any. They are redacted for whoever may not see secrets.
 
     In mid-install a unit gets the revision that it names.
     """
@@ -204,14 +223,14 @@ def find_source(scope: Scope, name: str, revision: str = "") -> Installed | None
         values = _with_private_values(scope, name, values)
     try:
         if values and values["format"] == 1:
-            values = format_1.source(values, _origins_of(scope, name))
+            values = old_formats.source_of_format_1(values, _origins_of(scope, name))
         return installed_of(values) if values else None
     except (KeyError, TypeError):
         raise Damaged(scope.at(source_file(name))) from None
 
 
 def find_sound_source(scope: Scope, name: str) -> Installed | None:
-    """The same, for those who go on without a source whose file is damaged."""
+    """Read them as `find_source` does, but return None if the file is damaged."""
     try:
         return find_source(scope, name)
     except Damaged:
@@ -219,6 +238,7 @@ def find_sound_source(scope: Scope, name: str) -> Installed | None:
 
 
 def source_names(scope: Scope) -> list[str]:
+    """Return the sorted names of the installed sources."""
     folder = scope.at(paths.SOURCES_DIR)
     try:
         files = os.listdir(folder)
@@ -230,13 +250,14 @@ def source_names(scope: Scope) -> list[str]:
 
 
 def read_sources(scope: Scope, *, skip_damaged: bool = False) -> dict[str, Installed]:
+    """Read the settings of all installed sources, by name."""
     find = find_sound_source if skip_damaged else find_source
     found = ((name, find(scope, name)) for name in source_names(scope))
     return {name: installed for name, installed in found if installed}
 
 
 def read_source(scope: Scope, name: str) -> Installed:
-    """The settings of a source that a user has named, or an error that suggests another."""
+    """Read the settings of a source that a user has named, or raise BadInput with a guess."""
     names = source_names(scope)
     if name in names and (installed := find_source(scope, name)):
         return installed
@@ -246,12 +267,13 @@ def read_source(scope: Scope, name: str) -> Installed:
 
 
 def unknown_source(name: str, names: list[str]) -> BadInput:
+    """Return the error for a name that is not among these."""
     hint = did_you_mean(name, names, "`josh-units schedule` lists the sources.")
     return BadInput(f"there is no source {quoted(name)}", hint)
 
 
 def read_file(path: str) -> dict[str, Any] | None:
-    """The values in one of root's files, or None if it does not exist."""
+    """Read the values in one of root's files, or return None if it does not exist."""
     try:
         with open(path, "rb") as file:
             values: dict[str, Any] = json.load(file)
@@ -280,11 +302,11 @@ def _with_private_values(scope: Scope, name: str, values: dict[str, Any]) -> dic
     return _with_private_values(scope, name, newer) if newer and newer.get("private_id") else newer
 
 
-def _origins_of(scope: Scope, name: str) -> dict[str, str] | None:
+def _origins_of(scope: Scope, name: str) -> dict[str, str]:
     with suppress(Damaged, FileNotFoundError):
         path = scope.at(paths.ORIGINS_FILE)
-        return _read_origins(path, os.stat(path).st_mtime_ns).get(name)
-    return None
+        return _read_origins(path, os.stat(path).st_mtime_ns).get(name) or {}
+    return {}
 
 
 @lru_cache(maxsize=1)
@@ -294,6 +316,7 @@ def _read_origins(path: str, _modified_at: int) -> dict[str, dict[str, str]]:
 
 
 def installed_of(values: dict[str, Any]) -> Installed:
+    """Build a source's installed settings from the values in its file."""
     source, calendar = known_fields(Source._fields, values), values.get("calendar")
     if schedule := source.get("schedule"):
         source["schedule"] = _schedule(schedule)
@@ -323,6 +346,7 @@ def _schedule(values: dict[str, Any]) -> Schedule:
 
 
 def known_fields(names: tuple[str, ...], values: dict[str, Any]) -> dict[str, Any]:
+    """Return the values that have these names, with their lists as tuples."""
     return {name: _frozen(values[name]) for name in names if name in values}
 
 

@@ -16,7 +16,7 @@ _ARMED = ("waiting", "running", "listening", "active")
 
 
 class Systemctl:
-    """That of the system, or with a runtime folder that of a user, who may have no session."""
+    """A client of the system's systemd or, given a runtime folder, of a user's."""
 
     def __init__(self, runtime_folder: str | None = None) -> None:
         self._runtime_folder = runtime_folder
@@ -24,6 +24,7 @@ class Systemctl:
 
     @property
     def environment(self) -> dict[str, str]:
+        """The variables with which a program reaches this systemd, with no login session."""
         if self._runtime_folder is None:
             return dict(os.environ)
         # After su, this would be the bus of whoever called it.
@@ -31,11 +32,11 @@ class Systemctl:
         return own | {"XDG_RUNTIME_DIR": self._runtime_folder}
 
     def call(self, *arguments: str) -> str:
-        """Run systemctl and give its output. A failure is an error."""
+        """Run systemctl and return its output. A failure raises an error."""
         return _output_of(f"systemctl {arguments[0]}", self.attempt(*arguments))
 
     def attempt(self, *arguments: str) -> "CompletedProcess[str]":
-        """Run systemctl, whatever comes of it."""
+        """Run systemctl and return the result, whether or not it fails."""
         return self.run("systemctl", *arguments)
 
     def arm_timer(self, timer: str, at: float, description: str) -> None:
@@ -47,22 +48,25 @@ class Systemctl:
         _output_of("systemd-run", self.run("systemd-run", *options))
 
     def stop(self, units: Iterable[str]) -> None:
+        """Stop these units, and wait until they have stopped."""
         if names := sorted(units):
             self.call("stop", *names)
 
     def states(self, *patterns: str) -> dict[str, str]:
-        """The sub-state of each unit that is not inactive. `show` would take 9 s for 1,000."""
+        """Return the sub-state of each unit that is not inactive. `show` takes 9 s for 1,000."""
         return {row[0]: row[3] for row in self._listed(patterns) if row[2] != "inactive"}
 
     def armed_units(self) -> set[str]:
+        """Return the names of our timers, sockets and target that are active."""
         found = self.states("josh-*.timer", "josh-units*.socket", "josh-units.target")
         return {unit for unit, state in found.items() if state in _ARMED}
 
     def busy_units(self, *patterns: str) -> list[str]:
-        """The units that are running, or waiting to start."""
+        """Return the units that are running, or waiting to start."""
         return [row[0] for row in self._listed(patterns) if row[2] != "failed"]
 
     def show(self, unit: str, *properties: str) -> dict[str, str]:
+        """Return these properties of the unit, by name."""
         rows = self.call("show", f"--property={','.join(properties)}", unit).splitlines()
         return {name: value for name, _, value in (row.partition("=") for row in rows)}
 
@@ -72,6 +76,7 @@ class Systemctl:
         return [line.split()[:4] for line in lines if line.strip()]
 
     def run(self, program: str, *arguments: str) -> "CompletedProcess[str]":
+        """Run one of systemd's programs against this systemd, and return the result."""
         import subprocess  # here, since a fire asks systemd nothing
 
         return subprocess.run(

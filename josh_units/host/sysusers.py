@@ -45,12 +45,9 @@ def create_groups(names: Sequence[str]) -> None:
         _sysusers(f"r - {_GROUP_IDS}\n" + "".join(f"g {name} -\n" for name in missing))
 
 
-def move_jobs_account_to_its_group() -> None:
-    """Take the jobs' user out of the operators' group, in which 0.1 and 0.2 had it.
-
-    Leaving the group out of a job is not enough: `sg` gives back the one in /etc/passwd.
-    """
-    _run(["/usr/sbin/usermod", "--gid", JOBS_GROUP, ACCOUNT])
+def set_primary_group(user: str, group: str) -> None:
+    """Change the user's group in /etc/passwd."""
+    _run(["/usr/sbin/usermod", "--gid", group, user])
 
 
 def _sysusers(lines: str) -> None:

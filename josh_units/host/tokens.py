@@ -12,6 +12,8 @@ from josh_units.model import paths
 
 @dataclass(frozen=True)
 class Token:
+    """A token as it is stored: its hash, and the sources that it may trigger."""
+
     label: str
     sources: list[str] | None  # None for all, later ones too
     created_at: str
@@ -19,10 +21,12 @@ class Token:
     removed_sources: tuple[str, ...] = ()  # not covered, unless `renamed_from` takes one over
 
     def covers(self, name: str) -> bool:
+        """Whether it may trigger that source."""
         return self.sources is None or name in self.sources
 
 
 def read_tokens(scope: Scope) -> list[Token]:
+    """Read the stored tokens. Raises an error if the file is damaged."""
     path = scope.at(paths.TOKENS_FILE)
     try:
         with open(path, "rb") as file:
@@ -34,19 +38,24 @@ def read_tokens(scope: Scope) -> list[Token]:
 
 
 def tokens_in(text: str | bytes) -> list[Token]:
+    """Parse the text of the tokens' file."""
     return [_token(stored) for stored in json.loads(text)["tokens"]]
 
 
 def as_json(tokens: list[Token]) -> str:
+    """Return the text of the tokens' file."""
     return json.dumps({"tokens": [asdict(token) for token in tokens]}, indent=2) + "\n"
 
 
 def write_tokens(scope: Scope, tokens: list[Token]) -> None:
+    """Store the tokens, so that the web server can read them."""
     group = scope.group_id(paths.WEB_ACCOUNT)
     files.write_atomically(scope.at(paths.TOKENS_FILE), as_json(tokens), 0o640, group)
 
 
 def rename_in_scopes(scope: Scope, old: str, new: str) -> None:
+    """Let each token that covered the old name cover the new one instead."""
+
     def renamed(token: Token) -> Token:
         if token.sources is None or old not in (*token.sources, *token.removed_sources):
             return token

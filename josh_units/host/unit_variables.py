@@ -10,13 +10,13 @@ _LARGEST_FILE = 1_000_000
 
 
 def assigned(settings: Sequence[Setting]) -> dict[str, str]:
-    """Those of `Environment=`."""
+    """Return the variables of `Environment=`."""
     stated = (word.replace("%%", "%").partition("=") for word in words_of(settings, "Environment"))
     return {name: value for name, is_set, value in stated if is_set}
 
 
 def from_files(settings: Sequence[Setting]) -> dict[str, str]:
-    """Those of `EnvironmentFile=`. A file that cannot be read is for systemd to complain of."""
+    """Return the variables of `EnvironmentFile=`. An unreadable file is left to systemd."""
     variables: dict[str, str] = {}
     for path in _files(settings):
         from josh_units.host.env_file import parse_env_file  # here, since most fires have none
@@ -27,7 +27,7 @@ def from_files(settings: Sequence[Setting]) -> dict[str, str]:
 
 
 def possible_secrets(settings: Sequence[Setting]) -> dict[str, str]:
-    """All those of the files, as of an `env_file`, and the assigned ones that are named secrets."""
+    """Return all variables of the files, and the assigned ones that are named as secrets."""
     if variables := assigned(settings):
         from josh_units.guest.secrets import named_secrets  # here, since most fires have none
 

@@ -8,7 +8,7 @@ from josh_units.model import paths
 
 
 def note_unrecorded(scope: Scope, name: str, fired_at: float, cause: str) -> None:
-    """Leave word of a fire that could write no record, for whoever accounts for its tick."""
+    """Store a note of a fire that could write no record, for whoever accounts for its tick."""
     from josh_units.host import files  # here, since an ordinary fire has no use for it
 
     with suppress(OSError, JoshUnitsError):
@@ -17,7 +17,7 @@ def note_unrecorded(scope: Scope, name: str, fired_at: float, cause: str) -> Non
 
 
 def why_unrecorded(scope: Scope, name: str, first: float, until: float) -> str | None:
-    """Say what kept the last fire from the records, if it came in that time."""
+    """Return what kept the last fire from the records, if it came in that time."""
     with suppress(OSError, ValueError), open(scope.at(paths.unrecorded_file(name)), "rb") as file:
         fired_at, cause = file.read(500).decode().split(" ", 1)
         if first <= float(fired_at) <= until:

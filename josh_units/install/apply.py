@@ -31,14 +31,14 @@ Progress = Callable[[str], None]
 
 
 def apply(scope: Scope, plan: Plan, progress: Progress) -> list[str]:
-    """Carry the plan out, and give the warnings about the database."""
+    """Carry the plan out, and return the warnings about the database."""
     progress("Preparing folders and the database")
     later = _prepare_folders(scope, plan)
     location = cluster if cluster.is_concerned(plan) else database
     with location.old_one_frozen(scope, plan):
         warnings: list[str] = location.prepare(scope, plan)
         try:
-            renames.carry_over(scope, plan)
+            renames.apply_renames(scope, plan)
             _add_rows(scope, plan)
             _put_in_place(scope, plan, later, progress)
         except (JoshUnitsError, OSError) as error:
@@ -90,25 +90,24 @@ def _put_in_place(scope: Scope, plan: Plan, later: list[folders.Fault], progress
     if plan.may_start_and_stop or not _orphaned_sockets(plan):
         Path(scope.at(paths.UNFINISHED_FILE)).unlink(missing_ok=True)
     if plan.may_start_and_stop:
-        scope.manager.wake(
-            Service.DISPATCHER
-        )  # what waits may now be due at another time, or never
+        # What waits may now be due at another time, or never.
+        scope.manager.wake(Service.DISPATCHER)
     host, has_login_line = plan.config.host, os.path.exists(scope.at(paths.LOGIN_LINE))
     if host.textfile or host.dashboard_file or (has_login_line and plan.may_start_and_stop):
         scope.manager.wake(Service.HEALTH_PASS)  # or they would lag by up to five minutes
 
 
 def _prepare_folders(scope: Scope, plan: Plan) -> list[folders.Fault]:
-    """Make the accounts and folders.
+    """Create the accounts and folders, and return the faults that must wait for the new units.
 
-    Gives the faults that must wait, because an old unit still needs its old user's lock.
+    Those are the folders that go to a new user, since the loaded unit still has the old one.
     """
     host, before = plan.config.host, plan.existing
     scope.save_folders()
     scope.create_account(paths.ACCOUNT)
     if host.listen:
         scope.create_account(paths.WEB_ACCOUNT)
-    later = [fault for fault in before.faults if fault.must_wait or fault.changes_hands]
+    later = [fault for fault in before.faults if fault.has_new_owner]
     folders.mend(scope, [fault for fault in before.faults if fault not in later])
     return later
 
@@ -214,7 +213,7 @@ def _write_host_settings(scope: Scope, plan: Plan) -> None:
 
 
 def write_paths_for_purge(scope: Scope, host: settings.HostSettings) -> None:
-    """Leave the paths where debian/postrm can read them without Python."""
+    """Store the paths that a purge needs, where debian/postrm reads them without Python."""
     texts = {"database.path": f"{host.database}\n", "lock_dir.path": f"{host.lock_dir}\n"}
     files.write_all_atomically(scope.at(paths.INSTALLED_DIR), texts, 0o600)
 

@@ -13,13 +13,15 @@ SET_BY_SYSTEMD = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "INVOCATIO
 
 
 class Flaw(NamedTuple):
+    """A mistake in an env_file, with the sources that it affects."""
+
     error: BadInput
     sources: list[str]
     fails_runs: bool = False
 
 
 def flaws(sources: Iterable[Source]) -> Iterator[Flaw]:
-    """Check each file once. One that is missing is `preflight`'s, and one of root's is root's."""
+    """Yield the mistakes in each file that we can read. A missing one is left to `preflight`."""
     readers: dict[tuple[str, Syntax | None, frozenset[str]], list[Source]] = {}
     for source in sources:
         if source.env_file and os.access(source.env_file, os.R_OK):

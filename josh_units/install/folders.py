@@ -15,13 +15,17 @@ from josh_units.host import files, sysusers
 from josh_units.host.accounts import find_group, find_user
 from josh_units.host.scope import Scope
 from josh_units.host.settings import HostSettings, read_host, source_file
+from josh_units.install import upgrade
+from josh_units.install.upgrade import is_owned_by_jobs_account
 from josh_units.model import paths
 from josh_units.model.paths import ACCOUNT, OPERATORS
 from josh_units.model.source import Source
 
 
 @dataclass(frozen=True)
-class Entry:
+class ManagedPath:
+    """A folder or file that runs need, with the owner and the mode that it should have."""
+
     path: str
     mode: int
     owner: str | None  # None for anyone
@@ -32,46 +36,48 @@ class Entry:
     is_secret: bool = False
 
     @property
-    def is_a_jobs_folder(self) -> bool:
+    def is_job_folder(self) -> bool:
         return self.path.startswith((f"{paths.WORK_DIR}/", f"{paths.SCRATCH_DIR}/"))
 
 
 @dataclass(frozen=True)
 class Fault:
-    entry: Entry
+    """A way in which a path or an account is not as it should be."""
+
+    entry: ManagedPath
     problem: str
     is_missing: bool = False
     group_to_make: str | None = None
-    must_wait: bool = False  # until the new units are loaded, since those of 0.2 would fail
-    changes_hands: bool = False  # of a job's folder, when its source has a new user
+    has_new_owner: bool = False  # of a job's folder, when its source has a new user
 
     def __str__(self) -> str:
         return f"{self.entry.path} {self.problem}"
 
 
-_PASSWD = Entry("/etc/passwd", 0o644, "root", None, is_folder=False)
+_PASSWD = ManagedPath("/etc/passwd", 0o644, "root", None, is_folder=False)
 
 
 def faults(scope: Scope, host: HostSettings, sources: Iterable[Source]) -> list[Fault]:
+    """Return what is wrong with the accounts, folders and files that these sources need."""
     accounts, sources = _Accounts(scope), list(sources)
-    found = (_fault(scope, entry, accounts) for entry in _entries(scope, host, sources))
+    found = (_fault(scope, entry, accounts) for entry in _managed_paths(scope, host, sources))
     return [*(_of_accounts(sources) if scope.has_accounts else ()), *filter(None, found)]
 
 
 def mend(scope: Scope, found: Iterable[Fault]) -> None:
+    """Create what is missing, and correct each owner and mode."""
     accounts, found = _Accounts(scope), list(found)
     scope.create_groups([fault.group_to_make for fault in found if fault.group_to_make])
     for fault in (fault for fault in found if not fault.group_to_make):
         entry, path = fault.entry, scope.at(fault.entry.path)
         if entry is _PASSWD:
             scope.create_account(ACCOUNT)
-            if fault.must_wait:
-                sysusers.move_jobs_account_to_its_group()
+            upgrade.move_jobs_account()
             continue
         owner, group = accounts.uid(entry.owner), accounts.gid(entry.group)
         if entry.is_folder:
-            if fault.changes_hands:
-                _hand_over(path, owner, group)
+            if fault.has_new_owner:
+                _change_owner(path, owner, group)
             files.make_folder(path, entry.mode, owner, group)
             continue
         # Never replaced: a new file at a lock's path would admit a second run.
@@ -84,7 +90,7 @@ def mend(scope: Scope, found: Iterable[Fault]) -> None:
 
 
 def prepare_runtime_folder(scope: Scope) -> None:
-    """Make what /run has lost in a reboot, and mark that the boot pass need not do so again."""
+    """Create what /run has lost in a reboot, and mark that the boot pass need not do so."""
     files.ensure_folder(scope.at(paths.UNRECORDED_DIR))
     files.touch(scope.at(paths.BOOT_MARK))
 
@@ -99,14 +105,14 @@ def is_new_boot(scope: Scope) -> bool:
 
 
 def claim_boot(scope: Scope) -> bool:
-    """Note that they need not be started again in this boot. Gives False if that was noted."""
+    """Store that the @reboot sources have had this boot. Returns False if that was stored."""
     if is_new := is_new_boot(scope):
         files.write_atomically(scope.at(paths.LAST_BOOT_FILE), scope.manager.boot_id() or "")
     return is_new
 
 
 def mend_for_runs(scope: Scope, sources: Iterable[Source], *, only_locks: bool = False) -> bool:
-    """Make again what runs need, outside an install, and give whether any of it was missing.
+    """Repair what runs need, outside an install. Returns whether anything was wrong.
 
     A database is never made.
     """
@@ -114,7 +120,7 @@ def mend_for_runs(scope: Scope, sources: Iterable[Source], *, only_locks: bool =
     found = [
         fault
         for fault in faults(scope, host, sources)
-        if not (fault.must_wait or (fault.is_missing and fault.entry.path == host.database))
+        if not (fault.is_missing and fault.entry.path == host.database)
         and (not only_locks or (fault.is_missing and fault.entry.path.startswith(host.lock_dir)))
     ]
     mend(scope, found)
@@ -122,11 +128,11 @@ def mend_for_runs(scope: Scope, sources: Iterable[Source], *, only_locks: bool =
 
 
 @contextmanager
-def idle_while_changing_hands(
+def lock_sources_with_new_users(
     scope: Scope, host: HostSettings, found: Iterable[Fault]
 ) -> Iterator[None]:
     """Hold the lock of each source whose folders go to a new user, or refuse if it is running."""
-    names = {os.path.basename(fault.entry.path) for fault in found if fault.changes_hands}
+    names = {os.path.basename(fault.entry.path) for fault in found if fault.has_new_owner}
     with ExitStack() as held:
         for name in sorted(names):
             lock = scope.at(paths.lock_file(host.lock_dir, name))
@@ -135,23 +141,16 @@ def idle_while_changing_hands(
         yield
 
 
-def is_ours_to_take(database: str) -> bool:
-    """Whether its folder is missing, root's and empty, or the default user's and holds no more."""
+def can_adopt_folder(database: str) -> bool:
+    """Whether the database's folder is missing, root's and empty, or the jobs' with only it."""
     folder, name = os.path.split(database)
     try:
         found, names = os.stat(folder), os.listdir(folder)
     except OSError:
         return True
-    if is_default_users(folder) and not folder.startswith(f"{paths.WORK_DIR}/"):
+    if is_owned_by_jobs_account(folder) and not folder.startswith(f"{paths.WORK_DIR}/"):
         return all(one.startswith(name) for one in names)
     return found.st_uid == 0 and not found.st_mode & 0o002 and not names
-
-
-def is_default_users(path: str) -> bool:
-    """Whether it belongs to the jobs' user, as the records of 0.1 and 0.2 did."""
-    with suppress(OSError):
-        return bool((user := find_user(ACCOUNT)) and os.stat(path).st_uid == user.pw_uid)
-    return False
 
 
 def create_groups(names: list[str]) -> None:  # TRANSITION
@@ -159,29 +158,33 @@ def create_groups(names: list[str]) -> None:  # TRANSITION
 
 
 def _of_accounts(sources: list[Source]) -> Iterator[Fault]:
-    if user := find_user(ACCOUNT):  # or else nothing has been installed yet
+    if find_user(ACCOUNT):  # or else nothing has been installed yet
         if sysusers.lacks_core_accounts():
             yield Fault(_PASSWD, "lacks an account of josh-units", is_missing=True)
-        if user.pw_gid == find_group(OPERATORS):
-            yield Fault(_PASSWD, f"puts the user {ACCOUNT} among the operators", must_wait=True)
+        if upgrade.is_jobs_account_an_operator():
+            yield Fault(_PASSWD, f"puts the user {ACCOUNT} among the operators")
     known = {group.gr_name for group in grp.getgrall()}  # a search for each would be quadratic
     for source in sources:
         if (group := source.own_group) and group not in known and find_group(group) is None:
-            entry = Entry(paths.work_dir(source.name), 0o700, source.user, None)
+            entry = ManagedPath(paths.work_dir(source.name), 0o700, source.user, None)
             problem = f"is of a source whose group {group} does not exist"
             yield Fault(entry, problem, is_missing=True, group_to_make=group)
 
 
-def _entries(scope: Scope, host: HostSettings, sources: Iterable[Source]) -> Iterator[Entry]:
-    yield Entry(paths.STATE_DIR, 0o700 if scope.user else 0o755, "root", None)
-    yield Entry(paths.WORK_DIR, 0o755, "root", None)
+def _managed_paths(
+    scope: Scope, host: HostSettings, sources: Iterable[Source]
+) -> Iterator[ManagedPath]:
+    yield ManagedPath(paths.STATE_DIR, 0o700 if scope.user else 0o755, "root", None)
+    yield ManagedPath(paths.WORK_DIR, 0o755, "root", None)
     for folder in (paths.INSTALLED_DIR, paths.SOURCES_DIR, paths.STAGED_DIR):
-        yield Entry(folder, 0o750, "root", OPERATORS)
-    yield Entry(paths.PRIVATE_DIR, 0o700, "root", None)
+        yield ManagedPath(folder, 0o750, "root", OPERATORS)
+    yield ManagedPath(paths.PRIVATE_DIR, 0o700, "root", None)
     if not scope.user:
-        yield Entry(paths.MOUNT_POINTS_FILE, 0o600, "root", None, is_folder=False)
+        yield ManagedPath(paths.MOUNT_POINTS_FILE, 0o600, "root", None, is_folder=False)
     yield from map(_settings, (paths.HOST_FILE, paths.FINGERPRINT_FILE, paths.ORIGINS_FILE))
-    yield Entry(host.lock_dir, 0o755, "root", None, is_adoptable=host.lock_dir == paths.LOCK_DIR)
+    yield ManagedPath(
+        host.lock_dir, 0o755, "root", None, is_adoptable=host.lock_dir == paths.LOCK_DIR
+    )
     if host.database_url_file:
         # The units name the folder. Whoever may use the records must be able to read the URL.
         yield next(_of_database(scope, host.database))
@@ -192,32 +195,34 @@ def _entries(scope: Scope, host: HostSettings, sources: Iterable[Source]) -> Ite
         yield from _of_database(scope, host.database)
     for source in sources:
         # Whoever can read a lock can hold it, and so pause the source.
-        yield Entry(paths.lock_file(host.lock_dir, source.name), 0o640, "root", OPERATORS, False)
-        yield Entry(paths.work_dir(source.name), 0o700, source.user, None)
+        yield ManagedPath(
+            paths.lock_file(host.lock_dir, source.name), 0o640, "root", OPERATORS, False
+        )
+        yield ManagedPath(paths.work_dir(source.name), 0o700, source.user, None)
         if source.sandbox:
-            yield Entry(paths.scratch_dir(source.name), 0o700, source.user, None)
+            yield ManagedPath(paths.scratch_dir(source.name), 0o700, source.user, None)
         yield _settings(source_file(source.name))
 
 
-def _of_database(scope: Scope, database: str) -> Iterator[Entry]:
+def _of_database(scope: Scope, database: str) -> Iterator[ManagedPath]:
     folder = os.path.dirname(database)
     is_usual = folder == os.path.dirname(paths.DATABASE)
-    is_free = is_usual or is_ours_to_take(scope.at(database))
-    if not is_free and is_default_users(scope.at(folder)):
+    is_free = is_usual or can_adopt_folder(scope.at(database))
+    if not is_free and is_owned_by_jobs_account(scope.at(folder)):
         # Jobs keep other files in it, so it stays theirs, and `preflight` asks for a move.
         mode = stat.S_IMODE(os.stat(scope.at(folder)).st_mode)
-        yield Entry(folder, mode | 0o2070, None, OPERATORS)
+        yield ManagedPath(folder, mode | 0o2070, None, OPERATORS)
     else:
-        yield Entry(folder, 0o2770, "root", OPERATORS, is_adoptable=is_free)
+        yield ManagedPath(folder, 0o2770, "root", OPERATORS, is_adoptable=is_free)
     for path in (database, f"{database}-wal", f"{database}-shm"):
-        is_jobs, is_sqlites = is_default_users(scope.at(path)), path != database
+        is_jobs, is_sqlites = is_owned_by_jobs_account(scope.at(path)), path != database
         owner = None if is_sqlites and not is_jobs else "root"
-        yield Entry(path, 0o660, owner, OPERATORS, False, is_sqlites, is_usual or is_jobs)
+        yield ManagedPath(path, 0o660, owner, OPERATORS, False, is_sqlites, is_usual or is_jobs)
 
 
-def _settings(path: str) -> Entry:
+def _settings(path: str) -> ManagedPath:
     """A file of installed settings, which in an image made with --root is root's alone."""
-    return Entry(path, 0o640, "root", OPERATORS, is_folder=False, is_optional=True)
+    return ManagedPath(path, 0o640, "root", OPERATORS, is_folder=False, is_optional=True)
 
 
 class _Accounts:
@@ -227,7 +232,7 @@ class _Accounts:
         self.uid, self.gid = cache(scope.user_id), cache(scope.group_id)
 
 
-def _fault(scope: Scope, entry: Entry, accounts: _Accounts) -> Fault | None:
+def _fault(scope: Scope, entry: ManagedPath, accounts: _Accounts) -> Fault | None:
     try:
         # A folder may be an admin's link to another disk; `files` decides whether to follow it.
         found = os.stat(scope.at(entry.path), follow_symlinks=entry.is_folder)
@@ -238,12 +243,10 @@ def _fault(scope: Scope, entry: Entry, accounts: _Accounts) -> Fault | None:
     if not (problem := _problem(entry, found, accounts)):
         return None
     is_of_other_user = accounts.uid(entry.owner) not in (-1, found.st_uid)
-    changes_hands = is_of_other_user and entry.is_a_jobs_folder
-    is_jobs_lock = is_of_other_user and entry.path.endswith(".lock")
-    return Fault(entry, problem, must_wait=is_jobs_lock, changes_hands=changes_hands)
+    return Fault(entry, problem, has_new_owner=is_of_other_user and entry.is_job_folder)
 
 
-def _problem(entry: Entry, found: os.stat_result, accounts: _Accounts) -> str | None:
+def _problem(entry: ManagedPath, found: os.stat_result, accounts: _Accounts) -> str | None:
     if not (stat.S_ISDIR if entry.is_folder else stat.S_ISREG)(found.st_mode):
         return f"is not a plain {'folder' if entry.is_folder else 'file'}"
     if not entry.is_adoptable:
@@ -253,12 +256,12 @@ def _problem(entry: Entry, found: os.stat_result, accounts: _Accounts) -> str | 
     if accounts.gid(entry.group) not in (-1, found.st_gid):
         return f"is not in the group {entry.group}"
     # A job may open up its own folder, and SQLite sets the mode of its own files.
-    is_mode_free = (entry.is_optional and not entry.is_secret) or entry.is_a_jobs_folder
+    is_mode_free = (entry.is_optional and not entry.is_secret) or entry.is_job_folder
     mode = stat.S_IMODE(found.st_mode)
     return None if is_mode_free or mode == entry.mode else f"has mode {mode:o}, not {entry.mode:o}"
 
 
-def _hand_over(folder: str, owner: int, group: int) -> None:
+def _change_owner(folder: str, owner: int, group: int) -> None:
     """Give a source's files to its new user, but for those that also have a name elsewhere."""
     before = Path(folder).stat().st_uid
     names_inside = Counter(

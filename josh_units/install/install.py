@@ -28,6 +28,7 @@ from josh_units.install import (
     token_scopes,
     unit_files,
     upgrade,
+    upgrade_notices,
     web_host,
 )
 from josh_units.install.apply import Progress, apply
@@ -36,12 +37,14 @@ from josh_units.install.plan import Plan, make_plan
 from josh_units.install.unit_files import is_masked
 from josh_units.install.verify import verify
 from josh_units.model import paths
-from josh_units.store import Store, databases
+from josh_units.store import Store
 from josh_units.text.wording import some_of
 
 
 @dataclass(frozen=True)
 class Result:
+    """What an install has done, or would do, and its warnings."""
+
     plan: Plan
     warnings: tuple[str, ...]
 
@@ -54,11 +57,12 @@ def install(
     dry_run: bool,
     start_empty: bool = False,
 ) -> Result:
+    """Check the configuration and, unless it is a dry run, install it. Raises BadInput."""
     requirements.require_met(scope)
     progress("Reading the configuration")
     config = _read(scope, named)
     if dry_run:
-        return _foreseen(scope, config, progress, named, start_empty)
+        return _dry_run(scope, config, progress, named, start_empty)
     scope.require_rights("install")
     scope.manager.stay_running()
     scope.manager.require_running()
@@ -66,18 +70,20 @@ def install(
         # Another install may have read a newer configuration than we did, and may be over by now.
         if waited or fingerprint(Path(config.host.config)) != config.fingerprint:
             config = _read(scope, named)
-        result = _carry_out(scope, _checked(scope, config, progress, named, start_empty), progress)
+        result = _apply_and_secure(
+            scope, _checked_plan(scope, config, progress, named, start_empty), progress
+        )
         provenance.record(scope, config)
         return result
 
 
 def preview(scope: Scope, named: Path, config: Config, progress: Progress) -> Result:
-    """A dry run of a configuration that is not written yet."""
-    return _foreseen(scope, config, progress, named, start_empty=False)
+    """Make a dry run of a configuration that is not written yet."""
+    return _dry_run(scope, config, progress, named, start_empty=False)
 
 
 def refresh(scope: Scope, progress: Progress, *, may_start: bool = True) -> Result:
-    """For upgrades: write the units anew from the installed settings.
+    """Write the units anew from the installed settings, as an upgrade needs.
 
     It works without systemd, does not stop at a source that has lost its program, and leaves a
     target stopped that the operator has stopped.
@@ -95,54 +101,45 @@ def refresh(scope: Scope, progress: Progress, *, may_start: bool = True) -> Resu
         plan.leave_alone(units.foreign)
         warnings = _check_storage_and_alerts(scope, plan)
         warnings += map(str, objections(scope, plan.config, is_installing=True))
-        return _carry_out(scope, Result(plan, tuple(warnings)), progress)
+        return _apply_and_secure(scope, Result(plan, tuple(warnings)), progress)
 
 
-def migrate_history(scope: Scope) -> bool:
-    """Migrate the database that `uninstall` kept. Gives False if there was no need."""
-    if not os.path.exists(scope.at(paths.HOST_FILE)):
-        return False
-    path = settings.read_host(scope).records
-    if not databases.has_record(scope, path):
-        return False
-    if databases.is_current(scope, path):
-        return False
-    databases.create_or_migrate(scope, path)
-    return True
+migrate_history = upgrade.migrate_history  # RENAMES
 
 
 @contextmanager
 def install_lock(scope: Scope, progress: Progress = lambda _: None) -> Iterator[bool]:
+    """Keep other installs out for a block. Yields whether we had to wait for one."""
     lock = scope.at(paths.INSTALL_LOCK)
     with files.exclusive(lock, lambda: progress("Waiting for another install")) as waited:
         yield waited
 
 
-def _carry_out(scope: Scope, result: Result, progress: Progress) -> Result:
+def _apply_and_secure(scope: Scope, result: Result, progress: Progress) -> Result:
     if result.plan.existing.armed is not None:
         unit_files.forget_retired(scope)
     plan, warnings = result.plan, list(result.warnings)
     warnings += map(str, filter(None, [scope.manager.doubt()]))
-    warnings += upgrade.notices(scope, plan.existing.sources.values())
+    warnings += upgrade_notices.notices(scope, plan.existing.sources.values())
     warnings += published_page.withdraw_details(scope, plan.existing.host, plan.config.host)
     if plan.changed:
-        idle = folders.idle_while_changing_hands(scope, plan.config.host, plan.existing.faults)
+        idle = folders.lock_sources_with_new_users(scope, plan.config.host, plan.existing.faults)
         with renames.old_names_locked(scope, plan), idle:
             warnings += apply(scope, plan, progress)
     warnings += token_scopes.drop_removed_sources(scope)
     # After `apply`, which makes the operators' group.
-    warnings += secret_files.close_own(scope, plan.config)
+    warnings += secret_files.restrict_own_files(scope, plan.config)
     if scope.has_accounts:
-        warnings += privacy.close_private_files(plan.config.host.config)
+        warnings += privacy.restrict_config_files(plan.config.host.config)
         written = {path for one in plan.config.sources.values() for path in one.chosen_paths}
         disks.remember_mount_points(map(os.path.realpath, written))
     return Result(plan, tuple(warnings))
 
 
-def _foreseen(
+def _dry_run(
     scope: Scope, config: Config, progress: Progress, named: Path | None, start_empty: bool
 ) -> Result:
-    result = _checked(scope, config, progress, named, start_empty)
+    result = _checked_plan(scope, config, progress, named, start_empty)
     if cluster.is_concerned(result.plan):
         return result
     warning = database.foresee(scope, result.plan).warning
@@ -161,7 +158,7 @@ def _read(scope: Scope, named: Path | None) -> Config:
     return config
 
 
-def _checked(
+def _checked_plan(
     scope: Scope, config: Config, progress: Progress, named: Path | None, start_empty: bool
 ) -> Result:
     if config.host.listen:
@@ -184,7 +181,7 @@ def _checked(
     warnings, before = [*config.warnings, *missing], plan.existing.host
     warnings += _check_storage_and_alerts(scope, plan)
     warnings += _check_env_files(scope, config)
-    warnings += secret_files.doubts(scope, config)
+    warnings += secret_files.possible_exposures(scope, config)
     warnings += renames.check(scope, plan)
     if before and before.config != config.host.config and plan.removed:
         warnings.append(f"the last install read {before.config}")

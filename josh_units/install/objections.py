@@ -11,10 +11,10 @@ from josh_units.model.paths import OPERATORS
 
 
 def objections(scope: Scope, config: Config, *, is_installing: bool) -> list[BadInput]:
-    """Find them all. While it `is_installing`, those that the install mends are left out."""
+    """Return all that `install` refuses. If it `is_installing`, leave out what it corrects."""
     return [
         *privacy.secrets_in_units(config),
-        *secret_files.exposures(scope, config, but_for_own=is_installing),
+        *secret_files.exposures(scope, config, skip_own_folder=is_installing),
         *_operators_as_group(config),
         *script_syntax.mistakes(config),
     ]

@@ -12,7 +12,7 @@ from josh_units.host import settings
 from josh_units.host.scope import Scope
 from josh_units.host.settings import Alerts, Damaged, HostSettings, NoAccess
 from josh_units.install import folders, private_settings, render
-from josh_units.install.unit_files import OnDisk, read_units
+from josh_units.install.unit_files import UnitsOnDisk, read_units
 from josh_units.model import paths
 from josh_units.model.source import Installed, Source
 from josh_units.schedule.calendar import calendar_for, is_current
@@ -21,9 +21,9 @@ from josh_units.store import Store, databases
 
 @dataclass(frozen=True)
 class ExistingInstall:
-    """What is there now."""
+    """The units, settings, rows and files that are there now."""
 
-    units: OnDisk
+    units: UnitsOnDisk
     sources: dict[str, Installed]
     host: HostSettings | None
     alerts: Alerts | None
@@ -36,6 +36,8 @@ class ExistingInstall:
 
 @dataclass
 class Plan:
+    """The units and settings that are wanted, and how they differ from those that exist."""
+
     config: Config
     existing: ExistingInstall
     sources: dict[str, Installed]
@@ -57,6 +59,7 @@ class Plan:
         self.sources_to_write = [n for n, new in self.sources.items() if before.get(n) != new]
 
     def leave_alone(self, units: set[str]) -> None:
+        """Take these units out of the plan."""
         self.units = {name: text for name, text in self.units.items() if name not in units}
         self.__post_init__()
 
@@ -87,7 +90,7 @@ class Plan:
 
     @property
     def mended(self) -> list[str]:
-        """What changes beside the sources."""
+        """The names of what changes beside the sources."""
         existing, config = self.existing, self.config
         touched = {*self.added, *self.updated}
         theirs = {paths.lock_file(config.host.lock_dir, name) for name in touched}
@@ -144,6 +147,7 @@ class Plan:
         return dict(sorted(found.items()))
 
     def diff(self) -> Iterator[str]:
+        """Yield the lines of a unified diff of the units and settings that change."""
         for name in sorted([*self.units_to_write, *self.units_to_remove]):
             old, new = self.existing.units.ours.get(name), self.units.get(name)
             yield from _diff(f"{paths.UNIT_DIR}/{name}", old, new)
@@ -153,6 +157,7 @@ class Plan:
 
 
 def make_plan(scope: Scope, config: Config, now: float) -> Plan:
+    """Compare what the configuration asks for with what is installed. It changes nothing."""
     existing = _read_existing(scope, config)
     sources = {}
     for name, source in config.sources.items():

@@ -27,7 +27,8 @@ from josh_units.host.programs import DEFAULT_PATH, FLOCK, find_program
 from josh_units.host.scope import Scope
 from josh_units.host.service_table import Setting
 from josh_units.host.settings import HostSettings, find_sound_source
-from josh_units.install.folders import is_default_users, is_ours_to_take
+from josh_units.install.folders import can_adopt_folder
+from josh_units.install.upgrade import is_owned_by_jobs_account
 from josh_units.model import paths
 from josh_units.model.source import Source
 
@@ -44,27 +45,29 @@ class _BadPath(NamedTuple):
 
 
 def check(scope: Scope, config: Config) -> list[str]:
-    """Raise what must stop an install, and give warnings of paths that are away for now."""
+    """Raise what must stop an install, and return warnings of paths that are away for now."""
     mistakes, warnings = [], []
     for found in _find(scope, config):
         if isinstance(found, BadInput):
             mistakes.append(found)
         elif found.may_come_later or _is_installed_with(scope, found.source.name, found.path):
-            warnings.append(f"{_placed(config, found)} Until then, its runs fail.")
+            warnings.append(f"{_with_place(config, found)} Until then, its runs fail.")
         else:
-            mistakes.append(_placed(config, found))
+            mistakes.append(_with_place(config, found))
     if mistakes:
         raise Mistakes(mistakes)
     return warnings
 
 
 def obstacles(scope: Scope, config: Config) -> list[BadInput]:
+    """Return all that would keep a source from starting now."""
     return [
-        one if isinstance(one, BadInput) else _placed(config, one) for one in _find(scope, config)
+        one if isinstance(one, BadInput) else _with_place(config, one)
+        for one in _find(scope, config)
     ]
 
 
-def _placed(config: Config, bad: _BadPath) -> BadInput:
+def _with_place(config: Config, bad: _BadPath) -> BadInput:
     return bad.error.within(config.places[bad.source.name])
 
 
@@ -108,7 +111,7 @@ def _find_all(scope: Scope, config: Config) -> Iterator[BadInput | _BadPath]:
 
 
 def objections(source: Source) -> list[BadInput]:
-    """What the source's `service` table and drop-ins ask for that cannot act on its job alone."""
+    """Return the errors for the source's unit settings that cannot act on its job alone."""
     found = [error for one in source.service if (error := service_table.objection(*one))]
     for unit in _units(source):
         found += service_table.objections_to_drop_ins(service_table.unit_settings(source), unit)
@@ -116,7 +119,7 @@ def objections(source: Source) -> list[BadInput]:
 
 
 def shared_with_operators(path: str, user: str, access: int = 0o7) -> str | None:
-    """The path, or a folder above it, if only the operators' group gives the user that access."""
+    """Return the path, or a folder above it, if the user needs the operators' group there."""
     for one in (Path(path), *Path(path).parents) if os.path.isabs(path) else ():
         with suppress(OSError, KeyError):
             found, wanted = one.stat(), access if one == Path(path) else os.X_OK
@@ -171,22 +174,22 @@ def _for_user(
             )
         )
     with identity.acting():
-        doubtful = [source for source in sources if any(_for_source(source))]
-    for source in doubtful:  # whose own group may have been given what the user lacks
+        suspects = [source for source in sources if any(_for_source(source))]
+    for source in suspects:  # whose own group may have been given what the user lacks
         own = find_group(source.own_group) if source.own_group else None
         with identity._replace(groups=(*identity.groups, *filter(None, [own]))).acting():
             found += _for_source(source)
-    for key, path in () if identity.is_operator else _within_reach(host, identity):
+    for key, path in () if identity.is_operator else _paths_open_to_job(host, identity):
         problem = f"{host.config}: [paths] {key}: the jobs of {name} could use {path}"
         found.append(BadInput(problem, "Name a new folder, in one that only root can write."))
     return found
 
 
-def _within_reach(host: HostSettings, identity: Identity) -> list[tuple[str, str]]:
-    """Where the job could get at the records or the locks, once `folders` has mended its part."""
+def _paths_open_to_job(host: HostSettings, identity: Identity) -> list[tuple[str, str]]:
+    """Where the job could get at the records or the locks, once `folders` has repaired its part."""
     folder = Path(host.database).parent
     is_chosen = _is_in_chosen_folder(host.database)
-    is_file_kept = is_chosen and not is_default_users(host.database)
+    is_file_kept = is_chosen and not is_owned_by_jobs_account(host.database)
     above = [("database", one) for one in folder.parents]
     above += [("lock_dir", one) for one in (Path(host.lock_dir), *Path(host.lock_dir).parents)]
     with identity.acting():
@@ -210,7 +213,7 @@ def _for_database(host: HostSettings) -> list[BadInput]:
     paths_kept = [
         path
         for path in (os.path.dirname(host.database), host.database)
-        if os.path.exists(path) and not is_default_users(path)
+        if os.path.exists(path) and not is_owned_by_jobs_account(path)
     ]
     with acting_as(service_account()):
         closed = [path for path in paths_kept if not _may(path, os.W_OK)]
@@ -223,7 +226,7 @@ def _for_database(host: HostSettings) -> list[BadInput]:
 
 def _is_in_chosen_folder(database: str) -> bool:
     is_usual = os.path.dirname(database) == os.path.dirname(paths.DATABASE)
-    return not is_usual and not is_ours_to_take(database)
+    return not is_usual and not can_adopt_folder(database)
 
 
 def _for_source(source: Source) -> Iterator[_BadPath]:

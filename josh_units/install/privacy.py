@@ -25,8 +25,11 @@ from josh_units.model.source import Source
 _LEFTOVER = re.compile(r"(~|\.(bak|orig|old|save|dpkg-old|dpkg-bak))$")
 
 
-def close_private_files(main: str) -> list[str]:
-    """Give warnings of the files that operators can no longer read, or that jobs still can."""
+def restrict_config_files(main: str) -> list[str]:
+    """Close the configuration's files to jobs, and those with secrets to operators too.
+
+    Returns warnings of the files that operators can no longer read, or that jobs still can.
+    """
     warnings = []
     with suppress(OSError, BadInput):  # an upgrade must not stop at a configuration that has gone
         for file in filter(Path.is_file, _with_leftovers(Path(main))):

@@ -13,7 +13,7 @@ from josh_units.model.source import Installed
 
 
 def with_private_id(new: Installed, before: Installed | None) -> Installed:
-    """Name its private file, if it needs one. The name changes whenever the content does.
+    """Return the settings with the id of their private file, which changes with its content.
 
     It is random, since a digest would let anyone who can read the unit try out passwords.
     """
@@ -24,7 +24,7 @@ def with_private_id(new: Installed, before: Installed | None) -> Installed:
 
 
 def public_part(installed: Installed) -> Installed:
-    """The settings as operators may read them."""
+    """Return the settings as operators may read them."""
     if installed.private_id is None:
         return installed
     return installed._replace(source=for_operators(installed.source))

@@ -14,6 +14,7 @@ from josh_units.model.source import SETTINGS_FORMAT
 
 
 def record(scope: Scope, config: Config) -> None:
+    """Store the configuration's fingerprint and the origin of each key, if they have changed."""
     notes: dict[str, dict[str, object]] = {
         FINGERPRINT_FILE: {"fingerprint": config.fingerprint},
         ORIGINS_FILE: {"origins": config.origins, "places": config.places},
@@ -27,6 +28,6 @@ def record(scope: Scope, config: Config) -> None:
 
 
 def read_origins(scope: Scope, name: str) -> tuple[str | None, dict[str, str] | None]:
-    """Where the source is declared, and the layer of each key that is set. 0.1 kept neither."""
+    """Return where the source is declared, and the layer of each key that is set, if known."""
     note = settings.read_file(scope.at(ORIGINS_FILE)) or {"origins": {}, "places": {}}
     return note["places"].get(name), note["origins"].get(name)

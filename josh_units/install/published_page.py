@@ -15,7 +15,7 @@ _PLACEHOLDER = """<!doctype html>
 
 
 def withdraw_details(scope: Scope, old: HostSettings | None, new: HostSettings) -> list[str]:
-    """Replace the old page with a placeholder, since no health pass may. Gives warnings."""
+    """Replace the old page with a placeholder, as no health pass may. Returns warnings."""
     if not (old and old.dashboard_file and old.dashboard_details):
         return []
     file = scope.at(old.dashboard_file)

@@ -19,7 +19,7 @@ from josh_units.text.wording import did_you_mean
 
 
 def check(scope: Scope, plan: Plan) -> list[str]:
-    """Refuse a rename that would lose something. Gives warnings, and changes nothing."""
+    """Refuse a rename that would lose something. Returns warnings, and changes nothing."""
     host, warnings = plan.existing.host, []
     if not (plan.renames and host and databases.has_record(scope, host.records)):
         return []
@@ -58,7 +58,8 @@ def old_names_locked(scope: Scope, plan: Plan) -> Iterator[None]:
         yield
 
 
-def carry_over(scope: Scope, plan: Plan) -> None:
+def apply_renames(scope: Scope, plan: Plan) -> None:
+    """Give each renamed source the rows, folder, range and tokens of its old name."""
     host, before, wanted = plan.config.host, plan.existing.sources, plan.config.sources
     if plan.renames:
         with Store(scope, host.records) as store:

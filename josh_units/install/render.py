@@ -34,12 +34,12 @@ _HEADER = (
 
 
 def text(value: str) -> str:
-    """The rest of a line, as for `Description=` and `LoadCredential=`: quotes would be kept."""
+    """Quote the rest of a line, as for `Description=`, where quotation marks would be kept."""
     return value.replace("%", "%%")
 
 
 def word(value: str) -> str:
-    """One of a list, as for `ReadWritePaths=`."""
+    """Quote one word of a list, as for `ReadWritePaths=`."""
     if _PLAIN_WORD.fullmatch(value):
         return value
     escaped = text(value).replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
@@ -47,17 +47,18 @@ def word(value: str) -> str:
 
 
 def command(argv: Iterable[str]) -> str:
-    """For `Exec*=`, where quotes do not stop `$` either."""
+    """Quote an argv for `Exec*=`, where quotation marks do not stop `$` either."""
     return " ".join(word(argument.replace("$", "$$")) for argument in argv)
 
 
 def revision(installed: Installed) -> str:
-    """A digest that ties a unit to its settings, through an interrupted install too."""
+    """Return a digest that ties a unit to its settings, through an interrupted install too."""
     public = public_part(installed)._replace(since=0, format=0, minor_format=0)
     return sha256(repr(public).encode()).hexdigest()[:12]
 
 
 def source_units(scope: Scope, installed: Installed, host: HostSettings) -> dict[str, str]:
+    """Return the text of a source's units, by name."""
     source, name = installed.source, installed.source.name
     of_runner = [paths.UNRECORDED_DIR, *([paths.MOUNT_POINTS_FILE] if source.chosen_paths else [])]
     confinement = sandbox.sandbox_settings(
@@ -108,25 +109,25 @@ def source_units(scope: Scope, installed: Installed, host: HostSettings) -> dict
 
 
 def own_units(scope: Scope, host: HostSettings) -> dict[str, str]:
-    """The text of the tool's own units, by name."""
+    """Return the text of the tool's own units, by name."""
     plain = (paths.TARGET, "josh-units-health.timer", paths.BOOT_SERVICE)
     units = {name: _unit(name, scope=scope) for name in (*plain, paths.failure_unit(""))}
-    for name, bell, verb, purpose in (
+    for name, fifo_path, verb, purpose in (
         ("josh-units-health", paths.HEALTH_FIFO, "health-pass", "the josh-units health pass"),
         ("josh-units-trigger", paths.DISPATCHER_FIFO, "dispatch", "the starter of queued runs"),
         ("josh-units-courier", paths.COURIER_FIFO, "courier", "the sender of pings and output"),
     ):
-        fifo = scope.in_units(bell)
-        units[f"{name}.socket"] = _unit("doorbell.socket", scope=scope, fifo=fifo, purpose=purpose)
+        fifo = scope.in_units(fifo_path)
+        units[f"{name}.socket"] = _unit("wake-up.socket", scope=scope, fifo=fifo, purpose=purpose)
         units[f"{name}.service"] = _unit(
-            "doorbell.service",
+            "on-demand.service",
             scope=scope,
-            last_word=_last_word(scope),
+            fallback_alert=_fallback_alert_command(scope),
             fifo=fifo,
             verb=verb,
             purpose=purpose,
             name=name,
-            is_brief=verb != "dispatch",
+            is_oneshot=verb != "dispatch",
         )
     if host.database_url_file:
         units[paths.CLUSTER_TIMER] = _unit(paths.CLUSTER_TIMER)
@@ -134,6 +135,7 @@ def own_units(scope: Scope, host: HostSettings) -> dict[str, str]:
 
 
 def unit_names(installed: Installed) -> list[str]:
+    """Return the names of a source's units, without rendering them."""
     name = installed.source.name
     pair = [paths.service_unit(name), paths.timer_unit(name)] if installed.calendar else []
     condition = [paths.condition_unit(name)] if _has_condition_unit(installed.source) else []
@@ -141,12 +143,13 @@ def unit_names(installed: Installed) -> list[str]:
 
 
 def links(units: dict[str, str]) -> set[str]:
-    """What `systemctl enable` would make, relative to the unit folder."""
+    """Return the links that `systemctl enable` would make, relative to the unit folder."""
     sections = ((name, text.partition("\n[Install]\nWantedBy=")[2]) for name, text in units.items())
     return {f"{wanted_by.strip()}.wants/{name}" for name, wanted_by in sections if wanted_by}
 
 
 def to_arm(units: dict[str, str]) -> set[str]:
+    """Return the names of those units that must be active: timers, sockets and the target."""
     return {name for name in units if not name.endswith(".service")}
 
 
@@ -169,18 +172,18 @@ def _web_units(scope: Scope, host: HostSettings) -> dict[str, str]:
     return {paths.WEB_SOCKET: socket, paths.WEB_SERVICE: service}
 
 
-def _last_word(scope: Scope) -> list[str]:
-    """What tells a user, once in a boot, that our Python can no longer start josh-units.
+def _fallback_alert_command(scope: Scope) -> list[str]:
+    """Return what tells a user, once in a boot, that our Python cannot start josh-units.
 
     The host's Python can mostly still run our files, and so use every channel. Mail needs neither.
     """
-    told = shlex.quote(scope.in_units(f"{paths.RUNTIME_DIR}/told-of-its-end"))
+    marker = shlex.quote(scope.in_units(f"{paths.RUNTIME_DIR}/told-of-its-end"))
     alert = ["env", f"PYTHONPATH={_PACKAGE.parent}", "/usr/bin/python3", "-m", "josh_units"]
     mail = f"Subject: [josh-units] no job runs\n\n{paths.PYTHON_IS_GONE}."
     script = (
-        f'if [ "$SERVICE_RESULT" = success ] || "$@" --version; then exec rm -f {told}; fi; '
-        f"[ -e {told} ] || {{ {shlex.join(alert)} tell-of-its-end || echo {shlex.quote(mail)} | "
-        f"/usr/sbin/sendmail -i {shlex.quote(scope.owner)}; }} && touch {told}"
+        f'if [ "$SERVICE_RESULT" = success ] || "$@" --version; then exec rm -f {marker}; fi; '
+        f"[ -e {marker} ] || {{ {shlex.join(alert)} tell-of-its-end || echo {shlex.quote(mail)} | "
+        f"/usr/sbin/sendmail -i {shlex.quote(scope.owner)}; }} && touch {marker}"
     )
     return ["/bin/sh", "-c", script, "sh", *module_command("josh_units")]
 

@@ -14,6 +14,7 @@ _SYSTEMD = 252
 
 
 def unmet(scope: Scope) -> Iterator[JoshUnitsError]:
+    """Yield an error if SQLite is too old, and one if systemd is."""
     if (sqlite := sqlite_version()) < _SQLITE:
         yield JoshUnitsError(
             f"this Python has SQLite {_dotted(sqlite)}, "
@@ -28,6 +29,7 @@ def unmet(scope: Scope) -> Iterator[JoshUnitsError]:
 
 
 def require_met(scope: Scope) -> None:
+    """Raise an error if SQLite or systemd is too old."""
     for error in unmet(scope):
         raise error
 

@@ -10,10 +10,13 @@ from josh_units.errors import BadInput
 from josh_units.shell.grammar import line_at, parse
 from josh_units.shell.scripts import BASH, Command, Style, interpreter_of, shell_for
 
-_WAY_OUT = "begin it with a line such as #!/bin/bash, whose interpreter then runs it unchecked."
+_SHEBANG_HINT = (
+    "begin it with a line such as #!/bin/bash, whose interpreter then runs it unchecked."
+)
 
 
 def mistakes(config: Config) -> list[BadInput]:
+    """Return an error for each command string that cannot be parsed."""
     return [
         error.within(f"{place}: {key}")
         for place, key, command, style in _commands(config)
@@ -33,19 +36,19 @@ def _mistake(script: str, style: Style | None) -> BadInput | None:
     if style and interpreter_of(script):
         return None
     shell = shell_for(style)[0] if style else BASH
-    if complaint := _complaint(shell, script):
-        hint = f"Mend it. If it is in another language, {_WAY_OUT}" if style else "Mend it."
+    if complaint := _syntax_error(shell, script):
+        hint = f"Mend it. If it is in another language, {_SHEBANG_HINT}" if style else "Mend it."
         return BadInput(f"{shell} cannot parse {complaint}", hint)
     if style and (at := parse(script, is_bash=shell == BASH).unknown_at) is not None:
         return BadInput(
             f"line {line_at(script, at)} has syntax in which josh-units cannot look for failures",
-            f"Write it in a more usual way, or {_WAY_OUT}",
+            f"Write it in a more usual way, or {_SHEBANG_HINT}",
         )
     return None
 
 
 @cache
-def _complaint(shell: str, script: str) -> str | None:
+def _syntax_error(shell: str, script: str) -> str | None:
     """Return the line and the shell's words on it. The shell runs nothing."""
     if re.fullmatch(r"[\w./-]*/[\w ./:=,+%@-]*", script):  # so that many sources cost little
         return None

@@ -38,7 +38,7 @@ class _JobUser(NamedTuple):
     own_groups: set[str | None]  # of its sources
 
 
-def close_own(scope: Scope, config: Config) -> Iterator[str]:
+def restrict_own_files(scope: Scope, config: Config) -> Iterator[str]:
     """Close the files in our own folder that are open to all. Yields a warning for each."""
     for file in _files(scope, config):
         mode = stat.S_IMODE(os.stat(file.path).st_mode)
@@ -50,15 +50,15 @@ def close_own(scope: Scope, config: Config) -> Iterator[str]:
                 yield f"{file} stays open to every user ({error.strerror})"
 
 
-def exposures(scope: Scope, config: Config, *, but_for_own: bool = False) -> Iterator[BadInput]:
+def exposures(scope: Scope, config: Config, *, skip_own_folder: bool = False) -> Iterator[BadInput]:
     """Yield each way in which a stranger could read a secret, or choose what root reads.
 
-    `but_for_own` passes over the modes that `close_own` is about to mend.
+    `skip_own_folder` passes over the modes that `restrict_own_files` is about to correct.
     """
     found = _files(scope, config)
     users = _job_users(config) if found and scope.can_switch_user else []
     for file in found:
-        if not (but_for_own and _is_in_own_folder(scope, file.path)):
+        if not (skip_own_folder and _is_in_own_folder(scope, file.path)):
             fix = f"Run `chmod 600 {shlex.quote(file.path)}`."
             if _is_open_to_all(file.path, stat.S_IWOTH):
                 yield BadInput(f"every user can write the {file}", fix)
@@ -75,7 +75,7 @@ def exposures(scope: Scope, config: Config, *, but_for_own: bool = False) -> Ite
                 break
 
 
-def doubts(scope: Scope, config: Config) -> Iterator[str]:
+def possible_exposures(scope: Scope, config: Config) -> Iterator[str]:
     """Yield a warning for each open file whose values are secrets only by their looks."""
     for file in _files(scope, config):
         is_open = _is_open_to_all(file.path, stat.S_IROTH)

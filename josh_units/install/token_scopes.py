@@ -11,14 +11,14 @@ from josh_units.text.wording import some_of
 
 
 def drop_removed_sources(scope: Scope) -> list[str]:
-    """Take out each name that neither this host nor its cluster has. Gives warnings."""
+    """Take each name that no host has out of the tokens. Returns warnings."""
     named = {name for token in _scoped_tokens(scope) for name in token.sources or ()}
     unknown = named - set(settings.source_names(scope))
     return drop_sources(scope, unknown - lookup.published(scope).keys() if unknown else ())
 
 
 def drop_sources(scope: Scope, names: Collection[str]) -> list[str]:
-    """Take out these names. Gives warnings."""
+    """Take these names out of the tokens. Returns warnings."""
     if scoped := _scoped_tokens(scope):
         tokens.narrow_scopes(scope, names, reused=settings.source_names(scope))
     return [

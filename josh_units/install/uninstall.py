@@ -15,6 +15,7 @@ from josh_units.store import Store
 
 
 def installed_names(scope: Scope) -> list[str]:
+    """Return the names of the sources that have units or settings."""
     scope.require_rights("uninstall")
     of_units = filter(None, map(paths.source_of_unit, read_units(scope).ours))
     return sorted({*of_units, *settings.source_names(scope)})
@@ -23,7 +24,7 @@ def installed_names(scope: Scope) -> list[str]:
 def uninstall(
     scope: Scope, *, keep_settings: bool = False, may_stop: bool = True
 ) -> tuple[bool, list[str]]:
-    """Whether anything changed, and the sources that went."""
+    """Remove every unit. Returns whether anything changed, and the sources that went."""
     if not installed_names(scope) and not read_units(scope).ours:
         return False, []
     with install_lock(scope):

@@ -20,13 +20,16 @@ _WANTS = (f"{paths.TARGET}.wants", "multi-user.target.wants", "default.target.wa
 
 
 @dataclass(frozen=True)
-class OnDisk:
+class UnitsOnDisk:
+    """The `josh-*` files and links in a folder of units."""
+
     ours: dict[str, str]
     foreign: set[str]  # an admin's own `josh-*` files, and masks
     links: set[str]
 
 
-def read_units(scope: Scope, folder: str = paths.UNIT_DIR) -> OnDisk:
+def read_units(scope: Scope, folder: str = paths.UNIT_DIR) -> UnitsOnDisk:
+    """Read the units in the folder, and tell ours from an admin's own."""
     root = scope.at(folder)
     ours, foreign = {}, set()
     for entry in _entries(root):
@@ -44,10 +47,11 @@ def read_units(scope: Scope, folder: str = paths.UNIT_DIR) -> OnDisk:
         for entry in _entries(f"{root}/{wants}")
         if entry.name in ours or (entry.name not in foreign and _is_made_by_us(entry))
     }
-    return OnDisk(ours, foreign, links)
+    return UnitsOnDisk(ours, foreign, links)
 
 
 def is_masked(scope: Scope, unit: str) -> bool:
+    """Whether `systemctl mask` has put a link in the unit's place."""
     return os.path.realpath(scope.at(f"{paths.UNIT_DIR}/{unit}")) == os.devnull
 
 
@@ -65,9 +69,10 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
 def remove_units(
     scope: Scope, units: Collection[str], links: Collection[str], *, may_stop: bool
 ) -> None:
+    """Stop and delete these units and links. A running job keeps a copy of its unit in /run."""
     folder = Path(scope.at(paths.UNIT_DIR))
     if units and scope.manager.is_running:
-        _wind_down(scope, folder, units, may_stop)
+        _stop_before_removal(scope, folder, units, may_stop)
     for name in (*links, *units):
         (folder / name).unlink(missing_ok=True)
     with suppress(OSError):
@@ -83,13 +88,15 @@ def forget_retired(scope: Scope) -> None:
             scope.manager.systemctl.attempt("reset-failed", name)
 
 
-def _wind_down(scope: Scope, folder: Path, units: Collection[str], may_stop: bool) -> None:
+def _stop_before_removal(
+    scope: Scope, folder: Path, units: Collection[str], may_stop: bool
+) -> None:
     jobs = {name for name in units if name.endswith(".service") and paths.source_of_unit(name)}
-    # A doorbell that outlived its unit file would leave a FIFO which systemd refuses to reopen.
-    doorbells = {name for name in units if name.endswith(".socket") and name != paths.WEB_SOCKET}
+    # A socket that outlived its unit file would leave a FIFO which systemd refuses to reopen.
+    wake_sockets = {name for name in units if name.endswith(".socket") and name != paths.WEB_SOCKET}
     scope.manager.systemctl.stop(
         scope.manager.systemctl.states("josh-*").keys()
-        & (set(units) - jobs if may_stop else doorbells)
+        & (set(units) - jobs if may_stop else wake_sockets)
     )
     states = scope.manager.systemctl.states("josh-*")
     failed = [name for name in units if states.get(name) == "failed"]

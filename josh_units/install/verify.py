@@ -11,14 +11,14 @@ from josh_units.host.scope import Scope
 from josh_units.model.paths import REVISION_VARIABLE, source_of_unit
 
 _UNIT_NAME = re.compile(r"josh-[\w.@-]+\.(?:service|timer|socket|target)")
-_AROUND_A_NAME = (("-", ".lock"), ("/", "@"), ("/", "\n"), ("-", "\n"), (" ", " "), (" ", "\n"))
-_ALWAYS_SOUND = re.compile(rf"^(#|BindReadOnlyPaths=).*\n|{REVISION_VARIABLE}=\w+", re.MULTILINE)
+_NAME_DELIMITERS = (("-", ".lock"), ("/", "@"), ("/", "\n"), ("-", "\n"), (" ", " "), (" ", "\n"))
+_ALWAYS_VALID = re.compile(rf"^(#|BindReadOnlyPaths=).*\n|{REVISION_VARIABLE}=\w+", re.MULTILINE)
 
 
 def verify(
     scope: Scope, changed: dict[str, str], every_unit: dict[str, str], places: dict[str, str]
 ) -> list[str]:
-    """Raise what systemd has against our units, or give a warning if it could not say."""
+    """Raise what systemd has against our units, or return a warning if it could not say."""
     if not changed or not shutil.which("systemd-analyze"):
         return []
     chosen = list({_shape(name, text): name for name, text in changed.items()}.values())
@@ -62,6 +62,6 @@ def _shape(name: str, text: str) -> tuple[str, str]:
     """What is left of a unit without its source's name. Units of one shape are checked once."""
     source = source_of_unit(name)
     settings, _, own = text.partition("# From the source's service table.")
-    for before, after in _AROUND_A_NAME if source else ():
+    for before, after in _NAME_DELIMITERS if source else ():
         settings = settings.replace(f"{before}{source}{after}", before + after)
-    return name.rpartition(".")[2], _ALWAYS_SOUND.sub("", settings) + own
+    return name.rpartition(".")[2], _ALWAYS_VALID.sub("", settings) + own

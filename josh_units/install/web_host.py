@@ -15,6 +15,7 @@ from josh_units.text.wording import listed
 
 
 def require_libraries(needed_by: str) -> None:
+    """Raise BadInput unless Flask and waitress are installed."""
     if missing := [name for name in ("Flask", "waitress") if not find_spec(name.lower())]:
         raise BadInput(
             f"{needed_by} needs {listed(missing)}, which {sys.prefix} lacks",
@@ -27,6 +28,7 @@ def create_account() -> None:  # TRANSITION
 
 
 def listen_on(address: Address) -> socket.socket:
+    """Return a socket that listens on the address. Raises BadInput."""
     family = socket.AF_INET6 if address.is_ipv6 else socket.AF_INET
     try:
         # Like systemd's, an IPv6 socket takes IPv4 too.
@@ -38,7 +40,10 @@ def listen_on(address: Address) -> socket.socket:
 
 
 def require_free_address(scope: Scope, host: HostSettings) -> None:
-    """systemd would say only that the socket failed, and only after everything was written."""
+    """Raise BadInput if the web server's socket could not be opened.
+
+    systemd would say only that the socket failed, and only after everything was written.
+    """
     if not (host.listen and scope.manager.is_running):
         return
     address = read_address(host.listen)

@@ -75,12 +75,11 @@ CONFIG_VARIABLE = "JOSH_UNITS_CONFIG"
 REVISION_VARIABLE = "JOSH_UNITS_REVISION"
 REQUEST_VARIABLE = "JOSH_UNITS_REQUEST"
 BOOT_VARIABLE = "JOSH_UNITS_BOOT"
-ENV_FILE_VARIABLE = "JOSH_UNITS_ENV_FILE"  # how 0.2's units hand it over, until a refresh
 UNIT_VARIABLE = "JOSH_UNITS_UNIT"  # set where the unit has put its variables aside for the job
 
 
 def moved(path: str, places: Places) -> str:
-    """The path, with the first of these folders that it lies in replaced by that one's stand-in."""
+    """Return the path, moved to the stand-in of the first of these folders that it lies in."""
     for usual, instead in places:
         if f"{path}/".startswith(f"{usual}/"):
             return instead + path.removeprefix(usual)
@@ -88,62 +87,73 @@ def moved(path: str, places: Places) -> str:
 
 
 def lock_file(lock_dir: str, name: str) -> str:
+    """Return the file that a source's runner holds locked."""
     return f"{lock_dir}/ingest-{name}.lock"
 
 
 def work_dir(name: str) -> str:
+    """Return the folder that a source has for its own files."""
     return f"{WORK_DIR}/{name}"
 
 
 def scratch_dir(name: str) -> str:
-    """The folder for a sandboxed source's temporary files and its cache."""
+    """Return the folder for a sandboxed source's temporary files and its cache."""
     return f"{SCRATCH_DIR}/{name}"
 
 
 def request_file(name: str, instance: str) -> str:
+    """Return the file that tells a run by hand who has asked for it, and for what."""
     return f"{REQUEST_DIR}/{name}@{instance}"
 
 
 def log_name(name: str) -> str:
+    """Return the tag of a source's lines in the journal."""
     return f"josh-{name}"
 
 
 def timer_unit(name: str) -> str:
+    """Return the name of a source's timer."""
     return f"josh-{name}.timer"
 
 
 def service_unit(name: str) -> str:
+    """Return the name of the service that a source's timer starts."""
     return f"josh-{name}.service"
 
 
 def instance_unit(name: str, instance: str = "") -> str:
+    """Return the name of the service for other starts, or with no instance its template's."""
     return f"josh-{name}@{instance}.service"
 
 
 def condition_unit(name: str) -> str:
+    """Return the name of the service that runs a source's only_if."""
     return instance_unit(name, "only-if")
 
 
 def unrecorded_file(name: str) -> str:
+    """Return the file that notes a fire of the source which could write no record."""
     return f"{UNRECORDED_DIR}/{name}"
 
 
 def failure_unit(unit: str) -> str:
-    """The unit that systemd starts when that one fails."""
+    """Return the name of the unit that systemd starts when that one fails."""
     return f"josh-units-failed@{unit.removesuffix('.service')}.service"
 
 
 def instance_of_unit(unit: str) -> str | None:
+    """Return the part of a unit's name after its @, if it has one."""
     return unit.rpartition(".")[0].partition("@")[2] or None
 
 
 def source_of_unit(unit: str) -> str | None:
-    """The name of the unit's source, or None for the tool's own units."""
+    """Return the name of the unit's source, or None for the tool's own units."""
     name = unit.removeprefix("josh-").rpartition(".")[0].partition("@")[0]
     return None if is_reserved(name) else name
 
 
 def is_reserved(name: str) -> bool:
+    """Whether a source of that name would take the name of a unit of the tool's own."""
     return name == "units" or name.startswith("units-")
 
 
@@ -155,7 +165,7 @@ def is_source_name(name: object) -> bool:
 
 
 def group_of_source(name: str) -> str:
-    """The name of the source's own group. systemd allows 31 characters, and no dot."""
+    """Return the name of the source's own group. systemd allows 31 characters, and no dot."""
     if re.fullmatch("[A-Za-z0-9_-]{1,25}", name):
         return f"_josh-{name}"
     from hashlib import sha256  # here, since most names fit

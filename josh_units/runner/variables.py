@@ -16,29 +16,24 @@ from josh_units.host.service_table import LOADER_VARIABLES, Setting, words_of
 from josh_units.model import paths
 from josh_units.model.source import Installed, Source
 
-_NOT_FOR_THE_JOB = (
-    "NOTIFY_SOCKET",
-    paths.REVISION_VARIABLE,
-    paths.REQUEST_VARIABLE,
-    paths.ENV_FILE_VARIABLE,
-)
+_NOT_FOR_THE_JOB = ("NOTIFY_SOCKET", paths.REVISION_VARIABLE, paths.REQUEST_VARIABLE)
 _TIME_TO_READ = 30
 
 
 def read_variables(scope: Scope, source: Source) -> dict[str, str]:
-    """The job's variables that may be secrets, wherever they are set. Raises BadInput."""
+    """Return the job's variables that may be secrets, wherever set. Raises BadInput."""
     return _from_unit(source) | _from_file(scope, source) | _from_table(source)
 
 
 def mask_of(installed: Installed, variables: dict[str, str]) -> Mask:
-    """The mask for these variables, and for the secrets that stand in the source's commands."""
+    """Return the mask for these variables, and for the secrets in the source's commands."""
     # `install` has looked already, so a fire with none need not import what finds them.
     return Mask(variables, installed.source.texts if installed.private_id else None)
 
 
 @cache
 def inherited(service: tuple[Setting, ...]) -> dict[str, str]:
-    """What the unit sets, or else what the runner was started with. Raises BadInput."""
+    """Return the variables that the unit sets, or else the runner's own. Raises BadInput."""
     if paths.UNIT_VARIABLE in os.environ:
         with open(ENVIRONMENT_DESCRIPTOR, "rb") as file:
             variables = _pairs(a2b_base64(file.read()))
@@ -54,13 +49,13 @@ def inherited(service: tuple[Setting, ...]) -> dict[str, str]:
 
 @cache
 def drop_ins() -> list[Setting]:
-    """The settings that drop-ins add to the runner's unit, if it has one."""
+    """Return the settings that drop-ins add to the runner's unit, if it has one."""
     unit = os.environ.get(paths.UNIT_VARIABLE)
     return service_table.drop_ins(unit) if unit else []
 
 
 def loader_variables(settings: list[Setting]) -> dict[str, str]:
-    """Those that the unit sets, and then unsets so that they do not act on the runner."""
+    """Return the variables that the unit sets, and unsets to keep them from the runner."""
     variables = unit_variables.assigned(settings) | unit_variables.from_files(settings)
     unset = set(words_of(settings, "UnsetEnvironment"))
     return {
@@ -88,9 +83,8 @@ def _from_file(scope: Scope, source: Source) -> dict[str, str]:
     from josh_units.host.env_file import read_env_file
 
     outer = inherited(source.service) | scope.environment_of(source)
-    copy = os.environ.get(paths.ENV_FILE_VARIABLE)
     with _time_limit(source.env_file):
-        reading = read_env_file(source.env_file, source.env_syntax, outer, copy=copy)
+        reading = read_env_file(source.env_file, source.env_syntax, outer)
     if reading.error:
         raise reading.error
     return reading.values

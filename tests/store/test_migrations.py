@@ -12,7 +12,7 @@ import pytest
 from josh_units.errors import JoshUnitsError
 from josh_units.host.settings import HostSettings
 from josh_units.install import folders
-from josh_units.install.install import migrate_history
+from josh_units.install.upgrade import migrate_history
 from josh_units.model.paths import DATABASE, INSTALLED_DIR
 from josh_units.model.source import Source
 from josh_units.sql import connection, sqlite
