@@ -43,8 +43,6 @@ class Machine(NamedTuple):
 class Manager:
     """The manager of a folder, where nothing fires, and the base of the real ones."""
 
-    starts_units = False
-
     def __init__(self, root: str = "", places: paths.Places = ()) -> None:
         self._root, self._places, self.systemctl = root.rstrip("/"), places, Systemctl()
 
@@ -138,8 +136,6 @@ class Manager:
 
 class Systemd(Manager):
     """The system's systemd."""
-
-    starts_units = True
 
     @property
     def is_running(self) -> bool:

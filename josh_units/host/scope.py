@@ -175,20 +175,6 @@ class Scope:
         """Return the variables that the source's process gets on top of those that it inherits."""
         return {"PYTHONUNBUFFERED": "1"} | dict(source.environment)
 
-    # TRANSITION
-    @property
-    def is_this_host(self) -> bool:
-        return not self.is_trial
-
-    @property
-    def operators_gid(self) -> int:
-        return self.group_id(paths.OPERATORS)
-
-    def _replace(self, **values: object) -> Self:
-        scope = self.with_manager(self.manager)
-        vars(scope).update(values)
-        return scope
-
 
 class SystemScope(Scope):
     """The host's own: root owns the files, operators may read them, and jobs have their users."""

@@ -111,10 +111,6 @@ class Range(NamedTuple):
         return shlex.join(["josh-units", "backfill", *self.arguments])
 
 
-def how_to_begin(scope: Scope) -> str:
-    return scope.how_to_begin()  # TRANSITION
-
-
 class NotInstalled(JoshUnitsError):
     """No install has been made in this scope."""
 

@@ -20,6 +20,7 @@ class Systemctl:
 
     def __init__(self, runtime_folder: str | None = None) -> None:
         self._runtime_folder = runtime_folder
+        self.kind = "user" if runtime_folder else "system"
         self.options = ["--user"] if runtime_folder else []
 
     @property

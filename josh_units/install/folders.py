@@ -153,10 +153,6 @@ def can_adopt_folder(database: str) -> bool:
     return found.st_uid == 0 and not found.st_mode & 0o002 and not names
 
 
-def create_groups(names: list[str]) -> None:  # TRANSITION
-    sysusers.create_groups(names)
-
-
 def _of_accounts(sources: list[Source]) -> Iterator[Fault]:
     if find_user(ACCOUNT):  # or else nothing has been installed yet
         if sysusers.lacks_core_accounts():

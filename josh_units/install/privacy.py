@@ -17,7 +17,7 @@ from josh_units.errors import BadInput
 from josh_units.guest.secrets import named_secrets, secrets_in_text
 from josh_units.host import unit_variables
 from josh_units.host.accounts import find_group
-from josh_units.host.scope import SYSTEM, Scope
+from josh_units.host.scope import Scope
 from josh_units.host.service_table import Setting, values_of
 from josh_units.model.paths import OPERATORS
 from josh_units.model.source import Source
@@ -39,10 +39,6 @@ def restrict_config_files(main: str) -> list[str]:
             except OSError as error:
                 warnings.append(f"any job can read {file}, which stays open ({error.strerror})")
     return warnings
-
-
-def open_to_operators(file: Path) -> None:  # TRANSITION
-    share_unless_secret(SYSTEM, file)
 
 
 def share_unless_secret(scope: Scope, file: Path) -> None:

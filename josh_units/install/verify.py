@@ -23,10 +23,11 @@ def verify(
         return []
     chosen = list({_shape(name, text): name for name, text in changed.items()}.values())
     partners = [name.replace(".socket", ".service") for name in chosen]
-    systemctl, kind = scope.manager.systemctl, "user" if scope.user else "system"
+    systemctl = scope.manager.systemctl
     with TemporaryDirectory() as folder:
         for name in {*chosen, *partners} & every_unit.keys():
             Path(folder, name).write_text(every_unit[name], encoding="utf-8")
+        search_path = f"{folder}:/lib/systemd/{systemctl.kind}"
         done = subprocess.run(
             # Without `--recursive-errors` it exits 0 on lines that it ignores.
             [
@@ -38,7 +39,7 @@ def verify(
                 *chosen,
             ],
             cwd=folder,
-            env=systemctl.environment | {"SYSTEMD_UNIT_PATH": f"{folder}:/lib/systemd/{kind}"},
+            env=systemctl.environment | {"SYSTEMD_UNIT_PATH": search_path},
             capture_output=True,
             text=True,
             errors="replace",

@@ -7,7 +7,6 @@ from importlib.util import find_spec
 
 from josh_units.config.kinds import Address, read_address
 from josh_units.errors import BadInput
-from josh_units.host import sysusers
 from josh_units.host.scope import Scope
 from josh_units.host.settings import HostSettings
 from josh_units.model import paths
@@ -21,10 +20,6 @@ def require_libraries(needed_by: str) -> None:
             f"{needed_by} needs {listed(missing)}, which {sys.prefix} lacks",
             "Install josh-units there with its web extra: `pip install '.[web]'` in its source.",
         )
-
-
-def create_account() -> None:  # TRANSITION
-    sysusers.create_account(paths.WEB_ACCOUNT)
 
 
 def listen_on(address: Address) -> socket.socket:
