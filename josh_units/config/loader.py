@@ -16,7 +16,6 @@ from josh_units.config.resolve import Resolution, dependency_cycle, layered, unk
 from josh_units.errors import BadInput, Mistakes
 from josh_units.host import clock, settings
 from josh_units.host.scope import Scope
-from josh_units.host.service_table import is_on
 from josh_units.host.settings import Alerts, HostSettings, NoAccess
 from josh_units.model.paths import CONFIG_FILE, HOST_FILE
 from josh_units.model.source import Installed, Source
@@ -204,10 +203,6 @@ def _cluster_mistakes(
     if "host_name" in cluster and not has_url:
         problem = f"{documents.file_of['[cluster] host_name']}: [cluster] has no database_url_file"
         yield BadInput(problem, "Name the file, or remove the table.")
-    for name, source in sources.items() if "database_url_file" in cluster else ():
-        if is_on(dict(source.service).get("PrivateNetwork", "")):
-            problem = "service.PrivateNetwork would cut its runner off from the cluster's database"
-            yield BadInput(f"{places[name]}: {problem}", "Remove it.")
     for name in (name for name, source in sources.items() if source.shared):
         if not has_url:
             hint = "Set [cluster] database_url_file, or each host would run it."

@@ -6,7 +6,7 @@ from josh_units.config.loader import Config
 from josh_units.errors import BadInput
 from josh_units.host.scope import Scope
 from josh_units.host.service_table import values_of, words_of
-from josh_units.install import privacy, script_syntax, secret_files
+from josh_units.install import database_access, privacy, script_syntax, secret_files
 from josh_units.model.paths import OPERATORS
 
 
@@ -16,6 +16,7 @@ def objections(scope: Scope, config: Config, *, is_installing: bool) -> list[Bad
         *privacy.secrets_in_units(config),
         *secret_files.exposures(scope, config, skip_own_folder=is_installing),
         *_operators_as_group(config),
+        *database_access.cut_off_runners(scope, config),
         *script_syntax.mistakes(config),
     ]
 

@@ -13,6 +13,7 @@ from josh_units.store.history import HISTORY_STATUSES, Event, RecentEvents
 from josh_units.store.notices import Notice
 from josh_units.store.operations import Store
 from josh_units.store.reports import Details, StartStatus
+from josh_units.store.session import server_addresses
 from josh_units.store.starts import Decision, InDoubt, NeedsReply
 
 __all__ = [
@@ -34,4 +35,5 @@ __all__ = [
     "Store",
     "UnitEnding",
     "WakeUp",
+    "server_addresses",
 ]

@@ -159,6 +159,12 @@ def open_session(
         yield db
 
 
+def server_addresses(url_file: str) -> list[list[str]]:
+    """Look up the IP addresses of each of a cluster's servers. A Unix socket's address is ""."""
+    addresses: list[list[str]] = _postgres().server_addresses(url_file)
+    return addresses
+
+
 def _migrate(db: Session) -> None:
     from josh_units.store.writing import writing  # here, since that module builds on this one
 
