@@ -86,7 +86,7 @@ def test_without_lingering_it_is_unhealthy_everywhere_and_still_tells_of_a_failu
             "check": as_dee("josh-units check").returncode == 0,
             "doctor": as_dee("josh-units doctor").returncode == 0,
             "page": "No source needs attention" in served,
-            "metrics": 'source_healthy{source="one"} 1' in served,
+            "metrics": 'source_healthy{source="one",user="dee"} 1' in served,
             "heartbeat": any(request["path"] == "/beat" for request in sent()),
         }
 
