@@ -4,15 +4,17 @@ import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import tomli_w
+import tomlkit
 
 from josh_units.config import keys
 from josh_units.errors import BadInput
 from josh_units.text.wording import quoted
 
+_LINE_LENGTH = 100
 _PATH_KEYS = ("working_directory", "env_file", "writable", "python", "ping_url_file")
 
 
@@ -48,18 +50,22 @@ def merged(settings: dict[str, Any], further: dict[str, Any]) -> dict[str, Any]:
 
 def source_table(name: str, settings: Mapping[str, Any], comments: Mapping[str, str]) -> str:
     """One table, with each comment above its key, so that they are removed together."""
-    text = tomli_w.dumps({"source": {name: {}}})
+    text = f"[{_key('source', name)}]\n"
     for key, value in settings.items():
         text += f"# {comments[key]}\n" if key in comments else ""
         if isinstance(value, dict):
-            text += "".join(f"{key}.{_line(inner, one)}" for inner, one in value.items())
+            text += "".join(_assignment(_key(key, inner), item) for inner, item in value.items())
         else:
-            text += _line(key, value)
+            text += _assignment(_key(key), value)
     return text
 
 
 def without_source(text: str, name: str) -> str:
-    """The file without that source. Of the comments, only those among its keys go with it."""
+    """Return the text without that source's lines and the comments among its keys.
+
+    This drops whole statements, so every other byte stays. tomlkit's document would not do: it
+    moves `[[discover]]` tables together, and on Debian 12 takes seconds to read 300 sources.
+    """
     kept: list[str] = []
     comments: list[str] = []
     table: tuple[str, ...] = ()
@@ -80,13 +86,25 @@ def without_source(text: str, name: str) -> str:
     return rest
 
 
-def _line(key: str, value: object) -> str:
-    """tomli_w gives each item of a list a line, which a short command reads better without."""
-    line = tomli_w.dumps({key: value}, multiline_strings=False)
-    if not isinstance(value, list | tuple):
-        return line
-    joined = re.sub(r",\n +", ", ", line).replace("[\n    ", "[").replace(",\n]", "]")
-    return joined if len(joined) <= 100 else line
+@lru_cache(maxsize=4096)  # an import repeats the same keys for thousands of jobs
+def _key(*parts: str) -> str:
+    return ".".join(tomlkit.key(part).as_string() for part in parts)
+
+
+def _assignment(key: str, value: object) -> str:
+    """Return `key = value` on one line, or with a line for each item of a long list."""
+    if isinstance(value, str | int):
+        return f"{key} = {tomlkit.item(value).as_string()}\n"
+    array = tomlkit.array()  # within which tomlkit writes a table inline
+    if isinstance(value, list | tuple):
+        array.extend(value)
+        text = array.as_string()
+        if len(f"{key} = {text}") >= _LINE_LENGTH:
+            text = array.multiline(True).as_string()
+    else:
+        array.append(value)
+        text = array.as_string()[1:-1]
+    return f"{key} = {text}\n"
 
 
 def _statements(text: str) -> Iterator[str]:

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 
-import tomli_w
-
+from josh_units.config.authoring import source_table
 from josh_units.config.keys import MAX_SOURCES
 from josh_units.config.text import MAX_FILE_BYTES
 from josh_units.errors import BadInput
@@ -132,7 +131,7 @@ class Importer:
         settings = translation.settings()
         reasons = [remark.message for remark in translation.remarks if remark.pauses]
         comments = "".join(f"# {line}\n" for line in (f"{label}, line {number}", *reasons))
-        table = tomli_w.dumps({"source": {name: settings}})
+        table = source_table(name, settings, {})
         self._text += f"\n{comments}{table}".encode()
         if len(self._text) > MAX_FILE_BYTES:
             message = f"its configuration would be larger than {MAX_FILE_BYTES >> 20} MB"

@@ -23,6 +23,20 @@ def test_what_is_written_reads_back_the_same(command, environment):
     assert without_source(text, "a.b") == ""
 
 
+def test_every_control_character_reads_back_the_same():
+    text = "".join(map(chr, range(0xA0))) + r"\e \\e"
+    table = {"stdin": text, "command": [text], "environment": {text: text}}
+    assert tomllib.loads(source_table("a", table, {})) == {"source": {"a": table}}
+
+
+def test_a_short_list_takes_one_line_and_a_long_one_a_line_for_each_item():
+    table = {"command": ("a", "b"), "writable": ["x" * 90, "y"], "service": {"A": {"b": True}}}
+    assert source_table("a", table, {"command": "Why."}) == (
+        f'[source.a]\n# Why.\ncommand = ["a", "b"]\nwritable = [\n    "{"x" * 90}",\n    "y",\n]\n'
+        "service.A = {b = true}\n"
+    )
+
+
 @pytest.mark.parametrize(
     ("text", "setting"),
     [
@@ -53,6 +67,10 @@ KEEP = '# Ours\n[source.keep]  # stays\ncommand = """\n[source.gone]\n# no comme
         (
             '[source]\n# one\ngone = { command = "x" }\nb.every = "1m"\n',
             '[source]\n# one\nb.every = "1m"\n',
+        ),
+        (
+            "[[discover]]\n[source.gone]\n[source.b]\n[[discover]]\n",
+            "[[discover]]\n[source.b]\n[[discover]]\n",
         ),
         ('source.gone.command = "x"\n[pool.gone]\nslots = 2\n', "[pool.gone]\nslots = 2\n"),
     ],

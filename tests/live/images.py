@@ -20,9 +20,10 @@ APART = ("unshare", "--mount", "--pid", "--fork", "--kill-child")
 _PACKAGES = (
     *("systemd", "systemd-sysv", "dbus", "tzdata", "procps", "sudo", "sqlite3", "curl"),
     *("ca-certificates", "python3", "python3-venv", "python3-croniter", "python3-flask"),
-    *("python3-jinja2", "python3-sdnotify", "python3-tomli-w", "python3-typer"),
+    *("python3-jinja2", "python3-sdnotify", "python3-tomlkit", "python3-typer"),
     *("python3-waitress", "sqlite-utils", "python3-dotenv", "python3-requests"),
     "python3-psycopg",
+    "python3-tomli-w",  # for the older releases from which the tests upgrade
 )
 _PACKAGED = (
     *("josh_units", "unit_templates", "debian", "packaging", "docs", "examples"),
