@@ -11,7 +11,7 @@ from pathlib import Path
 from tests.live import images
 from tests.live.host import Host
 
-CLUSTER_ROWS = ("shared_fire", "claims", "shared_history")
+CLUSTER_ROWS = ("shared_fire", "claims", "shared_history", "distant")
 ROWS = (
     *("fire", "burst", "install", "history", "queue"),
     *("idle", "startup", "checkpoints", "migration", "scale", "growth"),

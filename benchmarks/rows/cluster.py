@@ -8,6 +8,7 @@ from rows import measure as m
 
 from josh_units.text.times import to_utc_text
 
+PORT = 5432
 CONNECTIONS = 250  # the one setting that is not Debian's, whose 100 are too few for 200 hosts
 CGROUP = fire.CGROUP / "system.slice/system-postgresql.slice"
 # One tick must last for a whole row, however late its fires come.
@@ -21,7 +22,7 @@ def start_server():
         pg_dropcluster --stop {version} main
         pg_createcluster --locale C.UTF-8 -o max_connections={CONNECTIONS} {version} main
         systemctl start postgresql@{version}-main""")
-    _as_superuser("CREATE ROLE josh LOGIN PASSWORD 'bench'")
+    as_superuser("CREATE ROLE josh LOGIN PASSWORD 'bench'")
 
 
 def server_cpu():
@@ -30,7 +31,7 @@ def server_cpu():
 
 def new_cluster(name):
     """Make a database, and give the `[cluster]` table of its first host."""
-    _as_superuser(f"CREATE DATABASE {name} OWNER josh")
+    as_superuser(f"CREATE DATABASE {name} OWNER josh")
     file = Path(f"/etc/josh-units/{name}.url")
     file.write_text(f"postgresql://josh:bench@127.0.0.1/{name}?sslmode=require")
     return tomli_w.dumps({"cluster": {"database_url_file": str(file), "host_name": "h0"}})
@@ -57,8 +58,8 @@ def good_runs(db):
 
 def checkpoint():
     """Or the writing of what a row has prepared would fall within its measurement."""
-    _as_superuser("CHECKPOINT")
+    as_superuser("CHECKPOINT")
 
 
-def _as_superuser(statement):
-    m.call(["psql", "--command", statement], user="postgres", cwd="/")
+def as_superuser(statement, database="postgres"):
+    m.call(["psql", "--command", statement, database], user="postgres", cwd="/")

@@ -83,11 +83,11 @@ def wait_until_idle(pattern):
     wait_for(lambda: not sh(busy), f"the end of {pattern}")
 
 
-def wait_for(condition, what, patience=300, pause=0.5):
-    deadline = time.monotonic() + patience
+def wait_for(condition, what, timeout=300, pause=0.5):
+    deadline = time.monotonic() + timeout
     while not (found := condition()):
         if time.monotonic() > deadline:
-            raise TimeoutError(f"waited {patience} s for {what}")
+            raise TimeoutError(f"waited {timeout} s for {what}")
         time.sleep(pause)
     return found
 

@@ -34,7 +34,7 @@ def milliseconds_for_each(count):
     m.stop_health_timer()
     m.sh("josh-units run head")
     ended = "SELECT count(finished_at) FROM ingestion_runs"
-    m.wait_for(lambda: m.sql(ended) > count, f"{count} runs", patience=900, pause=1)
+    m.wait_for(lambda: m.sql(ended) > count, f"{count} runs", timeout=900, pause=1)
     assert m.sql("SELECT count(*) FROM ingestion_runs WHERE status = 'success'") == count + 1
     assert m.sql(MOST_AT_ONCE) <= 2
     took = m.sql(SPAN)

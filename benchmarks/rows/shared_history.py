@@ -28,16 +28,20 @@ def indexes_built_afterwards(db):
     db.sql.query("; ".join(indexes.values()))
 
 
+def add_runs(db, sources, runs):
+    db.sql.query(history.RUNS.format(numbers=NUMBERS), {"runs": runs, "sources": sources})
+
+
 def prepare(root, sources, runs):
     text = tomli_w.dumps(history.tables_of(sources)) + cluster.new_cluster(f"runs_{runs}")
     cluster.install_under(root, text)
     with open_session(scope_under(root)) as db:
         db.sql.set_lock_timeout(TIME_TO_FILL)
         with indexes_built_afterwards(db):
-            db.sql.query(history.RUNS.format(numbers=NUMBERS), {"runs": runs, "sources": sources})
+            add_runs(db, sources, runs)
         db.sql.query(history.THE_REST)
-        db.sql.query("VACUUM ANALYZE")  # or the server would do so within a measurement
         assert db.sql.value("SELECT count(*) FROM ingestion_runs") == runs
+    cluster.as_superuser("VACUUM ANALYZE", f"runs_{runs}")  # or it would fall within a measurement
 
 
 def run(pairs, shrink):
