@@ -43,9 +43,10 @@ _BEGIN_TO_WRITE = Query("BEGIN ISOLATION LEVEL READ COMMITTED")
 _TAKE_LOCK = Query(f"SELECT pg_advisory_xact_lock({_LOCK_KEY})")
 # For one transaction, these replace the settings of the server and the role. A claim or a renewal
 # that the server has confirmed must outlast its crash. Before 17 there is no transaction_timeout.
+# Compiling a query about many sources would take a hundred times as long as running it.
 _SETTINGS = """
     SELECT set_config('statement_timeout', ?, true), set_config('lock_timeout', ?, true),
-        set_config('idle_in_transaction_session_timeout', ?, true),
+        set_config('idle_in_transaction_session_timeout', ?, true), set_config('jit', 'off', true),
         CASE WHEN current_setting('transaction_timeout', true) != '0'
             THEN set_config('transaction_timeout', '0', true) END,
         CASE WHEN current_setting('synchronous_commit') = 'off'
