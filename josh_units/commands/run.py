@@ -95,8 +95,7 @@ class StartByHand:
         self._scope, self._name, self.instance = scope, name, instance
         self.has_waited = False  # in the queue
         self._final_status: StartStatus | None = None
-        with Store(scope) as store:
-            self._earlier_id = max((run.id for run in store.recent_runs(name, 1)), default=0)
+        self._earlier_id: int | None = None  # no run up to this one is ours
 
     def status(self) -> StartStatus:
         """Read whether it has a run, waits in the queue, or was refused."""
@@ -106,7 +105,11 @@ class StartByHand:
     def _read_status(self, store: Store) -> StartStatus:
         if self._final_status:
             return self._final_status
-        status = store.start_status(self._name, self.instance, self._earlier_id)
+        # The first read mostly finds the run. Later ones must not search the whole history again.
+        newest = [] if self._earlier_id is None else store.recent_runs(self._name, 1)
+        status = store.start_status(self._name, self.instance, self._earlier_id or 0)
+        if status.run is None:
+            self._earlier_id = newest[0].id if newest else 0
         self.has_waited |= status.is_queued
         if status.run and status.run.status != "running" and not status.is_queued:
             self._final_status = status

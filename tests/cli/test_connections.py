@@ -81,7 +81,7 @@ def test_a_pass_holds_no_connection_while_it_delivers(site, traffic, monkeypatch
     assert held == [0]
 
 
-def test_run_connects_before_and_after_its_runner_and_asks_little(site, traffic):
+def test_run_connects_once_after_its_runner_and_asks_little(site, traffic):
     invoke(site, "run", "a")
-    assert (traffic.opened, traffic.closed) == (2, 2)
-    assert traffic.round_trips <= 10
+    assert (traffic.opened, traffic.closed) == (1, 1)
+    assert traffic.round_trips <= 6
