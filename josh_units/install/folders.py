@@ -1,4 +1,4 @@
-"""The folders and files that runs need, with their owners and modes: checked and mended alike."""
+"""The folders and files that runs need, with their owners and modes: checking and repairing."""
 
 import grp
 import os

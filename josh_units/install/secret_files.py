@@ -115,7 +115,7 @@ def _certain_secret(file: SecretFile) -> str | None:
 
 
 def _secrets(file: SecretFile) -> list[Secret]:
-    """Those of an `env_file`. One that cannot be read is for `env_files` to complain of."""
+    """Those of an `env_file`. One that cannot be read is reported by another check."""
     if file.source is None:
         return []
     outer = dict.fromkeys([*SET_BY_SYSTEMD, *dict(file.source.environment)], "")
