@@ -24,6 +24,8 @@ _URL_KEYS = ("webhook_url_file", "heartbeat_url_file", "apprise_file")
 
 
 class SecretFile(NamedTuple):
+    """An env_file or URL file, with the key that names it."""
+
     key: str
     path: str
     source: Source | None = None  # the first that names it, if it is an env_file

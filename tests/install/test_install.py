@@ -1,3 +1,5 @@
+"""Installing, refreshing and uninstalling, also when an install is cut off."""
+
 import os
 import sqlite3
 import subprocess

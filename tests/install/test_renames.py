@@ -1,3 +1,5 @@
+"""`renamed_from`: a source takes over what belonged to its old name."""
+
 import pytest
 
 from josh_units.host import tokens
