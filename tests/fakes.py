@@ -9,8 +9,8 @@ from josh_units.health.snapshot import HostClock, read_health
 from josh_units.host import clock
 from josh_units.host.manager import Manager, Service
 from josh_units.host.processes import this_process
-from josh_units.model.run import Outcome, Progress
-from josh_units.model.start import Cause, Fire, Reply, Request
+from josh_units.model.run import Cause, Outcome, Progress
+from josh_units.model.start import Fire, Reply, Request
 from josh_units.runner.fire import Runner
 from josh_units.services.dispatcher import Dispatcher
 
@@ -118,7 +118,7 @@ class FakeSystemd(Manager):
             return self.reply
 
         cause = Cause.of_instance(instance)
-        request = request or (Request(actor="systemctl") if cause is Cause.BY_HAND else None)
+        request = request or (Request(actor="systemctl") if cause is Cause.MANUAL else None)
         fire = Fire(cause, self.clock.now, instance, request, this_process().identity)
         return greenlet(live).switch()
 

@@ -13,8 +13,8 @@ from rows import measure as m
 from josh_units.host import settings
 from josh_units.host.processes import this_process
 from josh_units.host.scope import scope_under
-from josh_units.model.run import Outcome, Progress
-from josh_units.model.start import Cause, Fire, Skipped, Ticket
+from josh_units.model.run import Cause, Outcome, Progress
+from josh_units.model.start import Fire, Skipped, Ticket
 from josh_units.store import endings, starts
 from josh_units.store.session import open_session
 
@@ -45,7 +45,7 @@ def claim_all(member, sources):
     process = this_process().identity
     for installed in random.Random(member[1]).sample(sources, len(sources)):
         with open_session(*member) as db:
-            fire = Fire(Cause.TIMER, time.time(), process=process)
+            fire = Fire(Cause.TICK, time.time(), process=process)
             decision = starts.admit(db, installed, fire, lambda: True)
             if isinstance(decision, Ticket):
                 endings.finish(db, decision.run, Outcome("success"), Progress(), time.time())

@@ -16,6 +16,7 @@ from josh_units.host.settings import Range
 from josh_units.install.range_files import write_range
 from josh_units.model import paths
 from josh_units.model.health import RangeProgress
+from josh_units.model.run import Cause
 from josh_units.schedule.windows import Window, cut_into_windows, read_bound, read_step
 from josh_units.shell.scripts import shell_text
 from josh_units.store import Store, databases, lookup
@@ -110,7 +111,7 @@ def follow_range(
     scope: Scope, name: str, output: Output, since: float, show: Callable[[RangeProgress], None]
 ) -> None:
     """Show the range's progress until it has ended. Under `--root` this also runs its windows."""
-    unit = paths.instance_unit(name, "window")
+    unit = paths.instance_unit(name, Cause.WINDOW)
     follower = Follower(scope, unit, output, since, shows_status=False)
     received: list[int] = []
     with forwarded_signals(received.append):
@@ -121,7 +122,7 @@ def follow_range(
             foreground.stand_in_for_dispatcher(
                 scope,
                 output,
-                lambda entry: entry.cause != "manual",
+                lambda entry: entry.cause != Cause.MANUAL,
                 received.append,
                 only_once=True,
             )

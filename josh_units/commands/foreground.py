@@ -12,6 +12,7 @@ from josh_units.host.manager import Manager, Service
 from josh_units.host.programs import runner_command
 from josh_units.host.scope import Scope
 from josh_units.model import paths
+from josh_units.model.run import Cause
 from josh_units.model.source import Installed
 from josh_units.model.start import QueueEntry, Request
 from josh_units.services.dispatcher import Dispatcher
@@ -76,7 +77,7 @@ def has_work(store: Store) -> bool:
 
 def is_anyones(entry: QueueEntry) -> bool:
     """Whether any command may start the entry. A range or a manual start has its own follower."""
-    return entry.cause not in ("window", "manual")
+    return entry.cause not in (Cause.WINDOW, Cause.MANUAL)
 
 
 def spawn(

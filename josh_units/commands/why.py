@@ -12,7 +12,7 @@ from josh_units.host.scope import Scope
 from josh_units.host.unrecorded import why_unrecorded
 from josh_units.model.health import Health
 from josh_units.model.paths import NOTHING_FIRES
-from josh_units.model.run import VANISHED, Run
+from josh_units.model.run import VANISHED, Cause, Run
 from josh_units.model.source import Installed
 from josh_units.model.start import Skip
 from josh_units.store import Store
@@ -50,7 +50,7 @@ def explain(scope: Scope, name: str, *, timers_fire: bool = True) -> Explanation
         recent, skip = store.recent_runs(name, 50), store.skip_of(name, tick) if tick else None
         write_error = _write_error(store)
     decisive, claimed, backfill = details.decisive_run, details.last_tick, details.range
-    queued_tick = details.queue.get("tick")
+    queued_tick = details.queue.get(Cause.TICK)
     if recent and recent[0].id == row.last_run_id and recent[0].status != row.last_status:
         recent[0] = recent[0]._replace(status=VANISHED.status, error=VANISHED.error)
         decisive = recent[0] if decisive and decisive.id == row.last_run_id else decisive

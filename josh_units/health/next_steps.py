@@ -9,7 +9,7 @@ from josh_units.host.settings import HostSettings
 from josh_units.model import paths
 from josh_units.model.health import Health
 from josh_units.model.paths import CONFIG_FILE, OPERATORS, WORK_DIR
-from josh_units.model.run import Run
+from josh_units.model.run import Cause, Run
 from josh_units.model.source import Source
 from josh_units.model.start import Skip
 
@@ -110,7 +110,7 @@ def _late(row: Health, source: Source, skip: Skip | None) -> list[str]:
                 f"Its runs load nothing. Check the feed, and read `josh-units logs {name}`.",
                 "A command reports its count by writing it to $JOSH_RECORDS_FILE.",
             ]
-        case "start" if row.queued_for == "fault" and row.queued_cause == "window":
+        case "start" if row.queued_for == "fault" and row.queued_cause == Cause.WINDOW:
             return [
                 f"Give the `backfill` command again, or cancel it with `josh-units stop {name}`."
             ]

@@ -4,6 +4,7 @@ import re
 
 from josh_units.health.snapshot import Clock
 from josh_units.model.health import MAX_COUNTED_FAILURES, Health
+from josh_units.model.run import Cause
 from josh_units.text.times import rough_duration, rough_wait, stored_time
 from josh_units.text.wording import capped, counted, ordinal, printable
 
@@ -141,11 +142,11 @@ def wait_in_words(row: Health, clock: Clock) -> str | None:
     names, attempt = _names(row.queued_detail), _attempt(row)
     if row.queued_for == "fault":
         return f"a start cannot go, since {_names(row.queued_detail)}"
-    if row.queued_cause == "window" and row.queued_for not in ("pool", "blackout"):
+    if row.queued_cause == Cause.WINDOW and row.queued_for not in ("pool", "blackout"):
         return None
     if row.queued_for == "pool":
         place = f"{ordinal(row.place_in_line or 1)} in line for pool {names}"
-        return f"{attempt} is {place}" if row.queued_cause == "retry" else place
+        return f"{attempt} is {place}" if row.queued_cause == Cause.RETRY else place
     if row.retry_at and stored_time(row.retry_at) > clock.now:
         return f"{attempt} at {clock(stored_time(row.retry_at))}"
     if row.retry_at:

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple, get_args
 
-from josh_units.model.run import Run, RunCause, RunMode, RunStatus, TriggeredBy
+from josh_units.model.run import Cause, Run, RunMode, RunStatus, TriggeredBy
 from josh_units.model.source import Mode
 from josh_units.model.start import Hold, QueueEntry, Skip, SkipReason
 from josh_units.text.times import stored_time
@@ -142,7 +142,7 @@ class Health(NamedTuple):
     attempt: int | None = None
     max_attempts: int = 1
     retry_at: str | None = None
-    queued_cause: RunCause | None = None
+    queued_cause: Cause | None = None
     queued_for: Hold | None = None
     queued_detail: str | None = None
     place_in_line: int | None = None

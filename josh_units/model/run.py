@@ -1,11 +1,11 @@
 """`Run` and `Outcome`, and the closed sets of words that describe them."""
 
+from enum import StrEnum
 from typing import Literal, NamedTuple, get_args
 
 RunMode = Literal["incremental", "backfill"]
 TriggeredBy = Literal["scheduler", "manual", "external"]
 RunStatus = Literal["running", "success", "failed", "timeout", "interrupted"]
-RunCause = Literal["tick", "trigger", "retry", "after", "window", "manual", "boot"]
 
 RUN_MODES: tuple[RunMode, ...] = get_args(RunMode)
 TRIGGERED_BY: tuple[TriggeredBy, ...] = get_args(TriggeredBy)
@@ -17,6 +17,25 @@ LEASE_LENGTH = 120  # of the run of a shared source, from its last renewal
 Renewal = Literal["renewed", "told to stop", "refused"]
 
 
+class Cause(StrEnum):
+    """Why a source starts. The dispatcher names a unit's instance after it."""
+
+    TICK = "tick"
+    TRIGGER = "trigger"
+    RETRY = "retry"
+    AFTER = "after"
+    WINDOW = "window"
+    MANUAL = "manual"
+    BOOT = "boot"
+
+    @classmethod
+    def of_instance(cls, instance: str | None) -> "Cause":
+        """Return the cause for which that instance of a unit is started. The timer's has none."""
+        if instance is None:
+            return cls.TICK
+        return cls(instance) if instance in list(cls) else cls.MANUAL
+
+
 class Run(NamedTuple):
     """One attempt of a source's job. Times are UTC text, as they are stored."""
 
@@ -25,7 +44,7 @@ class Run(NamedTuple):
     mode: RunMode
     triggered_by: TriggeredBy
     started_at: str
-    cause: RunCause | None = None
+    cause: Cause | None = None
     attempt: int = 1
     origin_at: str | None = None
     actor: str | None = None

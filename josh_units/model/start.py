@@ -3,10 +3,9 @@
 import json
 import os
 import re
-from enum import StrEnum
 from typing import Literal, NamedTuple, get_args
 
-from josh_units.model.run import NO_TIMEOUT, Run, RunCause, RunMode, TriggeredBy
+from josh_units.model.run import NO_TIMEOUT, Cause, Run, RunMode, TriggeredBy
 from josh_units.model.source import Source
 from josh_units.schedule.windows import Window
 
@@ -34,26 +33,6 @@ _ON_STDERR = "it wrote to stderr: "  # in a skip's detail, before the last line 
 _BY_HAND_FIELDS = ("mode", "triggered_by", "actor", "args", "timeout", "wait")
 
 
-class Cause(StrEnum):
-    """Why a source's unit has started. The dispatcher names an instance after its entry's cause."""
-
-    TIMER = "timer"
-    BY_HAND = "manual"
-    TICK = "tick"
-    TRIGGER = "trigger"
-    RETRY = "retry"
-    AFTER = "after"
-    WINDOW = "window"
-    BOOT = "boot"
-
-    @classmethod
-    def of_instance(cls, instance: str | None) -> "Cause":
-        """Return the cause for which that instance of a unit is started. The timer's has none."""
-        if instance is None:
-            return cls.TIMER
-        return next((one for one in cls if one == instance and one != cls.TIMER), cls.BY_HAND)
-
-
 def new_instance_of_command(mode: RunMode) -> str:
     """Make up a name for the instance that one call of `run` or `backfill` starts."""
     return f"{'backfill' if mode == 'backfill' else 'run'}-{os.urandom(4).hex()}"
@@ -68,7 +47,7 @@ class QueueEntry(NamedTuple):
     """A start in the queue. It says what was asked and when, and never what runs."""
 
     source: str
-    cause: RunCause
+    cause: Cause
     queued_at: float
     id: int = 0
     actor: str | None = None
@@ -93,7 +72,7 @@ class QueueEntry(NamedTuple):
     @property
     def unit_instance(self) -> str:
         """The instance that starts it. A row can name no other unit than its source's."""
-        if self.cause == "manual" and is_instance_of_command(self.instance):
+        if self.cause == Cause.MANUAL and is_instance_of_command(self.instance):
             return str(self.instance)
         return self.cause
 
@@ -115,7 +94,7 @@ class Request(NamedTuple):
     args: tuple[str, ...] = ()
     timeout: int | None = None  # None for the source's own
     wait: bool = False  # for a held lock, in place of giving up
-    cause: RunCause = "manual"
+    cause: Cause = Cause.MANUAL
     tick: int | None = None
     attempt: int = 1
     origin_at: float | None = None
@@ -126,9 +105,9 @@ class Request(NamedTuple):
     @classmethod
     def of_entry(cls, entry: QueueEntry) -> "Request":
         """Build the request that a queued start stands for."""
-        usual: TriggeredBy = "external" if entry.cause == "trigger" else "scheduler"
+        usual: TriggeredBy = "external" if entry.cause == Cause.TRIGGER else "scheduler"
         return cls(
-            mode="backfill" if entry.cause == "window" else "incremental",
+            mode="backfill" if entry.cause == Cause.WINDOW else "incremental",
             triggered_by=entry.triggered_by or usual,
             actor=entry.actor,
             timeout=entry.timeout_seconds,
@@ -173,6 +152,11 @@ class Fire(NamedTuple):
     request: Request | None = None  # of a start by hand
     process: str | None = None  # None if the unit failed before there was a runner
     invocation_id: str | None = None
+
+    @property
+    def is_from_timer(self) -> bool:
+        """Whether it is the timer's own unit, and not the instance of a queued tick."""
+        return self.instance is None
 
 
 class Skip(NamedTuple):

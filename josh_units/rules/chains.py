@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from josh_units.model.health import Blockers
+from josh_units.model.run import Cause
 from josh_units.model.start import QueueEntry
 
 
@@ -75,7 +76,7 @@ class Chains:
         self, after: tuple[str, ...], entry: QueueEntry | None
     ) -> tuple[Blockers, tuple[str, ...]]:
         """Return what blocks a chained run, and what it waits for. Other starts have neither."""
-        if entry is None or entry.cause != "after":
+        if entry is None or entry.cause != Cause.AFTER:
             return Blockers(), ()
         return self.blockers(after, entry.queued_at), tuple(self.awaited(after, entry.queued_at))
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from josh_units.model.health import Blockers
+from josh_units.model.run import Cause
 from josh_units.model.source import Mode, Source
 from josh_units.model.start import Hold, Request, SkipReason
 from josh_units.rules.admission import latest_fire
@@ -57,11 +58,11 @@ Gate = Callable[[Request, Source, Facts, float], Answer]
 
 def pause(request: Request, source: Source, facts: Facts, now: float) -> Answer:
     """Skip the ticks and boots of a paused source, and hold all else but a start by hand."""
-    if request.cause == "tick" and facts.mode != "scheduled":
+    if request.cause == Cause.TICK and facts.mode != "scheduled":
         return Drop("paused")
-    if request.cause == "boot" and facts.mode in ("paused", "manual"):
+    if request.cause == Cause.BOOT and facts.mode in ("paused", "manual"):
         return Drop("paused")
-    if request.cause != "manual" and facts.mode == "paused":
+    if request.cause != Cause.MANUAL and facts.mode == "paused":
         return Wait("pause", until=facts.paused_until)
     return None
 
@@ -83,15 +84,15 @@ def retry(request: Request, source: Source, facts: Facts, now: float) -> Answer:
     if request.entry is None or request.attempt == 1:
         return None
     if (due := retry_time(source, request.entry)) is None:
-        return Drop("missed") if request.cause == "retry" else None
+        return Drop("missed") if request.cause == Cause.RETRY else None
     return Wait("retry", until=due) if now < due else None
 
 
 def blackout(request: Request, source: Source, facts: Facts, now: float) -> Answer:
     """Skip the ticks in a blackout, and hold all else but a start by hand."""
-    if request.cause == "manual" or source.blackout is None or not source.blackout.covers(now):
+    if request.cause == Cause.MANUAL or source.blackout is None or not source.blackout.covers(now):
         return None
-    if request.cause == "tick":
+    if request.cause == Cause.TICK:
         return Drop("blackout")
     return Wait("blackout", until=source.blackout.end_after(now))
 
@@ -105,7 +106,7 @@ def upstream(request: Request, source: Source, facts: Facts, now: float) -> Answ
 
 def one_in_line(request: Request, source: Source, facts: Facts, now: float) -> Answer:
     """Skip a new tick while an earlier start of its source waits its turn."""
-    if request.cause == "tick" and request.entry is None and facts.in_line_for:
+    if request.cause == Cause.TICK and request.entry is None and facts.in_line_for:
         return Drop("lock_held", f"waiting for {facts.in_line_for}")
     return None
 
@@ -115,11 +116,11 @@ def lock(request: Request, source: Source, facts: Facts, now: float) -> Answer:
 
     A new one by hand is refused, and a tick after a boot is skipped as its fire would have been.
     """
-    is_new_by_hand = request.cause == "manual" and request.entry is None
+    is_new_by_hand = request.cause == Cause.MANUAL and request.entry is None
     is_now_or_never = is_new_by_hand or (request.woke_at and not source.catch_up)
     if is_now_or_never and (facts.is_busy or facts.is_locked):
         return Drop("lock_held")
-    if facts.is_busy or (request.cause in ("retry", "window") and facts.has_queued_tick):
+    if facts.is_busy or (request.cause in (Cause.RETRY, Cause.WINDOW) and facts.has_queued_tick):
         return Wait("lock")
     if facts.is_locked:
         # Nothing wakes us when another program lets go, so look again, less often as time goes by.
@@ -134,14 +135,14 @@ def dependencies(request: Request, source: Source, facts: Facts, now: float) -> 
         return None
     if facts.busy_dependencies:
         return Wait("dependency", ", ".join(facts.busy_dependencies), facts.dependencies_due_by)
-    if request.cause == "tick" and facts.stale_dependencies:
+    if request.cause == Cause.TICK and facts.stale_dependencies:
         return Drop("blocked", missing_success(source, facts))
     return None
 
 
 def pool(request: Request, source: Source, facts: Facts, now: float) -> Answer:
     """Hold a start for a free slot. One by hand takes a slot even from a full pool."""
-    if source.pool and request.cause != "manual" and facts.slots_taken >= source.pool_slots:
+    if source.pool and request.cause != Cause.MANUAL and facts.slots_taken >= source.pool_slots:
         return Wait("pool", source.pool)
     return None
 

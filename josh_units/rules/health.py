@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from josh_units.model.health import MAX_COUNTED_FAILURES, Health, HealthInputs, Overdue, State
-from josh_units.model.run import VANISHED, Run
+from josh_units.model.run import VANISHED, Cause, Run
 from josh_units.model.source import Source
 from josh_units.model.start import QueueEntry
 from josh_units.rules.retries import retry_of, retry_time
@@ -49,8 +49,8 @@ def health(source: Source, facts: HealthInputs, now: float) -> Health:
     due = deadlines(source, facts)
     late = {one.kind: one.at for one in sorted(due, reverse=True) if one.at < now}
     state, decisive = state_of(source, facts, late, now), decisive_run(facts)
-    retry, queued, skip = _entry(facts, "retry"), _most_telling(facts.queue), facts.last_skip
-    trigger, overdue_for = _entry(facts, "trigger"), _overdue_for(facts, late)
+    retry, queued, skip = _entry(facts, Cause.RETRY), _most_telling(facts.queue), facts.last_skip
+    trigger, overdue_for = _entry(facts, Cause.TRIGGER), _overdue_for(facts, late)
     waits = (entry.held_detail for entry in facts.queue if entry.held_by == "dependency")
     at_fault = {"failed": decisive, "retrying": facts.to_retry}.get(state)
     attempt = retry.attempt if retry else facts.running.attempt if facts.running else 1
@@ -248,7 +248,7 @@ def _allowances(source: Source, facts: HealthInputs) -> Iterator[tuple[Overdue, 
         expected.append(records_at + source.expect_records_every)
     if source.only_if and source.max_held_back and row.held_back_since:
         yield "condition", max(changed_at, stored_time(row.held_back_since)), source.max_held_back
-    starts = [entry for entry in facts.queue if entry.cause != "window"]
+    starts = [entry for entry in facts.queue if entry.cause != Cause.WINDOW]
     expected += (_due(source, entry) for entry in starts if entry.held_by != "blocked")
     is_waiting_its_turn = any(entry.held_by in _TURNS for entry in starts)
     if expected and source.max_overrun and (facts.running or is_waiting_its_turn):
@@ -263,7 +263,7 @@ def _allowances(source: Source, facts: HealthInputs) -> Iterator[tuple[Overdue, 
 
 def _is_free_to_start(entry: QueueEntry, queue: tuple[QueueEntry, ...]) -> bool:
     """Whether nothing of ours is in its way, once its time has come."""
-    if entry.cause == "window":
+    if entry.cause == Cause.WINDOW:
         return entry.held_by in (None, "lock") and len(queue) == 1
     is_behind_another = entry.held_by == "lock" and any(one.held_by in _TURNS for one in queue)
     return entry.held_by not in (*_TURNS, "blocked") and not is_behind_another
@@ -303,17 +303,19 @@ def _late_even_while_running(facts: HealthInputs, late: dict[Overdue, float]) ->
 
 def _is_retrying(facts: HealthInputs, late: dict[Overdue, float]) -> bool:
     run = facts.running
-    is_running_again = run is not None and run.cause == "retry" and run.mode == "incremental"
-    return is_running_again or (_entry(facts, "retry") is not None and "start" not in late)
+    is_running_again = run is not None and run.cause == Cause.RETRY and run.mode == "incremental"
+    return is_running_again or (_entry(facts, Cause.RETRY) is not None and "start" not in late)
 
 
 def _is_under_way(facts: HealthInputs, late: dict[Overdue, float]) -> bool:
     def is_on_its_way(entry: QueueEntry) -> bool:
-        if entry.cause == "after" and facts.blockers.names:
+        if entry.cause == Cause.AFTER and facts.blockers.names:
             return False
-        is_at_once = entry.cause in ("tick", "after", "manual", "boot")
+        is_at_once = entry.cause in (Cause.TICK, Cause.AFTER, Cause.MANUAL, Cause.BOOT)
         is_next = is_at_once and entry.held_by in (None, "lock")
-        return is_next or (entry.cause != "window" and entry.held_by in (*_TURNS, "startup_delay"))
+        return is_next or (
+            entry.cause != Cause.WINDOW and entry.held_by in (*_TURNS, "startup_delay")
+        )
 
     if facts.running and not facts.running.window_start:
         return True
@@ -364,7 +366,7 @@ def _entry(facts: HealthInputs, cause: str) -> QueueEntry | None:
 def _most_telling(queue: tuple[QueueEntry, ...]) -> QueueEntry | None:
     def rank(entry: QueueEntry) -> tuple[object, ...]:
         hold = entry.held_by
-        return hold != "fault", entry.cause == "window", hold != "pool", hold is None, entry.id
+        return hold != "fault", entry.cause == Cause.WINDOW, hold != "pool", hold is None, entry.id
 
     return min(queue, key=rank, default=None)
 

@@ -1,7 +1,7 @@
 """What follows from a failure: a further attempt, or a range's next window."""
 
 from josh_units.model.health import RangeProgress
-from josh_units.model.run import Outcome, Run
+from josh_units.model.run import Cause, Outcome, Run
 from josh_units.model.source import Source
 from josh_units.model.start import QueueEntry
 from josh_units.text.times import stored_time
@@ -11,13 +11,13 @@ _MAX_FAILED_WINDOWS_IN_A_ROW = 3
 
 def retry_of(source: Source, run: Run, outcome: Outcome, now: float) -> QueueEntry | None:
     """Return the next attempt of the run's series, if it has one."""
-    if outcome.status == "success" or outcome.was_stopped or run.cause in (None, "manual"):
+    if outcome.status == "success" or outcome.was_stopped or run.cause in (None, Cause.MANUAL):
         return None
     if source.retry_exit_codes and outcome.exit_code not in source.retry_exit_codes:
         return None
     entry = QueueEntry(
         source.name,
-        "window" if run.window_start else "retry",
+        Cause.WINDOW if run.window_start else Cause.RETRY,
         queued_at=now,
         actor=run.actor,
         triggered_by=run.triggered_by,
@@ -38,7 +38,7 @@ def retry_time(source: Source, entry: QueueEntry) -> float | None:
     due = entry.queued_at + source.retry[entry.attempt - 2]
     due = source.blackout.end_after(due) if source.blackout else due
     # A tick begins a new series, and a range's windows wait for it.
-    tick = source.next_tick(entry.queued_at) if entry.cause == "retry" else None
+    tick = source.next_tick(entry.queued_at) if entry.cause == Cause.RETRY else None
     return None if tick and tick <= due else due
 
 

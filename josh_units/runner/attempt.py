@@ -10,7 +10,7 @@ from josh_units.errors import BadInput, DatabaseUnreachable, JoshUnitsError, Not
 from josh_units.host import clock
 from josh_units.host.manager import Service
 from josh_units.host.scope import Scope
-from josh_units.model.run import Outcome, Progress, Run
+from josh_units.model.run import Cause, Outcome, Progress, Run
 from josh_units.model.source import Installed, Source
 from josh_units.model.start import Ticket
 from josh_units.rules.admission import latest_fire
@@ -198,7 +198,7 @@ def _untried_references_warning(source: Source, orders: Orders) -> str | None:
 def _describe_start(run: Run) -> str:
     """Say why the run has started, for the journal."""
     cause = f"by {run.actor}" if run.actor else "after new data upstream"
-    if run.cause == "boot":
+    if run.cause == Cause.BOOT:
         cause = "at boot"
     if run.scheduled_for:
         cause = f"for {run.scheduled_for}"

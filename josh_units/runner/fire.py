@@ -17,9 +17,9 @@ from josh_units.host.programs import LOCK_DESCRIPTOR
 from josh_units.host.scope import SYSTEM, Scope, scope_under, users_scope
 from josh_units.host.unrecorded import note_unrecorded
 from josh_units.model import paths
+from josh_units.model.run import Cause
 from josh_units.model.source import Installed, Source
 from josh_units.model.start import (
-    Cause,
     Fire,
     Queued,
     Reply,
@@ -83,7 +83,7 @@ def main(arguments: list[str]) -> int:
 def _this_fire(instance: str | None, journal: Journal) -> Fire:
     cause, process = Cause.of_instance(instance), this_process()
     request = (
-        Request.from_json(_text_of_request(), instance or "") if cause is Cause.BY_HAND else None
+        Request.from_json(_text_of_request(), instance or "") if cause == Cause.MANUAL else None
     )
     invocation_id = os.environ.get("INVOCATION_ID") if journal.is_journald else None
     return Fire(
@@ -149,7 +149,7 @@ class Runner:
             return os.EX_CONFIG  # `OnFailure=` queues its tick, in the database's new place
         except JoshUnitsError as error:
             self._journal.say(f"Cannot keep the record: {error}", ERROR)
-            if fire.cause is Cause.TIMER:
+            if fire.is_from_timer:
                 note_unrecorded(self._scope, self._name, fire.at, error.message)
             self._scope.manager.wake(Service.HEALTH_PASS)
             return 1
@@ -157,7 +157,7 @@ class Runner:
     def _handle(self, fire: Fire, installed: Installed, store: Store) -> int:
         if (decision := self._admit(fire, installed, store)) is None:
             self._journal.say("Stopped before the run began", WARNING)
-            return 0 if fire.cause is Cause.TIMER else 1
+            return 0 if fire.is_from_timer else 1
         self._journal.say_skipped(decision.skips)
         match decision:
             case Ticket():
@@ -176,7 +176,7 @@ class Runner:
         """Return None if the runner is stopped before it has asked."""
         waits_for_lock = fire.request is not None and fire.request.wait
         reply = in_doubt = None
-        if fire.cause is Cause.TIMER and installed.source.shared:
+        if fire.is_from_timer and installed.source.shared:
             self._signals.sleep(_head_start(installed.source))
         while True:
             if waits_for_lock and not self._lock.take():
@@ -214,9 +214,9 @@ class Runner:
         if not self._has_waited:
             self._journal.say(f"Waiting, since {error.message}", WARNING)
         self._has_waited = True
-        if fire.cause is Cause.TIMER:
+        if fire.is_from_timer:
             note_unrecorded(self._scope, self._name, fire.at, error.message)
-        timeout = installed.source.grace if fire.cause is Cause.TIMER else _DATABASE_TIMEOUT
+        timeout = installed.source.grace if fire.is_from_timer else _DATABASE_TIMEOUT
         if clock.now() + _PAUSE > fire.at + timeout:
             raise error
         self._signals.sleep(_PAUSE)
@@ -237,10 +237,10 @@ class Runner:
     def _tell_of_no_run(self, fire: Fire, skipped: Skipped) -> int:
         if skipped.obstacle:
             self._journal.say(f"Not started here: {skipped.obstacle}", WARNING)
-            return LockHeld.exit_code if fire.cause is Cause.BY_HAND else 0
+            return LockHeld.exit_code if fire.cause == Cause.MANUAL else 0
         if skipped.is_held_back:
-            return LockHeld.exit_code if fire.cause is Cause.BY_HAND else 0
-        if fire.cause is Cause.BY_HAND and not skipped.holder:
+            return LockHeld.exit_code if fire.cause == Cause.MANUAL else 0
+        if fire.cause == Cause.MANUAL and not skipped.holder:
             self._journal.say(
                 "Refused: only `josh-units run` or `backfill` starts this unit", ERROR
             )

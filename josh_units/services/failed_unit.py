@@ -14,9 +14,9 @@ from josh_units.host.manager import Service
 from josh_units.host.scope import Scope
 from josh_units.install import env_files, folders, preflight
 from josh_units.model import paths
-from josh_units.model.run import Run
+from josh_units.model.run import Cause, Run
 from josh_units.model.source import Installed
-from josh_units.model.start import Cause, Fire, Request
+from josh_units.model.start import Fire, Request
 from josh_units.store import Store, UnitEnding
 
 _KILLS = ("signal", "core-dump", "oom-kill")  # among systemd's results of a service
@@ -54,14 +54,14 @@ def _record_failed_start(
     cause = Cause.of_instance(instance)
     # A lost lock is made again, and a database that has moved is there for the next start.
     was_repaired = folders.mend_for_runs(scope, [installed.source], only_locks=True)
-    if ending.exit_status == str(os.EX_CONFIG) or (was_repaired and cause is not Cause.BY_HAND):
-        if cause is Cause.TIMER:
+    if ending.exit_status == str(os.EX_CONFIG) or (was_repaired and cause != Cause.MANUAL):
+        if instance is None:
             store.queue_lost_tick(installed)
         return None
     error = _error_of_start(scope, installed, unit, ending)
     request = (
         _request_by_hand(scope, installed.source.name, instance or "")
-        if cause is Cause.BY_HAND
+        if cause == Cause.MANUAL
         else None
     )
     fire = Fire(cause, clock.now(), instance, request, invocation_id=ending.invocation_id)

@@ -6,11 +6,13 @@ not of its field's type gives way to the field's default. If there is none, the 
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from enum import EnumType
 from functools import cache
 from types import UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
 Record = TypeVar("Record", bound=tuple[Any, ...])
+_Field = tuple[str, Callable[[Any], bool], EnumType | None]  # its name, its check and its enum
 
 
 def parse_row(kind: type[Record], row: Sequence[Any] | None) -> Record | None:
@@ -19,11 +21,13 @@ def parse_row(kind: type[Record], row: Sequence[Any] | None) -> Record | None:
         return None
     checks, defaults = _fields_of(kind)
     values = list(row)
-    for index, ((name, fits), value) in enumerate(zip(checks, row, strict=True)):
+    for index, ((name, fits, enum), value) in enumerate(zip(checks, row, strict=True)):
         if not fits(value):
             if name not in defaults:
                 return None
             values[index] = defaults[name]
+        elif enum and value is not None:
+            values[index] = enum(value)
     return kind(*values)
 
 
@@ -33,9 +37,17 @@ def parse_rows(kind: type[Record], rows: Iterable[Sequence[Any]]) -> list[Record
 
 
 @cache
-def _fields_of(kind: Any) -> tuple[list[tuple[str, Callable[[Any], bool]]], dict[str, Any]]:
-    checks = [(name, type_check(annotation)) for name, annotation in kind.__annotations__.items()]
-    return checks, kind._field_defaults
+def _fields_of(kind: Any) -> tuple[list[_Field], dict[str, Any]]:
+    fields = [
+        (name, type_check(annotation), _enum_in(annotation))
+        for name, annotation in kind.__annotations__.items()
+    ]
+    return fields, kind._field_defaults
+
+
+def _enum_in(annotation: Any) -> EnumType | None:
+    options = get_args(annotation) if get_origin(annotation) is UnionType else [annotation]
+    return next((one for one in options if isinstance(one, EnumType)), None)
 
 
 def type_check(annotation: Any) -> Callable[[Any], bool]:
@@ -43,6 +55,8 @@ def type_check(annotation: Any) -> Callable[[Any], bool]:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Literal:
         return arguments.__contains__
+    if isinstance(annotation, EnumType):
+        return list(annotation.__members__.values()).__contains__
     if origin in (Union, UnionType):
         if set(arguments) <= {str, int, type(None)}:  # most columns, and so worth a short way
             return lambda value: isinstance(value, arguments)

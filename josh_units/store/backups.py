@@ -22,7 +22,7 @@ from josh_units.errors import BadInput, JoshUnitsError, StillRunning
 from josh_units.host import clock, files, settings
 from josh_units.host.accounts import own_rights
 from josh_units.host.scope import Scope
-from josh_units.model.run import Outcome
+from josh_units.model.run import Cause, Outcome
 from josh_units.model.source import Installed, Source
 from josh_units.sql import sqlite
 from josh_units.sql.connection import VERSION
@@ -243,12 +243,14 @@ def _drop_unfinished_work(backup: Session, made_at: float, now: float) -> list[D
         entries = queue.all_entries(backup)
         for entry in entries:
             queue.remove(backup, entry.source, entry.cause)
-            if entry.cause == "tick" and entry.tick:
+            if entry.cause == Cause.TICK and entry.tick:
                 ticks.skip_claimed(backup, Source(entry.source), entry.tick, now, "missed", _LOST)
         for progress in ranges.all_progress(backup):
             if not progress.ended_at:
                 ranges.save_progress(backup, progress._replace(ended_at=to_utc_text(now)))
-    waiting = [Dropped(entry.source, entry.cause) for entry in entries if entry.cause != "window"]
+    waiting = [
+        Dropped(entry.source, entry.cause) for entry in entries if entry.cause != Cause.WINDOW
+    ]
     return sorted([*waiting, *(Dropped(plan.source, "planned") for plan in overdue)])
 
 

@@ -7,6 +7,7 @@ from josh_units.errors import JoshUnitsError
 from josh_units.host import settings
 from josh_units.host.manager import Service
 from josh_units.model import paths
+from josh_units.model.run import Cause
 from josh_units.model.source import Source
 from josh_units.model.start import QueueEntry, Request
 from josh_units.rules import gates
@@ -48,8 +49,7 @@ def review_queue(db: Session) -> Review:
     """Ask the gates about each entry, and store what holds it."""
     with writing(db) as now:
         db.coordinator.heartbeat()
-        # In a cluster, no failed unit tells the health pass of another host's dead run.
-        if close_all_dead(db, now) and db.coordinator.host:
+        if close_all_dead(db, now):  # no failed unit tells of another host's dead run
             db.to_wake.add(Service.HEALTH_PASS)
         planned.queue_those_due(db, now)
         store_verdicts(db, now)
@@ -82,7 +82,9 @@ class _QueueScan:
         self._full: set[tuple[object, ...]] = set()
         if not (entries := queue.all_entries(db)):
             return
-        self._chains = verdicts.chains(db, [one.source for one in entries if one.cause == "after"])
+        self._chains = verdicts.chains(
+            db, [one.source for one in entries if one.cause == Cause.AFTER]
+        )
         is_any_in_line = any(entry.held_by == "pool" for entry in entries)
         peers = db.sql.query(_PEERS) if is_any_in_line else []
         self._peers = {name: tuple(rest) for name, *rest in peers}
@@ -98,7 +100,9 @@ class _QueueScan:
 
     def _is_for_this_host(self, entry: QueueEntry) -> bool:
         """One that no living host can start must keep no slot of a pool from the others."""
-        only = self._db.state(entry.source).range_host if entry.cause == "window" else entry.host
+        only = (
+            self._db.state(entry.source).range_host if entry.cause == Cause.WINDOW else entry.host
+        )
         starter = self._db.coordinator.starter_of(entry.source, only)
         if starter is Starter.NOBODY:
             self._hold(entry, Wait("fault", "no host that can run it is alive"))
@@ -138,7 +142,9 @@ class _QueueScan:
         answer = gates.ask_gates(request, source, facts, now)
         if isinstance(answer, Drop):
             return self._drop(source, entry, answer)
-        begins_at = source.blackout and entry.cause == "tick" and source.blackout.start_after(now)
+        begins_at = (
+            source.blackout and entry.cause == Cause.TICK and source.blackout.start_after(now)
+        )
         if begins_at and begins_at > now:  # when the tick becomes a skip
             self.wake_ups.append(WakeUp(begins_at, name))
         if entry.held_by == "fault" and (answer is None or answer.hold == "pool"):
@@ -149,7 +155,7 @@ class _QueueScan:
                 self._full.add(group)
         else:
             # It stays in line until its runner has begun, which keeps its slot for it.
-            in_line = source.pool if entry.cause != "manual" else None
+            in_line = source.pool if entry.cause != Cause.MANUAL else None
             queue.set_hold(db, entry, "pool" if in_line else None, in_line, now)
             self.ready[name] = entry
         return None
@@ -164,7 +170,7 @@ class _QueueScan:
         if installed.source.name != entry.source:
             return None
         try:
-            if entry.cause == "window" and ranges.read_asked(self._db, entry.source) is None:
+            if entry.cause == Cause.WINDOW and ranges.read_asked(self._db, entry.source) is None:
                 return "the file of its range is missing"
         except JoshUnitsError:
             return "the file of its range is damaged"
@@ -184,10 +190,10 @@ class _QueueScan:
 
     def _drop(self, source: Source, entry: QueueEntry, answer: Drop) -> None:
         queue.remove(self._db, source.name, entry.cause)
-        if entry.cause == "tick" and entry.tick:
+        if entry.cause == Cause.TICK and entry.tick:
             ticks.skip_claimed(self._db, source, entry.tick, self._now, *answer, was_queued=True)
-        elif entry.cause == "boot":
-            ticks.skip_start(self._db, source.name, "boot", self._now, answer.reason)
+        elif entry.cause == Cause.BOOT:
+            ticks.skip_start(self._db, source.name, Cause.BOOT, self._now, answer.reason)
         self.has_let_others_go = True
-        if entry.cause == "retry" or answer.reason == "blocked":
+        if entry.cause == Cause.RETRY or answer.reason == "blocked":
             self._db.to_wake.add(Service.HEALTH_PASS)

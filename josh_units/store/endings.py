@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from josh_units.errors import RunClosed
 from josh_units.host.manager import Service
-from josh_units.model.run import VANISHED, Outcome, Progress, Run
+from josh_units.model.run import VANISHED, Cause, Outcome, Progress, Run
 from josh_units.model.source import Installed, Source
 from josh_units.model.start import QueueEntry
 from josh_units.rules.retries import after_window, goes_on, retry_of, retry_time
@@ -155,7 +155,9 @@ def _dead_runs(db: Session) -> list[Run]:
 def _queue_followers(db: Session, run: Run, now: float) -> None:
     db.load(followers := sources.followers(db, run.source))
     for name in followers:
-        entry = queue.add(db, QueueEntry(name, "after", now, origin_at=stored_time(run.origin_at)))
+        entry = queue.add(
+            db, QueueEntry(name, Cause.AFTER, now, origin_at=stored_time(run.origin_at))
+        )
         # What has been owed for long must wait for the work of today, too.
         if entry.held_by in ("blocked", "pause", "blackout"):
             queue.set_queued_at(db, entry, now)
@@ -179,6 +181,6 @@ def _move_range_on(
         ranges.remove(db, source.name)
         return FinishResult()
     if goes_on(after):
-        queue.add(db, QueueEntry(source.name, "window", now))
+        queue.add(db, QueueEntry(source.name, Cause.WINDOW, now))
     ranges.save_progress(db, after if goes_on(after) else after._replace(ended_at=to_utc_text(now)))
     return FinishResult(has_range_ended=not goes_on(after))

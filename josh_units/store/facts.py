@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from josh_units.model.run import Cause
 from josh_units.model.source import Source
 from josh_units.model.start import QueueEntry, Request
 from josh_units.rules.admission import admit_tick
@@ -29,7 +30,7 @@ def read_facts(db: Session, source: Source, request: Request, chains: Chains, no
     # Only a tick waits for other ticks: whoever starts a run otherwise means now.
     due_by = {
         name: limit
-        for name in (source.depends_on if request.cause == "tick" else ())
+        for name in (source.depends_on if request.cause == Cause.TICK else ())
         if name not in busy and (limit := _tick_due_by(db, name, request.origin_at or now, now))
     }
     blockers, awaited = chains.upstream_of(source.after, request.entry)
@@ -37,7 +38,7 @@ def read_facts(db: Session, source: Source, request: Request, chains: Chains, no
         row.schedule_mode if row else "manual",
         stored_time(row.paused_until) or None if row else None,
         is_busy=bool(runs.running(db, source.name)),
-        has_queued_tick=any(entry.cause == "tick" for entry in entries),
+        has_queued_tick=any(entry.cause == Cause.TICK for entry in entries),
         in_line_for=next(map(_awaited_by, filter(_is_in_line, entries)), None),
         blockers=blockers,
         awaited=awaited,
@@ -60,7 +61,7 @@ def stale_dependencies(db: Session, source: Source, now: float) -> tuple[str, ..
 
 
 def _is_in_line(entry: QueueEntry) -> bool:
-    return entry.held_by in IN_LINE and entry.cause != "window"
+    return entry.held_by in IN_LINE and entry.cause != Cause.WINDOW
 
 
 def _awaited_by(entry: QueueEntry) -> str:
@@ -74,7 +75,7 @@ def _slots_taken(db: Session, pool: str, entry: QueueEntry | None) -> int:
 def _is_busy(db: Session, name: str) -> bool:
     """Whether it has an incremental run, or a start that waits its turn or is free to go."""
     for entry in queue.entries_of(db, name):
-        if entry.cause != "window" and entry.held_by in (None, "startup_delay", *IN_LINE):
+        if entry.cause != Cause.WINDOW and entry.held_by in (None, "startup_delay", *IN_LINE):
             return True
     running = runs.running(db, name)
     return any(run.mode == "incremental" and not db.coordinator.has_ended(run) for run in running)

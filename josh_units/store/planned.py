@@ -1,5 +1,6 @@
 """The rows of `ingestion_planned`: runs that are asked for at a set time."""
 
+from josh_units.model.run import Cause
 from josh_units.model.start import Planned, QueueEntry
 from josh_units.store import queue
 from josh_units.store.session import Session
@@ -35,4 +36,4 @@ def queue_those_due(db: Session, now: float) -> None:
     due = db.sql.query(query, [to_utc_text(now)])
     db.load([name for name, _ in due])
     for name, actor in due:
-        queue.add(db, QueueEntry(name, "trigger", now, actor=actor))
+        queue.add(db, QueueEntry(name, Cause.TRIGGER, now, actor=actor))

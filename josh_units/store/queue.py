@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from josh_units.host.manager import Service
-from josh_units.model.run import RunCause
+from josh_units.model.run import Cause
 from josh_units.model.start import Hold, QueueEntry
 from josh_units.store.session import Place, Session
 from josh_units.store.state import ENTRY_TIMES, SELECT_ENTRIES, parse_entries
@@ -98,7 +98,7 @@ def set_queued_at(db: Session, entry: QueueEntry, now: float) -> None:
     _update(db, entry, queued_at=now)
 
 
-def remove(db: Session, name: str, cause: RunCause) -> bool:
+def remove(db: Session, name: str, cause: Cause) -> bool:
     """Take the source's entry for this cause out, and return whether there was one."""
     db.touched.add(name)
     if entry := db.state(name).queue.pop(cause, None):

@@ -6,6 +6,7 @@ from contextlib import suppress
 from josh_units.host import settings
 from josh_units.host.settings import Range
 from josh_units.model.health import RangeProgress
+from josh_units.model.run import Cause
 from josh_units.schedule.windows import Window
 from josh_units.sql.rows import parse_rows
 from josh_units.store import queue
@@ -53,7 +54,7 @@ def save_progress(db: Session, progress: RangeProgress) -> None:
 
 def remove(db: Session, name: str) -> bool:
     """Forget the source's range, and return whether it had one."""
-    queue.remove(db, name, "window")
+    queue.remove(db, name, Cause.WINDOW)
     db.sql.write("DELETE FROM ingestion_ranges WHERE source = ?", [name])
     state = db.state(name)
     had_range = state.range is not None

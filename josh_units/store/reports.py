@@ -7,7 +7,7 @@ from josh_units.cluster.coordinator import ClusterView
 from josh_units.host import clock
 from josh_units.host.settings import Range
 from josh_units.model.health import Health, RangeProgress
-from josh_units.model.run import Run
+from josh_units.model.run import Cause, Run
 from josh_units.model.source import Installed, Source
 from josh_units.model.start import Planned, QueueEntry, Skip
 from josh_units.rules import health as rules
@@ -100,7 +100,7 @@ def read_details(
                 ticks.history(db, name).last_tick if state.row else 0,
                 state.last_skip,
                 state.queue,
-                chains.upstream_of(source.after, state.queue.get("after"))[1],
+                chains.upstream_of(source.after, state.queue.get(Cause.AFTER))[1],
                 facts.stale_dependencies(db, source, now),
                 ranges.find_asked(db, name) if state.range else None,
                 plans.get(name, []),

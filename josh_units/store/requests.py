@@ -6,6 +6,7 @@ from josh_units.errors import BadInput, Paused
 from josh_units.host.manager import Service
 from josh_units.host.settings import Range
 from josh_units.model.health import RangeProgress
+from josh_units.model.run import Cause
 from josh_units.model.source import Mode, Source
 from josh_units.model.start import Planned, QueueEntry
 from josh_units.sql.connection import marks
@@ -22,7 +23,7 @@ def trigger(db: Session, name: str, actor: str) -> None:
     with writing(db) as now:
         if (row := sources.find(db, name)) and row.schedule_mode == "paused":
             raise Paused(name)
-        queue.add(db, QueueEntry(name, "trigger", now, actor=actor))
+        queue.add(db, QueueEntry(name, Cause.TRIGGER, now, actor=actor))
         db.to_wake.add(Service.DISPATCHER)
 
 
@@ -118,7 +119,7 @@ def stop_elsewhere(db: Session, name: str) -> list[int]:
 
     They hear of it with their next renewal.
     """
-    told = [run.id for run in runs.running(db, name) if run.host and db.coordinator.host]
+    told = [run.id for run in runs.running(db, name) if not db.coordinator.is_here(run)]
     for run_id in told:
         db.sql.write("UPDATE ingestion_runs SET is_told_to_stop = 1 WHERE id = ?", [run_id])
     return told
@@ -129,10 +130,12 @@ def call_off(db: Session, name: str, *, with_waits: bool) -> bool:
     with writing(db) as now:
         installed = db.coordinator.find_settings(name)
         source = installed.source if installed else Source(name)
-        had_retry = queue.remove(db, source.name, "retry")
+        had_retry = queue.remove(db, source.name, Cause.RETRY)
         entries = queue.entries_of(db, source.name) if with_waits else []
         waits = ("pool", "upstream", "dependency", "fault", "startup_delay")
-        waiting = [entry for entry in entries if entry.held_by in waits or entry.cause == "manual"]
+        waiting = [
+            entry for entry in entries if entry.held_by in waits or entry.cause == Cause.MANUAL
+        ]
         for entry in waiting:
             ticks.call_off(db, source, entry, now, "it was stopped")
         if had_retry or waiting:
@@ -143,8 +146,8 @@ def call_off(db: Session, name: str, *, with_waits: bool) -> bool:
 def withdraw(db: Session, name: str, instance: str) -> bool:
     """Take a start by hand out of the queue, and return whether it was still there."""
     with writing(db):
-        entry = queue.find(db, name, "manual")
-        return bool(entry and entry.instance == instance and queue.remove(db, name, "manual"))
+        entry = queue.find(db, name, Cause.MANUAL)
+        return bool(entry and entry.instance == instance and queue.remove(db, name, Cause.MANUAL))
 
 
 def begin_range(db: Session, asked: Range) -> None:
@@ -157,7 +160,7 @@ def begin_range(db: Session, asked: Range) -> None:
         )
         ranges.save_progress(db, progress)
         db.coordinator.share_range(asked)
-        queue.add(db, QueueEntry(asked.source, "window", now))
+        queue.add(db, QueueEntry(asked.source, Cause.WINDOW, now))
 
 
 def cancel_range(db: Session, name: str) -> bool:

@@ -7,11 +7,10 @@ from josh_units.cluster import leases
 from josh_units.errors import DatabaseUnreachable
 from josh_units.host import clock
 from josh_units.host.manager import Service
-from josh_units.model.run import NO_TIMEOUT, Outcome, Renewal, Run
+from josh_units.model.run import NO_TIMEOUT, Cause, Outcome, Renewal, Run
 from josh_units.model.source import Installed, Source
 from josh_units.model.start import (
     HELD_BACK,
-    Cause,
     Fire,
     Queued,
     QueueEntry,
@@ -99,7 +98,7 @@ def _decide(
     source = installed.source
     load_with_dependencies(db, [source])
     if obstacle := db.coordinator.obstacles([source]).get(source.name):
-        if fire.cause is Cause.BY_HAND:
+        if fire.cause == Cause.MANUAL:
             _note_refusal(db, fire, obstacle, now)
         return Skipped(obstacle=obstacle)
     installed = db.coordinator.with_shared_ticks(installed)
@@ -108,7 +107,7 @@ def _decide(
     request, skips = _request_of(db, installed, fire, is_locked, now)
     if request is None:
         # A fire that has lost a shared tick to another host was in nobody's way.
-        is_in_the_way = is_locked and fire.cause is Cause.TIMER and (skips or not source.shared)
+        is_in_the_way = is_locked and fire.is_from_timer and (skips or not source.shared)
         return Skipped(skips, runs.lock_holder(db, source.name) if is_in_the_way else None)
     facts = read_facts(db, source, request, verdicts.chains(db, source.after), now)
     match gates.ask_gates(request, source, facts._replace(is_locked=not has_lock), now):
@@ -140,7 +139,7 @@ def admit_as_failed(db: Session, installed: Installed, fire: Fire, error: str) -
         if isinstance(answer := gates.blackout(request, source, Facts(), now), Drop):
             _drop(db, source, fire, request, answer, skips, now)
             return None
-        if is_busy and request.cause == "tick":  # it would not have run now in any case
+        if is_busy and request.cause == Cause.TICK:  # it would not have run now in any case
             _hold(db, source, fire, request, Wait("lock"), skips, now)
             return None
         run = _open_run(db, source, fire, request, now)
@@ -169,17 +168,17 @@ def _request_of(
 ) -> tuple[Request | None, tuple[Skip, ...]]:
     """Find what the fire stands for, if anything, with the skips that this has recorded."""
     name = installed.source.name
-    if fire.cause is Cause.TIMER:
+    if fire.is_from_timer:
         return _request_of_tick(db, installed, fire, is_locked, now)
     entry = queue.find(db, name, fire.cause)
-    if fire.cause is Cause.BY_HAND:
+    if fire.cause == Cause.MANUAL:
         is_queued = entry is not None and entry.unit_instance == fire.instance
         if not is_queued:
             # systemd was told to restart the instance of a `run` or a `backfill`.
             recent = runs.recent(db, name, 5) if is_instance_of_command(fire.instance) else []
             is_restart = any(run.instance == fire.instance for run in recent)
             return None if is_restart else fire.request, ()
-    if entry and entry.cause == "window":
+    if entry and entry.cause == Cause.WINDOW:
         return _request_of_window(db, entry), ()
     return Request.of_entry(entry) if entry else None, ()
 
@@ -188,7 +187,7 @@ def _request_of_tick(
     db: Session, installed: Installed, fire: Fire, is_locked: bool, now: float
 ) -> tuple[Request | None, tuple[Skip, ...]]:
     source = installed.source
-    earlier = queue.find(db, source.name, "tick")
+    earlier = queue.find(db, source.name, Cause.TICK)
     lock_held = is_locked and not _waits_for_lock(db, source)
     skips, tick = ticks.admit_latest(db, installed, fire.at, now, lock_held=lock_held)
     if tick is None:
@@ -196,7 +195,7 @@ def _request_of_tick(
     has_slept = not is_locked and is_behind(source, tick, fire.at)
     request = Request(
         triggered_by="scheduler",
-        cause="tick",
+        cause=Cause.TICK,
         tick=tick,
         # It takes the place of a queued tick, and with that the time for which that has waited.
         origin_at=earlier.queued_at if earlier and is_locked else fire.at,
@@ -210,7 +209,7 @@ def _waits_for_lock(db: Session, source: Source) -> bool:
     running = runs.running(db, source.name)
     if any(run.mode == "incremental" for run in running):
         return False
-    is_window_next = not running and queue.find(db, source.name, "window") is not None
+    is_window_next = not running and queue.find(db, source.name, Cause.WINDOW) is not None
     return source.catch_up or is_window_next or any(run.window_start for run in running)
 
 
@@ -257,11 +256,11 @@ def _drop(
 ) -> Skipped:
     if request.entry:
         queue.remove(db, source.name, request.entry.cause)
-    if request.cause == "manual":
+    if request.cause == Cause.MANUAL:
         return _refuse_for_lock(db, fire, runs.lock_holder(db, source.name), now)
-    if request.cause == "boot":
-        skips += (ticks.skip_start(db, source.name, "boot", now, answer.reason),)
-    if request.cause == "tick" and request.tick:
+    if request.cause == Cause.BOOT:
+        skips += (ticks.skip_start(db, source.name, Cause.BOOT, now, answer.reason),)
+    if request.cause == Cause.TICK and request.tick:
         was_queued = request.entry is not None
         skips += (
             ticks.skip_claimed(db, source, request.tick, now, *answer, was_queued=was_queued),
@@ -280,7 +279,7 @@ def _hold(
 ) -> Queued | Skipped:
     if (entry := request.entry) is None:
         if earlier := queue.find(db, source.name, request.cause):
-            if request.cause == "manual":
+            if request.cause == Cause.MANUAL:
                 holder = f"an earlier run by hand waits for {earlier.held_detail or 'its turn'}"
                 return _refuse_for_lock(db, fire, holder, now)
             return _drop(db, source, fire, request, Drop("lock_held"), skips, now)
@@ -294,7 +293,7 @@ def _hold(
             woke_at=request.woke_at,
             instance=fire.instance,
             timeout_seconds=request.timeout,
-            host=db.coordinator.host if request.cause == "manual" else None,
+            host=db.coordinator.host if request.cause == Cause.MANUAL else None,
         )
         entry = queue.add(db, entry)
     queue.set_hold(db, entry, wait.hold, wait.detail, now)
@@ -308,15 +307,15 @@ def _hold_back(
     name, cause = source.name, request.cause
     if request.entry:
         queue.remove(db, name, cause)
-    if cause == "manual":
+    if cause == Cause.MANUAL:
         _note_refusal(db, fire, HELD_BACK, now)
-    elif cause == "window" and (progress := ranges.find_progress(db, name)):
+    elif cause == Cause.WINDOW and (progress := ranges.find_progress(db, name)):
         ranges.save_progress(db, progress._replace(ended_at=to_utc_text(now)))
     elif not sources.require(db, name).held_back_since:
         sources.set_time(db, name, "held_back_since", now)
-    if cause in ("trigger", "after"):
+    if cause in (Cause.TRIGGER, Cause.AFTER):
         sources.set_time(db, name, "chained_at", now)
-    if cause == "tick" and request.tick:
+    if cause == Cause.TICK and request.tick:
         sources.set_next_due(db, source, now)
         return ticks.skip_claimed(db, source, request.tick, now, "condition", reply.detail)
     return ticks.skip_start(db, name, cause, now, "condition", reply.detail)
@@ -342,12 +341,12 @@ def _open_run(db: Session, source: Source, fire: Fire, request: Request, now: fl
     if entry and entry.retry_of:
         runs.mark_retried(db, name, entry.retry_of)
     if request.mode == "incremental":
-        if queue.remove(db, name, "retry"):  # a new run ends the series before it
+        if queue.remove(db, name, Cause.RETRY):  # a new run ends the series before it
             db.to_wake |= {Service.HEALTH_PASS, Service.DISPATCHER}  # to tell, and stop its timer
         sources.set_time(db, name, "held_back_since", None)
     if request.mode == "incremental" and source.timer_schedule:
         sources.set_next_due(db, source, now)
-    if request.cause == "after":
+    if request.cause == Cause.AFTER:
         sources.set_time(db, name, "chained_at", now)
     run = Run(
         id=0,
@@ -355,7 +354,7 @@ def _open_run(db: Session, source: Source, fire: Fire, request: Request, now: fl
         mode=request.mode,
         triggered_by=request.triggered_by,
         started_at=to_utc_text(now),
-        cause="retry" if request.attempt > 1 else request.cause,
+        cause=Cause.RETRY if request.attempt > 1 else request.cause,
         attempt=request.attempt,
         actor=request.actor,
         scheduled_for=to_utc_text(request.tick) if request.tick else None,

@@ -1,7 +1,7 @@
 """Accounting for ticks: claiming them, queueing them and skipping them, within a transaction."""
 
 from josh_units.host.unrecorded import why_unrecorded
-from josh_units.model.run import RunCause
+from josh_units.model.run import Cause
 from josh_units.model.source import Installed, Source
 from josh_units.model.start import QueueEntry, Skip, SkipReason
 from josh_units.rules.admission import Admission, TickHistory, admit_tick, unrun_ticks
@@ -10,13 +10,13 @@ from josh_units.store.session import Session
 from josh_units.store.state import SKIP_COLUMNS, parse_skip
 from josh_units.text.times import stored_time, to_utc_text
 
-_STARTS: dict[RunCause, str] = {
-    "trigger": "a trigger",
-    "retry": "a retry",
-    "after": "a chained run",
-    "window": "a window of a backfill",
-    "manual": "a run by hand",
-    "boot": "the run at boot",
+_STARTS: dict[Cause, str] = {
+    Cause.TRIGGER: "a trigger",
+    Cause.RETRY: "a retry",
+    Cause.AFTER: "a chained run",
+    Cause.WINDOW: "a window of a backfill",
+    Cause.MANUAL: "a run by hand",
+    Cause.BOOT: "the run at boot",
 }
 
 
@@ -47,14 +47,16 @@ def queue_latest(
     db: Session, installed: Installed, now: float, woke_at: float | None = None
 ) -> None:
     """Queue the latest tick for which no fire will come, if it may still run."""
-    source, earlier = installed.source, queue.find(db, installed.source.name, "tick")
+    source, earlier = installed.source, queue.find(db, installed.source.name, Cause.TICK)
     if (tick := admit_latest(db, installed, now, now).tick) is None:
         return
-    if queue.find(db, source.name, "tick"):
+    if queue.find(db, source.name, Cause.TICK):
         skip_claimed(db, source, tick, now, "lock_held")
     else:
         since = earlier.queued_at if earlier else now
-        queue.add(db, QueueEntry(source.name, "tick", since, scheduled_for=tick, woke_at=woke_at))
+        queue.add(
+            db, QueueEntry(source.name, Cause.TICK, since, scheduled_for=tick, woke_at=woke_at)
+        )
 
 
 def record_unrun(
@@ -98,7 +100,7 @@ def skip_claimed(
 def skip_start(
     db: Session,
     name: str,
-    cause: RunCause,
+    cause: Cause,
     now: float,
     reason: SkipReason,
     detail: str | None = None,
@@ -112,7 +114,7 @@ def skip_start(
 def call_off(db: Session, source: Source, entry: QueueEntry, now: float, when: str) -> None:
     """Take an entry out of the queue. A tick becomes a skip that says what it was waiting for."""
     queue.remove(db, source.name, entry.cause)
-    if entry.cause != "tick" or not entry.tick:
+    if entry.cause != Cause.TICK or not entry.tick:
         return
     if entry.held_by == "dependency":
         skip_claimed(
@@ -132,10 +134,10 @@ def skip_of(db: Session, name: str, tick: int) -> Skip | None:
 
 def _give_up_queued(db: Session, source: Source, now: float) -> list[Skip]:
     """Skip the queued tick, because a later one has come. One that waits its turn stays."""
-    entry = queue.find(db, source.name, "tick")
+    entry = queue.find(db, source.name, Cause.TICK)
     if entry is None or entry.held_by in ("pool", "dependency"):
         return []
-    queue.remove(db, source.name, "tick")
+    queue.remove(db, source.name, Cause.TICK)
     # One that nothing of ours has held was queued because its own fire never came.
     is_held = entry.held_by in ("lock", "fault") or (entry.held_at and not entry.woke_at)
     reason: SkipReason = "lock_held" if is_held else "missed"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from josh_units.host.accounts import own_rights
 from josh_units.host.manager import Service
-from josh_units.model.run import VANISHED
+from josh_units.model.run import VANISHED, Cause
 from josh_units.model.source import Installed, Source
 from josh_units.model.start import QueueEntry
 from josh_units.rules.admission import latest_fire
@@ -40,7 +40,7 @@ def queue_at_boot(db: Session, names: Collection[str], claim_boot: Callable[[], 
             is_ours = claim_boot()
         db.load(names)
         for name in sorted(one for one in names if is_ours and sources.find(db, one)):
-            queue.add(db, QueueEntry(name, "boot", now))
+            queue.add(db, QueueEntry(name, Cause.BOOT, now))
 
 
 def record_pass(

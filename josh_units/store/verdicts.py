@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from josh_units.model.health import HEALTH_COLUMNS, MAX_COUNTED_FAILURES, Health, HealthInputs
+from josh_units.model.run import Cause
 from josh_units.model.source import Source
 from josh_units.model.start import QueueEntry
 from josh_units.rules import health as rules
@@ -183,11 +184,13 @@ def _read_own(
 def _entries_that_count(db: Session, source: Source) -> tuple[QueueEntry, ...]:
     """A retry that the settings have done away with counts for nothing, dropped yet or not."""
     entries = queue.entries_of(db, source.name)
-    return tuple(entry for entry in entries if entry.cause != "retry" or retry_time(source, entry))
+    return tuple(
+        entry for entry in entries if entry.cause != Cause.RETRY or retry_time(source, entry)
+    )
 
 
 def _retried_id(entries: Iterable[QueueEntry]) -> int:
-    return next((entry.retry_of or 0 for entry in entries if entry.cause == "retry"), 0)
+    return next((entry.retry_of or 0 for entry in entries if entry.cause == Cause.RETRY), 0)
 
 
 def _with_failures(db: Session, found: dict[str, HealthInputs]) -> dict[str, HealthInputs]:
@@ -232,7 +235,7 @@ def _with_upstream(
     linked, found = Chains(read_link), dict(own)
     for name, facts in own.items():
         if after := known[name].after:
-            owed = next((one.queued_at for one in facts.queue if one.cause == "after"), None)
+            owed = next((one.queued_at for one in facts.queue if one.cause == Cause.AFTER), None)
             paused = tuple(other for other in after if linked.link(other).is_paused)
             blockers = linked.blockers(after, owed)
             found[name] = facts._replace(blockers=blockers, paused_upstream=paused)

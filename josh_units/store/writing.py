@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 
 from josh_units.host import clock
+from josh_units.model.run import Cause
 from josh_units.model.source import Source
 from josh_units.store import queue, sources, ticks, verdicts
 from josh_units.store.session import Session
@@ -51,12 +52,12 @@ def sync_sources(
         source = wanted.get(entry.source)
         if source is None and entry.source not in damaged:
             ticks.call_off(db, Source(entry.source), entry, now, "it was removed")
-        elif source and entry.cause == "tick" and source.timer_schedule is None:
+        elif source and entry.cause == Cause.TICK and source.timer_schedule is None:
             ticks.call_off(db, source, entry, now, "its schedule was taken away")
-        elif source and entry.cause == "after" and not source.after:
-            queue.remove(db, source.name, "after")
-        elif source and entry.cause == "boot" and not source.starts_at_boot:
-            queue.remove(db, source.name, "boot")
+        elif source and entry.cause == Cause.AFTER and not source.after:
+            queue.remove(db, source.name, Cause.AFTER)
+        elif source and entry.cause == Cause.BOOT and not source.starts_at_boot:
+            queue.remove(db, source.name, Cause.BOOT)
     sources.sync(db, wanted, damaged, now)
     db.touched.update(wanted)
 

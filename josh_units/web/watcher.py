@@ -21,6 +21,7 @@ from josh_units.host import clock, files, settings
 from josh_units.host.programs import module_command
 from josh_units.host.scope import Scope, scope_under
 from josh_units.model import paths
+from josh_units.model.run import Cause
 from josh_units.model.start import QueueEntry
 from josh_units.store import Store
 
@@ -44,7 +45,9 @@ def resume_triggers(scope: Scope) -> None:
     """Start a watcher for each trigger that a reboot, say, has left without one."""
     with suppress(JoshUnitsError, OSError):  # the first request reports a broken installation
         with Store(scope) as store:
-            waiting = {entry.source for entry in store.queued_starts() if entry.cause == "trigger"}
+            waiting = {
+                entry.source for entry in store.queued_starts() if entry.cause == Cause.TRIGGER
+            }
         for name in waiting.intersection(settings.source_names(scope)):
             start_watcher(scope, name)
 
@@ -76,7 +79,7 @@ def _try_to_run(scope: Scope, trigger: QueueEntry) -> float:
 def _trigger(scope: Scope, name: str) -> QueueEntry | None:
     with Store(scope, settings.read_source(scope, name).database) as store:
         return next(
-            (entry for entry in store.queued_starts(name) if entry.cause == "trigger"), None
+            (entry for entry in store.queued_starts(name) if entry.cause == Cause.TRIGGER), None
         )
 
 

@@ -13,7 +13,8 @@ from pathlib import Path
 from josh_units.host.manager import Manager, Service
 from josh_units.host.scope import FolderScope
 from josh_units.model import paths
-from josh_units.model.start import Cause, Fire, Reply, Request
+from josh_units.model.run import Cause
+from josh_units.model.start import Fire, Reply, Request
 from josh_units.runner.fire import Runner
 from josh_units.services.dispatcher import Dispatcher
 from josh_units.services.failed_unit import record_failure
@@ -111,7 +112,7 @@ class Systemd(Manager):
     def start(self, name, instance):
         def run_under_flock():
             cause, lock = Cause.of_instance(instance), Lock(self.ledger, name, process)
-            request = Request(actor="systemctl") if cause is Cause.BY_HAND else None
+            request = Request(actor="systemctl") if cause is Cause.MANUAL else None
             began = self.hardware.now() - (self.hardware.monotonic - process.began)
             fire = Fire(cause, began, instance, request, str(process.pid), str(process.pid))
             helpers = (KeptJournal(), NoSignals(), self._run_job, self._ask)
