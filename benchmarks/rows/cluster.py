@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-import tomli_w
+import tomlkit
 from rows import fire
 from rows import measure as m
 
@@ -34,7 +34,7 @@ def new_cluster(name):
     as_superuser(f"CREATE DATABASE {name} OWNER josh")
     file = Path(f"/etc/josh-units/{name}.url")
     file.write_text(f"postgresql://josh:bench@127.0.0.1/{name}?sslmode=require")
-    return tomli_w.dumps({"cluster": {"database_url_file": str(file), "host_name": "h0"}})
+    return tomlkit.dumps({"cluster": {"database_url_file": str(file), "host_name": "h0"}})
 
 
 def install_under(root, text):

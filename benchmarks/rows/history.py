@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import tomli_w
+import tomlkit
 from rows import measure as m
 
 from josh_units.host.processes import this_process
@@ -122,7 +122,7 @@ def run(pairs, shrink):
     sources, many, few = SOURCES // shrink, MANY // shrink, FEW // shrink
     with TemporaryDirectory(dir="/var/tmp") as folder:
         config = Path(folder, "config.toml")
-        config.write_text(tomli_w.dumps(tables_of(sources)))
+        config.write_text(tomlkit.dumps(tables_of(sources)))
         roots = {runs: f"{folder}/{runs}" for runs in (many, few)}
         for runs, root in roots.items():
             prepare(root, config, sources, runs)

@@ -4,7 +4,7 @@ import shutil
 from contextlib import contextmanager
 from tempfile import TemporaryDirectory
 
-import tomli_w
+import tomlkit
 from rows import cluster, history
 from rows import measure as m
 
@@ -33,7 +33,7 @@ def add_runs(db, sources, runs):
 
 
 def prepare(root, sources, runs):
-    text = tomli_w.dumps(history.tables_of(sources)) + cluster.new_cluster(f"runs_{runs}")
+    text = tomlkit.dumps(history.tables_of(sources)) + cluster.new_cluster(f"runs_{runs}")
     cluster.install_under(root, text)
     with open_session(scope_under(root)) as db:
         db.sql.set_lock_timeout(TIME_TO_FILL)
