@@ -7,7 +7,7 @@ from josh_units.config.loader import as_installed
 from josh_units.errors import DatabaseUnusable
 from josh_units.health.next_steps import naming_config, next_steps
 from josh_units.health.reasons import full_reason, wait_in_words
-from josh_units.health.snapshot import read_health
+from josh_units.health.snapshot import read_snapshot
 from josh_units.host.scope import Scope
 from josh_units.host.unrecorded import why_unrecorded
 from josh_units.model.health import Health
@@ -41,11 +41,11 @@ class Explanation:
 
 def explain(scope: Scope, name: str, *, timers_fire: bool = True) -> Explanation:
     """Work out the source's state, what became of its last tick, and the steps to take."""
-    snapshot = read_health(scope, name)
-    [row], installed = snapshot.rows, snapshot.sources[name]
-    schedule = installed.source.timer_schedule
-    tick = schedule.latest(snapshot.now) if schedule else None
     with Store(scope) as store:
+        snapshot = read_snapshot(store, name)
+        [row], installed = snapshot.rows, snapshot.sources[name]
+        schedule = installed.source.timer_schedule
+        tick = schedule.latest(snapshot.now) if schedule else None
         details = store.read_details({name: installed.source}, [row], snapshot.now)[name]
         recent, skip = store.recent_runs(name, 50), store.skip_of(name, tick) if tick else None
         write_error = _write_error(store)

@@ -55,7 +55,9 @@ def invoke(site, *words):
     assert done.exit_code == 0, done.exception
 
 
-@pytest.mark.parametrize("command", ["status", "dashboard", "history", "schedule", "pause --all"])
+@pytest.mark.parametrize(
+    "command", ["status", "why a", "dashboard", "history", "schedule", "pause --all"]
+)
 def test_a_verb_connects_once(site, traffic, command):
     invoke(site, *command.split())
     assert (traffic.opened, traffic.closed) == (1, 1)
