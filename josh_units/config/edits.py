@@ -7,6 +7,7 @@ from pathlib import Path
 
 from josh_units.errors import BadInput, JoshUnitsError
 from josh_units.host import settings
+from josh_units.host.old_formats import is_same_fingerprint
 from josh_units.host.scope import Scope
 from josh_units.model.paths import FINGERPRINT_FILE
 
@@ -59,5 +60,4 @@ def edited_file(scope: Scope) -> str | None:
     except JoshUnitsError:
         return None  # the verb itself has more to say of that
     present = fingerprint(Path(main)) if installed else None
-    # 0.2 stored the first digest alone.
-    return main if present and not present.startswith(str(installed)) else None
+    return main if present and not is_same_fingerprint(str(installed), present) else None

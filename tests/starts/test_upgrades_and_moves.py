@@ -16,7 +16,7 @@ from josh_units.host import settings
 from josh_units.install.install import install
 from josh_units.services.failed_unit import record_failure
 from josh_units.sql import sqlite
-from josh_units.store import Store, UnitEnding, session
+from josh_units.store import Store, UnitEnding
 from josh_units.store.session import open_session
 from josh_units.text.times import DAY, HOUR, MINUTE, to_utc_text
 from tests.fakes import NOON
@@ -109,7 +109,7 @@ def test_a_rename_looks_into_the_new_names_folder_with_roots_rights(site, monkey
     """The folder is closed to the account as which root uses the database."""
 
     @contextmanager
-    def as_the_account(_):
+    def as_the_account():
         with monkeypatch.context() as patch:
             patch.setattr(os, "listdir", refuse)
             yield
@@ -122,7 +122,7 @@ def test_a_rename_looks_into_the_new_names_folder_with_roots_rights(site, monkey
     site.install(unscheduled("old") + unscheduled("new"))
     (site.work("new") / "other").touch()
     site.write("config.toml", unscheduled("new", 'renamed_from = "old"'))
-    monkeypatch.setattr(session, "acting_as", as_the_account)
+    monkeypatch.setattr(site.scope, "as_database_account", as_the_account)
     with pytest.raises(BadInput, match="a history of its own"):
         install(site.scope, site.config, print, dry_run=True)
 
