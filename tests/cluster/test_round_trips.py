@@ -2,9 +2,10 @@
 
 import pytest
 
-from josh_units.health.snapshot import read_health
+from josh_units.health.snapshot import read_health, read_snapshot
 from josh_units.services.health_pass import HealthPass
 from josh_units.sql.postgres import PostgresConnection
+from josh_units.store import Store
 from josh_units.text.times import HOUR
 from josh_units.web.report import make_report
 from tests import postgres
@@ -48,6 +49,11 @@ def messages(monkeypatch, clock):
     return sent
 
 
+def page(scope):
+    with Store(scope) as store:
+        return make_report(store, read_snapshot(store), details=True)
+
+
 def costs(folder, server, clock, messages, groups):
     """Give the round trips and the statements of each step of one story."""
     found, clock.now, site = {}, NOON - 30, Site(folder)
@@ -72,7 +78,7 @@ def costs(folder, server, clock, messages, groups):
         measure(f"the dispatcher {when}", host.dispatch)
         measure(f"a pass {when}", HealthPass(host.scope, lambda _: None).run)
     measure("status", lambda: read_health(host.scope))
-    measure("the page", lambda: make_report(host.scope, read_health(host.scope), details=True))
+    measure("the page", lambda: page(host.scope))
     measure("an unchanged install", site.install)
     clock.now = NOON + 3.5 * HOUR
     measure("a pass after an outage", HealthPass(host.scope, lambda _: None).run)
