@@ -68,7 +68,7 @@ class PublishedSettings:
     def settings(self, names: Collection[str] | None = None) -> dict[str, Installed]:
         """Return the sound settings of these sources, or of all, by name."""
         texts = ((name, self._texts.get(name)) for name in self._load(names))
-        return {name: one for name, text in texts if text and (one := _parse(name, text))}
+        return {name: parsed for name, text in texts if text and (parsed := _parse(name, text))}
 
     def members(self, names: Collection[str] | None = None) -> list[Member]:
         """List the hosts of these sources, or of all, by source and then by host."""
@@ -76,18 +76,19 @@ class PublishedSettings:
 
     def publish(self, installed: Mapping[str, Installed], *, is_refresh: bool = False) -> None:
         """Make these the sources of this host. A refresh leaves a shared one's settings alone."""
-        others = {one.source: one for one in self.members() if one.host != self._host}
+        self._take_over_from_awaited_hosts(installed)
+        others = {member.source: member for member in self.members() if member.host != self._host}
         at = to_utc_text(self._membership.database_time())
         memberships, texts = [], []
-        for name, one in installed.items():
-            source = one.source
+        for name, wanted in installed.items():
+            source = wanted.source
             if name in others and not (source.shared and others[name].is_shared):
                 raise _taken(name, others[name].host)
             own = {"source": name, "digest": digest(source)}
             armed = bool(source.timer_schedule)
             memberships.append(own | {"host": self._host, "timer_armed": armed})
             if not (is_refresh and name in others):
-                text = json.dumps(settings.to_values(_without_job(one)))
+                text = json.dumps(settings.to_values(_without_job(wanted)))
                 row = {"settings": text, "is_shared": source.shared, "published_at": at}
                 texts.append(own | row | {"published_by": self._host})
         self.withdraw(self._host, but_for=installed.keys())
@@ -131,6 +132,34 @@ class PublishedSettings:
                 merged[name] = merged.get(name, False) or is_armed
         return merged
 
+    def overridden_by(self, wanted: Mapping[str, Source], installed: Collection[str]) -> list[str]:
+        """Name the sources for which publishing these would undo what another host has installed.
+
+        Those are the shared ones whose settings in force this host neither has nor wants, and those
+        of its `installed` ones that another host has renamed.
+        """
+        own = {member.source: member for member in self.members() if member.host == self._host}
+        differing = {
+            member.source
+            for member in self.members(wanted)
+            if member.host != self._host
+            and member.digest_in_force != digest(wanted[member.source])
+            and not (member.source in own and own[member.source].is_up_to_date)
+        }
+        old_names = {published.source.renamed_from for published in self.settings().values()}
+        renamed = {name for name in installed if name in old_names and name not in own}
+        return sorted(differing | (renamed & wanted.keys()))
+
+    def _take_over_from_awaited_hosts(self, installed: Mapping[str, Installed]) -> None:
+        """Take these sources from hosts that may never return, unless both can share them."""
+        awaited = {host.name for host in self._membership.hosts() if host.is_awaited}
+        for member in self.members(installed) if awaited else ():
+            is_shared = member.is_shared and installed[member.source].source.shared
+            if member.host in awaited and not is_shared:
+                query = "DELETE FROM ingestion_members WHERE source = ? AND host = ?"
+                self._sql.write(query, [member.source, member.host])
+                self.clear_cache()
+
     def _load(self, names: Collection[str] | None) -> list[str]:
         """Read those that have not been read yet. Returns the names, in order."""
         missing = [name for name in names or () if name not in self._members]
@@ -169,7 +198,7 @@ def _without_job(installed: Installed) -> Installed:
 
 @lru_cache(maxsize=16_384)
 def _parse(name: str, text: str) -> Installed | None:
-    """Read a row's settings. Gives None unless they are that source's, and can be worked with."""
+    """Parse a row's settings, or return None unless they are that source's and are usable."""
     with suppress(Exception):  # whatever a made-up schedule or zone may raise
         installed = settings.installed_of(json.loads(text))
         source = parse_row(Source, installed.source)

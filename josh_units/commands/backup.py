@@ -59,13 +59,10 @@ def restore(scope: Scope, file: Path, config: Path | None) -> Restored:
         # In the order in which the health pass takes them.
         with files.exclusive(scope.at(paths.HEALTH_LOCK)), install_lock(scope):
             is_installed = bool(settings.source_names(scope))
-            host, to_be_installed = (
-                (settings.read_host(scope), None)
-                if is_installed
-                else _planned_install(scope, config)
-            )
-            if not is_installed:
-                _forget_cluster(scope, host)
+            if is_installed:
+                host, to_be_installed = settings.read_host(scope), None
+            else:
+                host, to_be_installed = _planned_install(scope, config, backup)
             damaged = _prepare_database(scope, host)
             stamp, texts = (
                 backups.timestamp(clock.now()),
@@ -73,6 +70,8 @@ def restore(scope: Scope, file: Path, config: Path | None) -> Restored:
             )
             replaced = Path(scope.at(f"{paths.STATE_DIR}/replaced-{stamp}.backup"))
             dropped = backup.restore(host.records, to_be_installed, replaced, texts)
+            if not is_installed:
+                _note_where_records_are(scope, host)
             restored, left_out = _restore_tokens(scope, its_tokens)
             if is_installed:
                 token_scopes.drop_removed_sources(scope)
@@ -135,23 +134,32 @@ def _parse_files(
 
 
 def _planned_install(
-    scope: Scope, config: Path | None
+    scope: Scope, config: Path | None, backup: backups.Backup
 ) -> tuple[HostSettings, Mapping[str, Source]]:
-    """Return the settings and the sources that the next install will have.
+    """Return where the records go before the first install, and the sources that it will have.
 
-    Until then the records go to SQLite, from where a cluster takes them.
+    A cluster's backup goes to a cluster's database that is empty. Otherwise the records go to
+    SQLite, from where the install takes them into any cluster.
     """
     file = Path(config_file(scope, config, prefer_installed=False))
     if not (config or file.exists()):
         return HostSettings(), {}
     loaded = load(scope, file)
-    return loaded.host._replace(database_url_file=None, host_name=None), loaded.sources
+    host = loaded.host
+    if (
+        backup.is_of_cluster
+        and host.database_url_file
+        and not databases.has_record(scope, host.records)
+    ):
+        return host, loaded.sources
+    return host._replace(database_url_file=None, host_name=None), loaded.sources
 
 
-def _forget_cluster(scope: Scope, host: HostSettings) -> None:
-    """Make a host that was uninstalled join anew, so that it brings the restored records."""
+def _note_where_records_are(scope: Scope, host: HostSettings) -> None:
+    """Tell the next install whether the records are in a cluster, or are yet to be taken there."""
     file = scope.at(paths.HOST_FILE)
-    if os.path.exists(file) and settings.read_host(scope).database_url_file:
+    was_in_cluster = os.path.exists(file) and settings.read_host(scope).database_url_file
+    if was_in_cluster or host.database_url_file:
         files.write_atomically(file, settings.to_json(host), 0o640)
 
 

@@ -42,6 +42,16 @@ def check(scope: Scope, plan: Plan) -> None:
     return _check_links(preview, plan)
 
 
+def overridden_sources(scope: Scope, plan: Plan) -> list[str]:
+    """Name the shared sources for which the install would undo another host's."""
+    host = plan.config.host
+    if not host.database_url_file:
+        return []
+    return joining.overridden_sources(
+        scope, host.records, plan.config.sources, plan.existing.sources
+    )
+
+
 @contextmanager
 def old_one_frozen(scope: Scope, plan: Plan) -> Iterator[None]:
     """Keep a SQLite file from being written between its copy and the new settings."""
@@ -55,9 +65,16 @@ def old_one_frozen(scope: Scope, plan: Plan) -> Iterator[None]:
 def prepare(scope: Scope, plan: Plan) -> list[str]:
     """Join or leave the cluster, with the records, and return the warnings."""
     if not plan.config.host.database_url_file:
-        return _leave(scope, plan)
+        warnings = _leave(scope, plan)
+        joining.forget_cluster(scope)
+        return warnings
     path = _file_to_bring(scope, plan)
-    joined = joining.join(scope, plan.config.host.records, path, plan.existing.sources)
+    # After a restore nothing is installed yet, and the records are of the sources to come.
+    joined = joining.join(
+        scope, plan.config.host.records, path, plan.existing.sources or plan.sources
+    )
+    if joined.has_changed_cluster:
+        return ["this host is now in another cluster, without the records of its former one"]
     if path:
         _renumber(scope, plan, joined.run_id_offset)
     return [
@@ -138,7 +155,7 @@ def _renumber(scope: Scope, plan: Plan, offset: int) -> None:
             if (asked := settings.read_range(scope, name)) and asked.after_run:
                 write_range(scope, asked._replace(after_run=asked.after_run + offset))
     with suppress(outbox.DamagedOutbox):
-        sent = outbox.read_outbox(scope)
-        for name, told in sent.told.items():
-            sent.told[name] = replace(told, outcome_run_id=(told.outcome_run_id or 0) + offset)
-        outbox.write_outbox(scope, outbox.as_json(sent))
+        state = outbox.read_outbox(scope)
+        for name, told in state.told.items():
+            state.told[name] = replace(told, outcome_run_id=(told.outcome_run_id or 0) + offset)
+        outbox.write_outbox(scope, outbox.as_json(state))

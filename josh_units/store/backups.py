@@ -3,7 +3,7 @@
 A backup is a SQLite file with the records' own tables and two more, whichever engine they came
 from. `backup_manifest` has one row, with the format's version. `backup_files` holds the text of
 the tokens, the outbox and each range. The file's last 32 bytes are the SHA-256 of all before them.
-Format 1 lacks those.
+The backup of a cluster also has that cluster's own tables. Format 1 has neither.
 """
 
 import hashlib
@@ -18,6 +18,7 @@ from typing import BinaryIO, NamedTuple
 
 from josh_units import __version__
 from josh_units.cluster.coordinator import SingleHost
+from josh_units.cluster.hosts import remember_id
 from josh_units.errors import BadInput, JoshUnitsError, StillRunning
 from josh_units.host import clock, files, settings
 from josh_units.host.accounts import own_rights
@@ -26,7 +27,7 @@ from josh_units.model.run import Cause, Outcome
 from josh_units.model.source import Installed, Source
 from josh_units.sql import sqlite
 from josh_units.sql.connection import VERSION
-from josh_units.store import planned, queue, ranges, runs, sources, ticks, transfer
+from josh_units.store import databases, planned, queue, ranges, runs, sources, ticks, transfer
 from josh_units.store.session import Session, open_session
 from josh_units.store.writing import sync_with_settings, writing
 from josh_units.text.times import stored_time, to_utc_text
@@ -85,6 +86,8 @@ class Backup:
         self.runs = _count_runs(copy)
         self.files: dict[str, str] = dict(copy.sql.query("SELECT name, content FROM backup_files"))
         self.open_ranges = {each.source for each in ranges.all_progress(copy) if not each.ended_at}
+        query = "SELECT 1 FROM sqlite_master WHERE name = ?"
+        self.is_of_cluster = bool(copy.sql.value(query, transfer.CLUSTER_TABLES[0]))
 
     def restore(
         self,
@@ -98,10 +101,19 @@ class Backup:
         Any present records are first saved as the backup `set_aside_as`, with `present_files`.
         Both are done under one write lock, so whatever others write is either in that file or in
         force. Before the first install, `to_be_installed` says which ticks have passed.
+
+        If `path` is a cluster's empty database, the cluster is rebuilt in it.
         """
         scope = self._copy.scope
         dropped = _drop_unfinished_work(self._copy, stored_time(self.made_at), clock.now())
-        with _new_backup(scope) as replaced, open_session(scope, path) as db, db.transaction():
+        is_lost = not databases.has_record(scope, path)
+        with (
+            _new_backup(scope) as replaced,
+            open_session(scope, path, any_version=is_lost) as db,
+            db.transaction(),
+        ):
+            if not db.sql.stored_version():
+                self._rebuild_cluster(db)
             if running := db.coordinator.running_sources(only_here=False):
                 name = min(running)
                 raise StillRunning(f"nothing is restored while {name} is running", name)
@@ -111,6 +123,22 @@ class Backup:
                     _save(replaced, set_aside_as, clock.now())
             _replace_records(self._copy, db, to_be_installed)
         return dropped
+
+    def _rebuild_cluster(self, db: Session) -> None:
+        """Create the tables, with the backup's hosts and their sources, and enter this host.
+
+        The other hosts' sources stay in force, and so keep their records, until those join again.
+        """
+        membership = db.cluster.membership
+        db.sql.migrate()
+        membership.continue_remembered_cluster()
+        if self.is_of_cluster:
+            transfer.copy_cluster(self._copy, db)
+            membership.await_all()
+        membership.join()
+        remember_id(db.scope, membership.cluster_id())
+        if installed := settings.read_sources(db.scope, skip_damaged=True):
+            db.coordinator.publish(installed, is_refresh=True)
 
 
 def write(scope: Scope, path: Path, texts: Mapping[str, str]) -> Written:
@@ -168,6 +196,10 @@ def _fill(backup: Session, db: Session, texts: Mapping[str, str]) -> None:
     """Copy the records, which must be in a transaction, and the texts into a new backup."""
     with backup.transaction():
         transfer.replace(db, backup)
+        if db.coordinator.host:
+            for table in transfer.CLUSTER_TABLES:
+                backup.sql.write(f"CREATE TABLE {table} ({', '.join(db.sql.columns(table))})")
+            transfer.copy_cluster(db, backup)
         range_texts = {
             RANGE_PREFIX + asked.source: settings.range_to_json(asked)
             for asked in ranges.all_asked(db)

@@ -8,13 +8,30 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from typing import NamedTuple
 
+from josh_units.cluster.hosts import remember_id, remembered_id
 from josh_units.cluster.member import no_tables
 from josh_units.host.scope import Scope
 from josh_units.host.settings import Range
 from josh_units.model.source import Installed, Source
+from josh_units.sql.connection import marks
 from josh_units.store import databases, ranges, runs, sources, ticks, transfer, upkeep
 from josh_units.store.session import Session, open_session
 from josh_units.store.writing import sync_with_settings, writing
+
+# The columns that tell a run or a skip of a source from its others, in any copy of the records.
+_EVENT_KEYS = {
+    "ingestion_runs": ("started_at", "host"),
+    "ingestion_skips": ("scheduled_for", "reason"),
+}
+
+
+class _Event(NamedTuple):
+    """A run or a skip. All but the first field are the same in every copy of it."""
+
+    source: str
+    name_without_alias: str
+    table: str
+    key: tuple[str, ...]
 
 
 class Preview(NamedTuple):
@@ -27,8 +44,9 @@ class Preview(NamedTuple):
 class Joined(NamedTuple):
     """What has become of the records that a host has brought along."""
 
-    run_id_offset: int = 0  # by how much the ids of its runs have grown
-    aliases: Mapping[str, str] = {}  # the new names of its history of other hosts' sources
+    run_id_offset: int  # by how much the ids of its runs have grown
+    aliases: dict[str, str]  # the new names of its history of other hosts' sources
+    has_changed_cluster: bool  # whether its records have stayed behind in another
 
 
 class Left(NamedTuple):
@@ -54,6 +72,8 @@ def preview(
         if must_be_own and not db.sql.stored_version():
             raise no_tables()
         db.sql.migrate()
+        if must_be_own:
+            db.cluster.membership.require_own_cluster()
         if is_refresh:
             db.cluster.membership.require_member()  # an upgrade must not revive a retired host
         db.cluster.membership.join()
@@ -70,18 +90,38 @@ def join(
     The first host creates the tables. The file must have today's schema, and nobody may write it.
     """
     with open_session(scope, cluster, any_version=True) as db, db.transaction():
+        membership, is_first = db.cluster.membership, not db.sql.stored_version()
         db.sql.migrate()
-        db.cluster.membership.join()
+        if is_first and path:  # a host that still remembers a cluster has restored its records
+            membership.continue_remembered_cluster()
+        membership.join()
+        has_changed = remembered_id(scope) not in (None, membership.cluster_id())
+        remember_id(scope, membership.cluster_id())
         if path is None:
-            return Joined()
+            return Joined(0, {}, has_changed)
         with open_session(scope, path, any_version=True) as own:
-            return _merge(own, db, installed)
+            return Joined(*_merge(own, db, installed), has_changed_cluster=False)
+
+
+def overridden_sources(
+    scope: Scope, cluster: str, wanted: Mapping[str, Source], installed: Collection[str]
+) -> list[str]:
+    """Name the sources for which installing these would undo what another host has installed."""
+    with open_session(scope, cluster, any_version=True) as db:
+        has_tables = db.sql.stored_version()
+        return db.cluster.published.overridden_by(wanted, installed) if has_tables else []
 
 
 def other_hosts(scope: Scope, cluster: str) -> dict[str, list[str]]:
-    """Return the other hosts that declare each source."""
+    """Return the other hosts that declare each source. Raises if it is not this host's cluster."""
     with open_session(scope, cluster) as db:
+        db.cluster.membership.require_own_cluster()
         return db.coordinator.other_hosts_of()
+
+
+def forget_cluster(scope: Scope) -> None:
+    """Forget the id of the cluster that this host has left."""
+    remember_id(scope, None)
 
 
 def leave(scope: Scope, cluster: str, path: str, names: Collection[str], aside: str | None) -> Left:
@@ -90,6 +130,8 @@ def leave(scope: Scope, cluster: str, path: str, names: Collection[str], aside: 
     `names` are the sources that it keeps. The file is first copied to `aside`, if that is given.
     """
     with open_session(scope, cluster) as db:
+        db.cluster.membership.require_own_cluster()
+        remember_id(scope, db.cluster.membership.cluster_id())
         # A host that was uninstalled or retired has left, and its records have stayed behind.
         if not (is_member := db.cluster.membership.is_member()):
             with open_session(scope, path, any_version=True) as new:
@@ -120,28 +162,88 @@ def _rolled_back(db: Session) -> Iterator[None]:
         raise _RollBack
 
 
-def _merge(old: Session, db: Session, installed: Mapping[str, Installed]) -> Joined:
-    """Add the records `old` to the cluster's. Of another host's source, the cluster's stand."""
+def _merge(
+    old: Session, db: Session, installed: Mapping[str, Installed]
+) -> tuple[int, dict[str, str]]:
+    """Add the records `old` to the cluster's, and return the offset of their ids and the aliases.
+
+    Of another host's source, the cluster's state and pause stand. No run or skip that the cluster
+    has already is added again, as those would be that this host took along when it left.
+    """
     with writing(db) as now:
         declared = {member.source for member in db.cluster.published.members()}
         taken = set(db.coordinator.other_hosts_of())
         own, present = transfer.source_names(old), transfer.source_names(db)
+        undeclared = (own & present) - declared
+        continued = {name for name in undeclared if _has_last_run_of(old, db, name)}
         # What this host declares already, it has brought in an install that was cut off.
-        transfer.erase(db, (own & declared) - taken)
-        for name in sorted((own & present) - declared):
-            if _has_last_run_of(old, db, name):  # which this host took along when it left
-                transfer.erase(db, [name])
-            else:
-                sources.move_rows(db, name, _unused(f"{name}@earlier", own | present))
+        transfer.erase(db, continued | ((own & declared) - taken))
+        known = _common_events(old, db, own, present)
+        # Of a source that the host only took along, the cluster's records may lack nothing.
+        not_its_own = own & (taken | (undeclared - continued - installed.keys()))
+        stale = _with_only_known_events(old, known, not_its_own, db.cluster.host)
+        for name in sorted(undeclared - continued - stale):
+            sources.move_rows(db, name, _unused(f"{name}@earlier", own | present))
         aliases = {
-            name: _unused(f"{name}@{db.cluster.host}", own | present) for name in own & taken
+            name: _unused(f"{name}@{db.cluster.host}", own | present)
+            for name in (own & taken) - stale
         }
-        offset = transfer.append(old, db, aliases)
+
+        def is_new(table: str, row: transfer.Row) -> bool:
+            is_known = table in _EVENT_KEYS and _event(table, row, db.cluster.host) in known
+            return not (is_known or row[transfer.TABLES[table]] in stale)
+
+        offset = transfer.append(old, db, aliases, is_new)
         for name in sources.names(old) & taken:
             ticks.claim(db, name, max(ticks.history(side, name).last_tick for side in (old, db)))
-        db.cluster.published.publish({name: installed[name] for name in installed.keys() - taken})
+        free = installed.keys() - taken
+        db.cluster.published.publish({name: installed[name] for name in free})
         sync_with_settings(db, db.coordinator.agreed_time(now))
-    return Joined(offset, aliases)
+    return offset, aliases
+
+
+def _common_events(old: Session, db: Session, own: set[str], present: set[str]) -> set[_Event]:
+    """Return the runs and skips of `old` that the cluster has too, under their name or an alias."""
+    host, stems = db.cluster.host, set(map(_without_alias, own))
+    related = [name for name in present if _without_alias(name) in stems]
+    theirs = {event[1:] for event in _read_events(db, related, host)}
+    common: set[_Event] = set()
+    with_runs = set()
+    for event in _read_events(old, own if theirs else (), host):
+        if event.table == "ingestion_runs":
+            with_runs.add(event.source)
+        if event[1:] in theirs:
+            common.add(event)
+    # Two sources with one name and no run in common have only chanced to skip the same tick.
+    unrelated = with_runs - {event.source for event in common if event.table == "ingestion_runs"}
+    return {event for event in common if event.source not in unrelated}
+
+
+def _with_only_known_events(
+    old: Session, known: set[_Event], names: set[str], host: str
+) -> set[str]:
+    """Pick the sources that have runs or skips in `old`, all of which are known."""
+    with_news = {event.source for event in _read_events(old, names, host) if event not in known}
+    return (names & {event.source for event in known}) - with_news
+
+
+def _read_events(db: Session, names: Collection[str], host: str) -> Iterator[_Event]:
+    for table, key in _EVENT_KEYS.items() if names else ():
+        columns = ("source", *key)
+        query = f"SELECT {', '.join(columns)} FROM {table} WHERE source IN ({marks(names)})"
+        for values in db.sql.stream(query, [*names]):
+            yield _event(table, dict(zip(columns, values, strict=True)), host)
+
+
+def _event(table: str, row: transfer.Row, host: str) -> _Event:
+    """Identify a row. A run that was made outside a cluster counts as that host's."""
+    row = row | {"host": row.get("host") or host}
+    key = tuple(row[column] for column in _EVENT_KEYS[table])
+    return _Event(row["source"], _without_alias(row["source"]), table, key)
+
+
+def _without_alias(name: str) -> str:
+    return name.partition("@")[0]
 
 
 def _copy_out(db: Session, new: Session) -> None:

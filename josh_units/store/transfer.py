@@ -12,6 +12,8 @@ from josh_units.store.sources import NAME_COLUMNS
 
 # Each table of the records, with the column that names a row's source.
 TABLES = {table: column for table, column in NAME_COLUMNS if column != "upstream"}
+# What only a cluster has, but for its id, which a copy must not pass on to another.
+CLUSTER_TABLES = ("ingestion_hosts", "ingestion_settings", "ingestion_members", "ingestion_told")
 
 _HISTORY = ("ingestion_runs", "ingestion_skips", "ingestion_state", "ingestion_failed_items")
 # The columns that only give the order of the rows. A copy numbers them anew.
@@ -51,10 +53,18 @@ def replace(old: Session, new: Session, but_for: Collection[str] = ()) -> None:
     _copy(old, new, TABLES, lambda table, row: None if row[TABLES[table]] in but_for else row)
 
 
-def append(old: Session, new: Session, aliases: Mapping[str, str]) -> int:
+def copy_cluster(old: Session, new: Session) -> None:
+    """Fill the empty tables of a cluster in `new` from those in `old`."""
+    _copy(old, new, CLUSTER_TABLES, lambda _, row: row)
+
+
+def append(
+    old: Session, new: Session, aliases: Mapping[str, str], is_new: Callable[[str, Row], bool]
+) -> int:
     """Add the records of `old` to those of `new`, and return by how much the runs' ids have grown.
 
-    Of a source that has an alias only the history is added, under that name.
+    A row is added only if it `is_new` to its table. Of a source that has an alias only the history
+    is added, under that name.
     """
     offsets = {
         table: new.sql.value(f"SELECT coalesce(max(id), 0) FROM {table}")
@@ -63,7 +73,7 @@ def append(old: Session, new: Session, aliases: Mapping[str, str]) -> int:
 
     def renumber(table: str, row: Row) -> Row | None:
         name = row[TABLES[table]]
-        if name in aliases and table not in _HISTORY:
+        if (name in aliases and table not in _HISTORY) or not is_new(table, row):
             return None
         for (holder, column), owner in _IDS.items():
             if holder == table and row[column]:

@@ -64,6 +64,56 @@ def test_each_host_brings_its_record_and_takes_it_back(tmp_path, server, databas
     assert len(a.runs("of-b")) == 3
 
 
+def history(site):
+    runs = site.sql("SELECT source FROM ingestion_runs")
+    skips = site.sql("SELECT source FROM ingestion_skips")
+    return [sorted(row["source"] for row in rows) for rows in (runs, skips)]
+
+
+@pytest.mark.parametrize("is_removed_meanwhile", [False, True])
+def test_leaving_and_joining_again_adds_no_copy_of_the_history(
+    join, server, database, is_removed_meanwhile
+):
+    a, b = join("a", FEED + own("of-a")), join("b", FEED + own("of-b"))
+    for site, name in ((a, "feed"), (b, "feed"), (b, "of-b")):
+        site.cli("run", name)
+    query = "INSERT INTO ingestion_skips (source, scheduled_for, reason) VALUES (?, ?, 'missed')"
+    a.sql(query, "feed", a.runs("feed")[0]["started_at"])
+    for _ in range(2):
+        b.leave()
+        b.install(own("of-b"))
+        a.install(FEED + own("of-a"))
+        a.cli("run", "feed")
+        if is_removed_meanwhile:
+            a.install(own("of-a"))
+        before = history(a)
+        b.join(server, database, "b")
+        assert b.install(own("of-b") + FEED * (not is_removed_meanwhile))["warnings"] == []
+        assert history(a) == before
+
+
+def test_two_sources_of_one_name_both_keep_a_tick_that_both_skipped(tmp_path, server, database):
+    query = "INSERT INTO ingestion_skips (source, scheduled_for, reason) VALUES (?, ?, 'paused')"
+    for name in "ab":
+        site = on_sqlite(tmp_path, name, own("feed"))
+        site.sql(query, "feed", "2020-01-01T00:00:00.000Z")
+        site.join(server, database, name)
+        site.install(FEED)
+    assert history(site) == [["feed", "feed@b"]] * 2
+
+
+def test_of_a_shared_source_only_the_runs_made_outside_are_added(join, server, database):
+    a, b = join("a", FEED), join("b", FEED)
+    a.cli("run", "feed")
+    b.leave()
+    b.install(own("of-b"))
+    b.install(own("feed"))
+    b.cli("run", "feed")
+    b.join(server, database, "b")
+    b.install(FEED)
+    assert history(a)[0] == ["feed", "feed@b"]
+
+
 def test_any_host_shows_and_steers_the_whole_cluster(join):
     slow = '[source.slow]\ncommand = "sleep 1000"\n'
     a, b = join("a", FEED), join("b", FEED + own("of-b") + slow)
