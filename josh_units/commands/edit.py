@@ -19,7 +19,7 @@ from josh_units.host import callers_shell, files, settings
 from josh_units.host.accounts import caller, user_of
 from josh_units.host.programs import DEFAULT_PATH
 from josh_units.host.scope import Scope
-from josh_units.install import install, privacy, requirements, token_scopes
+from josh_units.install import cluster, install, privacy, requirements, token_scopes
 from josh_units.install.apply import Progress
 from josh_units.install.install import Result
 from josh_units.install.uninstall import uninstall
@@ -33,14 +33,18 @@ _COMMENTS = {
 
 
 class Revision:
-    """A change to the configuration that is in use. `consent` is told of others' pending edits."""
+    """A change to the configuration that is in use.
 
-    def __init__(self, scope: Scope, named: Path | None, consent: Callable[[str], None]) -> None:
+    `confirm` is called with whatever else the change would install, and raises to prevent that.
+    """
+
+    def __init__(self, scope: Scope, named: Path | None, confirm: Callable[[str], None]) -> None:
         requirements.require_met(scope)
-        self._scope, self._consent = scope, consent
+        self._scope, self._confirm = scope, confirm
         self.main = Path(os.path.abspath(config_file(scope, named, prefer_installed=True)))
 
     def file_of(self, name: str) -> Path:
+        """Return the file that declares the source."""
         documents = read_documents(self.main)
         if file := documents.file_of.get(f"source {name}"):
             return file
@@ -54,7 +58,7 @@ class Revision:
         raise settings.unknown_source(name, list(documents.sources))
 
     def file_to_edit(self, name: str | None) -> Path:
-        """A file that cannot be read is the one to open, since that may hide the source."""
+        """Return the source's file or the main one, or an unreadable one that may hide it."""
         documents = read_documents(self.main)
         broken = [file for file in documents.unreadable if os.path.lexists(file)]
         if f"source {name}" not in documents.file_of and broken:
@@ -62,12 +66,14 @@ class Revision:
         return self.file_of(name) if name else self.main
 
     def new_file(self, stem: str, text: str) -> Draft:
+        """Draft a file in conf.d, which must not exist."""
         file = self.main.parent / "conf.d" / f"{stem}.toml"
         if os.path.lexists(file):
             raise BadInput(f"{file} exists", "Change it with `josh-units edit`, or move it away.")
         return Draft(file, text)
 
     def addition(self, name: str, table: dict[str, Any]) -> Draft:
+        """Draft the file of a new source."""
         known = read_documents(self.main).file_of.get(f"source {values.source_name(name)}")
         if known or name in settings.source_names(self._scope):
             hint = f"Change it with `josh-units edit {name}`, or pick another name."
@@ -75,6 +81,7 @@ class Revision:
         return self.new_file(name, authoring.source_table(name, table, _COMMENTS))
 
     def import_of(self, names: Sequence[str], text: str) -> Draft:
+        """Draft the file for the sources that were imported from a crontab."""
         if not names:
             raise BadInput("there is no job to import", "Check what you have named.")
         known = read_documents(self.main).sources
@@ -84,7 +91,7 @@ class Revision:
         stems = ("crontab", *(f"crontab-{number}" for number in range(2, len(known) + 3)))
         folder = self.main.parent / "conf.d"
         stem = next(
-            (one for one in stems if not os.path.lexists(folder / f"{one}.toml")), "crontab"
+            (stem for stem in stems if not os.path.lexists(folder / f"{stem}.toml")), "crontab"
         )
         return self.new_file(stem, text)
 
@@ -109,7 +116,7 @@ class Revision:
         return draft
 
     def check(self, draft: Draft, progress: Progress) -> Result | None:
-        """What an install would do with the draft, or None if that leaves no source."""
+        """Return what an install would do with the draft, or None if that leaves no source."""
         config = load(self._scope, self.main, import_classes=True, draft=draft)
         return install.preview(self._scope, self.main, config, progress) if config.sources else None
 
@@ -134,13 +141,13 @@ class Revision:
     def _apply(self, draft: Draft, name: str | None, progress: Progress) -> Result | None:
         scope = self._scope
         _require_unchanged(draft)
-        foreseen = self.check(draft, progress)
-        if pending := [one for one in self._pending(draft, name) if one != name]:
-            self._consent(f"earlier changes that are not installed yet, to {some_of(pending)}")
+        preview = self.check(draft, progress)
+        if side_effects := self._side_effects(draft, name, preview):
+            self._confirm(", and ".join(side_effects))
         _require_unchanged(draft)
         declared = _names_in(draft.file, draft.before or "") | set(settings.source_names(scope))
         self._write(draft)
-        if foreseen is None:
+        if preview is None:
             uninstall(scope)
             token_scopes.drop_sources(scope, declared)
             return None
@@ -155,8 +162,20 @@ class Revision:
             privacy.share_unless_secret(scope, draft.file)
         return Result(result.plan, (*warnings, *result.warnings))
 
+    def _side_effects(self, draft: Draft, name: str | None, preview: Result | None) -> list[str]:
+        """Describe what the install would put into force beside the draft."""
+        found = []
+        if pending := [other for other in self._pending(draft, name) if other != name]:
+            found.append(f"earlier changes that are not installed yet, to {some_of(pending)}")
+        if preview and (overridden := cluster.overridden_sources(self._scope, preview.plan)):
+            found.append(
+                f"this host's settings for {some_of(overridden)} in the whole cluster, "
+                "in place of those that another host has installed"
+            )
+        return found
+
     def _pending(self, draft: Draft, name: str | None) -> list[str]:
-        """What the files say otherwise than is installed, before the draft."""
+        """Name what differs between the files and what is installed, apart from the draft."""
         try:
             wanted = load(self._scope, self.main)
         except BadInput:  # there is no file yet, or the draft mends it
@@ -168,7 +187,7 @@ class Revision:
         # What a new file holds is no surprise, nor what stands in the editor at the first install.
         if draft.before is None or not (sources or name):
             own = f"{draft.file}: "
-            return [one for one in found if not wanted.places.get(one, "").startswith(own)]
+            return [key for key in found if not wanted.places.get(key, "").startswith(own)]
         return list(found)
 
     def _write(self, draft: Draft) -> None:
@@ -195,7 +214,7 @@ def _require_unchanged(draft: Draft) -> None:
 def job_of_caller(
     words: Sequence[str], user: str | None, stated_path: str | None, scope: Scope
 ) -> dict[str, Any]:
-    """The keys that make a command run as it would from the caller's shell.
+    """Return the keys that make a command run as it would from the caller's shell.
 
     Another user's job does not get the caller's PATH, whose folders the caller's jobs may write.
     """
@@ -234,7 +253,7 @@ def _command(words: Sequence[str], search_path: str) -> str | list[str]:
 
 
 def _interpreter(program: str) -> list[str]:
-    """bash for text with no #! line, which the kernel refuses and a shell runs itself."""
+    """Return bash for text with no #! line, which the kernel refuses and a shell runs itself."""
     if not (os.path.isfile(program) and os.access(program, os.R_OK | os.X_OK, effective_ids=True)):
         return []
     with open(program, "rb") as file:
