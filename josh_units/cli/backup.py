@@ -55,10 +55,10 @@ def restore(
     with terminal.progress() as progress:
         progress("Checking and restoring the backup")
         done = backup.restore(options.scope_of(root), file, config)
-    commands = [one.command for one in done.halted_ranges]
+    commands = [asked.command for asked in done.halted_ranges]
     if as_json:
         facts = {"made_at": done.made_at, "runs": done.runs, "set_aside": done.set_aside}
-        dropped = [one._asdict() for one in done.dropped]
+        dropped = [start._asdict() for start in done.dropped]
         labels = {"tokens_restored": done.tokens_restored, "tokens_left_out": done.tokens_left_out}
         return terminal.print_json(facts | {"dropped": dropped, "ranges": commands} | labels)
     print(f"Restored {counted(done.runs, 'run')}, from the backup of {printable(done.made_at)}.")
@@ -68,7 +68,7 @@ def restore(
         print(f"These tokens are valid again, even if they were revoked since: {names}.")
     if names := printable(", ".join(done.tokens_left_out)):
         print(f"This host keeps its own tokens, so these of the backup are left out: {names}.")
-    if starts := [printable(f"{one.source} ({one.cause})") for one in done.dropped]:
+    if starts := [printable(f"{source} ({cause})") for source, cause in done.dropped]:
         print(f"These starts may have been made since, and so are dropped: {some_of(starts, 20)}.")
     for command in commands:
         print(f"A range is halted for the same reason. `{printable(command)}` goes on with it.")
@@ -102,18 +102,18 @@ def hosts(
         return print(f"Retired {retire}.{removed}")
     found = hosts.overview(scope)
     if as_json:
-        return terminal.print_json([asdict(one) for one in found])
+        return terminal.print_json([asdict(host) for host in found])
     rows = [
         [
-            one.host,
-            one.state,
-            f"{rough_duration(one.silent_seconds)} ago",
-            one.version,
-            str(one.sources),
-            str(one.runs_last_day),
-            "; ".join(filter(None, [some_of(one.running), one.note])),
+            host.host,
+            host.state,
+            f"{rough_duration(host.silent_seconds)} ago",
+            host.version,
+            str(host.sources),
+            str(host.runs_last_day),
+            "; ".join(filter(None, [some_of(host.running), host.note])),
         ]
-        for one in found
+        for host in found
     ]
     head = ["HOST", "STATE", "SEEN", "VERSION", "SOURCES", "RUNS IN 24H", "RUNNING"]
     return terminal.print_table(head, [list(map(printable, row)) for row in rows])

@@ -58,8 +58,8 @@ def add(
     stated = {"schedule": schedule, "every": every, "after": after or None, "timezone": timezone}
     table: dict[str, Any] = {key: value for key, value in stated.items() if value is not None}
     further = [
-        options.read_option("--set", lambda text: read_assignment(text, Path.cwd()), one)
-        for one in assignments or ()
+        options.read_option("--set", lambda text: read_assignment(text, Path.cwd()), assignment)
+        for assignment in assignments or ()
     ]
     assigned: dict[str, Any] = reduce(merged, further, {})
     variables = assigned.get("environment")
@@ -102,7 +102,7 @@ def edit(
     before = read_text(file) if file.exists() else None
     copy, is_kept = EditCopy(scope, file.name, before or ""), True
     try:
-        result = _edit_until_sound(revision, name, file, before, copy)
+        result = _edit_until_valid(revision, name, file, before, copy)
         is_kept = False
     finally:
         if is_kept and copy.is_changed():
@@ -134,7 +134,7 @@ def remove(
     report_install(scope, result, as_json, gone=[name])
 
 
-def _edit_until_sound(
+def _edit_until_valid(
     revision: "Revision", name: str | None, file: Path, before: str | None, copy: "EditCopy"
 ) -> "Result | None":
     from josh_units.config.documents import Draft
@@ -167,14 +167,22 @@ def _report_addition(
     channels = recipients(scope, result.plan.config.alerts).of(source.mail_to)
     fires = next_ticks(source, clock.now(), _FIRES_SHOWN)
     if as_json:
-        facts = {"source": name, "file": str(file), "config": text, "description": _when(source)}
+        facts = {
+            "source": name,
+            "file": str(file),
+            "config": text,
+            "description": _describe_starts(source),
+        }
         facts_of_install = {"next_fires": fires, "alerts": channels, "warnings": result.warnings}
         return terminal.print_json(facts | facts_of_install)
     print(f"Would write {file}:\n\n{text}" if dry_run else f"Added {name}, in {file}.")
     run_now = scope.with_sudo(scope.as_typed(f"`josh-units run {name}`")).strip("`")
     terminal.print_fields(
         [
-            ("Runs", [_when(source), f"as {source.user}, in {scope.directory_of(source)}"]),
+            (
+                "Runs",
+                [_describe_starts(source), f"as {source.user}, in {scope.directory_of(source)}"],
+            ),
             ("Next", [terminal.clock(fire) for fire in fires]),
             ("Alerts", [", ".join(channels) or "nowhere"]),
             ("Try it", [] if dry_run else [run_now]),
@@ -185,7 +193,7 @@ def _report_addition(
     return None
 
 
-def _when(source: "Source") -> str:
+def _describe_starts(source: "Source") -> str:
     from josh_units.config.describe import starts_in_words
     from josh_units.text.wording import listed
 

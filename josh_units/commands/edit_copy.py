@@ -21,6 +21,8 @@ from josh_units.model.paths import EDITOR_GROUP
 
 
 class EditCopy:
+    """A temporary copy of a text, for the caller to edit."""
+
     def __init__(self, scope: Scope, name: str, text: str) -> None:
         self._editor, self._original = _editors_identity(scope), text
         # In /var/tmp, so that an edit which is kept outlasts a reboot.
@@ -35,14 +37,16 @@ class EditCopy:
             os.chmod(folder, 0o770 if scope.has_accounts else 0o700)
 
     def edit(self) -> bool:
-        """Run the editor on it, and give whether that succeeded."""
+        """Run the editor on it, and return whether that succeeded."""
         return callers_shell.open_in_editor(self.path, self._editor)
 
     def read(self) -> str:
+        """Return the text as the editor has left it."""
         with self._as_editor():
             return read_text(self.path)
 
     def is_changed(self) -> bool:
+        """Whether it can be read, and differs from the original."""
         try:
             with self._as_editor():
                 return read_bytes(self.path) != self._original.encode()
@@ -50,15 +54,16 @@ class EditCopy:
             return False
 
     def delete(self) -> None:
+        """Delete the copy and its folder."""
         shutil.rmtree(self.path.parent, ignore_errors=True)
 
     def _as_editor(self) -> AbstractContextManager[None]:
-        """The editor may have left a link, which root must not follow."""
+        """Act with the editor's rights, since it may have left a link that root must not follow."""
         return self._editor.acting() if self._editor else nullcontext()
 
 
 def _editors_identity(scope: Scope) -> Identity | None:
-    """Whom the editor runs as, or None if we are the caller ourselves."""
+    """Return whom the editor runs as, or None if we are the caller ourselves."""
     caller = callers_shell.sudo_caller()
     if caller is None or not scope.has_accounts:
         return caller

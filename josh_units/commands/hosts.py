@@ -10,6 +10,8 @@ from josh_units.text.wording import some_of
 
 @dataclass(frozen=True)
 class HostOverview:
+    """A row of `josh-units hosts`."""
+
     host: str
     state: str  # alive, silent or retired
     seen_at: str
@@ -34,7 +36,7 @@ def overview(scope: Scope) -> list[HostOverview]:
             round(max(cluster.now - stored_time(host.seen_at), 0), 3),
             host.version,
             round(host.clock_offset, 3),
-            sum(one.host == host.name for one in cluster.members),
+            sum(member.host == host.name for member in cluster.members),
             sorted(run.source for run in activity.running if run.host == host.name),
             activity.runs_last_day.get(host.name, 0),
             _note_on(cluster, host.name, host.clock_offset if host.has_wrong_clock else None),

@@ -1,6 +1,6 @@
-"""Which record an install goes on from, when the database has moved or is lost.
+"""Which records an install goes on from, when the database has moved or is lost.
 
-Nothing is deleted, and whatever is not a plain carrying over comes with a warning.
+Nothing is deleted, and whatever is not a plain copy comes with a warning.
 """
 
 import os
@@ -20,14 +20,16 @@ from josh_units.text.wording import printable
 
 @dataclass(frozen=True)
 class Steps:
+    """What an install must do to have the records at the configured path."""
+
     warning: str | None = None
     copy_from: str | None = None
     set_aside_as: str | None = None
-    loss: str | None = None
+    loss: str | None = None  # in words, if there are no records to go on from
 
 
 def foresee(scope: Scope, plan: Plan) -> Steps:
-    """The steps, as far as they can be told before the file's owner and mode are mended."""
+    """Return the steps, as far as they are known before the file's owner and mode are fixed."""
     path = plan.config.host.database
     is_faulty = any(f.entry.path in (path, os.path.dirname(path)) for f in plan.existing.faults)
     if is_faulty and not databases.is_blank(scope, path):
@@ -51,13 +53,14 @@ def old_one_frozen(scope: Scope, plan: Plan) -> Iterator[None]:
 
 
 def refuse_move(running: set[str]) -> None:
+    """Refuse to move the records while any of these sources is running."""
     if running:
         message = f"[paths] and [cluster] cannot change while {min(running)} is running"
         raise JoshUnitsError(message, "Install again when it has ended.")
 
 
 def prepare(scope: Scope, plan: Plan) -> list[str]:
-    """Make the database ready at its path, and give the warnings."""
+    """Make the database ready at its path, and return the warnings."""
     path, steps = plan.config.host.database, _decide(scope, plan)
     refuse_loss(plan, steps)
     if steps.set_aside_as:
@@ -69,7 +72,10 @@ def prepare(scope: Scope, plan: Plan) -> list[str]:
 
 
 def refuse_loss(plan: Plan, steps: Steps) -> None:
-    """An empty database would end every pause, and have every class load all its data again."""
+    """Refuse to start an empty database in place of a lost one, unless that was asked for.
+
+    It would end every pause, and have every class load all its data again.
+    """
     if steps.loss and not plan.may_start_empty:
         raise DatabaseLost(steps.loss)
 
@@ -80,15 +86,15 @@ def _decide(scope: Scope, plan: Plan) -> Steps:
     old, new = plan.existing.host.database, plan.config.host.database
     has_new = databases.has_record(scope, new)
     if os.path.realpath(scope.at(old)) == os.path.realpath(scope.at(new)):
-        return Steps() if has_new else _lost(scope, old, "is missing or empty")
+        return Steps() if has_new else _start_empty(scope, old, "is missing or empty")
     try:
-        has_old, fate = databases.has_record(scope, old), "is missing or empty"
+        has_old, problem = databases.has_record(scope, old), "is missing or empty"
     except DatabaseDamaged:
-        has_old, fate = False, "is damaged"
+        has_old, problem = False, "is damaged"
     if not has_new:
-        return Steps(copy_from=old) if has_old else _lost(scope, old, fate)
+        return Steps(copy_from=old) if has_old else _start_empty(scope, old, problem)
     if not has_old:
-        return _going_on(scope, new, f"{scope.at(old)} {fate}")
+        return _continue_from(scope, new, f"{scope.at(old)} {problem}")
     return _between_two_records(scope, old, new)
 
 
@@ -96,7 +102,7 @@ def _between_two_records(scope: Scope, old: str, new: str) -> Steps:
     if databases.same_record(scope, old, new):
         return Steps()
     if databases.continues(scope, new, old):
-        return _going_on(scope, new, f"{scope.at(old)} is behind, and stays as it is")
+        return _continue_from(scope, new, f"{scope.at(old)} is behind, and stays as it is")
     aside = dated_name(scope, new)
     warning = (
         f"{scope.at(new)} holds another history, which is set aside as {scope.at(aside)}; "
@@ -105,8 +111,8 @@ def _between_two_records(scope: Scope, old: str, new: str) -> Steps:
     return Steps(warning, copy_from=old, set_aside_as=aside)
 
 
-def _lost(scope: Scope, path: str, fate: str) -> Steps:
-    loss = f"the database {scope.at(path)} {fate}"
+def _start_empty(scope: Scope, path: str, problem: str) -> Steps:
+    loss = f"the database {scope.at(path)} {problem}"
     warning = (
         f"{loss}, so this install starts an empty one. The history, "
         "the pauses and the carried state are lost: sources that were paused with "
@@ -115,7 +121,7 @@ def _lost(scope: Scope, path: str, fate: str) -> Steps:
     return Steps(warning, loss=loss)
 
 
-def _going_on(scope: Scope, path: str, cause: str) -> Steps:
+def _continue_from(scope: Scope, path: str, cause: str) -> Steps:
     start = databases.last_run_start(scope, path)
     age = f"whose last run began at {printable(start)}" if start else "which has no runs"
     return Steps(
@@ -124,6 +130,7 @@ def _going_on(scope: Scope, path: str, cause: str) -> Steps:
 
 
 def dated_name(scope: Scope, path: str) -> str:
+    """Return an unused name, with today's date, for a copy of the file."""
     dated = f"{path}.{datetime.fromtimestamp(clock.now(), UTC):%Y-%m-%d}"
     names = (dated if number == 1 else f"{dated}.{number}" for number in count(1))
     return next(name for name in names if not os.path.lexists(scope.at(name)))
