@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from josh_units import __version__
 from josh_units.errors import JoshUnitsError, NotAMember
-from josh_units.host import clock, files, settings
+from josh_units.host import clock, settings
 from josh_units.host.scope import Scope
 from josh_units.model.paths import INSTALLED_DIR
 from josh_units.model.source import SETTINGS_FORMAT
@@ -229,7 +229,7 @@ def remember_id(scope: Scope, cluster_id: str | None) -> None:
         Path(scope.at(_ID_FILE)).unlink(missing_ok=True)
     else:
         text = json.dumps({"format": SETTINGS_FORMAT, "id": cluster_id}) + "\n"
-        files.write_atomically(scope.at(_ID_FILE), text, 0o640, scope.operators_gid)
+        scope.write_for_operators(scope.at(_ID_FILE), text)
 
 
 def _other_cluster() -> NotAMember:
