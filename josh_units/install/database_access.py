@@ -44,7 +44,7 @@ def cut_off_runners(scope: Scope, config: Config) -> Iterator[BadInput]:
     for name, source in config.sources.items():
         found: set[str] = set()
         for unit in (paths.service_unit(name), paths.instance_unit(name)):
-            added = [] if scope.is_trial or scope.user else drop_ins(unit)
+            added = drop_ins(unit) if scope.has_accounts else []
             if own := [*source.service, *added]:
                 settings = [*(sandbox_settings(source, str) if source.sandbox else ()), *own]
                 found.update(_network_blockers(settings, servers()), _hiders(settings, url_file))
