@@ -27,6 +27,9 @@ schedule = "* * * * *"
 randomized_delay = "0s"
 retry = "none"
 command = "true"
+[source.crowded]
+command = ["/usr/bin/python3", "/opt/crowd.py"]
+service.TasksMax = 10
 [source.pages]
 class = "pages:Pages"
 python = "/usr/bin/python3"
@@ -55,6 +58,14 @@ class Pages:
     def load(self, records):
         return len(records)
 """
+# It uses up its unit's tasks for longer than the time between two renewals.
+CROWD = """
+import contextlib, threading, time
+
+with contextlib.suppress(RuntimeError):
+    while True:
+        threading.Thread(target=time.sleep, args=[25]).start()
+"""
 VICTIMS = {"unplugged": "a", "pages": "a", "cut-off": "b", "frozen": "c"}
 
 
@@ -63,8 +74,10 @@ def cluster():
     with booted("abc") as cluster:
         for name, host in cluster.hosts.items():
             host.write("/opt/pages.py", PAGES)
+            host.write("/opt/crowd.py", CROWD)
             cluster.configure(name, CONFIG)
         wait_for(lambda: cluster.runs("minutely", "status = 'success'"), 120, 1)
+        start_on(cluster, "c", "crowded")
         for source, name in VICTIMS.items():
             start_on(cluster, name, source)
         wait_for(lambda: cluster.sql("SELECT * FROM ingestion_state WHERE state LIKE '%2%'"))
@@ -112,6 +125,12 @@ def test_the_job_has_ended_before_its_lease_and_before_the_next_began(cluster, s
     last_sign = lived(cluster.hosts[VICTIMS[source]], source)[-1]
     assert cluster.trouble_at < last_sign < from_utc_text(first["lease_until"])
     assert last_sign < from_utc_text(second["started_at"])
+
+
+def test_a_job_at_its_tasks_max_does_not_harm_its_runner(cluster):
+    [run] = cluster.runs("crowded")
+    assert run["status"] == "success"
+    assert from_utc_text(run["lease_until"]) > from_utc_text(run["started_at"]) + 130
 
 
 def test_a_class_goes_on_from_its_checkpoint_on_another_host(cluster):
