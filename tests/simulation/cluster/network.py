@@ -20,6 +20,7 @@ def new_database(true_time):
     connection.create_function("julianday", 0, lambda: true_time() / DAY + JULIAN_DAY_OF_1970)
     sqlite.migrate(connection)
     connection.executescript(Path(sqlite.MIGRATIONS, "cluster.sql").read_text())
+    connection.execute("CREATE TABLE ingestion_cluster AS SELECT 'simulated' AS id")
     return connection
 
 
