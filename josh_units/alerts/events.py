@@ -41,6 +41,9 @@ class Event:
     output: str | None = None  # its last lines
     blocked_by: list[str] = field(default_factory=list)
     next_command: str | None = None
+    # If several hosts may alert of this subject: their cluster's id, and their names.
+    cluster_id: str | None = None
+    shared_by: list[str] = field(default_factory=list)
 
     @property
     def is_healthy(self) -> bool:
@@ -85,7 +88,8 @@ def payload(event: Event, most_bytes: int | None = None) -> dict[str, object]:
     """Build the JSON that a program gets. Chats show `text`, which is escaped as Slack asks."""
     text = without_mentions(html.escape(in_full(event), quote=False))
     text = shortened(text, most_bytes, text.rpartition("\n")[2] if event.next_command else "")
-    return {**asdict(event), "healthy": event.is_healthy, "text": text}
+    fields = {k: v for k, v in asdict(event).items() if k not in ("cluster_id", "shared_by")}
+    return {**fields, "healthy": event.is_healthy, "text": text}
 
 
 def subject(events: Sequence[Event]) -> str:

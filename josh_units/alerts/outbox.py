@@ -212,6 +212,8 @@ class Sender:
         self.recipients = channels.recipients(scope, self.alerts)
         self.outbox = _read_or_reset(scope, log)
         self.cannot_write: str | None = None
+        self.cluster_id: str | None = None
+        self.shared_by: dict[str, list[str]] = {}  # the hosts that may alert of each shared subject
         self._saved = None if is_kept_in_memory(scope) else as_json(self.outbox)
         self._saved_at, self._began_at = clock.monotonic(), clock.now()
         self._given_up: set[str] = set()  # the channels that have failed in this pass
@@ -226,6 +228,8 @@ class Sender:
         event = replace(
             event, reason=as_typed(event.reason), next_command=command and as_typed(command)
         )
+        if hosts := self.shared_by.get(event.source):
+            event = replace(event, cluster_id=self.cluster_id, shared_by=hosts)
         if to:
             self._log(f"Alert: {summary(event)}")
         for channel in to:

@@ -21,20 +21,26 @@ _LONGEST_DETAILS = 50_000  # a whole event may have 512 KB, once it is escaped a
 
 
 def send(service: Any, event: Event, timeout: int) -> None:
-    """`service` is what Apprise has made of the URL."""
-    message = {"routing_key": service.integration_key, **_action(service, event)}
-    transport.request(ENDPOINTS[service.region_name], json.dumps(message).encode(), timeout)
+    """Open or resolve the event's incident. `service` is what Apprise has made of the URL."""
+    for action in _actions(service, event):
+        body = json.dumps({"routing_key": service.integration_key, **action}).encode()
+        transport.request(ENDPOINTS[service.region_name], body, timeout)
 
 
-def _action(service: Any, event: Event) -> dict[str, object]:
-    """A source has one incident for its state. No recovery ends those for its other news."""
-    topic = "test" if event.state == "test" else event.kind
-    is_of_state = topic in ("change", "reminder")
-    key = f"josh-units/{event.host}/{event.source}/{'state' if is_of_state else topic}"
-    key = key[-_LONGEST_KEY:]
-    if is_of_state and event.is_healthy:
-        return {"event_action": "resolve", "dedup_key": key}
-    severity = "critical" if is_of_state else "info" if topic == "test" else "warning"
+def _actions(service: Any, event: Event) -> list[dict[str, object]]:
+    """Build the requests for an event.
+
+    A source has one incident for its state, and no recovery ends those for its other news. The
+    incident of a shared source is the cluster's. Its recovery also resolves any that one of its
+    hosts opened while it had the source to itself. PagerDuty ignores a key that is not open.
+    """
+    kind = "test" if event.state == "test" else event.kind
+    topic = "state" if kind in ("change", "reminder") else kind
+    owners = dict.fromkeys([event.cluster_id or event.host, event.host, *event.shared_by])
+    keys = [f"josh-units/{owner}/{event.source}/{topic}"[-_LONGEST_KEY:] for owner in owners]
+    if topic == "state" and event.is_healthy:
+        return [{"event_action": "resolve", "dedup_key": key} for key in keys]
+    severity = "critical" if topic == "state" else "info" if topic == "test" else "warning"
     payload = {
         "summary": shortened(summary(event), _LONGEST_SUMMARY),
         "severity": service.severity or severity,
@@ -44,10 +50,11 @@ def _action(service: Any, event: Event) -> dict[str, object]:
         "class": service.class_id,
         "custom_details": {"alert": shortened(in_full(event), _LONGEST_DETAILS), **service.details},
     }
-    return {
+    trigger: dict[str, object] = {
         "event_action": "trigger",
-        "dedup_key": key,
+        "dedup_key": keys[0],
         "client": "josh-units",
         "links": [{"href": service.click}] if service.click else [],
         "payload": {name: value for name, value in payload.items() if value},
     }
+    return [trigger]

@@ -31,6 +31,7 @@ class ClusterView(NamedTuple):
     obstacles: Mapping[str, str]  # why this host does not run a source of its own
     deploying: frozenset[str] = frozenset()  # sources that another host has just changed
     silent_hosts: tuple[str, ...] = ()
+    id: str | None = None  # of the cluster
 
 
 class Coordinator(ABC):

@@ -128,7 +128,8 @@ class ClusterMember(Coordinator):
             for source in own
             if source.shared and source.timer_schedule and armed.get(source.name) is False
         }
-        return ClusterView(hosts, unarmed | self.obstacles(own), frozenset(deploying), silent)
+        obstacles, cluster_id = unarmed | self.obstacles(own), self.membership.cluster_id()
+        return ClusterView(hosts, obstacles, frozenset(deploying), silent, cluster_id)
 
     def has_wrong_clock(self) -> bool:
         return abs(self.membership.clock_offset()) > LARGEST_CLOCK_OFFSET
@@ -199,5 +200,5 @@ class ClusterMember(Coordinator):
 
 def no_tables() -> DatabaseUnusable:
     """Build the error for a cluster's database that is empty."""
-    hint = "Check its URL. After a loss, run `josh-units uninstall`, `restore` and `install`."
+    hint = "Check its URL. After a loss, run `josh-units restore` and then `install`."
     return DatabaseUnusable("the cluster's database has none of our tables", hint)

@@ -66,6 +66,8 @@ class SharedAlerts(LocalAlerts):
         known = {
             name: state.channels or [] for name, state in outbox.told.items() if name in shared
         }
+        self._sender.cluster_id = snapshot.cluster.id
+        self._sender.shared_by |= {name: snapshot.cluster.hosts.get(name, []) for name in shared}
         super().note(snapshot.narrowed_to(ours))
         states = {}
         for name in ours & shared:
@@ -79,9 +81,10 @@ class SharedAlerts(LocalAlerts):
         self._store.release_alerts(but_for=_waiting_subjects(self._sender))
 
     def _post_host_changes(self, cluster: Hosts, now: float) -> dict[str, str]:
-        states = {}
+        states, present = {}, [host.name for host in cluster.hosts if not host.retired_at]
         for host in cluster.hosts:
             subject = f"host:{host.name}"
+            self._sender.shared_by[subject] = present
             before = _from_json(self._stored.get(subject))[0].state
             is_back = before == "failed" and not host.is_silent(cluster.now)
             if subject in self._claimed_elsewhere:

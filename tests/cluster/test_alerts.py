@@ -1,10 +1,12 @@
 """Each alert goes out once, whichever hosts see its cause."""
 
 import json
+from functools import partialmethod
 
 import pytest
 
-from josh_units.alerts import channels
+from josh_units.alerts import channels, pagerduty
+from josh_units.alerts.events import Event
 from josh_units.commands import requests
 from josh_units.services.health_pass import HealthPass
 from josh_units.services.shared_alerts import SharedAlerts
@@ -138,6 +140,55 @@ def test_a_host_that_a_deploy_never_reaches_tells_of_itself(pair, told):
     pass_minutes(16, a, b)
     do_passes(a, b)
     assert told(but_for=None) == [("units", "misconfigured")]
+
+
+@pytest.fixture
+def incidents(monkeypatch):
+    """The keys of PagerDuty's open incidents. It ignores the resolving of any other."""
+    keys = set()
+
+    def enqueue(_url, body, _timeout):
+        event = json.loads(body)
+        (keys.add if event["event_action"] == "trigger" else keys.discard)(event["dedup_key"])
+
+    monkeypatch.setattr(pagerduty.transport, "request", enqueue)
+    return keys
+
+
+@pytest.fixture
+def paging(hosts, tmp_path):
+    """Three hosts that alert by PagerDuty."""
+    (urls := tmp_path / "urls").write_text("pagerduty://Routing@api\n")
+    return hosts("abc", f'[alerts]\napprise_file = "{urls}"\n[source.feed]\nshared = true')
+
+
+def pass_under_own_name(host, monkeypatch):
+    """Do a pass whose events bear that host's name, as they would on a machine of its own."""
+    init = partialmethod(Event.__init__, host=host.site.folder.name)
+    with monkeypatch.context() as patches:
+        patches.setattr(Event, "__init__", init)
+        do_passes(host)
+
+
+def test_any_host_resolves_the_incident_of_a_shared_source(paging, incidents, monkeypatch):
+    a, b, _ = paging
+    run(a, "feed", "failed")
+    pass_under_own_name(a, monkeypatch)
+    assert len(incidents) == 1
+    incidents.add("josh-units/c/feed/state")  # opened while the source was that host's alone
+    run(b, "feed", "success")
+    pass_under_own_name(b, monkeypatch)
+    assert incidents == set()
+
+
+def test_any_host_resolves_the_incident_of_a_silent_host(paging, incidents, monkeypatch):
+    a, b, c = paging
+    pass_minutes(6, b, c)
+    pass_under_own_name(b, monkeypatch)
+    assert len(incidents) == 1
+    pass_minutes(1, a, b, c)
+    pass_under_own_name(c, monkeypatch)
+    assert incidents == set()
 
 
 def publish(host, name, *, as_member=False, **keys):
