@@ -145,7 +145,7 @@ class Operations:
 
     def _health_pass(self):
         seen = []
-        HealthPass(self.scope, lambda _: None).run(seen.append)
+        HealthPass(self.scope, lambda _: None).run(lambda _, snapshot: seen.append(snapshot))
         for snapshot in seen:
             self.judge.check_pass({row.source: row.state for row in snapshot.rows}, self._queue())
 
