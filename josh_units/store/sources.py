@@ -217,7 +217,9 @@ def _update(db: Session, source: Source, before: Mapping[str, object], now: floa
                ), ?) WHERE name = ? AND expect_records_seconds IS NULL""",
             [to_utc_text(now), name],
         )
-    if "blackout" in changed:
+    if "blackout" in changed and not before.get("blackout"):  # which spares planning the view
+        copies["blackout_since"] = to_utc_text(now)
+    elif "blackout" in changed:
         # A new blackout excuses the time that an old one did, unless the source was late even so.
         db.sql.write(
             """UPDATE ingestion_sources SET blackout_since = CASE

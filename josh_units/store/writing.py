@@ -32,7 +32,9 @@ def store_verdicts(db: Session, now: float) -> None:
     """Store the verdicts on the sources touched so far, and on all that their changes reach."""
     touched, db.touched = db.touched, set()
     if changed := verdicts.store(db, _settings_of(db, touched), now):
-        verdicts.store(db, _settings_of(db, sources.downstream(db, changed)), now)
+        # Those that were touched have just been judged by what changed upstream.
+        others = [name for name in sources.downstream(db, changed) if name not in touched]
+        verdicts.store(db, _settings_of(db, others), now)
 
 
 def sync_with_settings(db: Session, now: float) -> None:
