@@ -11,6 +11,8 @@ from contextlib import closing
 
 import pytest
 
+from josh_units.host.programs import runner_command
+from josh_units.model import paths
 from josh_units.model.paths import DATABASE, OUTBOX_FILE
 from josh_units.store.session import open_session
 from josh_units.text.times import DAY
@@ -52,7 +54,7 @@ class Feed:
 def test_a_claimed_tick_is_synced_before_its_job_is_executed(site):
     site.install(f'[source.a]\ncommand = ["/bin/true", "the-job"]\n{DAILY}')
     backdate(site, "a", time.time() - 2 * DAY)
-    runner = [sys.executable, "-m", "josh_units.runner", "start", "a"]
+    runner = runner_command("a", site.scope.at(paths.lock_file("a")))
     # With another connection open, no close of the runner's can sync the file by the way.
     with closing(sqlite3.connect(site.database)) as other:
         other.execute("SELECT * FROM ingestion_runs").fetchall()

@@ -15,7 +15,7 @@ from tests.simulation.seeds import WORLDS, simulate
 pytestmark = pytest.mark.slow
 
 SEEDS = {"host": (4, 31, 39, 41, 60), "operations": (0, 1), "cluster": (0, 1)}
-SEEDS_FOR_MUTATIONS = {"host": (4, 7, 14, 3), "operations": (0,), "cluster": (1,)}
+SEEDS_FOR_MUTATIONS = {"host": (4, 7, 14, 3), "operations": (0,), "cluster": (1, 0)}
 MUTATIONS = {
     "host": mutations.MUTATIONS,
     "operations": operations_mutations.MUTATIONS,

@@ -62,6 +62,7 @@ def test_the_wait_counts_against_max_overrun_alone_and_later_ticks_are_skipped(
     assert site.runs("b")[0]["scheduled_for"].startswith("2027-01-15T12:00")
 
 
+@pytest.mark.sqlite  # a cluster reads all settings in one query, and no files
 def test_a_look_at_a_long_line_asks_about_one_source_of_each_blackout(
     site, systemd, clock, monkeypatch
 ):
