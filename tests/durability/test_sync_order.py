@@ -54,7 +54,7 @@ class Feed:
 def test_a_claimed_tick_is_synced_before_its_job_is_executed(site):
     site.install(f'[source.a]\ncommand = ["/bin/true", "the-job"]\n{DAILY}')
     backdate(site, "a", time.time() - 2 * DAY)
-    runner = runner_command("a", site.scope.at(paths.lock_file("a")))
+    runner = runner_command("a", site.scope.at(paths.lock_file(paths.LOCK_DIR, "a")))
     # With another connection open, no close of the runner's can sync the file by the way.
     with closing(sqlite3.connect(site.database)) as other:
         other.execute("SELECT * FROM ingestion_runs").fetchall()
