@@ -146,7 +146,9 @@ class ClusterMember(Coordinator):
         # Root's files must agree, since a cluster's rows alone may have no unit started.
         if not os.path.exists(self.scope.at(settings.source_file(name))):
             able.discard(self.host)
-        if self.host in able or not members:
+        if not members and name not in self.published.settings([name]):
+            return Starter.THIS_HOST  # which finds no such source, and drops the start
+        if self.host in able:
             is_excluded = any(one.is_shared for one in members) and self.has_wrong_clock()
             return Starter.ANOTHER_HOST if is_excluded else Starter.THIS_HOST
         living = {one.name for one in self.membership.hosts()} - {*self.membership.silent_hosts()}
