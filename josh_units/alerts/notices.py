@@ -10,7 +10,7 @@ from uuid import NAMESPACE_URL, uuid5
 
 from josh_units.alerts import channels, healthchecks
 from josh_units.alerts.transport import Refused, Throttled, Undelivered
-from josh_units.alerts.watch import Trouble
+from josh_units.health.self_check import Trouble
 from josh_units.host import clock, settings
 from josh_units.host.manager import Service
 from josh_units.model.source import Source

@@ -79,8 +79,9 @@ class ChannelFailure:
 class Outbox:
     """The contents of outbox.json."""
 
-    told: dict[str, SourceAlertState] = field(default_factory=dict)  # by source
-    told_of_itself: dict[str, OwnAlertState] = field(default_factory=dict)  # by channel; "" for any
+    source_states: dict[str, SourceAlertState] = field(default_factory=dict)  # by source
+    # by channel; "" for any
+    own_states: dict[str, OwnAlertState] = field(default_factory=dict)
     pending: list[tuple[str, Event]] = field(default_factory=list)  # channel, event; oldest first
     set_aside: list[tuple[str, Event]] = field(default_factory=list)  # the last that were refused
     failing: dict[str, ChannelFailure] = field(default_factory=dict)  # by channel
@@ -108,7 +109,7 @@ def read_outbox(scope: Scope) -> Outbox:
     """Read the outbox, which is empty if it has no file. Raises `DamagedOutbox`."""
     path = Path(scope.at(SPARE_OUTBOX_FILE if is_kept_in_memory(scope) else OUTBOX_FILE))
     try:
-        return outbox_of(json.loads(path.read_bytes()), path.stat().st_mtime)
+        return parse_outbox(json.loads(path.read_bytes()), path.stat().st_mtime)
     except FileNotFoundError:
         return Outbox()
     except (ValueError, KeyError, TypeError, AttributeError):
@@ -132,12 +133,12 @@ def _read_or_reset(scope: Scope, log: Log) -> Outbox:
 
 def as_json(outbox: Outbox) -> str:
     """Return the text of outbox.json, whose keys every release must be able to read."""
-    details = {name: dict(vars(state)) for name, state in outbox.told.items()}
+    details = {name: dict(vars(state)) for name, state in outbox.source_states.items()}
     states = {name: values.pop("state") for name, values in details.items()}
     stored = {
         "format": 1,
         "told": details,
-        "told_of_itself": outbox.told_of_itself,
+        "told_of_itself": outbox.own_states,
         "pending": outbox.pending,
         "set_aside": outbox.set_aside,
         "failing": outbox.failing,
@@ -164,7 +165,7 @@ def is_kept_in_memory(scope: Scope) -> bool:
     return os.path.exists(scope.at(SPARE_OUTBOX_FILE))
 
 
-def outbox_of(values: dict[str, Any], written_at: float) -> Outbox:
+def parse_outbox(values: dict[str, Any], written_at: float) -> Outbox:
     """Read the file's values. 0.1 wrote only `states`, `pending` and `stuck`.
 
     0.2 wrote only whether there was a warning, and not to which channels it had gone.

@@ -4,12 +4,13 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from josh_units.alerts import channels, healthchecks, transport, watch
+from josh_units.alerts import channels, healthchecks, transport
 from josh_units.alerts.events import ITSELF, Event
 from josh_units.alerts.outbox import Sender
 from josh_units.alerts.transport import Refused, Undelivered
 from josh_units.config.loader import Config, as_installed
 from josh_units.errors import BadInput
+from josh_units.health import self_check
 from josh_units.host import clock, files
 from josh_units.host.manager import Service
 from josh_units.host.scope import Scope
@@ -52,7 +53,7 @@ def missing_mailer(scope: Scope, config: Config) -> BadInput | None:
     return None
 
 
-def doubts(scope: Scope, config: Config) -> Iterator[BadInput]:
+def channel_warnings(scope: Scope, config: Config) -> Iterator[BadInput]:
     """Yield what may keep alerts from arriving, but is no reason to refuse an install."""
     if error := missing_mailer(scope, config):
         yield error
@@ -71,7 +72,7 @@ def doubts(scope: Scope, config: Config) -> Iterator[BadInput]:
                     yield BadInput(problem.message, _TEAMS_HINT)
 
 
-def doubts_about_notices(scope: Scope, config: Config) -> Iterator[BadInput]:
+def notice_warnings(scope: Scope, config: Config) -> Iterator[BadInput]:
     """Yield why a source's output or pings may not arrive. Its job is to run all the same."""
     if scope.needs_sudo or scope.is_trial:
         return
@@ -169,10 +170,10 @@ def try_channels(
         for name, refusal in refused.items():
             sender.record_delivery(name, refusal)
         sender.save()
-        troubles, finished_at = watch.read_pass_result(scope)
+        troubles, finished_at = self_check.read_pass_result(scope)
         left = [trouble for trouble in troubles if trouble.key not in accepted]
         if refused or left != troubles:
-            watch.write_pass_result(scope, left, finished_at)
+            self_check.write_pass_result(scope, left, finished_at)
             scope.manager.wake(Service.HEALTH_PASS)
 
 

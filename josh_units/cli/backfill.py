@@ -97,7 +97,7 @@ def _run_range(
     ranges.require_dispatcher(scope)
     asked_at = clock.now()
     ranges.start_range(scope, asked, again=again)
-    terminal.tell(_to_run(plan))
+    terminal.inform(_to_run(plan))
     is_detached = detach and bool(asked.todo)
     if is_detached and scope.is_trial:
         ranges.follow_in_background(scope, asked)
@@ -140,7 +140,7 @@ def _mention_sources_after(scope: Scope, name: str, *, is_finished: bool) -> Non
         *([f"{listed(further)} will follow."] if further else []),
         "A source that loads only what is new needs a backfill of its own instead.",
     ]
-    terminal.tell("\n".join(lines))
+    terminal.inform("\n".join(lines))
 
 
 def _to_run(plan: "RangePlan") -> str:

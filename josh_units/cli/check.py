@@ -33,9 +33,9 @@ def check(
     Example:
       josh-units check
     """
-    from josh_units.alerts.watch import current_troubles
     from josh_units.health import nagios
     from josh_units.health.drift import find_drift
+    from josh_units.health.self_check import current_troubles
     from josh_units.health.snapshot import read_health
 
     scope = options.scope_of(root)

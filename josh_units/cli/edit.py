@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Optional
 import typer
 
 from josh_units.cli import options, terminal
-from josh_units.cli.install import report_install, revision_of
+from josh_units.cli.install import begin_revision, report_install
 from josh_units.errors import BadInput, JoshUnitsError, Mistakes
 from josh_units.host import clock
 
@@ -53,7 +53,7 @@ def add(
     from josh_units.config.authoring import merged, read_assignment
 
     scope = options.scope_of(root)
-    revision = revision_of(scope, "add", config, yes)
+    revision = begin_revision(scope, "add", config, yes)
     schedule = schedules[0] if schedules and len(schedules) == 1 else schedules or None
     stated = {"schedule": schedule, "every": every, "after": after or None, "timezone": timezone}
     table: dict[str, Any] = {key: value for key, value in stated.items() if value is not None}
@@ -97,7 +97,7 @@ def edit(
     from josh_units.config.text import read_text
 
     scope = options.scope_of(root)
-    revision = revision_of(scope, "edit", config, yes)
+    revision = begin_revision(scope, "edit", config, yes)
     file = revision.file_to_edit(name)
     before = read_text(file) if file.exists() else None
     copy, is_kept = EditCopy(scope, file.name, before or ""), True
@@ -106,9 +106,9 @@ def edit(
         is_kept = False
     finally:
         if is_kept and copy.is_changed():
-            terminal.tell(f"Your edit is kept in {copy.path}.")
+            terminal.inform(f"Your edit is kept in {copy.path}.")
             if scope.has_accounts:
-                terminal.tell("Only root can read it there.")
+                terminal.inform("Only root can read it there.")
         else:
             copy.delete()
     report_install(scope, result, as_json)
@@ -128,7 +128,7 @@ def remove(
       josh-units remove backup
     """
     scope = options.scope_of(root)
-    revision = revision_of(scope, "remove", config, yes)
+    revision = begin_revision(scope, "remove", config, yes)
     with terminal.progress() as progress:
         result = revision.remove(name, progress)
     report_install(scope, result, as_json, gone=[name])
@@ -150,7 +150,7 @@ def _edit_until_valid(
             if not sys.stdin.isatty():
                 raise
             for mistake in error.mistakes if isinstance(error, Mistakes) else [error]:
-                terminal.tell(f"error: {mistake}")
+                terminal.inform(f"error: {mistake}")
             if not typer.confirm("Edit it again?", default=True, err=True):
                 raise BadInput("nothing was changed") from None
 
@@ -189,7 +189,7 @@ def _report_addition(
         ]
     )
     for caveat in scope.caveats:
-        terminal.tell(caveat)
+        terminal.inform(caveat)
     return None
 
 

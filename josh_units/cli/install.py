@@ -73,7 +73,7 @@ def install(
     return report_install(scope, result, as_json, dry_run=dry_run)
 
 
-def revision_of(scope: "Scope", verb: str, config: Path | None, yes: bool) -> "Revision":
+def begin_revision(scope: "Scope", verb: str, config: Path | None, yes: bool) -> "Revision":
     """Begin a change of the configuration, which asks before it takes pending edits along."""
     from josh_units.commands.edit import Revision
 
@@ -246,7 +246,9 @@ def import_crontab(
             raise BadInput("--system and --user contradict each other", "Keep one.")
         options.read_option("--user", lambda name: kinds.USER.read(name, Path()), user)
     scope = options.scope_of(root)
-    revision = revision_of(scope, "import-crontab --install", config, yes) if then_install else None
+    revision = (
+        begin_revision(scope, "import-crontab --install", config, yes) if then_install else None
+    )
     importer = Importer(this_machine(scope.root), clock.now(), system, user)
     text = importer.configuration(read_files(files))
     if revision:
@@ -262,9 +264,9 @@ def import_crontab(
         )
     sys.stdout.buffer.write(text.encode())  # TOML is UTF-8, whatever the locale
     for note in importer.notes:
-        terminal.tell(f"{note}.")
+        terminal.inform(f"{note}.")
     paused = sum(source.mode == "paused" for source in importer.sources)
-    return terminal.tell(f"{counted(len(importer.sources), 'job')} imported, {paused:,} paused.")
+    return terminal.inform(f"{counted(len(importer.sources), 'job')} imported, {paused:,} paused.")
 
 
 def _install_import(
@@ -272,14 +274,14 @@ def _install_import(
 ) -> None:
     for note in importer.notes:
         if note.kind != "remove":
-            terminal.tell(f"{note}.")
+            terminal.inform(f"{note}.")
     draft = revision.import_of([job.source for job in importer.sources], text)
     with terminal.progress() as progress:
         result = revision.put_into_force(draft, None, progress)
     report_install(scope, result, as_json)
-    terminal.tell(f"The jobs are in {draft.file}. One step is left, or they will run twice:")
+    terminal.inform(f"The jobs are in {draft.file}. One step is left, or they will run twice:")
     for step in importer.removals():
-        terminal.tell(f"  {step}")
+        terminal.inform(f"  {step}")
     if left_out := [
         f"{note.file}, line {note.line}" for note in importer.notes if note.is_left_out
     ]:

@@ -26,7 +26,7 @@ from josh_units.cli import (
     status,
     trigger,
 )
-from josh_units.cli.terminal import tell
+from josh_units.cli.terminal import inform
 from josh_units.errors import JoshUnitsError, Mistakes
 from josh_units.text.wording import did_you_mean, quoted
 
@@ -206,8 +206,8 @@ def _exit_code() -> int:
     except JoshUnitsError as error:
         mistakes = error.mistakes if isinstance(error, Mistakes) else [error]
         for mistake in mistakes[:_MAX_MISTAKES]:
-            tell(f"error: {_as_typed(str(mistake))}")
+            inform(f"error: {_as_typed(str(mistake))}")
         if len(mistakes) > 1:
-            tell(f"{len(mistakes):,} mistakes; nothing was changed.")
+            inform(f"{len(mistakes):,} mistakes; nothing was changed.")
         return error.exit_code
     return 0

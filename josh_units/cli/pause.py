@@ -233,7 +233,7 @@ def _change(
 
     edit_progress(scope, name, change)
     for line in messages:
-        terminal.tell(printable(line))
+        terminal.inform(printable(line))
 
 
 def _reference(name: str, word: str, known: list[str]) -> str:

@@ -90,7 +90,7 @@ def serve(
     server = Server(create_app(scope), listener)
     if scope.is_trial:
         resume_triggers(scope)
-    terminal.tell(f"Serving http://{bound}/ until Ctrl-C.")
+    terminal.inform(f"Serving http://{bound}/ until Ctrl-C.")
     return server.run(seconds)
 
 
@@ -119,7 +119,7 @@ def create_token(
         terminal.print_json({"label": label, "sources": scope, "token": secret})
     else:
         print(secret)
-        terminal.tell("Keep it now: only its hash is stored.")
+        terminal.inform("Keep it now: only its hash is stored.")
 
 
 @token.command("list", cls=options.Verb)

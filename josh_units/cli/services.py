@@ -18,7 +18,7 @@ def health_pass(root: Optional[Path] = options.ROOT) -> None:
       josh-units health-pass
     """
     from josh_units.commands.follow import Output
-    from josh_units.commands.foreground import stand_in_for_dispatcher
+    from josh_units.commands.foreground import dispatch_in_foreground
     from josh_units.host import settings
     from josh_units.services.health_pass import HealthPass
     from josh_units.web.page import publish
@@ -28,7 +28,7 @@ def health_pass(root: Optional[Path] = options.ROOT) -> None:
     with suppress(settings.Damaged):  # which the pass must report
         settings.read_host(scope)
     with suppress(JoshUnitsError, OSError):  # the pass itself says what is wrong
-        stand_in_for_dispatcher(scope, Output(), lambda _: True)
+        dispatch_in_foreground(scope, Output(), lambda _: True)
     this_pass = HealthPass(scope, _log)
     this_pass.run(publish)
     if this_pass.failures:
@@ -37,11 +37,11 @@ def health_pass(root: Optional[Path] = options.ROOT) -> None:
 
 def boot_pass() -> None:
     """Queue the ticks that were missed while the host was down."""
-    from josh_units.services import housekeeping
+    from josh_units.services import boot_pass as service
 
     scope = options.scope_of(None)
     scope.require_rights("boot-pass")
-    housekeeping.boot_pass(scope)
+    service.boot_pass(scope)
 
 
 def dispatch() -> None:
@@ -65,9 +65,9 @@ def courier() -> None:
 def wait_for_turn(name: str, instance: str, root: Optional[Path] = options.ROOT) -> None:
     """Under --root, wait for a detached start's turn in the queue, and run it."""
     from josh_units.commands.follow import SILENT
-    from josh_units.commands.run import StartByHand
+    from josh_units.commands.run import ManualStart
 
-    StartByHand(options.scope_of(root), name, instance).wait_for_turn(SILENT)
+    ManualStart(options.scope_of(root), name, instance).wait_for_turn(SILENT)
 
 
 def unit_failed(unit: str) -> None:

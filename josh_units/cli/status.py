@@ -29,16 +29,16 @@ def status(
     Example:
       josh-units status
     """
-    from josh_units.alerts.watch import current_troubles
-    from josh_units.health.next_steps import naming_config
+    from josh_units.health.next_steps import with_config_option
     from josh_units.health.reasons import ago, cause, full_reason
+    from josh_units.health.self_check import current_troubles
     from josh_units.health.snapshot import read_health
 
     scope = options.scope_of(root)
     snapshot = read_health(scope, *([] if name is None else [name]))
     options.warn_of_edits(scope)
     for trouble in current_troubles(scope, snapshot.host, snapshot.cluster.silent_hosts):
-        terminal.warn(f"{trouble.problem}. {naming_config(scope, snapshot.host, trouble.fix)}")
+        terminal.warn(f"{trouble.problem}. {with_config_option(scope, snapshot.host, trouble.fix)}")
     if scope.caveats and any(map(snapshot.next_fire, snapshot.rows)):
         print(*scope.caveats, file=sys.stderr)
     host_clock = snapshot.clock

@@ -39,7 +39,7 @@ def print_json_list(items: Iterable[object]) -> None:
     print("[]" if is_empty else "\n]")
 
 
-def tell(text: str) -> None:
+def inform(text: str) -> None:
     """Print to stderr what is not the verb's result."""
     sys.stdout.flush()
     print(text, file=sys.stderr)
@@ -47,7 +47,7 @@ def tell(text: str) -> None:
 
 def warn(text: str) -> None:
     """Print a warning to stderr."""
-    tell(f"warning: {text}")
+    inform(f"warning: {text}")
 
 
 def in_colour(text: str, state: str) -> str:

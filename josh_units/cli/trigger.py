@@ -54,7 +54,7 @@ def trigger(
         print(f"Triggered {name}.", flush=True)
     if scope.is_trial:
         output = Output(job=2 if as_json else 1)
-        if name in foreground.stand_in_for_dispatcher(scope, output, foreground.is_anyones):
+        if name in foreground.dispatch_in_foreground(scope, output, foreground.is_unattended):
             raise typer.Exit(1)
     elif not is_listening:
         terminal.warn("josh-units-trigger.socket is not listening; it runs after the next install")
@@ -88,7 +88,7 @@ def _plan(store: "Store", name: str, at: float, zone: str, as_json: bool) -> Non
     else:
         print(f"Planned a run of {name} for {terminal.clock(time)}, in {rough_wait(at - now)}.")
     if store.scope.is_trial:
-        terminal.tell("\n".join(store.scope.caveats))
+        terminal.inform("\n".join(store.scope.caveats))
     elif not store.is_dispatcher_listening:
         terminal.warn("josh-units-trigger.socket is not listening; run `josh-units install`")
 

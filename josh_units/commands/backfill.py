@@ -119,7 +119,7 @@ def follow_range(
             show(progress)
             if not scope.is_trial:
                 follower.catch_up()
-            foreground.stand_in_for_dispatcher(
+            foreground.dispatch_in_foreground(
                 scope,
                 output,
                 lambda entry: entry.cause != Cause.MANUAL,

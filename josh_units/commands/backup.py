@@ -127,7 +127,7 @@ def _parse_files(
             for name, text in texts.items()
             if name.startswith(backups.RANGE_PREFIX)
         ]
-        its_outbox = outbox.outbox_of(json.loads(texts[_OUTBOX]), clock.now())
+        its_outbox = outbox.parse_outbox(json.loads(texts[_OUTBOX]), clock.now())
         return tokens.tokens_in(texts[_TOKENS]), its_outbox, asked
     except (AttributeError, KeyError, TypeError, ValueError):
         raise BadInput(f"{file} is damaged", "Restore another backup.") from None

@@ -30,7 +30,7 @@ _TABLES_OF = {
 }
 
 
-def still_in_cron(scope: Scope, sources: Iterable[Source]) -> Iterator[tuple[str, str, str]]:
+def find_duplicates(scope: Scope, sources: Iterable[Source]) -> Iterator[tuple[str, str, str]]:
     """Yield the problem, the fix and the source's name for each line that doubles a source."""
     running: dict[tuple[str, ...], list[Source]] = defaultdict(list)
     for source in sources:

@@ -7,14 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from josh_units.alerts import notices, readiness, watch
+from josh_units.alerts import notices, readiness
 from josh_units.alerts.outbox import DamagedOutbox, damaged_copies, read_outbox
 from josh_units.commands import cron_duplicates
 from josh_units.config.differences import ALERTS, differences
 from josh_units.config.loader import Config, as_installed, load
 from josh_units.errors import BadInput, JoshUnitsError, Mistakes
-from josh_units.health import drift
-from josh_units.health.next_steps import TO_GET_IN_STEP, naming_config
+from josh_units.health import drift, self_check
+from josh_units.health.next_steps import OUT_OF_SYNC_HINT, with_config_option
 from josh_units.health.snapshot import read_raw_snapshot
 from josh_units.host import clock, settings
 from josh_units.host.accounts import is_root
@@ -55,9 +55,10 @@ def examine(scope: Scope, config_file: str) -> list[Finding]:
         *_check_database(scope, installed),
     ]
     found += [
-        Finding(trouble.problem, trouble.fix) for trouble in watch.on_network(scope, installed.host)
+        Finding(trouble.problem, trouble.fix)
+        for trouble in self_check.network_path_troubles(scope, installed.host)
     ]
-    found += on_this_host(scope, installed, sources)
+    found += check_host(scope, installed, sources)
     for error, names, _ in env_files.flaws(installed.sources.values()):
         found.append(Finding(error.message, error.hint, names[0] if len(names) == 1 else None))
     for error in objections(scope, installed, is_installing=False):
@@ -66,16 +67,18 @@ def examine(scope: Scope, config_file: str) -> list[Finding]:
     found += _check_alerts(scope, installed)
     found += [
         Finding(*duplicate)
-        for duplicate in cron_duplicates.still_in_cron(scope, installed.sources.values())
+        for duplicate in cron_duplicates.find_duplicates(scope, installed.sources.values())
     ]
     host = installed.host._replace(config=os.path.abspath(config_file))
     found = list(dict.fromkeys(found))  # the health pass may have noted what was found here too
-    return [replace(finding, fix=naming_config(scope, host, finding.fix)) for finding in found]
+    return [replace(finding, fix=with_config_option(scope, host, finding.fix)) for finding in found]
 
 
-def on_this_host(scope: Scope, config: Config, sources: dict[str, Installed]) -> Iterator[Finding]:
+def check_host(scope: Scope, config: Config, sources: dict[str, Installed]) -> Iterator[Finding]:
     """Yield what could keep these sources from running on this host. `why` asks too."""
-    yield from (Finding(trouble.problem, trouble.fix) for trouble in watch.manager_troubles(scope))
+    yield from (
+        Finding(trouble.problem, trouble.fix) for trouble in self_check.manager_troubles(scope)
+    )
     units: dict[str, str] = {}
     for installed in sources.values():
         units |= render.source_units(scope, installed, config.host)
@@ -95,7 +98,7 @@ def mode_mismatch(row: Health, installed: Installed) -> Finding:
     if row.has_damaged_settings:
         return Finding(f"the installed settings of {name} are damaged", _INSTALL, name)
     if row.obstacle:
-        return Finding(f"{name} does not run here: {row.obstacle}", TO_GET_IN_STEP, name)
+        return Finding(f"{name} does not run here: {row.obstacle}", OUT_OF_SYNC_HINT, name)
     if row.mode_changed_at is None:
         return Finding(f"{name} has no row in the database", _INSTALL, name)
     timer = "its timer is armed" if row.timer_armed else "no timer is armed"
@@ -139,7 +142,7 @@ def _check_database(scope: Scope, config: Config) -> list[Finding]:
         return [Finding(error.message, error.hint)]
     silent = [
         Finding(trouble.problem, trouble.fix)
-        for trouble in watch.host_troubles(snapshot.cluster.silent_hosts)
+        for trouble in self_check.host_troubles(snapshot.cluster.silent_hosts)
     ]
     return silent + [
         mode_mismatch(row, snapshot.sources[row.source])
@@ -205,13 +208,18 @@ def _check_own_units(
 
 
 def _check_alerts(scope: Scope, config: Config) -> Iterator[Finding]:
-    yield from (Finding(trouble.problem, trouble.fix) for trouble in watch.read_troubles(scope))
+    yield from (
+        Finding(trouble.problem, trouble.fix) for trouble in self_check.read_troubles(scope)
+    )
     if scope.needs_sudo:
         return
     yield from _check_outbox(scope)
-    for error in (*readiness.obstacles(scope, config.alerts), *readiness.doubts(scope, config)):
+    for error in (
+        *readiness.obstacles(scope, config.alerts),
+        *readiness.channel_warnings(scope, config),
+    ):
         yield Finding(error.message, error.hint)
-    for error in readiness.doubts_about_notices(scope, config):
+    for error in readiness.notice_warnings(scope, config):
         yield Finding(error.message, error.hint)
     with suppress(JoshUnitsError), Store(scope) as store:  # its own faults are found above
         for name, trouble in notices.failing_notices(store.waiting_notices()):

@@ -48,7 +48,7 @@ class ForegroundManager(Manager):
             return [entry for entry in store.queued_starts(name) if entry.unit_instance == instance]
 
 
-def stand_in_for_dispatcher(
+def dispatch_in_foreground(
     scope: Scope,
     output: Output,
     takes: Callable[[QueueEntry], bool],
@@ -75,7 +75,7 @@ def has_work(store: Store) -> bool:
     return bool(store.queued_starts()) or any(plan.at <= clock.now() for plan in store.plans())
 
 
-def is_anyones(entry: QueueEntry) -> bool:
+def is_unattended(entry: QueueEntry) -> bool:
     """Whether any command may start the entry. A range or a manual start has its own follower."""
     return entry.cause not in (Cause.WINDOW, Cause.MANUAL)
 

@@ -9,7 +9,6 @@ from josh_units.host.scope import Scope
 from josh_units.model import paths
 from josh_units.model.run import Progress
 from josh_units.model.source import Source
-from josh_units.model.start import Planned
 from josh_units.store import Checkpoint, Store, lookup
 
 
@@ -18,13 +17,6 @@ def request_run(scope: Scope, name: str, actor: str) -> bool:
     lookup.source(scope, name)
     with Store(scope) as store:
         store.trigger(name, actor)
-    return store.is_dispatcher_listening
-
-
-def plan_run(scope: Scope, plan: Planned) -> bool:
-    """Have it triggered at that time. Gives whether the dispatcher was told."""
-    with Store(scope) as store:
-        store.plan_run(plan)
     return store.is_dispatcher_listening
 
 

@@ -63,7 +63,7 @@ def run(
     """Run the source once. Detached, return when the run is on record or in the queue."""
     installed = lookup.source_here(scope, name)
     request = request._replace(args=conceal_secrets(scope, name, request.args))
-    start = StartByHand(scope, name, new_instance_of_command(request.mode))
+    start = ManualStart(scope, name, new_instance_of_command(request.mode))
     if _runs_as_a_child(scope, installed):
         has_ended = start.as_a_child(installed, request, output, detach=detach)
     else:
@@ -88,7 +88,7 @@ def run(
     )
 
 
-class StartByHand:
+class ManualStart:
     """One instance of a source's unit, from its start to the end of its run."""
 
     def __init__(self, scope: Scope, name: str, instance: str) -> None:
@@ -176,14 +176,14 @@ class StartByHand:
                     if not self._is_pending(self._read_status(store)):
                         has_more_to_run = foreground.has_work(store)
                         break
-                foreground.stand_in_for_dispatcher(
+                foreground.dispatch_in_foreground(
                     scope, output, lambda entry: entry.instance == self.instance
                 )
                 clock.sleep(_POLL if self._is_pending(self.status()) else 0)
         if received:
             self._withdraw()
         elif has_more_to_run:
-            foreground.stand_in_for_dispatcher(scope, output, foreground.is_anyones)
+            foreground.dispatch_in_foreground(scope, output, foreground.is_unattended)
 
     def _is_active(self, unit: str, *, is_cancelled: bool) -> bool:
         if is_cancelled:

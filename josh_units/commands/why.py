@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from josh_units.commands import doctor
 from josh_units.config.loader import as_installed
 from josh_units.errors import DatabaseUnusable
-from josh_units.health.next_steps import naming_config, next_steps
+from josh_units.health.next_steps import next_steps, with_config_option
 from josh_units.health.reasons import full_reason, wait_in_words
 from josh_units.health.snapshot import read_snapshot
 from josh_units.host.scope import Scope
@@ -89,7 +89,7 @@ def explain(scope: Scope, name: str, *, timers_fire: bool = True) -> Explanation
         steps.append(f"On {host}, `josh-units why {name}` also checks its units and folders.")
     elif needs_checks and not row.has_damaged_settings:
         config = as_installed(scope, snapshot.sources)
-        findings = list(doctor.on_this_host(scope, config, snapshot.sources))
+        findings = list(doctor.check_host(scope, config, snapshot.sources))
         fixes = [finding.fix for finding in findings]
         steps = [step for step in steps if step not in fixes]
         steps = [f"{finding.problem}. {finding.fix}" for finding in findings] + steps
@@ -104,7 +104,9 @@ def explain(scope: Scope, name: str, *, timers_fire: bool = True) -> Explanation
         last_run=_run_in_words(recent[0]) if recent else None,
         output=ended.output if ended else None,
         next_fire_time=snapshot.next_fire_time(row),
-        next_steps=[scope.with_sudo(naming_config(scope, snapshot.host, step)) for step in steps]
+        next_steps=[
+            scope.with_sudo(with_config_option(scope, snapshot.host, step)) for step in steps
+        ]
         or ["Nothing to do."],
         warning=row.warning,
         unhealthy_since=row.unhealthy_since,

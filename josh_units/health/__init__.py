@@ -1,1 +1,1 @@
-"""What is fresh, paused or broken, in words and in figures. Nothing here writes."""
+"""What is fresh, paused or broken, in words and in figures, and the tool's check of itself."""

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from josh_units.alerts.watch import Trouble
 from josh_units.health.reasons import blocker_in_words, wait_in_words
+from josh_units.health.self_check import Trouble
 from josh_units.health.snapshot import HostClock
 from josh_units.model.health import STATES, UNHEALTHY, Health
 from josh_units.text.wording import counted, printable, some_of

@@ -13,7 +13,7 @@ from josh_units.model.run import Cause, Run
 from josh_units.model.source import Source
 from josh_units.model.start import Skip
 
-TO_GET_IN_STEP = "Give it the configuration and time of the others, and run `josh-units install`."
+OUT_OF_SYNC_HINT = "Give it the configuration and time of the others, and run `josh-units install`."
 
 _READ_ONLY = re.compile(r"Read-only file system|readonly database|EROFS", re.IGNORECASE)
 _NO_PRIVILEGES = re.compile(r"no new privileges|effective uid is not 0", re.IGNORECASE)
@@ -226,7 +226,7 @@ def _for_sandbox(source: Source, text: str) -> str | None:
     return None
 
 
-def naming_config(scope: Scope, host: HostSettings, advice: str) -> str:
+def with_config_option(scope: Scope, host: HostSettings, advice: str) -> str:
     """Add `--config` to the advice wherever it is needed.
 
     A bare `install` reads the usual file, and would remove the sources of any other.

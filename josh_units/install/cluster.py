@@ -156,6 +156,8 @@ def _renumber(scope: Scope, plan: Plan, offset: int) -> None:
                 write_range(scope, asked._replace(after_run=asked.after_run + offset))
     with suppress(outbox.DamagedOutbox):
         state = outbox.read_outbox(scope)
-        for name, told in state.told.items():
-            state.told[name] = replace(told, outcome_run_id=(told.outcome_run_id or 0) + offset)
+        for name, told in state.source_states.items():
+            state.source_states[name] = replace(
+                told, outcome_run_id=(told.outcome_run_id or 0) + offset
+            )
         outbox.write_outbox(scope, outbox.as_json(state))

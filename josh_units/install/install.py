@@ -6,10 +6,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from josh_units.alerts import readiness, watch
+from josh_units.alerts import readiness
 from josh_units.config.edits import fingerprint
 from josh_units.config.loader import Config, as_installed, config_file, load
 from josh_units.errors import BadInput, DatabaseUnusable, JoshUnitsError, Mistakes
+from josh_units.health import self_check
 from josh_units.host import clock, disks, files, settings
 from josh_units.host.scope import Scope
 from josh_units.host.settings import HostSettings
@@ -205,9 +206,15 @@ def _check_storage_and_alerts(scope: Scope, plan: Plan) -> list[str]:
     if new := [error.within("[alerts]") for error in obstacles if error.message not in known]:
         raise Mistakes(new)
     return [
-        *(f"{one.problem}. {one.fix}" for one in watch.on_network(scope, config.host)),
-        *(f"[alerts]: {error}" for error in (*obstacles, *readiness.doubts(scope, config))),
-        *map(str, readiness.doubts_about_notices(scope, config)),
+        *(
+            f"{one.problem}. {one.fix}"
+            for one in self_check.network_path_troubles(scope, config.host)
+        ),
+        *(
+            f"[alerts]: {error}"
+            for error in (*obstacles, *readiness.channel_warnings(scope, config))
+        ),
+        *map(str, readiness.notice_warnings(scope, config)),
     ]
 
 
@@ -272,7 +279,7 @@ def _refuse_move_during_run(scope: Scope, plan: Plan) -> None:
 
 def _refuse_new_network_paths(scope: Scope, host: HostSettings, old: HostSettings | None) -> None:
     """Those that are installed already go on, since a refusal would stop nothing but deploys."""
-    for key, problem, fix in watch.on_network(scope, host):
+    for key, problem, fix in self_check.network_path_troubles(scope, host):
         if old is None or getattr(old, key) != getattr(host, key):
             raise BadInput(
                 problem,

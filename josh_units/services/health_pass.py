@@ -5,27 +5,27 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from josh_units.alerts import channels, notices, watch
+from josh_units.alerts import changes, channels, notices
 from josh_units.alerts.events import EventState
 from josh_units.alerts.outbox import BROKEN_AFTER, Sender
 from josh_units.alerts.readiness import HEARTBEAT
+from josh_units.alerts.shared import LocalAlerts, alerts_of
 from josh_units.alerts.transport import Throttled, Undelivered
-from josh_units.alerts.watch import Trouble
 from josh_units.errors import JoshUnitsError
-from josh_units.health import drift, nagios
+from josh_units.health import drift, nagios, self_check
 from josh_units.health.metrics import exposition
-from josh_units.health.next_steps import TO_GET_IN_STEP, naming_config
+from josh_units.health.next_steps import OUT_OF_SYNC_HINT, with_config_option
+from josh_units.health.self_check import Trouble
 from josh_units.health.snapshot import Snapshot, read_raw_snapshot, with_linger_check
 from josh_units.host import clock, files, settings
 from josh_units.host.manager import Service
 from josh_units.host.scope import Scope
-from josh_units.install import unit_files
+from josh_units.install import folders, unit_files
 from josh_units.model import paths
-from josh_units.services import alerting, courier
-from josh_units.services.housekeeping import clean_up, record_pass
-from josh_units.services.shared_alerts import LocalAlerts, alerts_of
+from josh_units.services import courier
+from josh_units.services.boot_pass import queue_at_boot
 from josh_units.store import Store
-from josh_units.text.times import rough_duration
+from josh_units.text.times import MINUTE, rough_duration
 from josh_units.text.wording import some_of
 
 # Sources that fail together do so over some seconds, and people get one message for all.
@@ -70,16 +70,20 @@ class HealthPass:
                 self._disconnect()
             # If the cause is a full disk, the first alert is to say so.
             sender.save(even_if_unchanged=bool(self._troubles))
-            self._troubles |= {trouble.key: trouble for trouble in watch.manager_troubles(scope)}
+            self._troubles |= {
+                trouble.key: trouble for trouble in self_check.manager_troubles(scope)
+            }
             self._check_channels()
             self._ping_heartbeat()
             self._post_own_state(unsafe + drifted + undelivered + _out_of_sync(snapshot))
             sender.flush()
             self._check_channels()
-            watch.write_pass_result(scope, list(self._troubles.values()), clock.now())
+            self_check.write_pass_result(scope, list(self._troubles.values()), clock.now())
             with self._step("writing the line for logins"):
                 rows = snapshot.rows if snapshot else []
-                watch.write_login_line(scope, rows, has_troubles=bool(self._troubles or unsafe))
+                self_check.write_login_line(
+                    scope, rows, has_troubles=bool(self._troubles or unsafe)
+                )
 
     def _store(self) -> Store:
         """Return the store that all steps share, or a new one if an install has moved it."""
@@ -147,7 +151,7 @@ class HealthPass:
                     unit_files.forget_retired(scope)
             # Otherwise the changes would count as alerted, and most channels would miss them.
             if self._sender.knows_channels:
-                self._alerts.note(snapshot)
+                self._alerts.post_changes(snapshot)
             # What cannot be read has not been removed.
             if not (self._troubles or any(row.has_damaged_settings for row in snapshot.rows)):
                 addresses = {
@@ -169,7 +173,7 @@ class HealthPass:
             self._troubles[channel] = Trouble(channel, problem, fix)
         if cause := self._sender.cannot_write:
             problem = f"the outbox cannot be written ({cause})"
-            trouble = Trouble(watch.UNWRITABLE_OUTBOX, problem, "Free some space.")
+            trouble = Trouble(self_check.UNWRITABLE_OUTBOX, problem, "Free some space.")
             self._troubles[trouble.key] = trouble
 
     def _ping_heartbeat(self) -> None:
@@ -185,13 +189,13 @@ class HealthPass:
         troubles = list(self._troubles.values())
         state: EventState = "failed" if troubles else "misconfigured" if milder else "ok"
         if self._sender.knows_channels:
-            alerting.post_own_changes(self._sender, state, troubles + milder, clock.now())
+            changes.post_own_changes(self._sender, state, troubles + milder, clock.now())
 
     def _unsafe_paths(self, snapshot: Snapshot) -> list[Trouble]:
         with self._step("checking the file systems"):
             return [
-                trouble._replace(fix=naming_config(self._scope, snapshot.host, trouble.fix))
-                for trouble in watch.on_network(self._scope, snapshot.host)
+                trouble._replace(fix=with_config_option(self._scope, snapshot.host, trouble.fix))
+                for trouble in self_check.network_path_troubles(self._scope, snapshot.host)
             ]
         return []
 
@@ -208,7 +212,7 @@ class HealthPass:
             causes = drift.find_drift(self._scope, snapshot.own_sources, snapshot.now)
             if (verdict := nagios.verdict(snapshot.rows, snapshot.now, causes)).code != nagios.OK:
                 self._log(f"{verdict.label}: {verdict.summary}")
-            fix = naming_config(self._scope, snapshot.host, drift.FIX)
+            fix = with_config_option(self._scope, snapshot.host, drift.FIX)
             return [
                 Trouble(cause, f"{cause} ({some_of(names)})", fix)
                 for cause, names in causes.items()
@@ -254,6 +258,25 @@ class HealthPass:
         self._log(message)
 
 
+def record_pass(store: Store) -> None:
+    """Store missed ticks, timers and verdicts, which also shows that the database is writable."""
+    scope, manager = store.scope, store.scope.manager
+    installed = settings.read_sources(scope, skip_damaged=True)
+    armed, damaged = manager.armed_timers(installed), {*settings.source_names(scope)} - {*installed}
+    if manager.uptime() > MINUTE:
+        queue_at_boot(store)  # the boot pass may have failed
+    store.record_pass(installed, damaged, armed, manager.uptime())
+
+
+def clean_up(store: Store) -> None:
+    """Make lost lock files anew, and prune old history."""
+    scope = store.scope
+    sources = settings.read_sources(scope, skip_damaged=True).values()
+    folders.mend_for_runs(scope, [installed.source for installed in sources], only_locks=True)
+    if seconds := settings.read_host(scope).retention:
+        store.prune(clock.now() - seconds)
+
+
 def _out_of_sync(snapshot: Snapshot | None) -> list[Trouble]:
     """Say what keeps this host from its shared sources. A deploy gets some time to reach it."""
     if snapshot is None:
@@ -265,7 +288,7 @@ def _out_of_sync(snapshot: Snapshot | None) -> list[Trouble]:
     ]
     problem = f"this host does not run {some_of([row.source for row in rows])}"
     return [
-        Trouble("out of step", f"{problem}: {row.obstacle}", TO_GET_IN_STEP) for row in rows[:1]
+        Trouble("out of step", f"{problem}: {row.obstacle}", OUT_OF_SYNC_HINT) for row in rows[:1]
     ]
 
 

@@ -15,7 +15,7 @@ import threading
 from contextlib import suppress
 
 from josh_units.commands.follow import Output
-from josh_units.commands.foreground import is_anyones, stand_in_for_dispatcher
+from josh_units.commands.foreground import dispatch_in_foreground, is_unattended
 from josh_units.errors import JoshUnitsError
 from josh_units.host import clock, files, settings
 from josh_units.host.programs import module_command
@@ -66,7 +66,7 @@ def _try_to_run(scope: Scope, trigger: QueueEntry) -> float:
     try:
         if scope.manager.is_locked(_lock_file(scope, name)):
             return _POLL_SECONDS
-        failed = stand_in_for_dispatcher(scope, Output(2, 2), is_anyones)
+        failed = dispatch_in_foreground(scope, Output(2, 2), is_unattended)
     except (JoshUnitsError, OSError) as error:
         _log.error("Cannot run %s yet: %s", name, error)
         return _SECONDS_AFTER_AN_ERROR

@@ -4,8 +4,7 @@ import os
 
 import pytest
 
-from josh_units.alerts import watch
-from josh_units.health import drift
+from josh_units.health import drift, self_check
 from josh_units.host.manager import Manager
 from josh_units.model.paths import HOST_FILE
 from josh_units.services import health_pass
@@ -117,12 +116,12 @@ def test_silence_counts_from_the_last_pass_install_or_boot(
     install(site, "")
     ages = {"pass": HOUR, "install": HOUR, "boot": HOUR, latest: minutes * MINUTE}
     site.path("/run/josh-units").mkdir(parents=True, exist_ok=True)
-    watch.write_pass_result(site.scope, [], clock.now - ages["pass"])
+    self_check.write_pass_result(site.scope, [], clock.now - ages["pass"])
     os.utime(site.path(HOST_FILE), (0, clock.now - ages["install"]))
-    monkeypatch.setattr(watch, "seconds_since_boot", lambda: ages["boot"])
-    assert watch.read_troubles(site.scope) == []
+    monkeypatch.setattr(self_check, "seconds_since_boot", lambda: ages["boot"])
+    assert self_check.read_troubles(site.scope) == []
     monkeypatch.setattr(Manager, "is_running", True)
-    assert len(watch.read_troubles(site.scope)) == (minutes > 15)
+    assert len(self_check.read_troubles(site.scope)) == (minutes > 15)
 
 
 def test_troubles_that_take_turns_are_each_told_once(site, web, one_pass):

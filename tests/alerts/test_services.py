@@ -111,7 +111,7 @@ def test_install_says_if_apprise_cannot_reach_teams(site, monkeypatch, url, vers
     site.write("urls", url)
     install(site, 'apprise_file = "urls"')  # which sends nothing
     config, here = as_installed(site.scope), users_scope()
-    found = [*readiness.obstacles(here, config.alerts), *readiness.doubts(here, config)]
+    found = [*readiness.obstacles(here, config.alerts), *readiness.channel_warnings(here, config)]
     assert [said in one.message and "mail_to" in one.hint for one in found] == [True] * bool(said)
     assert "s3cret" not in str(found)
 

@@ -7,9 +7,9 @@ import pytest
 
 from josh_units.alerts import channels, pagerduty
 from josh_units.alerts.events import Event
+from josh_units.alerts.shared import SharedAlerts
 from josh_units.commands import requests
 from josh_units.services.health_pass import HealthPass
-from josh_units.services.shared_alerts import SharedAlerts
 from josh_units.text.times import MINUTE
 from tests.cluster.test_shared_sources import let_in
 from tests.health.helpers import add_run, ago
@@ -71,14 +71,14 @@ def test_a_shared_source_is_told_of_once_and_any_other_by_its_own_host(pair, tol
 def test_of_two_passes_at_once_only_one_tells(pair, told, monkeypatch):
     a, b = pair
     run(a, "feed", "failed")
-    note = SharedAlerts.note
+    note = SharedAlerts.post_changes
 
     def note_after_the_other(shared, snapshot):
-        monkeypatch.setattr(SharedAlerts, "note", note)
+        monkeypatch.setattr(SharedAlerts, "post_changes", note)
         do_passes(b)
         note(shared, snapshot)
 
-    monkeypatch.setattr(SharedAlerts, "note", note_after_the_other)
+    monkeypatch.setattr(SharedAlerts, "post_changes", note_after_the_other)
     do_passes(a, a, b)
     assert told() == [("feed", "failed")]
 

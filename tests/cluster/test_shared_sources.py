@@ -8,7 +8,7 @@ from josh_units.commands.hosts import overview, retire
 from josh_units.errors import BadInput, NotAMember, RunClosed
 from josh_units.host.settings import Range
 from josh_units.model.run import Progress
-from josh_units.services.housekeeping import boot_pass, bring_records_up_to_date, keep_house
+from josh_units.services.boot_pass import boot_pass
 from josh_units.sql import postgres
 from josh_units.sql.connection import Query
 from josh_units.store import checkpoints, endings, starts
@@ -16,6 +16,7 @@ from josh_units.store.session import open_session
 from josh_units.text.times import DAY, HOUR, MINUTE, from_utc_text
 from tests.fakes import NOON, with_commands
 from tests.needs import wait_for
+from tests.steps import clean_up, record_pass
 
 pytestmark = pytest.mark.slow
 
@@ -185,7 +186,7 @@ def test_a_tick_waits_for_the_database_through_its_grace(
     clock.at(NOON + outage, lambda: let_in(server, database, True))
     a.fire("feed")
     clock.sleep(0 if runs else 10 * MINUTE)
-    bring_records_up_to_date(a.scope)
+    record_pass(a.scope)
     assert len(fates(a)) == runs
     assert ["the cluster's database" in detail for *_, detail in skips(a)] == [True] * (1 - runs)
 
@@ -255,8 +256,8 @@ def test_a_host_with_a_wrong_clock_takes_no_shared_tick_and_harms_nothing(hosts,
         a.end("feed")
     clock.offset = offset
     assert b.fire("feed") is None
-    bring_records_up_to_date(b.scope)
-    keep_house(b.scope)
+    record_pass(b.scope)
+    clean_up(b.scope)
     assert "the clock of b is" in b.reason("feed")
     clock.now, clock.offset = NOON + 2 * HOUR, 0
     assert a.fire("feed")

@@ -8,8 +8,8 @@ from datetime import datetime
 import pytest
 
 from josh_units.model.health import HEALTH_COLUMNS
-from josh_units.services.housekeeping import bring_records_up_to_date
 from tests.health.helpers import DAY, HOUR, MINUTE, add_run, add_skip, ago, change
+from tests.steps import record_pass
 
 pytestmark = pytest.mark.both_engines
 
@@ -34,7 +34,7 @@ def _installed(site):
 def state(site, source):
     """What `status` says, which the view must agree with after a health pass."""
     told = site.states()[source]
-    bring_records_up_to_date(site.scope)
+    record_pass(site.scope)
     assert in_view(site, source) == told
     return told
 
@@ -237,7 +237,7 @@ def test_the_view_and_status_agree_in_every_column(site):
     add_run(site, "timed", "failed", error="no route")
     add_skip(site, "timed", "missed", MINUTE)
     site.cli("pause", "hook", "--for", "1h", "--reason", "why")
-    bring_records_up_to_date(site.scope)
+    record_pass(site.scope)
     told = {row["source"]: {key: row[key] for key in HEALTH_COLUMNS} for row in site.json("status")}
     assert {row["source"]: row for row in site.sql("SELECT * FROM ingestion_health")} == told
 

@@ -35,8 +35,8 @@ EXIM = """
 AN_HOUR_AFTER_BOOT = """
     #!/usr/bin/python3
     import runpy
-    from josh_units.alerts import watch
-    watch.seconds_since_boot = lambda: 3600
+    from josh_units.health import self_check
+    self_check.seconds_since_boot = lambda: 3600
     runpy.run_module("josh_units", run_name="__main__")
 """
 

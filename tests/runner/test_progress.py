@@ -11,7 +11,7 @@ from contextlib import closing
 import pytest
 
 from josh_units.commands.follow import SILENT
-from josh_units.commands.foreground import is_anyones, stand_in_for_dispatcher
+from josh_units.commands.foreground import dispatch_in_foreground, is_unattended
 from josh_units.guest.storable import reference_text
 from tests.needs import wait_for
 
@@ -176,7 +176,7 @@ def test_min_records_counts_no_row_of_a_series_twice(site, first, second, error)
     assert feed.run("trigger", **{"end": 9} | first)["status"] == "failed"
     site.bring_retries_forward()
     feed.plan(**second)
-    stand_in_for_dispatcher(site.scope, SILENT, is_anyones)
+    dispatch_in_foreground(site.scope, SILENT, is_unattended)
     assert [(row["attempt"], row["error"]) for row in site.runs("a")[1:]] == [(2, error)]
 
 

@@ -4,10 +4,10 @@ import math
 
 from josh_units.commands import requests
 from josh_units.model.start import Planned
-from josh_units.services.housekeeping import bring_records_up_to_date
 from tests.simulation import scenario
 from tests.simulation.ledger import NEVER
 from tests.simulation.scenario import HOUR, MINUTE
+from tests.steps import plan_run, record_pass
 
 
 def trigger(world, account):
@@ -18,7 +18,7 @@ def trigger(world, account):
 
 def plan(world, account):
     at = int(world.machine.now() + world.random.uniform(2, 30 * MINUTE))
-    requests.plan_run(world.scope, Planned(at, account.spec.name, "operator"))
+    plan_run(world.scope, Planned(at, account.spec.name, "operator"))
     account.plans.add(at)
 
 
@@ -68,7 +68,7 @@ def power_cut(world, _account):
 
 def step_clock(world, _account):
     # Whether a pause that has just run out is over would otherwise depend on who had looked.
-    bring_records_up_to_date(world.scope)
+    record_pass(world.scope)
     machine, ledger = world.machine, world.ledger
     for account in ledger.accounts.values():
         if not ledger.is_paused(account):

@@ -16,11 +16,12 @@ from josh_units.model import paths
 from josh_units.model.run import Cause
 from josh_units.model.start import Fire, Reply, Request
 from josh_units.runner.fire import Runner
+from josh_units.services.boot_pass import boot_pass
 from josh_units.services.dispatcher import Dispatcher
 from josh_units.services.failed_unit import record_failure
-from josh_units.services.housekeeping import boot_pass, bring_records_up_to_date
 from josh_units.store import UnitEnding
 from tests.fakes import KeptJournal, NoSignals
+from tests.steps import record_pass
 
 DISPATCHER, HEALTH = "dispatcher", "health"
 _HEALTH_PERIOD, _HEALTH_PHASE = 300, 45
@@ -49,7 +50,7 @@ class Systemd(Manager):
         self.is_up = False
         self.woken = set()
         self.dooms_next_runner = False
-        self.health_pass = partial(bring_records_up_to_date, self.scope)
+        self.health_pass = partial(record_pass, self.scope)
 
     def arm(self):
         self.is_up = True

@@ -3,7 +3,7 @@
 import os
 from functools import cache
 
-from josh_units.alerts import watch
+from josh_units.health import self_check
 from josh_units.host import clock, settings
 from josh_units.install import install
 
@@ -18,7 +18,7 @@ def connect(patches, acting):
         (clock, "since_boot", lambda: acting().monotonic),
         (clock, "sleep", lambda seconds: acting().sleep(seconds)),
         (install, "verify", lambda *_: []),
-        (watch, "on_network", lambda *_: []),
+        (self_check, "network_path_troubles", lambda *_: []),
         (os, "fsync", lambda _: None),
         *((settings, name, cache(getattr(settings, name))) for name in _READERS),
     ):

@@ -10,7 +10,6 @@ from josh_units.health.snapshot import read_health
 from josh_units.install.install import install
 from josh_units.model.paths import DATABASE
 from josh_units.model.run import Outcome, Progress
-from josh_units.services.housekeeping import bring_records_up_to_date, keep_house
 from josh_units.sql import sqlite
 from tests.fakes import NOON
 from tests.simulation import incidents, promises, scenario, wiring
@@ -19,6 +18,7 @@ from tests.simulation.ledger import Job, Ledger
 from tests.simulation.machine import Machine
 from tests.simulation.scenario import MINUTE
 from tests.simulation.systemd import DISPATCHER, Systemd
+from tests.steps import clean_up, record_pass
 
 INCIDENTS_PER_SEED = 50
 _MEAN_GAP = 4 * MINUTE
@@ -150,9 +150,9 @@ class World:
             self._stale = stale
 
     def _health_pass(self):
-        bring_records_up_to_date(self.scope)
+        record_pass(self.scope)
         self._check_health()
-        keep_house(self.scope)
+        clean_up(self.scope)
 
     def _check_health(self):
         self.ledger.counts["readings of health"] += 1

@@ -5,9 +5,9 @@ import pytest
 from josh_units.commands.requests import request_run
 from josh_units.commands.why import explain
 from josh_units.model.start import Request
-from josh_units.services.housekeeping import bring_records_up_to_date
 from josh_units.text.times import HOUR, MINUTE
 from tests.fakes import NOON
+from tests.steps import record_pass
 
 pytestmark = pytest.mark.both_engines
 
@@ -45,7 +45,7 @@ def test_the_health_pass_records_a_tick_within_one_whose_fire_was_lost(site, sys
     systemd.fire("a")
     systemd.end("a")
     clock.now = NOON + HOUR + 10 * MINUTE
-    bring_records_up_to_date(site.scope)
+    record_pass(site.scope)
     assert skips(site) == [("blackout", 1)]
 
 

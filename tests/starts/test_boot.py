@@ -3,7 +3,7 @@
 import pytest
 
 from josh_units.host.manager import Service
-from josh_units.services.housekeeping import boot_pass
+from josh_units.services.boot_pass import boot_pass
 from josh_units.text.times import HOUR
 from tests.fakes import NOON
 

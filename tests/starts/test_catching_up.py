@@ -5,7 +5,7 @@ import pytest
 from josh_units.commands import requests
 from josh_units.host.settings import read_source
 from josh_units.model.start import Request
-from josh_units.services.housekeeping import boot_pass
+from josh_units.services.boot_pass import boot_pass
 from josh_units.store.session import open_session
 from josh_units.store.starts import queue_lost_tick
 from josh_units.text.times import HOUR, to_utc_text

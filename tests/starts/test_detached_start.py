@@ -5,7 +5,7 @@ import os
 import pytest
 
 from josh_units.commands.follow import Output
-from josh_units.commands.run import StartByHand
+from josh_units.commands.run import ManualStart
 from josh_units.host import journalctl
 from josh_units.host.systemctl import Systemctl
 from josh_units.model.start import Request
@@ -22,5 +22,5 @@ def test_it_shows_what_systemctl_said(site, tmp_path, monkeypatch, capfd):
     monkeypatch.setattr(Systemctl, "busy_units", lambda *_: [])
     monkeypatch.setattr(journalctl, "wait_until_written", lambda: None)
     monkeypatch.setattr(journalctl, "entries", lambda _: [])
-    StartByHand(site.scope, "a", "run-1").through_systemd(Request(), Output(), detach=True)
+    ManualStart(site.scope, "a", "run-1").through_systemd(Request(), Output(), detach=True)
     assert "Connection timed out" in capfd.readouterr().err

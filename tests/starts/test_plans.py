@@ -6,9 +6,10 @@ import pytest
 
 from josh_units.commands import requests
 from josh_units.model.start import Planned
-from josh_units.services.housekeeping import boot_pass, bring_records_up_to_date
+from josh_units.services.boot_pass import boot_pass
 from josh_units.text.times import DAY, HOUR
 from tests.fakes import NOON
+from tests.steps import plan_run, record_pass
 
 pytestmark = pytest.mark.both_engines
 
@@ -18,7 +19,7 @@ CONFIG = '[source.a]\ncommand = "true"\ntimezone = "America/New_York"\n'
 @pytest.fixture
 def planned(site, systemd):
     site.install(CONFIG)
-    requests.plan_run(systemd.scope, Planned(NOON + HOUR, "a", "ann"))
+    plan_run(systemd.scope, Planned(NOON + HOUR, "a", "ann"))
 
 
 def test_it_runs_once_at_its_time(site, systemd, clock, planned):
@@ -42,7 +43,7 @@ def test_one_that_falls_in_an_outage_runs_after_the_boot(systemd, clock, planned
 
 def test_one_that_nothing_starts_turns_late(systemd, clock, planned):
     clock.now = NOON + HOUR + 60
-    bring_records_up_to_date(systemd.scope)
+    record_pass(systemd.scope)
     clock.now += HOUR
     assert systemd.states() == {"a": "late"}
 
@@ -64,7 +65,7 @@ def test_it_follows_a_rename_and_goes_with_its_source(site, planned):
 def test_there_is_a_limit(systemd, planned, monkeypatch):
     monkeypatch.setattr("josh_units.store.requests.MAX_PLANNED", 1)
     with pytest.raises(Exception, match="has 1 planned runs already"):
-        requests.plan_run(systemd.scope, Planned(NOON + DAY, "a", "ann"))
+        plan_run(systemd.scope, Planned(NOON + DAY, "a", "ann"))
 
 
 def test_the_time_is_read_in_the_sources_zone_and_is_listed_and_cancelled(site):

@@ -6,7 +6,7 @@ from josh_units.commands import requests
 from josh_units.commands.requests import request_run
 from josh_units.commands.stop import stop
 from josh_units.model.start import Request
-from josh_units.services.housekeeping import boot_pass
+from josh_units.services.boot_pass import boot_pass
 from josh_units.text.times import HOUR, MINUTE, to_utc_text
 from tests.fakes import NOON
 

@@ -4,9 +4,10 @@ import pytest
 
 from josh_units.commands import requests
 from josh_units.host.manager import Manager
-from josh_units.services.housekeeping import boot_pass, bring_records_up_to_date
+from josh_units.services.boot_pass import boot_pass
 from josh_units.text.times import HOUR, MINUTE
 from tests.fakes import NOON
+from tests.steps import record_pass
 
 pytestmark = pytest.mark.both_engines
 
@@ -92,7 +93,7 @@ def test_the_health_pass_makes_up_for_a_boot_pass_that_has_failed(site, systemd,
     site.install(SOURCE + 'schedule = "@reboot"')
     systemd.boot = "first"
     monkeypatch.setattr(Manager, "uptime", lambda _: 5 * MINUTE)
-    bring_records_up_to_date(systemd.scope)
+    record_pass(systemd.scope)
     systemd.dispatch()
     systemd.end("a")
     boot(systemd, "first")

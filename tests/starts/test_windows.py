@@ -7,7 +7,7 @@ from josh_units.commands.backfill import plan_range, start_range
 from josh_units.commands.stop import stop
 from josh_units.host.settings import Range
 from josh_units.model.start import Request
-from josh_units.services.housekeeping import boot_pass
+from josh_units.services.boot_pass import boot_pass
 from josh_units.text.times import HOUR, MINUTE, stored_time
 from tests.fakes import NOON
 

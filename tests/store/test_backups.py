@@ -14,11 +14,12 @@ import pytest
 from josh_units.commands import backup, requests
 from josh_units.model.paths import OUTBOX_FILE, TOKENS_FILE
 from josh_units.model.start import Planned
-from josh_units.services.housekeeping import boot_pass
+from josh_units.services.boot_pass import boot_pass
 from josh_units.store import backups, databases, transfer
 from josh_units.text.times import DAY, HOUR
 from tests.fakes import NOON, FakeSystemd, with_commands
 from tests.site import Site
+from tests.steps import plan_run
 from tests.store import keep_release
 
 pytestmark = [pytest.mark.both_engines, pytest.mark.slow]
@@ -122,7 +123,7 @@ def test_nothing_that_the_old_host_may_have_done_since_is_started(
     systemd.end("hourly", "failed")
     requests.request_run(systemd.scope, "asked", "ann")
     for at in (NOON + HOUR, NOON + DAY):
-        requests.plan_run(systemd.scope, Planned(at, "asked", "ann"))
+        plan_run(systemd.scope, Planned(at, "asked", "ann"))
     backup.back_up(systemd.scope, file)
     clock.now += 3 * HOUR + 10
     if is_installed_first:

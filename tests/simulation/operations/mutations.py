@@ -1,7 +1,7 @@
 """Rules to break on purpose, each with the promise that must then be found broken."""
 
+from josh_units.alerts import changes
 from josh_units.rules import gates, health
-from josh_units.services import alerting
 from josh_units.store import Store, backups, endings, retention
 from tests.simulation.promises import Promise
 
@@ -46,16 +46,16 @@ def a_start_may_wait_for_ever(patches):
 
 
 def every_pass_alerts_anew(patches):
-    patches.setattr(alerting, "is_news", lambda _, after: after == "failed")
+    patches.setattr(changes, "is_news", lambda _, after: after == "failed")
 
 
 def only_failures_are_told(patches):
-    is_news = alerting.is_news
-    patches.setattr(alerting, "is_news", lambda *both: "late" not in both and is_news(*both))
+    is_news = changes.is_news
+    patches.setattr(changes, "is_news", lambda *both: "late" not in both and is_news(*both))
 
 
 def every_source_is_told_as_late(patches):
-    patches.setattr(alerting, "settled_state", lambda *_: "late")
+    patches.setattr(changes, "settled_state", lambda *_: "late")
 
 
 MUTATIONS = {

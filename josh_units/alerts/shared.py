@@ -8,11 +8,11 @@ import json
 from contextlib import suppress
 from dataclasses import fields, replace
 
+from josh_units.alerts import changes
 from josh_units.alerts.events import Event, EventState
 from josh_units.alerts.outbox import Sender, SourceAlertState
 from josh_units.health.snapshot import Snapshot
 from josh_units.host.manager import Service
-from josh_units.services import alerting
 from josh_units.sql.rows import type_check
 from josh_units.store import Hosts, Store
 from josh_units.text.times import to_utc_text
@@ -25,9 +25,9 @@ class LocalAlerts:
     def __init__(self, store: Store, sender: Sender) -> None:
         self._store, self._sender = store, sender
 
-    def note(self, snapshot: Snapshot) -> None:
+    def post_changes(self, snapshot: Snapshot) -> None:
         """Post what is new. The snapshot must have been read after this object was made."""
-        alerting.post_source_changes(self._store, self._sender, snapshot)
+        changes.post_source_changes(self._store, self._sender, snapshot)
 
     def release_claims(self) -> None:
         """Give up this host's claims on the subjects whose alerts it has delivered."""
@@ -52,7 +52,7 @@ class SharedAlerts(LocalAlerts):
             if row.host != host:  # it has taken over whatever this host still has waiting
                 sender.withdraw(subject, row.host)
 
-    def note(self, snapshot: Snapshot) -> None:
+    def post_changes(self, snapshot: Snapshot) -> None:
         outbox = self._sender.outbox
         ours = {row.source for row in snapshot.rows if not row.obstacle} - snapshot.elsewhere
         shared = {name for name, installed in snapshot.sources.items() if installed.source.shared}
@@ -60,19 +60,21 @@ class SharedAlerts(LocalAlerts):
             snapshot.sources.keys() - shared - snapshot.elsewhere
         )
         for name in ours & shared & self._stored.keys():
-            outbox.told[name], outbox.muted[name] = _from_json(self._stored[name])
+            outbox.source_states[name], outbox.muted[name] = _from_json(self._stored[name])
             if self._stored[name] is None:
-                del outbox.told[name]
+                del outbox.source_states[name]
         known = {
-            name: state.channels or [] for name, state in outbox.told.items() if name in shared
+            name: state.channels or []
+            for name, state in outbox.source_states.items()
+            if name in shared
         }
         self._sender.cluster_id = snapshot.cluster.id
         self._sender.shared_by |= {name: snapshot.cluster.hosts.get(name, []) for name in shared}
-        super().note(snapshot.narrowed_to(ours))
+        super().post_changes(snapshot.narrowed_to(ours))
         states = {}
         for name in ours & shared:
             # Hosts may have different channels, of which none is new for that reason.
-            state = outbox.told[name]
+            state = outbox.source_states[name]
             channels = sorted({*known.get(name, ()), *(state.channels or ())})
             states[name] = _as_json(replace(state, channels=channels), outbox.muted.get(name))
         self._claim(states | self._post_host_changes(self._store.read_hosts(), snapshot.now))

@@ -7,8 +7,8 @@ from dataclasses import replace
 from josh_units.alerts import channels
 from josh_units.alerts.events import ITSELF, Event, EventState
 from josh_units.alerts.outbox import OwnAlertState, Sender, SourceAlertState
-from josh_units.alerts.watch import UNWRITABLE_OUTBOX, Trouble
 from josh_units.health.reasons import blockers_among, full_reason, range_in_words
+from josh_units.health.self_check import UNWRITABLE_OUTBOX, Trouble
 from josh_units.health.snapshot import HostClock, Snapshot
 from josh_units.model.health import UNHEALTHY, Health
 from josh_units.model.run import Run
@@ -28,24 +28,26 @@ _INCIDENTAL = re.compile(r"(?<![^\s(])\d[\d,.]*[a-z%]{0,2}(?![^\s):])|\b(?:is|ar
 
 def post_source_changes(store: Store, sender: Sender, snapshot: Snapshot) -> None:
     """Post what is new about each source, and reminders of what stays broken."""
-    outbox, before = sender.outbox, sender.outbox.told
-    outbox.told = {name: state for name, state in before.items() if name in snapshot.sources}
+    outbox, before = sender.outbox, sender.outbox.source_states
+    outbox.source_states = {
+        name: state for name, state in before.items() if name in snapshot.sources
+    }
     mutes = {row.source: stored_time(row.muted_until) for row in snapshot.rows if row.muted_until}
     earlier_mutes = dict(outbox.muted)
     for name, installed in snapshot.sources.items():
         old = installed.source.renamed_from
         if old and old in before and old not in snapshot.sources:
-            outbox.told[name] = before[old]
+            outbox.source_states[name] = before[old]
             earlier_mutes[name] = earlier_mutes.get(old, 0)
         if old and name in mutes and old not in snapshot.sources:
             mutes[old] = mutes[name]  # the events that wait still bear that name
     outbox.muted |= mutes
-    ended, details = _read_runs(store, snapshot, outbox.told)
+    ended, details = _read_runs(store, snapshot, outbox.source_states)
     for row in snapshot.rows:
         to = sender.recipients.of(snapshot.sources[row.source].source.mail_to)
-        state = outbox.told.get(row.source)
+        state = outbox.source_states.get(row.source)
         if row.source in mutes:  # the state is kept, to compare with at the mute's end
-            outbox.told[row.source] = state or SourceAlertState(channels=to)
+            outbox.source_states[row.source] = state or SourceAlertState(channels=to)
             continue
         known = to if state is None or state.channels is None else state.channels
         # A channel that was not there before is alerted to what is still wrong.
@@ -57,7 +59,7 @@ def post_source_changes(store: Store, sender: Sender, snapshot: Snapshot) -> Non
             sender, snapshot, row, rest, details.get(row.source), ended.get(row.source, [])
         )
         state = changes.post(state, earlier_mutes.get(row.source, 0))
-        outbox.told[row.source] = replace(state, channels=to)
+        outbox.source_states[row.source] = replace(state, channels=to)
     outbox.muted = mutes
 
 
@@ -88,7 +90,7 @@ def post_own_changes(
     sender: Sender, state: EventState, troubles: list[Trouble], now: float
 ) -> None:
     """Post the tool's own state to each channel that works, if that state has changed."""
-    by_channel, keys = sender.outbox.told_of_itself, {trouble.key for trouble in troubles}
+    by_channel, keys = sender.outbox.own_states, {trouble.key for trouble in troubles}
     reason = (
         " ".join(f"{trouble.problem}. {trouble.fix}" for trouble in troubles)
         or "All is in order again"
@@ -96,11 +98,9 @@ def post_own_changes(
     event = Event(ITSELF, state, "ok", reason, to_utc_text(now))
     event = replace(event, next_command="sudo josh-units doctor" if troubles else None)
     configured, usual = sender.recipients.of(), by_channel.get("", OwnAlertState())
-    sender.outbox.told_of_itself = {
-        channel: by_channel.get(channel, usual) for channel in configured
-    }
+    sender.outbox.own_states = {channel: by_channel.get(channel, usual) for channel in configured}
     for channel in (name for name in configured if name not in sender.broken_channels()):
-        before = sender.outbox.told_of_itself[channel]
+        before = sender.outbox.own_states[channel]
         is_due = troubles and is_reminder_due(before.at, sender.alerts.remind_every, now)
         known = set(before.troubles) if before.state == state else set()
         # A full disk makes one step after another fail, and that is no further news.
@@ -111,7 +111,7 @@ def post_own_changes(
             sender.post(replace(event, previous_state=state, kind="reminder"), [channel])
         else:
             continue
-        sender.outbox.told_of_itself[channel] = OwnAlertState(state, sorted(keys | known), now)
+        sender.outbox.own_states[channel] = OwnAlertState(state, sorted(keys | known), now)
 
 
 class _SourceChanges:

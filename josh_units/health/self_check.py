@@ -54,7 +54,7 @@ def current_troubles(
     scope: Scope, host: HostSettings, silent_hosts: Sequence[str]
 ) -> list[Trouble]:
     """List all that `status` and `check` report about the tool itself."""
-    return read_troubles(scope) + on_network(scope, host) + host_troubles(silent_hosts)
+    return read_troubles(scope) + network_path_troubles(scope, host) + host_troubles(silent_hosts)
 
 
 def read_troubles(scope: Scope) -> list[Trouble]:
@@ -87,7 +87,7 @@ def manager_troubles(scope: Scope) -> list[Trouble]:
     return [Trouble(_MANAGER_KEY, warning.message, warning.hint)] if warning else []
 
 
-def on_network(scope: Scope, host: HostSettings) -> list[Trouble]:
+def network_path_troubles(scope: Scope, host: HostSettings) -> list[Trouble]:
     """Find the paths that need a local disk and are not on one. Each key is that of `[paths]`."""
     found = []
     for key, what, path, danger in (
