@@ -16,7 +16,7 @@ from josh_units.alerts import channels
 from josh_units.alerts.events import ITSELF, Event, EventState, summary, without_details
 from josh_units.alerts.transport import Refused, Undelivered
 from josh_units.errors import JoshUnitsError
-from josh_units.host import clock, files
+from josh_units.host import clock, files, old_formats
 from josh_units.host.scope import Scope
 from josh_units.host.settings import Alerts
 from josh_units.model.paths import OUTBOX_FILE, SPARE_OUTBOX_FILE
@@ -166,33 +166,17 @@ def is_kept_in_memory(scope: Scope) -> bool:
 
 
 def parse_outbox(values: dict[str, Any], written_at: float) -> Outbox:
-    """Read the file's values. 0.1 wrote only `states`, `pending` and `stuck`.
-
-    0.2 wrote only whether there was a warning, and not to which channels it had gone.
-    """
+    """Build the outbox from the values in its file, which any version may have written."""
+    values = old_formats.outbox(values, written_at)
 
     def events(key: str) -> list[tuple[str, Event]]:
         return [(channel, Event(**event)) for channel, event in values.get(key, ())]
 
-    states, details = dict(values["states"]), values.get("told", {})
-    for stored in details.values():
-        if stored.pop("has_warning", False):
-            stored["warnings"] = None
-    itself = {
-        name: OwnAlertState(**stored) for name, stored in values.get("told_of_itself", {}).items()
-    }
-    if ITSELF in states:
-        itself[""] = OwnAlertState(states.pop(ITSELF), at=written_at)
-    failing = {name: ChannelFailure(written_at, "it failed") for name in values.get("stuck", ())}
-    failing |= {
-        name: ChannelFailure(**stored) for name, stored in values.get("failing", {}).items()
-    }
+    states = values["states"]
+    failing = {name: ChannelFailure(**stored) for name, stored in values["failing"].items()}
     return Outbox(
-        {
-            name: SourceAlertState(state, **details.get(name, {"at": written_at}))
-            for name, state in states.items()
-        },
-        itself,
+        {name: SourceAlertState(states[name], **stored) for name, stored in values["told"].items()},
+        {name: OwnAlertState(**stored) for name, stored in values["told_of_itself"].items()},
         events("pending"),
         events("set_aside"),
         failing,

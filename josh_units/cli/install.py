@@ -46,6 +46,7 @@ def install(
     """
     from josh_units.host import settings
     from josh_units.install import install as installer
+    from josh_units.install import upgrade
     from josh_units.install.apply import write_paths_for_purge
 
     scope = options.scope_of(root)
@@ -62,7 +63,7 @@ def install(
         with suppress(JoshUnitsError, OSError):
             write_paths_for_purge(scope, settings.read_host(scope))
     if refresh and not settings.source_names(scope):
-        return _report(as_json, "Nothing is installed.", changed=installer.migrate_history(scope))
+        return _report(as_json, "Nothing is installed.", changed=upgrade.migrate_history(scope))
     with terminal.progress() as progress:
         if refresh:
             result = installer.refresh(scope, progress, may_start=not no_start)
@@ -183,7 +184,7 @@ def _plan_in_words(plan: "Plan", root: str, dry_run: bool) -> list[str]:
     counts += f" under {root}" if root else ""
     if not plan.changed:
         return [f"No changes: {counts}, all up to date."]
-    renewed = [] if plan.existing.host is None else plan.mended
+    renewed = [] if plan.existing.host is None else plan.repairs
     renames = {new: old for new, old in plan.renames.items() if old in plan.existing.sources}
     changes = (
         ("Would rename", "Renamed", [f"{old} to {new}" for new, old in renames.items()]),

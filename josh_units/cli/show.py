@@ -30,8 +30,8 @@ def show(
     """
     from josh_units.config.describe import as_text, settings_of
     from josh_units.config.redaction import without_secrets
-    from josh_units.install.provenance import read_origins
     from josh_units.install.render import unit_names
+    from josh_units.install.settings_files import read_origins
     from josh_units.store import lookup
 
     scope = options.scope_of(root)

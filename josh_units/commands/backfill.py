@@ -13,7 +13,7 @@ from josh_units.host import clock, files
 from josh_units.host.manager import Service
 from josh_units.host.scope import Scope
 from josh_units.host.settings import Range
-from josh_units.install.range_files import write_range
+from josh_units.install.settings_files import write_range
 from josh_units.model import paths
 from josh_units.model.health import RangeProgress
 from josh_units.model.run import Cause

@@ -16,7 +16,7 @@ from josh_units.host.scope import Scope
 from josh_units.host.settings import HostSettings, Range
 from josh_units.install import folders, token_scopes
 from josh_units.install.install import install_lock
-from josh_units.install.range_files import write_range
+from josh_units.install.settings_files import write_range
 from josh_units.model import paths
 from josh_units.model.source import Source
 from josh_units.store import backups, databases
@@ -165,7 +165,7 @@ def _note_where_records_are(scope: Scope, host: HostSettings) -> None:
 
 def _prepare_database(scope: Scope, host: HostSettings) -> str | None:
     """Make sure of a sound database, and return the new name of one that was damaged."""
-    folders.mend(scope, folders.faults(scope, host, []))
+    folders.repair(scope, folders.faults(scope, host, []))
     set_aside = None
     try:
         if databases.has_record(scope, host.records):
@@ -175,7 +175,7 @@ def _prepare_database(scope: Scope, host: HostSettings) -> str | None:
         for ending in ("", "-wal", "-shm"):
             with suppress(FileNotFoundError):
                 os.rename(scope.at(host.database) + ending, set_aside + ending)
-        folders.mend(scope, folders.faults(scope, host, []))
+        folders.repair(scope, folders.faults(scope, host, []))
     if not host.database_url_file:
         databases.create_or_migrate(scope, host.database)
     return set_aside

@@ -19,8 +19,8 @@ from josh_units.health.snapshot import read_raw_snapshot
 from josh_units.host import clock, settings
 from josh_units.host.accounts import is_root
 from josh_units.host.scope import Scope
-from josh_units.install import env_files, folders, preflight, render, requirements, script_syntax
-from josh_units.install.objections import objections
+from josh_units.install import checks, folders, preflight, render
+from josh_units.install.checks import objections
 from josh_units.install.unit_files import is_masked, read_units
 from josh_units.model import paths
 from josh_units.model.health import Health
@@ -42,7 +42,7 @@ class Finding:
 
 def examine(scope: Scope, config_file: str) -> list[Finding]:
     """Run every check, and return the findings."""
-    if unmet := [Finding(error.message, error.hint) for error in requirements.unmet(scope)]:
+    if unmet := [Finding(error.message, error.hint) for error in checks.unmet_requirements(scope)]:
         return unmet  # no other fix would work
     sources = settings.read_sources(scope, skip_damaged=True)
     if not settings.source_names(scope):
@@ -59,7 +59,7 @@ def examine(scope: Scope, config_file: str) -> list[Finding]:
         for trouble in self_check.network_path_troubles(scope, installed.host)
     ]
     found += check_host(scope, installed, sources)
-    for error, names, _ in env_files.flaws(installed.sources.values()):
+    for error, names, _ in checks.env_file_flaws(installed.sources.values()):
         found.append(Finding(error.message, error.hint, names[0] if len(names) == 1 else None))
     for error in objections(scope, installed, is_installing=False):
         found.append(Finding(error.message, error.hint))
@@ -129,7 +129,7 @@ def _check_pending_edits(scope: Scope, installed: Config, file: str) -> list[Fin
     changed = [name for name in differences(installed, config) if knows_alerts or name != ALERTS]
     if not changed:
         return []
-    found = [Finding(error.message, error.hint) for error in script_syntax.mistakes(config)]
+    found = [Finding(error.message, error.hint) for error in checks.script_mistakes(config)]
     return [*found, Finding(f"{file} has changes not yet installed: {some_of(changed)}", _INSTALL)]
 
 

@@ -19,7 +19,7 @@ from josh_units.host import callers_shell, files, settings
 from josh_units.host.accounts import caller, user_of
 from josh_units.host.programs import DEFAULT_PATH
 from josh_units.host.scope import Scope
-from josh_units.install import cluster, install, privacy, requirements, token_scopes
+from josh_units.install import checks, cluster, install, secret_files, token_scopes
 from josh_units.install.apply import Progress
 from josh_units.install.install import Result
 from josh_units.install.uninstall import uninstall
@@ -39,7 +39,7 @@ class Revision:
     """
 
     def __init__(self, scope: Scope, named: Path | None, confirm: Callable[[str], None]) -> None:
-        requirements.require_met(scope)
+        checks.check_requirements(scope)
         self._scope, self._confirm = scope, confirm
         self.main = Path(os.path.abspath(config_file(scope, named, prefer_installed=True)))
 
@@ -133,7 +133,7 @@ class Revision:
 
     def _lock(self, progress: Progress) -> AbstractContextManager[bool]:
         """Make changes take turns. The install lock would hold up health passes while we ask."""
-        self._scope.manager.stay_running()
+        self._scope.manager.enable_linger()
         self._scope.manager.require_running()
         lock = self._scope.at(CONFIG_LOCK)
         return files.exclusive(lock, lambda: progress("Waiting for another change"))
@@ -159,7 +159,7 @@ class Revision:
             hint = f"{draft.file} is written; `josh-units install` completes the change."
             raise JoshUnitsError(str(error).rstrip("."), hint) from None
         if draft.before is None:
-            privacy.share_unless_secret(scope, draft.file)
+            secret_files.share_unless_secret(scope, draft.file)
         return Result(result.plan, (*warnings, *result.warnings))
 
     def _side_effects(self, draft: Draft, name: str | None, preview: Result | None) -> list[str]:

@@ -15,11 +15,10 @@ from josh_units.guest.secrets import named_secrets
 from josh_units.health.logs import can_read_journal
 from josh_units.host import clock, files, unit_variables
 from josh_units.host.accounts import find_user, is_root
-from josh_units.host.env_file import read_env_file
+from josh_units.host.env_file import SET_BY_SYSTEMD, read_env_file
 from josh_units.host.programs import module_command
 from josh_units.host.scope import Scope
 from josh_units.install import folders
-from josh_units.install.env_files import SET_BY_SYSTEMD
 from josh_units.model import paths
 from josh_units.model.arguments import Arguments, conceal
 from josh_units.model.run import Run, RunMode, RunStatus, TriggeredBy
@@ -69,7 +68,7 @@ def run(
     else:
         scope.require_rights("run")
         scope.manager.require_running()
-        folders.mend_for_runs(scope, [installed.source], only_locks=True)
+        folders.repair_for_runs(scope, [installed.source], only_locks=True)
         has_ended = start.through_systemd(request, output, detach=detach)
     status = start.status()
     if found := status.run:

@@ -83,7 +83,7 @@ def host_troubles(silent: Sequence[str]) -> list[Trouble]:
 
 def manager_troubles(scope: Scope) -> list[Trouble]:
     """Return a trouble if the user's systemd would end at their last logout."""
-    warning = scope.manager.doubt()
+    warning = scope.manager.linger_warning()
     return [Trouble(_MANAGER_KEY, warning.message, warning.hint)] if warning else []
 
 

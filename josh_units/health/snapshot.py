@@ -96,7 +96,7 @@ def read_snapshot(store: Store, *names: str) -> Snapshot:
 
 def with_linger_check(scope: Scope, snapshot: Snapshot) -> Snapshot:
     """Show no source as healthy while its user's next logout would stop it."""
-    if not scope.manager.doubt():
+    if not scope.manager.linger_warning():
         return snapshot
     return replace(snapshot, rows=sorted(map(without_lingering, snapshot.rows), key=_worst_first))
 

@@ -14,6 +14,7 @@ from josh_units.shell.scripts import MAX_ARGUMENT_BYTES
 SYNTAXES: tuple[Syntax, ...] = get_args(Syntax)
 
 MAX_BYTES = 1_000_000
+SET_BY_SYSTEMD = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "INVOCATION_ID")
 
 _STATEMENT = re.compile(
     r"""

@@ -57,10 +57,10 @@ class Manager:
     def require_running(self) -> None:
         """Raise an error if it should start units, and is not there to do so."""
 
-    def stay_running(self) -> None:
+    def enable_linger(self) -> None:
         """Make it run while nobody is logged in, where that is allowed."""
 
-    def doubt(self) -> JoshUnitsError | None:
+    def linger_warning(self) -> JoshUnitsError | None:
         """Return a warning if the timers stop at the user's last logout."""
         return None
 
@@ -203,20 +203,22 @@ class UsersSystemd(Systemd):
         if not Systemd().is_running:
             super().require_running()
         hint = f"See `systemctl status user@{os.geteuid()}`. It needs the package libpam-systemd."
-        raise self.doubt() or JoshUnitsError(f"the systemd of {self._user} is not running", hint)
+        raise self.linger_warning() or JoshUnitsError(
+            f"the systemd of {self._user} is not running", hint
+        )
 
     def machine(self) -> Machine:
         return Machine(f"{_machine_id()} {self._user}", _boot_of_machine())
 
-    def stay_running(self) -> None:
-        if self.doubt():
+    def enable_linger(self) -> None:
+        if self.linger_warning():
             with suppress(OSError):
                 Systemctl().run("loginctl", "enable-linger", self._user)
         limit = clock.monotonic() + _TIME_TO_START
-        while not (self.is_running or self.doubt() or clock.monotonic() > limit):
+        while not (self.is_running or self.linger_warning() or clock.monotonic() > limit):
             clock.sleep(0.1)
 
-    def doubt(self) -> JoshUnitsError | None:
+    def linger_warning(self) -> JoshUnitsError | None:
         if os.path.exists(f"/var/lib/systemd/linger/{self._user}"):
             return None
         return JoshUnitsError(

@@ -96,7 +96,7 @@ def objections_to_drop_ins(before: Sequence[Setting], unit: str) -> Iterator[Bad
 
     `before` holds the unit's own settings. A drop-in follows even those for the runner.
     """
-    settings = [*before, *lent_to_runner(before)]
+    settings = [*before, *settings_for_runner(before)]
     for file, name, value in _drop_ins(unit):
         settings.append((name, value))
         forbids_switch = name == "SystemCallFilter" and re.match(
@@ -104,7 +104,7 @@ def objections_to_drop_ins(before: Sequence[Setting], unit: str) -> Iterator[Bad
         )
         if error := objection(name, value):
             yield error.within(file)
-        elif forbids_switch or (name == "CapabilityBoundingSet" and lacking(settings)):
+        elif forbids_switch or (name == "CapabilityBoundingSet" and missing_capabilities(settings)):
             problem = f"{file}: {name} takes from the runner what it needs to become the job's user"
             yield BadInput(problem, "Move the setting to the source's service table.")
 
@@ -125,7 +125,7 @@ def sandbox_capabilities(user: str) -> str:
     return _ROOTS_CAPABILITIES if user == "root" else ""
 
 
-def lacking(settings: Iterable[Setting]) -> list[str]:
+def missing_capabilities(settings: Iterable[Setting]) -> list[str]:
     """Return the runner's capabilities that these settings leave out of the bounding set."""
     kept: set[str] | None = None  # for all
     for value in (value for name, value in settings if name == "CapabilityBoundingSet"):
@@ -137,10 +137,10 @@ def lacking(settings: Iterable[Setting]) -> list[str]:
     return [] if kept is None else [name for name in RUNNERS_CAPABILITIES if name not in kept]
 
 
-def lent_to_runner(settings: Sequence[Setting]) -> list[Setting]:
+def settings_for_runner(settings: Sequence[Setting]) -> list[Setting]:
     """Return the settings that must follow these in a unit, for the runner to do its work."""
     lent = [("UnsetEnvironment", " ".join(LOADER_VARIABLES))]
-    if capabilities := lacking(settings):
+    if capabilities := missing_capabilities(settings):
         lent.append(("CapabilityBoundingSet", " ".join(capabilities)))
     if words_of(settings, "SystemCallFilter"):
         lent.append(("SystemCallFilter", "@setuid capset"))

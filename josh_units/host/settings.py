@@ -225,7 +225,7 @@ def find_source(scope: Scope, name: str, revision: str = "") -> Installed | None
         raise Damaged(scope.at(source_file(name))) from None
 
 
-def find_sound_source(scope: Scope, name: str) -> Installed | None:
+def find_undamaged_source(scope: Scope, name: str) -> Installed | None:
     """Read them as `find_source` does, but return None if the file is damaged."""
     try:
         return find_source(scope, name)
@@ -247,7 +247,7 @@ def source_names(scope: Scope) -> list[str]:
 
 def read_sources(scope: Scope, *, skip_damaged: bool = False) -> dict[str, Installed]:
     """Read the settings of all installed sources, by name."""
-    find = find_sound_source if skip_damaged else find_source
+    find = find_undamaged_source if skip_damaged else find_source
     found = ((name, find(scope, name)) for name in source_names(scope))
     return {name: installed for name, installed in found if installed}
 

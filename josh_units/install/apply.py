@@ -16,9 +16,9 @@ from josh_units.install import (
     cluster,
     database,
     folders,
-    private_settings,
     renames,
     render,
+    settings_files,
     unit_files,
 )
 from josh_units.install.plan import Plan
@@ -64,7 +64,7 @@ def _put_in_place(scope: Scope, plan: Plan, later: list[folders.Fault], progress
         scope.manager.systemctl.call("daemon-reload")
         if plan.may_start_and_stop:
             _stop_outdated(scope, plan)
-    folders.mend(scope, later)
+    folders.repair(scope, later)
     # The units are loaded, so their settings must follow even if one of them cannot be armed.
     progress("Arming timers")
     if has_systemd:
@@ -108,7 +108,7 @@ def _prepare_folders(scope: Scope, plan: Plan) -> list[folders.Fault]:
     if host.listen:
         scope.create_account(paths.WEB_ACCOUNT)
     later = [fault for fault in before.faults if fault.has_new_owner]
-    folders.mend(scope, [fault for fault in before.faults if fault not in later])
+    folders.repair(scope, [fault for fault in before.faults if fault not in later])
     return later
 
 
@@ -127,9 +127,9 @@ def _stage_settings(scope: Scope, plan: Plan) -> dict[str, str]:
         name: scope.at(settings.staged_file(name, render.revision(plan.sources[name])))
         for name in plan.sources_to_write
     }
-    private_settings.write(scope, [plan.sources[name] for name in staged])
+    settings_files.write_private_files(scope, [plan.sources[name] for name in staged])
     texts = {
-        Path(path).name: settings.to_json(private_settings.public_part(plan.sources[name]))
+        Path(path).name: settings.to_json(settings_files.public_part(plan.sources[name]))
         for name, path in staged.items()
     }
     files.write_all_atomically(
@@ -201,7 +201,7 @@ def _commit_settings(scope: Scope, plan: Plan, staged: dict[str, str]) -> None:
     _write_host_settings(scope, plan)
     _unlink(Path(scope.at(settings.source_file(name))) for name in plan.removed)
     _unlink(Path(scope.at(paths.STAGED_DIR)).iterdir())
-    private_settings.remove_all_but(scope, plan.sources.values())
+    settings_files.remove_unused_private_files(scope, plan.sources.values())
     files.remove_leftovers(scope.at(paths.INSTALLED_DIR))
 
 

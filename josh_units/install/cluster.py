@@ -14,7 +14,7 @@ from josh_units.host import settings
 from josh_units.host.scope import Scope
 from josh_units.install import database
 from josh_units.install.plan import Plan
-from josh_units.install.range_files import write_range
+from josh_units.install.settings_files import write_range
 from josh_units.store import databases, joining
 from josh_units.text.wording import some_of
 

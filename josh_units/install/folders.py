@@ -64,7 +64,7 @@ def faults(scope: Scope, host: HostSettings, sources: Iterable[Source]) -> list[
     return [*(_of_accounts(sources) if scope.has_accounts else ()), *filter(None, found)]
 
 
-def mend(scope: Scope, found: Iterable[Fault]) -> None:
+def repair(scope: Scope, found: Iterable[Fault]) -> None:
     """Create what is missing, and correct each owner and mode."""
     accounts, found = _Accounts(scope), list(found)
     scope.create_groups([fault.group_to_make for fault in found if fault.group_to_make])
@@ -111,7 +111,7 @@ def claim_boot(scope: Scope) -> bool:
     return is_new
 
 
-def mend_for_runs(scope: Scope, sources: Iterable[Source], *, only_locks: bool = False) -> bool:
+def repair_for_runs(scope: Scope, sources: Iterable[Source], *, only_locks: bool = False) -> bool:
     """Repair what runs need, outside an install. Returns whether anything was wrong.
 
     A database is never made.
@@ -123,7 +123,7 @@ def mend_for_runs(scope: Scope, sources: Iterable[Source], *, only_locks: bool =
         if not (fault.is_missing and fault.entry.path == host.database)
         and (not only_locks or (fault.is_missing and fault.entry.path.startswith(host.lock_dir)))
     ]
-    mend(scope, found)
+    repair(scope, found)
     return bool(found)
 
 

@@ -15,28 +15,23 @@ from josh_units.host import clock, disks, files, settings
 from josh_units.host.scope import Scope
 from josh_units.host.settings import HostSettings
 from josh_units.install import (
+    checks,
     cluster,
     database,
-    env_files,
     folders,
     preflight,
-    privacy,
-    provenance,
-    published_page,
     renames,
-    requirements,
     secret_files,
+    settings_files,
     token_scopes,
     unit_files,
-    upgrade,
     upgrade_notices,
     web_host,
 )
 from josh_units.install.apply import Progress, apply
-from josh_units.install.objections import objections
+from josh_units.install.checks import objections
 from josh_units.install.plan import Plan, make_plan
-from josh_units.install.unit_files import is_masked
-from josh_units.install.verify import verify
+from josh_units.install.unit_files import is_masked, verify
 from josh_units.model import paths
 from josh_units.store import Store
 from josh_units.text.wording import some_of
@@ -59,13 +54,13 @@ def install(
     start_empty: bool = False,
 ) -> Result:
     """Check the configuration and, unless it is a dry run, install it. Raises BadInput."""
-    requirements.require_met(scope)
+    checks.check_requirements(scope)
     progress("Reading the configuration")
     config = _read(scope, named)
     if dry_run:
         return _dry_run(scope, config, progress, named, start_empty)
     scope.require_rights("install")
-    scope.manager.stay_running()
+    scope.manager.enable_linger()
     scope.manager.require_running()
     with install_lock(scope, progress) as waited:
         # Another install may have read a newer configuration than we did, and may be over by now.
@@ -74,7 +69,7 @@ def install(
         result = _apply_and_secure(
             scope, _checked_plan(scope, config, progress, named, start_empty), progress
         )
-        provenance.record(scope, config)
+        settings_files.write_origins(scope, config)
         return result
 
 
@@ -90,7 +85,7 @@ def refresh(scope: Scope, progress: Progress, *, may_start: bool = True) -> Resu
     target stopped that the operator has stopped.
     """
     scope.require_rights("install")
-    requirements.require_met(scope)
+    checks.check_requirements(scope)
     with install_lock(scope, progress):
         plan = make_plan(scope, as_installed(scope), clock.now())
         armed, units = plan.existing.armed, plan.existing.units
@@ -105,9 +100,6 @@ def refresh(scope: Scope, progress: Progress, *, may_start: bool = True) -> Resu
         return _apply_and_secure(scope, Result(plan, tuple(warnings)), progress)
 
 
-migrate_history = upgrade.migrate_history  # RENAMES
-
-
 @contextmanager
 def install_lock(scope: Scope, progress: Progress = lambda _: None) -> Iterator[bool]:
     """Keep other installs out for a block. Yields whether we had to wait for one."""
@@ -120,9 +112,9 @@ def _apply_and_secure(scope: Scope, result: Result, progress: Progress) -> Resul
     if result.plan.existing.armed is not None:
         unit_files.forget_retired(scope)
     plan, warnings = result.plan, list(result.warnings)
-    warnings += map(str, filter(None, [scope.manager.doubt()]))
+    warnings += map(str, filter(None, [scope.manager.linger_warning()]))
     warnings += upgrade_notices.notices(scope, plan.existing.sources.values())
-    warnings += published_page.withdraw_details(scope, plan.existing.host, plan.config.host)
+    warnings += web_host.withdraw_details(scope, plan.existing.host, plan.config.host)
     if plan.changed:
         idle = folders.lock_sources_with_new_users(scope, plan.config.host, plan.existing.faults)
         with renames.old_names_locked(scope, plan), idle:
@@ -131,7 +123,7 @@ def _apply_and_secure(scope: Scope, result: Result, progress: Progress) -> Resul
     # After `apply`, which makes the operators' group.
     warnings += secret_files.restrict_own_files(scope, plan.config)
     if scope.has_accounts:
-        warnings += privacy.restrict_config_files(plan.config.host.config)
+        warnings += secret_files.restrict_config_files(plan.config.host.config)
         written = {path for one in plan.config.sources.values() for path in one.chosen_paths}
         disks.remember_mount_points(map(os.path.realpath, written))
     return Result(plan, tuple(warnings))
@@ -222,12 +214,12 @@ def _check_env_files(scope: Scope, config: Config) -> list[str]:
     """Give warnings. A file that fails runs is refused, unless it is installed as it is."""
 
     def is_installed(name: str) -> bool:
-        old, new = settings.find_sound_source(scope, name), config.sources[name]
+        old, new = settings.find_undamaged_source(scope, name), config.sources[name]
         return old is not None and (
             (old.source.env_file, old.source.env_syntax) == (new.env_file, new.env_syntax)
         )
 
-    found = list(env_files.flaws(config.sources.values()))
+    found = list(checks.env_file_flaws(config.sources.values()))
     if refused := [
         f.error for f in found if f.fails_runs and not any(map(is_installed, f.sources))
     ]:

@@ -11,7 +11,7 @@ from josh_units.config.loader import Config
 from josh_units.host import settings
 from josh_units.host.scope import Scope
 from josh_units.host.settings import Alerts, Damaged, HostSettings, NoAccess
-from josh_units.install import folders, private_settings, render
+from josh_units.install import folders, render, settings_files
 from josh_units.install.unit_files import UnitsOnDisk, read_units
 from josh_units.model import paths
 from josh_units.model.source import Installed, Source
@@ -89,7 +89,7 @@ class Plan:
         return sorted(touched.intersection(self.sources, self.existing.sources))
 
     @property
-    def mended(self) -> list[str]:
+    def repairs(self) -> list[str]:
         """The names of what changes beside the sources."""
         existing, config = self.existing, self.config
         touched = {*self.added, *self.updated}
@@ -163,7 +163,7 @@ def make_plan(scope: Scope, config: Config, now: float) -> Plan:
     for name, source in config.sources.items():
         before = existing.sources.get(name)
         new = _as_installed(source, config.host, before, now)
-        sources[name] = private_settings.with_private_id(new, before)
+        sources[name] = settings_files.with_private_id(new, before)
     units = render.own_units(scope, config.host)
     for installed in sources.values():
         units |= render.source_units(scope, installed, config.host)

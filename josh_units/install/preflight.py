@@ -26,7 +26,7 @@ from josh_units.host.accounts import (
 from josh_units.host.programs import DEFAULT_PATH, FLOCK, find_program
 from josh_units.host.scope import Scope
 from josh_units.host.service_table import Setting
-from josh_units.host.settings import HostSettings, find_sound_source
+from josh_units.host.settings import HostSettings, find_undamaged_source
 from josh_units.install.folders import can_adopt_folder
 from josh_units.install.upgrade import is_owned_by_jobs_account
 from josh_units.model import paths
@@ -72,7 +72,7 @@ def _with_place(config: Config, bad: _BadPath) -> BadInput:
 
 
 def _is_installed_with(scope: Scope, name: str, path: str) -> bool:
-    old = find_sound_source(scope, name)
+    old = find_undamaged_source(scope, name)
     return old is not None and path in (
         old.source.program,
         old.source.env_file,

@@ -67,7 +67,7 @@ def apply_renames(scope: Scope, plan: Plan) -> None:
     for new, old in plan.renames.items():
         if not _has_files(scope, new):
             _move(scope.at(paths.work_dir(old)), scope.at(paths.work_dir(new)))
-        folders.mend(scope, folders.faults(scope, host, [plan.config.sources[new]]))
+        folders.repair(scope, folders.faults(scope, host, [plan.config.sources[new]]))
         _move(range_file(scope, old), range_file(scope, new))
         tokens.rename_in_scopes(scope, old, new)
 

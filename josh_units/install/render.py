@@ -20,7 +20,7 @@ from josh_units.host.programs import clean_command, module_command, runner_comma
 from josh_units.host.scope import Scope
 from josh_units.host.service_table import objection
 from josh_units.host.settings import HostSettings
-from josh_units.install.private_settings import public_part
+from josh_units.install.settings_files import public_part
 from josh_units.model import exit_status, paths
 from josh_units.model.source import Installed, Source
 
@@ -92,7 +92,7 @@ def source_units(scope: Scope, installed: Installed, host: HostSettings) -> dict
             for key, value in source.service
             if key != exit_status.SETTING and not objection(key, value)
         ],
-        "lent": service_table.lent_to_runner(service_table.unit_settings(source)),
+        "lent": service_table.settings_for_runner(service_table.unit_settings(source)),
     }
     units = {paths.instance_unit(name): _unit("source.service", is_template=True, **values)}
     if installed.calendar:
@@ -101,7 +101,7 @@ def source_units(scope: Scope, installed: Installed, host: HostSettings) -> dict
     if _has_condition_unit(source):
         condition = source.condition
         values["service"] = [pair for pair in condition.service if not objection(*pair)]
-        values["lent"] = service_table.lent_to_runner(condition.service)
+        values["lent"] = service_table.settings_for_runner(condition.service)
         values["start"] = [*module_command("josh_units.runner"), "ask", name]
         values["sandbox"] = sandbox.condition_settings(source, word)
         units[paths.condition_unit(name)] = _unit("condition.service", **values)

@@ -7,10 +7,9 @@ from collections.abc import Iterable, Iterator
 
 from josh_units.errors import BadInput
 from josh_units.host import disks
-from josh_units.host.env_file import read_env_file
+from josh_units.host.env_file import SET_BY_SYSTEMD, read_env_file
 from josh_units.host.scope import Scope
 from josh_units.install import preflight
-from josh_units.install.env_files import SET_BY_SYSTEMD
 from josh_units.model.paths import ACCOUNT, OPERATORS, WORK_DIR
 from josh_units.model.source import Installed, Source, Syntax
 from josh_units.shell.scripts import interpreter_of, shell_text

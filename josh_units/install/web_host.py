@@ -1,16 +1,24 @@
-"""What the web server needs of its host: two libraries, an address and an account."""
+"""What the web server needs of its host, and withdrawing a published status page."""
 
 import errno
+import os
 import socket
 import sys
 from importlib.util import find_spec
 
 from josh_units.config.kinds import Address, read_address
-from josh_units.errors import BadInput
+from josh_units.errors import BadInput, JoshUnitsError
+from josh_units.host import files
 from josh_units.host.scope import Scope
 from josh_units.host.settings import HostSettings
 from josh_units.model import paths
 from josh_units.text.wording import listed
+
+_PLACEHOLDER = """<!doctype html>
+<meta http-equiv="refresh" content="60">
+<title>josh-units</title>
+<p>This status page was withdrawn when its settings changed.</p>
+"""
 
 
 def require_libraries(needed_by: str) -> None:
@@ -66,3 +74,18 @@ def _refusal(address: Address, code: int | None) -> BadInput:
         return BadInput(f"no permission to listen on {address}", "Pick a port above 1023.")
     hint = "Use 127.0.0.1, or one that `ip address` shows."
     return BadInput(f"{address.ip} is not an address of this host", hint)
+
+
+def withdraw_details(scope: Scope, old: HostSettings | None, new: HostSettings) -> list[str]:
+    """Replace the old page with a placeholder, as no health pass may. Returns warnings."""
+    if not (old and old.dashboard_file and old.dashboard_details):
+        return []
+    file = scope.at(old.dashboard_file)
+    is_still_wanted = new.dashboard_details and new.dashboard_file == old.dashboard_file
+    if is_still_wanted or not os.path.isfile(file):
+        return []
+    try:
+        files.replace_text(file, _PLACEHOLDER)
+    except (OSError, JoshUnitsError) as error:
+        return [f"{file} still shows the details, so delete it ({error})"]
+    return []

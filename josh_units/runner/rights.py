@@ -119,7 +119,10 @@ def rights_of(scope: Scope, source: Source) -> Rights:
     for name, value in settings:
         if error := service_table.objection(name, value):
             raise error
-    lent = (service_table.RUNNERS_CAPABILITIES[name] for name in service_table.lacking(settings))
+    lent = (
+        service_table.RUNNERS_CAPABILITIES[name]
+        for name in service_table.missing_capabilities(settings)
+    )
     return Rights(job_identity(source.user, source.own_group, settings), tuple(lent))
 
 

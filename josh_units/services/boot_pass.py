@@ -36,7 +36,7 @@ def queue_at_boot(store: Store) -> None:
 def _queue_missed_ticks(scope: Scope) -> None:
     sources = settings.read_sources(scope, skip_damaged=True)
     # Locks may lie on a tmpfs, and in an image all is still root's.
-    folders.mend_for_runs(scope, [installed.source for installed in sources.values()])
+    folders.repair_for_runs(scope, [installed.source for installed in sources.values()])
     armed = scope.manager.armed_timers(sources)
     with Store(scope) as store:
         store.record_boot([installed for name, installed in sources.items() if armed.get(name)])

@@ -12,7 +12,7 @@ from josh_units.errors import DatabaseMoved
 from josh_units.host import clock, settings
 from josh_units.host.manager import Service
 from josh_units.host.scope import Scope
-from josh_units.install import env_files, folders, preflight
+from josh_units.install import checks, folders, preflight
 from josh_units.model import paths
 from josh_units.model.run import Cause, Run
 from josh_units.model.source import Installed
@@ -53,7 +53,7 @@ def _record_failed_start(
     scope, instance = store.scope, paths.instance_of_unit(unit)
     cause = Cause.of_instance(instance)
     # A lost lock is made again, and a database that has moved is there for the next start.
-    was_repaired = folders.mend_for_runs(scope, [installed.source], only_locks=True)
+    was_repaired = folders.repair_for_runs(scope, [installed.source], only_locks=True)
     if ending.exit_status == str(os.EX_CONFIG) or (was_repaired and cause != Cause.MANUAL):
         if instance is None:
             store.queue_lost_tick(installed)
@@ -82,7 +82,7 @@ def _obstacles(scope: Scope, installed: Installed) -> list[str]:
     place = f"{config.places[source.name]}: "
     return [
         *(error.message.removeprefix(place) for error in preflight.obstacles(scope, config)),
-        *(flaw.error.message for flaw in env_files.flaws([source]) if flaw.fails_runs),
+        *(flaw.error.message for flaw in checks.env_file_flaws([source]) if flaw.fails_runs),
         *(str(fault) for fault in folders.faults(scope, config.host, [source])),
     ]
 

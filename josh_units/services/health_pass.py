@@ -272,7 +272,7 @@ def clean_up(store: Store) -> None:
     """Make lost lock files anew, and prune old history."""
     scope = store.scope
     sources = settings.read_sources(scope, skip_damaged=True).values()
-    folders.mend_for_runs(scope, [installed.source for installed in sources], only_locks=True)
+    folders.repair_for_runs(scope, [installed.source for installed in sources], only_locks=True)
     if seconds := settings.read_host(scope).retention:
         store.prune(clock.now() - seconds)
 

@@ -27,7 +27,7 @@ def sources(
     for name in set(names) - {*own, *others}:
         raise settings.unknown_source(name, sorted({*own, *others}))
     return {
-        name: settings.find_sound_source(scope, name) if name in own else others[name]
+        name: settings.find_undamaged_source(scope, name) if name in own else others[name]
         for name in names or sorted({*own, *others})
     }
 

@@ -280,7 +280,9 @@ def test_changes_that_are_made_at_once_all_take_effect(site, main):
 
 
 def test_an_install_does_not_undo_a_removal_that_overtook_it(site, main, two, monkeypatch):
-    monkeypatch.setattr(type(site.scope.manager), "stay_running", lambda _: site.cli("remove", "b"))
+    monkeypatch.setattr(
+        type(site.scope.manager), "enable_linger", lambda _: site.cli("remove", "b")
+    )
     site.install()
     assert settings.source_names(site.scope) == ["a"]
 

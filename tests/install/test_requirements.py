@@ -8,7 +8,7 @@ from josh_units.commands.doctor import examine
 from josh_units.commands.edit import Revision
 from josh_units.errors import JoshUnitsError
 from josh_units.host.manager import Systemd
-from josh_units.install import install, requirements
+from josh_units.install import checks, install
 
 
 def test_an_old_sqlite_is_refused_by_each_way_in_and_named_by_doctor(site, monkeypatch):
@@ -44,5 +44,5 @@ def test_systemds_version_counts_only_where_it_runs_the_units(site, monkeypatch,
     site.write("bin/systemctl", f"#!/bin/sh\necho '{says}'").chmod(0o755)
     monkeypatch.setenv("PATH", str(site.folder / "bin"))
     on_host = site.scope.with_manager(Systemd())
-    assert [error.message for error in requirements.unmet(on_host)] == problems
-    assert list(requirements.unmet(site.scope)) == []
+    assert [error.message for error in checks.unmet_requirements(on_host)] == problems
+    assert list(checks.unmet_requirements(site.scope)) == []

@@ -6,7 +6,7 @@ import pytest
 
 from josh_units.host import service_table
 from josh_units.host.scope import SYSTEM
-from josh_units.host.service_table import RUNNERS_CAPABILITIES, lacking, objection
+from josh_units.host.service_table import RUNNERS_CAPABILITIES, missing_capabilities, objection
 from josh_units.host.settings import HostSettings
 from josh_units.install import render
 from josh_units.model.paths import group_of_source
@@ -59,7 +59,7 @@ def test_a_unit_leaves_out_such_a_setting_of_an_earlier_version():
     ],
 )
 def test_the_runner_is_lent_the_capabilities_that_the_job_may_not_have(values, kept):
-    lent = lacking(("CapabilityBoundingSet", value) for value in values)
+    lent = missing_capabilities(("CapabilityBoundingSet", value) for value in values)
     assert set(lent) == set(RUNNERS_CAPABILITIES) - kept
 
 

@@ -124,7 +124,7 @@ def test_the_history_that_uninstall_kept_is_migrated_too(old, add_migration):
 
 @pytest.mark.parametrize("command", ["status", "history", "run nightly", "pause nightly"])
 def test_whoever_opens_it_first_migrates_it(old, command):
-    folders.mend(old.scope, folders.faults(old.scope, HostSettings(), [Source("nightly")]))
+    folders.repair(old.scope, folders.faults(old.scope, HostSettings(), [Source("nightly")]))
     old.cli(*command.split())
     assert databases.version(old.scope, DATABASE) == SCHEMA_VERSION
 
