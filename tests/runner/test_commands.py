@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from josh_units.host.processes import find_process, pid_of
+from josh_units.host.programs import runner_command
+from josh_units.model.paths import LOCK_DIR, lock_file
 from tests.needs import wait_for
 
 pytestmark = pytest.mark.slow
@@ -153,7 +155,7 @@ def test_a_broken_database_is_named_and_left_alone(site, content, words):
     site.database.unlink()
     if content is not None:
         site.database.write_bytes(content)
-    runner = [sys.executable, "-m", "josh_units.runner", "start", "a", "manual"]
+    runner = [*runner_command("a", site.scope.at(lock_file(LOCK_DIR, "a"))), "manual"]
     done = subprocess.run(
         runner, env={"JOSH_UNITS_ROOT": site.root}, capture_output=True, text=True
     )
