@@ -1,3 +1,5 @@
+"""Times and durations as text."""
+
 import pytest
 
 from josh_units.text.times import DAY, HOUR, rough_duration, rough_wait

@@ -1,3 +1,5 @@
+"""The pieces of English that messages share."""
+
 import pytest
 
 from josh_units.text.wording import printable

@@ -38,7 +38,7 @@ def read_assignment(text: str, folder: Path) -> dict[str, Any]:
 
 
 def merged(settings: dict[str, Any], further: dict[str, Any]) -> dict[str, Any]:
-    """`further` wins, but tables and writable paths add up."""
+    """Merge two tables of settings. `further` wins, but tables and writable paths add up."""
     result = settings | further
     for key in settings.keys() & further.keys():
         if isinstance(settings[key], dict) and isinstance(further[key], dict):
@@ -49,7 +49,7 @@ def merged(settings: dict[str, Any], further: dict[str, Any]) -> dict[str, Any]:
 
 
 def source_table(name: str, settings: Mapping[str, Any], comments: Mapping[str, str]) -> str:
-    """One table, with each comment above its key, so that they are removed together."""
+    """Return a source's TOML. Each comment is above its key, so that both are removed together."""
     text = f"[{_key('source', name)}]\n"
     for key, value in settings.items():
         text += f"# {comments[key]}\n" if key in comments else ""
@@ -81,7 +81,7 @@ def without_source(text: str, name: str) -> str:
         kept += [] if is_ours else [statement]
         comments = []
     rest = "".join([*kept, *comments])
-    if _sources(rest) != {key: one for key, one in _sources(text).items() if key != name}:
+    if _sources(rest) != {key: item for key, item in _sources(text).items() if key != name}:
         raise BadInput(f"{name} shares a line with other sources", "Use `josh-units edit`.")
     return rest
 
@@ -108,7 +108,7 @@ def _assignment(key: str, value: object) -> str:
 
 
 def _statements(text: str) -> Iterator[str]:
-    """Each heading, assignment, comment or empty line of valid TOML, however many lines it has."""
+    """Yield each heading, assignment, comment or empty line of valid TOML, with all its lines."""
     lines: list[str] = []
     for line in re.findall(r".*\n|.+", text):
         lines.append(line)

@@ -16,7 +16,10 @@ _LONGEST_VALUE = 60
 
 
 def settings_of(source: Source) -> dict[str, object]:
-    """Each key with the value in force, as it would be written. None stands for an unset one."""
+    """Return each key with the value in force, as it would be written.
+
+    None stands for an unset one.
+    """
     schedule = source.schedule
     interval = schedule.interval if schedule else 0
     texts = () if interval else source.schedule_texts
@@ -44,19 +47,20 @@ def settings_of(source: Source) -> dict[str, object]:
 
 
 def starts_in_words(source: Source) -> str:
-    """When its schedule starts it, or "" if that never does."""
+    """Describe when the schedule starts the source. Return "" if it never does."""
     ways = [in_words(source.timer_schedule)] if source.timer_schedule else []
     return ". ".join([*ways, *(["At each boot"] if source.starts_at_boot else [])])
 
 
 def as_text(value: object) -> str:
+    """Return a setting's value as printable JSON, or "none" if it is unset."""
     return (
         "none" if value in (None, (), [], {}) else printable(json.dumps(value, ensure_ascii=False))
     )
 
 
 def changes(old: Source, new: Source) -> Iterator[str]:
-    """Say in words what becomes of each setting that differs."""
+    """Yield a description of each setting that differs."""
     before, after = settings_of(old), settings_of(new)
     changed = [key for key in after if before[key] != after[key]]
     if old.schedule != new.schedule:
@@ -83,8 +87,13 @@ def _schedule_change(old: Schedule | None, new: Schedule | None) -> str:
     if old and new and old.has_same_ticks(new):
         return f'its schedule is now written "{new.text}", with the same ticks'
     if old and new and (old.days, old.zone) == (new.days, new.zone):
-        times = [[f"{h:02}:{m:02}" for h in one.hours for m in one.minutes] for one in (old, new)]
+        times = [
+            [f"{h:02}:{m:02}" for h in schedule.hours for m in schedule.minutes]
+            for schedule in (old, new)
+        ]
         if all(0 < len(some) <= _MAX_TIMES_LISTED for some in times):
             return f"{listed(times[0])} becomes {listed(times[1])}"
-    was, becomes = (f'"{in_words(one)}"' if one else "no schedule" for one in (old, new))
+    was, becomes = (
+        f'"{in_words(schedule)}"' if schedule else "no schedule" for schedule in (old, new)
+    )
     return f"{was} becomes {becomes}"

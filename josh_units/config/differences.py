@@ -6,7 +6,7 @@ ALERTS = "[alerts]"
 
 
 def differences(installed: Config, wanted: Config) -> list[str]:
-    """The names of the sources that differ, and words for the other parts that do."""
+    """Return the names of the sources that differ, and of the other parts that do."""
     names = sorted(installed.sources.keys() | wanted.sources.keys())
     found = [name for name in names if installed.sources.get(name) != wanted.sources.get(name)]
     if installed.host._replace(config="") != wanted.host._replace(config=""):

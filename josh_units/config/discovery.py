@@ -9,8 +9,8 @@ from typing import Any
 from josh_units.config import keys, values
 from josh_units.config.documents import Table, too_many_sources
 from josh_units.config.inspection import inspect, is_sandboxed, with_drop_ins
-from josh_units.config.presets import preset_settings, with_homes
-from josh_units.config.resolve import layered
+from josh_units.config.presets import expand_homes, preset_settings
+from josh_units.config.resolve import merge_layers
 from josh_units.errors import BadInput
 from josh_units.host.scope import Scope
 from josh_units.model.source import Source
@@ -34,17 +34,17 @@ DEFAULT_TIMEOUT = 30
 def discover(
     scope: Scope, table: Table, defaults: dict[str, Any], mistakes: list[BadInput]
 ) -> Iterator[tuple[str, Table]]:
-    """Each name with its settings, those of the table included, but not `[defaults]`."""
-    shared = layered(defaults, table.settings)
+    """Yield each discovered name with its settings: the table's too, but not `[defaults]`."""
+    shared = merge_layers(defaults, table.settings)
     for key in ("target", "python"):
         if key not in shared:
             raise BadInput(f"{key} is missing", keys.DISCOVER[key].meaning)
     target, timeout = shared.pop("target"), shared.pop("discovery_timeout", DEFAULT_TIMEOUT)
     preset = preset_settings(shared)
-    in_force = layered(layered(defaults, preset), table.settings)
+    in_force = merge_layers(merge_layers(defaults, preset), table.settings)
     how = {key: in_force[key] for key in _HOW_IT_RUNS if key in in_force}
-    how["writable"] = with_homes(how, _NO_SOURCE, table.place, []).get("writable", ())
-    probe = with_drop_ins(Source(_NO_SOURCE, **with_homes(how, None, table.place, mistakes)))
+    how["writable"] = expand_homes(how, _NO_SOURCE, table.place, []).get("writable", ())
+    probe = with_drop_ins(Source(_NO_SOURCE, **expand_homes(how, None, table.place, mistakes)))
     [answer] = inspect(scope, probe, [("registry", target)], timeout)
     if "error" in answer:
         raise _failed_import(scope, probe, target, answer["error"])
@@ -64,7 +64,7 @@ def discover(
             for attribute, key in _KEY_OF_ATTRIBUTE.items()
             if found[attribute] not in (None, "")
         }
-        settings = layered(
+        settings = merge_layers(
             table.settings, keys.read_table(declared, keys.SOURCE, Path("/"), place, mistakes)
         )
         origins = dict.fromkeys([*table.settings, "class"], "discover")
@@ -116,6 +116,7 @@ def _import_classes(scope: Scope, probe: Source, sources: list[Source]) -> list[
 
 
 def lacks_methods(missing: list[str]) -> BadInput:
+    """Return the error for a class that lacks these methods."""
     return BadInput(
         f"its class has no {listed(missing, 'or')} method",
         "Give it discover, fetch, parse and load, or set command.",

@@ -35,7 +35,8 @@ def config_files(main: Path, to_come: Path | None = None) -> list[Path]:
 
 
 def fingerprint(main: Path) -> str | None:
-    """A digest of the files without their comment lines, or None if they cannot be read again.
+    """Return a digest of the files without their comment lines, or None if they cannot be read
+    again.
 
     A second one follows for strings of several lines, in which a `#` or an indent is no comment.
     """
@@ -53,7 +54,7 @@ def fingerprint(main: Path) -> str | None:
 
 
 def edited_file(scope: Scope) -> str | None:
-    """The installed configuration's main file, if that or its conf.d has been edited since."""
+    """Return the installed main file's path, if it or its conf.d has been edited since."""
     try:
         installed = (settings.read_file(scope.at(FINGERPRINT_FILE)) or {}).get("fingerprint")
         main = settings.read_host(scope).config

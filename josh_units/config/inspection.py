@@ -60,6 +60,7 @@ class _Files(NamedTuple):
 
 
 def is_sandboxed(scope: Scope, source: Source) -> bool:
+    """Whether the source's classes are imported inside its sandbox."""
     return source.sandbox and scope.can_switch_user and scope.manager.is_running
 
 
@@ -248,7 +249,7 @@ def _unit_settings(source: Source) -> list[Setting]:
 
 
 def _identity(source: Source) -> Identity:
-    """The source's own group does not exist before its first install."""
+    """Return the job's identity, without its own group if no install has made that yet."""
     own_group = source.own_group if source.own_group and find_group(source.own_group) else None
     return job_identity(source.user, own_group, source.service)
 

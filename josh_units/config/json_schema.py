@@ -7,6 +7,7 @@ from josh_units.config import keys, kinds
 
 
 def json_schema() -> dict[str, Any]:
+    """Return the configuration's JSON Schema, which gives editors completion."""
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "josh-units configuration",

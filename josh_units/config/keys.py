@@ -20,6 +20,8 @@ MAX_SOURCES = 10_000
 
 @dataclass(frozen=True)
 class Key:
+    """A key's kind of value, and its meaning for the manual."""
+
     kind: v.Kind
     meaning: str
 
@@ -174,6 +176,7 @@ INVALID: Any = object()
 
 
 def unknown_key(name: str, value: object, keys: Mapping[str, Key]) -> BadInput:
+    """Return the error for an unknown key, with a hint at the intended one."""
     if name in SOURCE and keys is DEFAULTS:
         return BadInput(f"{name} cannot have a default", "Put it in each [source.NAME].")
     if re.fullmatch("on_?(fail|error|success).*|notif.*|alerts?", name.lower()):

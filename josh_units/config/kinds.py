@@ -13,8 +13,8 @@ from josh_units.config.values import (
     argument,
     choice,
     duration,
-    folded,
     limit,
+    normalize_keyword,
     one_line,
     path,
     pool_name,
@@ -44,6 +44,8 @@ _ADDRESS_HINT = 'Write an IP address and a port, like "127.0.0.1:8787" or "[::1]
 
 @dataclass(frozen=True)
 class Kind:
+    """A type of value: the function that checks and converts it, and its JSON Schema."""
+
     read: Callable[[Any, Path], Any]  # the value, and the folder that its paths count from
     schema: dict[str, Any]
 
@@ -55,7 +57,7 @@ def _flag(value: object, _: Path) -> bool:
 
 
 def _retry_pauses(value: object) -> tuple[int, ...]:
-    if folded(str(value)) == "none":
+    if normalize_keyword(str(value)) == "none":
         return ()
     items = value if isinstance(value, list) else [value]
     if any(type(item) is int and item for item in items) or isinstance(value, bool):
@@ -78,12 +80,12 @@ def _schedules(value: object) -> tuple[str, ...]:
 
 
 def _blackout_entry(value: object) -> str:
-    """TOML reads a date without quotes as a date."""
+    """Return an entry as text, also where TOML has read it as a date."""
     return value.isoformat() if isinstance(value, date) else text(value)
 
 
 def _wait_for_children(value: object) -> int | str:
-    if re.fullmatch(r"next[ _-]?tick", folded(str(value))):
+    if re.fullmatch(r"next[ _-]?tick", normalize_keyword(str(value))):
         return "next-tick"
     try:
         return duration(value)
@@ -100,8 +102,8 @@ def _program(value: object, base: Path) -> str:
     return os.path.join(base, name.removeprefix("./")) if is_relative else name
 
 
-def _jobs_path(value: object, base: Path) -> str:
-    """`~` is left until the job's user is known."""
+def _job_path(value: object, base: Path) -> str:
+    """Read a path, but leave `~` until the job's user is known."""
     return one_line(value) if text(value).startswith("~") else path(value, base)
 
 
@@ -116,7 +118,7 @@ def _command(value: object, base: Path) -> Command:
 
 
 def _condition(value: object, base: Path) -> Command:
-    """`none` undoes a default."""
+    """Read `only_if`, where "none" undoes a default."""
     return () if value == "none" else _command(value, base)
 
 
@@ -163,7 +165,7 @@ def _service_value(value: object) -> str:
 
 
 def _env_file(value: object, base: Path) -> str:
-    if re.search(r"[*?[\\]", name := _jobs_path(value, base)):
+    if re.search(r"[*?[\\]", name := _job_path(value, base)):
         raise BadInput(f"systemd would read {quoted(name)} as a pattern", "Avoid * ? [ and \\.")
     return name
 
@@ -178,6 +180,7 @@ def _matching(pattern: str, what: str, hint: str) -> Kind:
 
 
 def plain(read: Callable[[Any], Any], **schema: Any) -> Kind:
+    """Return the kind for a value that needs no base folder. Its schema defaults to a string."""
     return Kind(lambda value, _: read(value), schema or {"type": "string"})
 
 
@@ -194,6 +197,7 @@ def number(what: str, least: int, most: int) -> Kind:
 
 
 def one_of(choices: Sequence[str]) -> Kind:
+    """Return the kind for one of these words."""
     return plain(lambda value: choice(value, choices), enum=list(choices))
 
 
@@ -226,7 +230,7 @@ SLOTS = number("a number of slots", 1, 10_000)
 BLACKOUT = list_of(plain(_blackout_entry))
 CHILDREN_WAIT = plain(_wait_for_children, **DURATION.schema | {"examples": ["10s", "next-tick"]})
 PATH = Kind(path, {"type": "string"})
-JOBS_PATH = Kind(_jobs_path, {"type": "string"})
+JOBS_PATH = Kind(_job_path, {"type": "string"})
 ENV_FILE = Kind(_env_file, {"type": "string"})
 PROGRAM = Kind(_program, {"type": "string"})
 COMMAND = Kind(_command, {"type": ["string", "array"], "items": {"type": "string"}, "minItems": 1})
@@ -250,6 +254,8 @@ ADDRESS = _matching(
 
 @dataclass(frozen=True)
 class Address:
+    """An IP address and a port."""
+
     ip: str
     port: int
 

@@ -11,15 +11,20 @@ from typing import Any
 
 from josh_units.config import discovery, edits, keys
 from josh_units.config.documents import Documents, Draft, Table, read_documents, too_many_sources
-from josh_units.config.presets import preset_settings, with_homes
-from josh_units.config.resolve import Resolution, dependency_cycle, layered, unknown_dependencies
+from josh_units.config.presets import expand_homes, preset_settings
+from josh_units.config.resolve import (
+    SourceBuilder,
+    dependency_cycle,
+    merge_layers,
+    unknown_dependencies,
+)
 from josh_units.errors import BadInput, Mistakes
 from josh_units.host import clock, settings
 from josh_units.host.scope import Scope
 from josh_units.host.settings import Alerts, HostSettings, NoAccess
 from josh_units.model.paths import CONFIG_FILE, HOST_FILE
 from josh_units.model.source import Installed, Source
-from josh_units.text.wording import Speller
+from josh_units.text.wording import NameSuggester
 
 _ROOTS_SETTINGS = re.compile(
     r"Group|SupplementaryGroups|\w*Capabilit\w+|(Protect|Private)\w+|\w+Paths|TemporaryFileSystem"
@@ -29,6 +34,8 @@ _ROOTS_SETTINGS = re.compile(
 
 @dataclass(frozen=True)
 class Config:
+    """A checked configuration: the host's settings, the alerts and the sources."""
+
     host: HostSettings
     alerts: Alerts
     sources: dict[str, Source]
@@ -55,21 +62,21 @@ def load(
     for name in discovered | documents.sources:
         own = documents.sources.get(name) or Table(discovered[name].place, {})
         given, origins[name] = _settings_in_force(documents, own, discovered.get(name))
-        given = with_homes(given, name, own.place, mistakes)
-        mistakes += (one.within(own.place) for one in _needs_root(given, scope.user))
+        given = expand_homes(given, name, own.place, mistakes)
+        mistakes += (error.within(own.place) for error in _needs_root(given, scope.user))
         if pool := documents.pools.get(given.get("pool", "")):
             given["pool_slots"] = pool.settings.get("slots", 1)
-        resolution = Resolution(name, given, own.settings, name in discovered, zone_of_host, now)
-        sources[name], places[name] = resolution.source(), own.place
+        builder = SourceBuilder(name, given, own.settings, name in discovered, zone_of_host, now)
+        sources[name], places[name] = builder.source(), own.place
         if given.get("missing"):
-            resolution.mistakes.append(discovery.lacks_methods(given["missing"]))
+            builder.mistakes.append(discovery.lacks_methods(given["missing"]))
         # The table may only override a source that a failed discovery would have given.
         if documents.is_complete or given.keys() & {"command", "class"}:
-            mistakes += [mistake.within(own.place) for mistake in resolution.mistakes]
-        warnings += [f"{own.place}: {warning}" for warning in resolution.warnings]
-        if resolution.misleading:
-            misleading[name] = [one.within(own.place) for one in resolution.misleading]
-        is_valid[name] = not resolution.mistakes and keys.INVALID not in given.values()
+            mistakes += [mistake.within(own.place) for mistake in builder.mistakes]
+        warnings += [f"{own.place}: {warning}" for warning in builder.warnings]
+        if builder.misleading:
+            misleading[name] = [error.within(own.place) for error in builder.misleading]
+        is_valid[name] = not builder.mistakes and keys.INVALID not in given.values()
     # In a cluster a name may be another host's, which only `install` can find out.
     is_in_cluster = "database_url_file" in documents.tables["cluster"]
     mistakes += dependency_mistakes(sources, places, documents.is_complete and not is_in_cluster)
@@ -81,7 +88,7 @@ def load(
         classes = [name for name, table in documents.sources.items() if "class" in table.settings]
         checked = {places[name]: sources[name] for name in classes if is_valid[name]}
         mistakes += discovery.check_classes(scope, checked)
-    of_root = with_homes(
+    of_root = expand_homes(
         documents.tables["alerts"] | {"user": scope.owner}, "", "[alerts]", mistakes
     )
     if mistakes:
@@ -98,16 +105,16 @@ def _settings_in_force(
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """Merge a source's layers of settings, and say for each key which layer it came from."""
     defaults = documents.tables["defaults"]
-    stated = layered(found.settings if found else {}, own.settings)
-    preset = preset_settings(layered(defaults, stated))
-    given = layered(layered(defaults, preset), stated)
+    stated = merge_layers(found.settings if found else {}, own.settings)
+    preset = preset_settings(merge_layers(defaults, stated))
+    given = merge_layers(merge_layers(defaults, preset), stated)
     origins = dict.fromkeys(preset, "preset") | (found.origins if found else {})
     origins |= dict.fromkeys(own.settings, "file")
     return given, {key: origins.get(key, "defaults") for key in given if key in keys.SOURCE}
 
 
 def _needs_root(given: dict[str, Any], user: str | None) -> Iterator[BadInput]:
-    """The keys that a user's own systemd would refuse, or silently ignore."""
+    """Yield an error for each key that a user's own systemd would refuse or ignore."""
     if user is None:
         return
     service = given.get("service", ())
@@ -124,7 +131,7 @@ def _needs_root(given: dict[str, Any], user: str | None) -> Iterator[BadInput]:
 
 
 def as_installed(scope: Scope, sources: dict[str, Installed] | None = None) -> Config:
-    """What was installed last, whatever has been edited since. `sources` narrows it."""
+    """Return what was installed last, whatever was edited since. `sources` narrows it."""
     entries = settings.read_sources(scope) if sources is None else sources
     try:
         alerts = settings.read_alerts(scope)
@@ -167,7 +174,7 @@ def _discovered(scope: Scope, documents: Documents) -> dict[str, Table]:
     found: dict[str, Table] = {}
     defaults, mistakes = documents.tables["defaults"], documents.mistakes
     for table in documents.discoveries:
-        if keys.INVALID in layered(defaults, table.settings).values():
+        if keys.INVALID in merge_layers(defaults, table.settings).values():
             documents.is_complete = False
             continue
         try:
@@ -185,6 +192,7 @@ def _discovered(scope: Scope, documents: Documents) -> dict[str, Table]:
 def dependency_mistakes(
     sources: dict[str, Source], places: dict[str, str], is_complete: bool
 ) -> Iterator[BadInput]:
+    """Yield an error for each unknown name in `after` or `depends_on`, and for a cycle."""
     if is_complete:  # or a name may be declared in a file that could not be read
         for name, error in unknown_dependencies(sources):
             yield error.within(places[name])
@@ -213,23 +221,23 @@ def _cluster_mistakes(
 
 
 def _rename_mistakes(sources: dict[str, Source], places: dict[str, str]) -> Iterator[BadInput]:
-    heirs: dict[str, str] = {}
+    renamed_to: dict[str, str] = {}
     for name, source in sources.items():
         old, place = source.renamed_from, f"{places[name]}: renamed_from"
         if old in sources:
             yield BadInput(f"{place}: {old} is still configured", "Remove its table, or this key.")
-        elif old and heirs.setdefault(old, name) != name:
-            yield BadInput(f"{place}: {heirs[old]} is renamed from {old} too", "Keep one.")
+        elif old and renamed_to.setdefault(old, name) != name:
+            yield BadInput(f"{place}: {renamed_to[old]} is renamed from {old} too", "Keep one.")
 
 
 def _pool_warnings(
     documents: Documents, sources: dict[str, Source], places: dict[str, str]
 ) -> Iterator[str]:
-    """A pool needs no table, so a mistyped name would silently make a pool of one slot."""
+    """Yield warnings of unused pools, and of names that look like a mistyped pool's."""
     first_member = {source.pool: name for name, source in reversed(sources.items()) if source.pool}
-    speller = Speller(documents.pools)
+    suggester = NameSuggester(documents.pools)
     for pool, name in first_member.items():
-        if pool not in documents.pools and (hint := speller.did_you_mean(pool)):
+        if pool not in documents.pools and (hint := suggester.did_you_mean(pool)):
             yield f"{places[name]}: there is no [pool.{pool}], so that pool has one slot. {hint}"
     for pool, table in documents.pools.items():
         if pool not in first_member:
@@ -237,7 +245,7 @@ def _pool_warnings(
 
 
 def _cycle_in_words(cycle: list[str]) -> str:
-    """The cycle ends with its first name. Of a long one, only both ends are shown."""
+    """Join a cycle's names with arrows. Of a long one, only both ends are shown."""
     if len(cycle) > 10:
         cycle = [*cycle[:4], f"({len(cycle) - 7:,} more)", *cycle[-3:]]
     return " -> ".join(cycle)

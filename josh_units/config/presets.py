@@ -25,7 +25,7 @@ def preset_settings(settings: dict[str, Any]) -> dict[str, Any]:
     return _cron(settings) if settings.get("preset") == "cron" else {}
 
 
-def with_homes(
+def expand_homes(
     settings: dict[str, Any], name: str | None, place: str, mistakes: list[BadInput]
 ) -> dict[str, Any]:
     """Fill in `~` and `~USER` in the paths of a source, whose name may not be known yet."""

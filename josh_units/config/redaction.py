@@ -36,7 +36,7 @@ def _hide(source: Source, texts: list[str], variables: list[str], note: str) -> 
 
 
 def _program_and(note: str, command: Command) -> Command:
-    """The program stays, since the source's units depend on where it lies."""
+    """Replace all but the program with the note. The units depend on where the program lies."""
     if not isinstance(command, str):
         return (command[0], note)
     return f"#!{interpreter[0]}\n{note}" if (interpreter := interpreter_of(command)) else note

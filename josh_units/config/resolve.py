@@ -1,16 +1,17 @@
 """Layers of settings to one `Source`, with the rules that span several keys. Pure."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from josh_units.config.blackouts import read_blackout
 from josh_units.config.keys import INVALID
 from josh_units.errors import BadInput
 from josh_units.model import exit_status
 from josh_units.model.source import Mode, Source
-from josh_units.schedule.blackout import Blackout
+from josh_units.schedule.blackout import Blackout, Span
 from josh_units.schedule.calendar import shortest_gap
 from josh_units.schedule.parse import (
     MINUTE_FIELD,
@@ -19,20 +20,21 @@ from josh_units.schedule.parse import (
     parse,
     step_warning,
     union,
+    without_pasted_characters,
     zone_of,
 )
 from josh_units.schedule.ticks import Schedule
 from josh_units.schedule.words import days_in_words
 from josh_units.shell.scripts import shell_text
-from josh_units.text.times import duration_text
-from josh_units.text.wording import Speller, quoted
+from josh_units.text.times import DAY, duration_text
+from josh_units.text.wording import NameSuggester, quoted
 
 DEFAULT_DELAY = 30
 
 _ALTERNATIVES = (("schedule", "every"), ("command", "class", "registry", "missing"))
 
 
-def layered(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
+def merge_layers(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
     """Merge two layers of settings. `upper` wins, but `environment` and `service` add up."""
     replaced = {key for group in _ALTERNATIVES if upper.keys() & group for key in group}
     settings = {key: value for key, value in lower.items() if key not in replaced} | upper
@@ -44,7 +46,7 @@ def layered(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
 
 
 @dataclass
-class Resolution:
+class SourceBuilder:
     """Makes one `Source`. `own` holds the keys of its own table, which `settings` includes."""
 
     name: str
@@ -122,12 +124,15 @@ class Resolution:
 
     @staticmethod
     def _hidden_zone(schedule: Schedule | None, stated: str | None) -> str | None:
-        """The stated zone of a source whose `timezone` reads UTC whatever was stated."""
+        """Return the stated zone of a source whose `timezone` reads UTC whatever was stated."""
         is_hidden = schedule.interval if schedule else stated == "UTC"
         return stated if is_hidden else None
 
     def _others(self, key: str, given: dict[str, Any]) -> tuple[str, ...]:
-        """The names under that key. One that is shared by many does not tie a source to itself."""
+        """Return the names under that key.
+
+        One that is shared by many does not tie a source to itself.
+        """
         return tuple(name for name in given.get(key, ()) if name != self.name or key in self.own)
 
     def _blackout(self, schedule: Schedule | None, given: dict[str, Any]) -> Blackout | None:
@@ -164,7 +169,7 @@ class Resolution:
             misleading += _both_readings(reading.schedule)
         self.warnings += [*warnings, *map(str, misleading)]
         if given.get("preset") != "cron":  # which asks for what cron does, however odd
-            self.misleading += (one.within("schedule") for one in misleading)
+            self.misleading += (error.within("schedule") for error in misleading)
         return reading.schedule
 
     def _delay(self, schedule: Schedule | None, asked: int | None) -> int:
@@ -189,7 +194,7 @@ class Resolution:
 
 
 def _mode(schedule: Schedule | None, given: dict[str, Any]) -> Mode:
-    """Only a source with a timer is `scheduled`, and @reboot needs none."""
+    """Return the source's mode. Only one with a timer is `scheduled`, and @reboot needs none."""
     stated: Mode | None = given.get("mode")
     if schedule:
         return stated or "scheduled"
@@ -226,18 +231,21 @@ def _links(source: Source) -> list[tuple[str, str]]:
 
 
 def unknown_dependencies(sources: dict[str, Source]) -> Iterator[tuple[str, BadInput]]:
-    """Each mistake, with the name of the source that makes it."""
-    speller = Speller(sources)
+    """Yield each source that names an unknown one, with the error."""
+    suggester = NameSuggester(sources)
     for source in sources.values():
         for key, name in _links(source):
             if name not in sources:
-                hint = speller.did_you_mean(name, "Declare it, or remove it here.", but=source.name)
+                hint = suggester.did_you_mean(
+                    name, "Declare it, or remove it here.", but=source.name
+                )
                 yield source.name, BadInput(f'{key}: there is no source "{name}"', hint)
 
 
 def dependency_cycle(sources: dict[str, Source]) -> list[str]:
+    """Return the names on a cycle, with the first again at the end, or an empty list."""
     try:
-        graph = {name: (*one.depends_on, *one.after) for name, one in sources.items()}
+        graph = {name: (*source.depends_on, *source.after) for name, source in sources.items()}
         TopologicalSorter(graph).prepare()
     except CycleError as error:
         return list(reversed(error.args[1]))
@@ -245,7 +253,7 @@ def dependency_cycle(sources: dict[str, Source]) -> list[str]:
 
 
 def _job_warnings(given: dict[str, Any], own: dict[str, Any]) -> Iterator[str]:
-    """`given` holds all of a source's valid settings, and `own` those of its own table."""
+    """Yield warnings of keys with no effect. `own` holds those of the source's own table."""
     command = given.get("command", ())
     has_shell = isinstance(command, str) or (given.get("preset") == "cron" and shell_text(command))
     if own.get("pipefail") is True and not has_shell:
@@ -253,3 +261,60 @@ def _job_warnings(given: dict[str, Any], own: dict[str, Any]) -> Iterator[str]:
     for word in exit_status.success_words(given.get("service", ())):
         if exit_status.code_of(word) is None:
             yield f"service.{exit_status.SETTING}: {quoted(word)} is ignored; use ok_exit_codes"
+
+
+MAX_ENTRIES = 1000
+
+_FORMS = 'Write "2027-12-25", "2027-12-24..2027-12-26" or "2027-03-01T22:00..2027-03-02T06:00".'
+
+
+def read_blackout(texts: tuple[str, ...], zone: str, dialect: str) -> tuple[Blackout, list[str]]:
+    """Return the blackout, and warnings of entries that are probably not what was meant."""
+    if len(texts) > MAX_ENTRIES:
+        raise BadInput(f"it has more than {MAX_ENTRIES:,} entries", "Join them into ranges.")
+    patterns, ranges, warnings = [], [], []
+    for text in map(without_pasted_characters, texts):
+        if ".." in text or re.match(r"[0-9]{4}[-/.]|[0-9]+[/.][0-9]+[/.][0-9]", text):
+            ranges.append(_range(text))
+            continue
+        if zone_of(text, None) not in (None, zone):
+            raise BadInput(f"{quoted(text)} names a zone of its own", "Set the key timezone.")
+        pattern = parse(text, zone, dialect).schedule
+        patterns.append(pattern)
+        if len(pattern.minutes) == 1:
+            warnings.append(
+                f"blackout: {quoted(text)} covers only {duration_text(60)} at a time; "
+                "for whole hours, start it with *"
+            )
+    return Blackout(zone, texts, tuple(patterns), tuple(ranges)), warnings
+
+
+def _range(text: str) -> Span:
+    first, dots, last = (part.strip() for part in text.partition(".."))
+    if not dots and not _is_date(first):
+        raise BadInput(f"{quoted(text)} is no date and no range", _FORMS)
+    last = last if dots else first
+    start, end = _local_seconds(first), _local_seconds(last) + (DAY if _is_date(last) else 0)
+    if end <= start:
+        raise BadInput(
+            f"{quoted(text)} does not end after it starts", "Put the earlier time first."
+        )
+    return start, end
+
+
+def _is_date(text: str) -> bool:
+    try:
+        date.fromisoformat(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _local_seconds(text: str) -> int:
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        raise BadInput(f"{quoted(text)} is not a date or a time", _FORMS) from None
+    if time.tzinfo:
+        raise BadInput(f"{quoted(text)} names a zone of its own", "Set the key timezone.")
+    return int(time.replace(tzinfo=UTC).timestamp())

@@ -10,6 +10,7 @@ MAX_FILE_BYTES = 16 << 20
 
 
 def read_text(path: Path) -> str:
+    """Read and decode a file. Raises `BadInput`, which names the file."""
     data = read_bytes(path)
     try:
         return decode(data)

@@ -29,6 +29,7 @@ _DURATION_PART = r"([0-9]{1,12}(?:\.[0-9]{1,6})?) ?([a-z]+) ?"
 
 
 def text(value: object) -> str:
+    """Return the value if it is a string that a program can be given, or refuse it."""
     if not isinstance(value, str):
         raise BadInput(f"it must be text, not {quoted(str(value))}", "Put it in double quotes.")
     if re.search("[\0\ud800-\udfff]", value):
@@ -37,6 +38,7 @@ def text(value: object) -> str:
 
 
 def argument(value: object) -> str:
+    """Return text that fits into one argument of a program, or refuse it."""
     if len(text(value).encode()) > MAX_ARGUMENT_BYTES:
         raise BadInput("it is longer than Linux lets an argument be", "Put the text in a file.")
     return text(value)
@@ -64,6 +66,7 @@ def one_line(value: object) -> str:
 
 
 def path(value: object, base: Path) -> str:
+    """Return an absolute path. A relative one counts from `base`."""
     if not one_line(value):
         raise BadInput("it is empty", "Name a path, or leave the key out.")
     if text(value).startswith("~"):
@@ -72,6 +75,7 @@ def path(value: object, base: Path) -> str:
 
 
 def source_name(value: object) -> str:
+    """Return a valid name for a source, or refuse it."""
     name = text(value)
     if not re.fullmatch(NAME_PATTERN, name):
         raise BadInput(
@@ -84,20 +88,22 @@ def source_name(value: object) -> str:
 
 
 def pool_name(value: object) -> str:
+    """Return a valid name for a pool, or refuse it."""
     if not re.fullmatch(NAME_PATTERN, name := text(value)):
         hint = "Use 1 to 64 of A-Z a-z 0-9 _ . - and start with a letter or digit."
         raise BadInput(f"{quoted(name)} cannot name a pool", hint)
     return name
 
 
-def folded(keyword: str) -> str:
+def normalize_keyword(keyword: str) -> str:
     """Return a keyword in lower case, with single spaces and letters of ordinary width."""
     return " ".join(unicodedata.normalize("NFKC", keyword[:200]).lower().split())
 
 
 def duration(value: object) -> int:
+    """Read a duration such as "1h30m" as whole seconds."""
     hint = 'Write it like "90s", "5m", "1h30m" or "7d".'
-    words = folded(str(value))
+    words = normalize_keyword(str(value))
     if words == "0":
         return 0
     if re.fullmatch(r"[0-9.]+", words):
@@ -114,7 +120,7 @@ def duration(value: object) -> int:
 
 def limit(value: object) -> int | None:
     """Read a duration above 0, or "none" as None."""
-    if folded(str(value)) == "none":
+    if normalize_keyword(str(value)) == "none":
         return None
     if (seconds := duration(value)) == 0:
         raise BadInput("a limit of 0 can never be met", 'For no limit write "none".')
@@ -122,7 +128,8 @@ def limit(value: object) -> int | None:
 
 
 def choice(value: object, choices: Sequence[Word]) -> Word:
-    word = re.sub(r"[\s_\u2010-\u2015]+", "-", folded(text(value)))
+    """Return the choice that the value names, whatever its case and separators."""
+    word = re.sub(r"[\s_\u2010-\u2015]+", "-", normalize_keyword(text(value)))
     if word not in choices:
         hint = did_you_mean(word, choices, f"Use {listed(choices, 'or')}.")
         raise BadInput(f"{quoted(text(value))} is not one of the choices", hint)

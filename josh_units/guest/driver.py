@@ -32,8 +32,9 @@ def import_ours(name: str, folder: str) -> Any:
 
 
 def main(verb: str) -> int:
+    """Carry out `run` or `inspect`, and return the exit code."""
     here = os.path.dirname(os.path.realpath(__file__))
-    ours = import_ours("pipeline" if verb == "run" else "finding", here)
+    ours = import_ours("pipeline" if verb == "run" else "inspection", here)
     sys.path[:] = [os.getcwd(), *(entry for entry in sys.path if entry != here)]
     with open(3, encoding="utf-8") as file:
         orders = json.load(file)

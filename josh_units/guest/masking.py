@@ -24,6 +24,7 @@ _TERMINAL_CODE = re.compile(
 
 
 def placeholder(name: str) -> str:
+    """Return `${NAME}`."""
     return f"${{{name}}}"
 
 
@@ -89,8 +90,8 @@ class Mask:
         # finds only their openings, and the rest is looked up.
         self._in_order = sorted(self.replacements)
         self._lengths: dict[bytes, set[int]] = {}
-        for one in self._in_order:
-            self._lengths.setdefault(one[:_OPENING], set()).add(len(one))
+        for item in self._in_order:
+            self._lengths.setdefault(item[:_OPENING], set()).add(len(item))
         self._openings = re.compile(_any_of(self._lengths) or b"(?!)")
         self._longest = max(map(len, self._in_order), default=0)
 
@@ -101,7 +102,9 @@ class Mask:
             heads = [data[at : at + size] for size in range(1, _OPENING + 1)]
             lengths = {length for head in heads for length in self._lengths.get(head, ())}
             texts = (data[at : at + length] for length in sorted(lengths, reverse=True))
-            found = (one for one in texts if one in self.replacements and _counts(one, data, at))
+            found = (
+                text for text in texts if text in self.replacements and _counts(text, data, at)
+            )
             if secret := next(found, b""):
                 yield at, secret
             start = at + (len(secret) or 1)
@@ -113,12 +116,13 @@ class Mask:
             opening = self._openings.search(data, at)
             at = max(at, min(opening.start() if opening else len(data), len(data) - _OPENING))
             place = bisect_left(self._in_order, data[at:])
-            if any(one.startswith(data[at:]) for one in self._in_order[place : place + 1]):
+            if any(text.startswith(data[at:]) for text in self._in_order[place : place + 1]):
                 return at
             at += 1
         return len(data)
 
     def hide(self, data: bytes) -> bytes:
+        """Replace each secret in the data with its placeholder."""
         pieces, done = [], 0
         for at, secret in self.find(data):
             pieces += [data[done:at], self.replacements[secret]]

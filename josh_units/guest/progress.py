@@ -47,6 +47,8 @@ class _Checkpoint(NamedTuple):
 
 
 class Progress:
+    """Decides when checkpoints and failed references count, and sends them to the runner."""
+
     def __init__(
         self,
         orders: dict[str, Any],
@@ -77,6 +79,7 @@ class Progress:
         self._moves_first = self._is_ahead = self._covers_all = False
 
     def new_context(self) -> Context:
+        """Build the argument of `discover`. Raises ValueError if the stored state is no object."""
         orders = self._orders
         try:
             state = json.loads(orders["state"])
@@ -102,9 +105,11 @@ class Progress:
         return self._context
 
     def state_text(self) -> str:
+        """Return the context's present state as JSON."""
         return state_text(self._context.state, self._clean)
 
     def checkpoint(self, state: Any) -> None:
+        """Take a snapshot of the state, and send it once the references that it covers are done."""
         if not self.is_kept or self.blocked_by or not self.may_checkpoint:
             return
         try:
@@ -127,7 +132,7 @@ class Progress:
         self._is_ahead = self._covers_all = self._is_ahead or self._has_moved()
 
     def begin(self, reference: Any) -> tuple[str | None, str]:
-        """Note that `discover` has yielded. Give the reference's text, or why it has none.
+        """Note that `discover` has yielded. Return the reference's text, or why it has none.
 
         The text is taken now, because `fetch` may change the reference.
         """
@@ -171,7 +176,7 @@ class Progress:
                 self._saved = self._ready
                 self._send(f"state {self._saved.state}\nkept {self._saved.records}")
 
-    def take_back(self, error: str) -> None:
+    def roll_back(self, error: str) -> None:
         """Undo the run's progress, since any of its references may not have arrived."""
         if not self.is_kept:
             return
@@ -184,6 +189,7 @@ class Progress:
                 self._send(f"state {self._first.state}")
 
     def note_loaded(self, text: str | None) -> None:
+        """Forget a remembered reference, now that it has been loaded."""
         with self._lock:
             if text is not None and text in self.remembered:
                 self.remembered.remove(text)

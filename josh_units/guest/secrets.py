@@ -67,12 +67,15 @@ _URL_GROUPS = ("/", "+", "=", "@:", "*", "!'()", "$&,;?#[]%")
 
 
 class Secret(NamedTuple):
+    """A secret value, with the label that its placeholder shows."""
+
     label: str  # the variable's name, and for a part of its value a dot and that part's name
     value: str
     is_named: bool  # its name or its place says what it is, and not only its looks
 
 
 def is_secret_name(name: str) -> bool:
+    """Whether a variable or a field of this name holds a secret."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", name).upper()
     return bool(_SECRET_NAME.search(words)) and not _SETTING_NAME.search(words)
 
@@ -87,7 +90,7 @@ def is_plain(value: str) -> bool:
 
 
 def secrets_among(variables: Mapping[str, str]) -> list[Secret]:
-    """Whole values come first, and then the secrets within them, which may be printed alone."""
+    """Return the secret values, and then the secrets within them, which may be printed alone."""
     wholes, parts = [], []
     for name, value in variables.items():
         own_parts = [part._replace(label=f"{name}.{part.label}") for part in _parts(name, value)]
@@ -103,13 +106,13 @@ def secrets_among(variables: Mapping[str, str]) -> list[Secret]:
 
 
 def named_secrets(variables: Mapping[str, str]) -> dict[str, str]:
-    """Those of the variables that are secrets by their names, or hold a password."""
+    """Return those of the variables that are secrets by their names, or hold a password."""
     labels = {secret.label for secret in secrets_among(variables) if secret.is_named}
     return {name: value for name, value in variables.items() if name in labels}
 
 
 def secrets_in_text(text: str) -> list[Secret]:
-    """The passwords and tokens that are written out in a command, or in any other text."""
+    """Return the passwords and tokens that are written out in a command, or in any other text."""
     found = [
         (name, "".join(quotings))
         for in_query, name, *quotings in _ASSIGNMENT.findall(text)

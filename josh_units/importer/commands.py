@@ -27,7 +27,7 @@ _DOES_NOTHING = re.compile(r"(\{ )?(exit( [0-9]+)?|true|:)( ;|$)")
 
 
 def split_input(text: str, *, is_cronies: bool = False) -> tuple[str, str | None]:
-    """The command as the shell gets it, and its input if there is a bare `%`.
+    """Return the command as the shell gets it, and its input if there is a bare `%`.
 
     Debian's cron makes one backslash of two, and cronie leaves them.
     """
@@ -53,7 +53,7 @@ def words_of(command: str) -> list[str]:
     script = parse(command, is_bash=True)
     if script.unknown_at is not None:
         return _unquoted(command).split()
-    return [_unquoted(word) for one in commands_in(script.body) for word in one.words]
+    return [_unquoted(word) for call in commands_in(script.body) for word in call.words]
 
 
 def _unquoted(text: str) -> str:
@@ -65,7 +65,11 @@ def _body(command: str, *, is_bash: bool = True) -> Block:
 
 
 def _ampersands(body: Block) -> list[int]:
-    return [one.ampersand_at for one in statements_in(body) if one.ampersand_at is not None]
+    return [
+        statement.ampersand_at
+        for statement in statements_in(body)
+        if statement.ampersand_at is not None
+    ]
 
 
 def without_trailing_ampersand(command: str) -> tuple[str, list[Remark]]:
@@ -88,7 +92,7 @@ def remarks_on_flow(command: str) -> Iterator[Remark]:
             "at the next tick; to keep a server running, give it a systemd service of its own",
         )
     code = parse(command[:MAX_READ], is_bash=True).code
-    minds_status = "$?" in code or re.search(r"\bset -[a-z]*e", code)
+    checks_status = "$?" in code or re.search(r"\bset -[a-z]*e", code)
     if any(map(_handles_failure, body.statements)) and not re.search(
         r"\b(exit [1-9$]|false\b)", code
     ):
@@ -97,13 +101,13 @@ def remarks_on_flow(command: str) -> Iterator[Remark]:
             "after || a failure of the job shows as ok; remove that part, since a failure now "
             "raises an alert, or write job || { handler; exit 1; }",
         )
-    elif not minds_status and any(map(_loses_failed_pass, commands_in(body))):
+    elif not checks_status and any(map(_loses_failed_pass, commands_in(body))):
         yield Remark(
             "hidden-failure",
             "only the last pass of a loop decides the run, so a failure in an earlier one shows "
             "as ok; write job || exit 1 in the loop",
         )
-    elif not minds_status and any(map(_is_work, body.statements[:-1])):
+    elif not checks_status and any(map(_is_work, body.statements[:-1])):
         yield Remark(
             "hidden-failure",
             "only the last command decides the run, so a failure before a ; shows as ok; "
@@ -112,14 +116,16 @@ def remarks_on_flow(command: str) -> Iterator[Remark]:
 
 
 def _loses_failed_pass(command: Command) -> bool:
-    bodies = [one for one in command.blocks if not (one.is_condition or one.substituted_by)]
+    bodies = [node for node in command.blocks if not (node.is_condition or node.substituted_by)]
     return command.program in LOOPS and any(
-        _is_work(one) and not _handles_failure(one) for body in bodies for one in body.statements
+        _is_work(node) and not _handles_failure(node) for body in bodies for node in body.statements
     )
 
 
 def _handles_failure(statement: Statement) -> bool:
-    return any(one.operator == "||" and not is_question(one) for one in statement.pipelines)
+    return any(
+        pipeline.operator == "||" and not is_question(pipeline) for pipeline in statement.pipelines
+    )
 
 
 def _is_work(statement: Statement) -> bool:
@@ -129,6 +135,7 @@ def _is_work(statement: Statement) -> bool:
 
 
 def remarks_on(command: str) -> Iterator[Remark]:
+    """Yield remarks on a command's tests for systemd, its own flock and pasted characters."""
     code = _unquoted(parse(command[:MAX_READ], is_bash=True).code)
     code = re.sub(r"[0-9&]?>[>&]?\s*[^\s;&|()]*", "", code)  # where output goes does not matter
     if _idles_under_systemd(" ".join(re.sub(r"&&|\|\||[;()]", r" \g<0> ", code).split())):
@@ -149,6 +156,7 @@ def remarks_on(command: str) -> Iterator[Remark]:
 
 
 def remarks_on_redirection(command: str, shell_path: str) -> Iterator[Remark]:
+    """Yield a remark if the command uses `&>` under a shell that lacks it."""
     ampersands = _ampersands(_body(command, is_bash=False))
     if _basename(shell_path) in ("sh", "dash") and any(
         command.startswith("&>", at) for at in ampersands

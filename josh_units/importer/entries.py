@@ -37,6 +37,8 @@ _NOT_ABOUT_THE_JOB = re.compile(
 
 @dataclass(frozen=True)
 class Variable:
+    """A line that sets a variable."""
+
     number: int
     name: str
     value: str
@@ -45,6 +47,8 @@ class Variable:
 
 @dataclass(frozen=True)
 class Entry:
+    """A line that schedules a command."""
+
     number: int
     schedule: str
     rest: str  # the command, after the user in the system form
@@ -55,6 +59,8 @@ class Entry:
 
 @dataclass(frozen=True)
 class Unreadable:
+    """A line that is neither a variable nor an entry."""
+
     number: int
     cause: str
 
@@ -77,6 +83,7 @@ def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
 
 
 def read_lines(text: str) -> Iterator[Line]:
+    """Yield a crontab's lines. The comments above an entry become its description."""
     comments: list[str] = []
     for number, line in numbered_lines(text):
         if line.startswith("#"):
@@ -88,6 +95,7 @@ def read_lines(text: str) -> Iterator[Line]:
 
 
 def split_user(rest: str) -> tuple[str, str]:
+    """Split what follows the schedule into the user and the command."""
     user, *command = re.split(f"[{BLANKS}]+", rest, maxsplit=1)
     return user, "".join(command)
 
@@ -126,7 +134,7 @@ def _entry(number: int, line: str, comments: list[str]) -> Entry | Unreadable:
 
 
 def description_from(comments: list[str]) -> str | None:
-    """The last paragraph, on one line that a unit file can hold."""
+    """Return the last paragraph, on one line that a unit file can hold."""
     lines = [_plain(comment) for comment in reversed(comments[-20:])]
     while lines and not lines[0]:
         del lines[0]

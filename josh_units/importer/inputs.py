@@ -22,6 +22,8 @@ _SPOOL = Path("/var/spool/cron/crontabs")
 
 @dataclass(frozen=True)
 class File:
+    """A crontab's text, and what is known of the file that it came from."""
+
     label: str  # for the report
     text: str
     path: Path | None = None  # absolute; None for standard input
@@ -50,7 +52,9 @@ def read_files(names: Sequence[str]) -> Iterator[File]:
 def _members(name: str) -> list[str]:
     if name == "-" or not os.path.isdir(name):
         return [name]
-    paths = [os.path.join(name, one) for one in sorted(os.listdir(name)) if one[0] not in ".#"]
+    paths = [
+        os.path.join(name, entry) for entry in sorted(os.listdir(name)) if entry[0] not in ".#"
+    ]
     return list(filter(os.path.isfile, paths))
 
 
@@ -91,6 +95,8 @@ def _flaw_in_mode(path: Path) -> str | None:
 
 @dataclass(frozen=True)
 class Machine:
+    """The facts about the host on which an import depends."""
+
     zone: str
     caller: str
     home_of: Callable[[str], str | None]  # None for a user that it does not have
@@ -101,12 +107,13 @@ class Machine:
 
 
 def this_machine(root: str) -> Machine:
+    """Return this host's facts. Its zone and its kind of cron are read under `root`."""
     lookups = cache(_home_of), cache(_lacks), cache(_has_program)
     has_cronie = os.path.exists(f"{root}/usr/sbin/crond")
-    return Machine(host_zone(root), caller(), *lookups, has_cronie, _ubuntus_path(root))
+    return Machine(host_zone(root), caller(), *lookups, has_cronie, _ubuntu_path(root))
 
 
-def _ubuntus_path(root: str) -> str | None:
+def _ubuntu_path(root: str) -> str | None:
     """Ubuntu's cron sets no PATH, so its jobs get the one in /etc/environment."""
     if not re.search(r"(?m)^ID(_LIKE)?=.*\bubuntu\b", _text_of(f"{root}/etc/os-release")):
         return None

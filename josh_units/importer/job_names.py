@@ -1,7 +1,8 @@
 """The name of an imported job's source. Pure.
 
 A line must get the same name in every version, or a second import would double its job. So its
-words are found by a fixed pattern, which also copes with a line that no shell could read.
+words are found by a frozen pattern and not by `shell.grammar`, which may learn more syntax, and
+which gives no words for a line that it cannot read.
 """
 
 import re
@@ -26,7 +27,7 @@ _PRELUDES = re.compile(
     r"\[\[?|test|cd|command|which|type|sleep|source|\.|export|set|umask|exit|true|:|fi|done|for|\}"
 )
 # Words that stand before the real program, such as wrappers with their options, and interpreters.
-_LEAD_INS = re.compile(
+_WRAPPERS = re.compile(
     r"if|then|else|do|!|\{|exec|env|nice|ionice|nohup|time|timeout|chronic|cronic|flock|sudo|run"
     r"|run-parts|bundle|(ba|da|z)?sh|(python|php|perl|ruby|node)[0-9.]*|[0-9.]+[smhd]?|.*\.lo?ck"
 )
@@ -49,8 +50,10 @@ def _program(command: str) -> str:
             name = word.rstrip("/").rpartition("/")[2]
             if _PRELUDES.fullmatch(name) or words[index : index + 2] == ["perl", "-e"]:
                 break
-            is_lock = "/lock" in word and any(one.endswith("flock") for one in words[:index])
-            if not (word.startswith("-") or "=" in word or is_lock or _LEAD_INS.fullmatch(name)):
+            is_lock = "/lock" in word and any(
+                earlier.endswith("flock") for earlier in words[:index]
+            )
+            if not (word.startswith("-") or "=" in word or is_lock or _WRAPPERS.fullmatch(name)):
                 # What follows -c is a command of its own.
                 is_script = index > 0 and words[index - 1] in ("-c", "-lc") and " " in word
                 return _program(word) if is_script else _EXTENSION.sub("", name)

@@ -36,10 +36,12 @@ _CRON_MAX_LINES = 10_003
 
 
 def is_system_path(path: Path | None) -> bool:
+    """Whether a crontab at this path names a user on each line."""
     return path is not None and (path.parent.name == "cron.d" or path.match("etc/crontab"))
 
 
 def owner_by_path(path: Path | None) -> str | None:
+    """Return the user whose crontab lies at this path in cron's spool, if it does."""
     if path and (path.match("cron/crontabs/*") or path.match("spool/cron/*")):
         return path.name
     return None
@@ -48,12 +50,12 @@ def owner_by_path(path: Path | None) -> str | None:
 def refuse_if_unclear(entries: Sequence[Entry], machine: Machine) -> None:
     """Raise if the lines might name users, in a file whose path does not tell its form."""
     words = [(entry, word) for entry in entries if (word := _possible_user(entry))]
-    doubts = [(entry, word) for entry, word in words if machine.home_of(word) is not None]
-    if not doubts and len(words) == len(entries):
+    ambiguous = [(entry, word) for entry, word in words if machine.home_of(word) is not None]
+    if not ambiguous and len(words) == len(entries):
         # It may come from a host with other users.
-        doubts = [(entry, word) for entry, word in words if not machine.has_program(word)]
-    if doubts:
-        entry, word = doubts[0]
+        ambiguous = [(entry, word) for entry, word in words if not machine.has_program(word)]
+    if ambiguous:
+        entry, word = ambiguous[0]
         raise BadInput(
             f"line {entry.number}: {quoted(word)} could be a user or a command",
             "Add --system if each line names its user, or --user NAME if this is NAME's crontab.",
@@ -69,13 +71,16 @@ def _possible_user(entry: Entry) -> str | None:
 
 
 @dataclass
-class Scope:
+class Environment:
+    """The variables in force at a line of a crontab, and the settings that they imply."""
+
     variables: dict[str, str] = field(default_factory=dict)
     zone: str | None = None
     delay: int = 0
     mail_to: tuple[str, ...] | None = None
 
     def assign(self, variable: Variable) -> list[Remark]:
+        """Set a variable for the lines below, and return remarks on it."""
         name, value = variable.name, variable.value
         try:
             kinds.ENVIRONMENT.read({name: value}, Path())
@@ -148,17 +153,21 @@ def _remarks_on(variable: Variable) -> Iterator[Remark]:
 
 @dataclass(frozen=True)
 class Job:
+    """An entry that can be imported, with its user, timing and variables."""
+
     entry: Entry
     timing: Timing
     user: str
     text: str  # the command, still with cron's escapes and its input
-    scope: Scope
+    scope: Environment
     remarks: tuple[Remark, ...] = ()
     is_mailed: bool = True  # its output, also when it succeeds
 
 
 @dataclass
 class Crontab:
+    """One file's jobs, and the notes and bad lines found in reading it."""
+
     file: File
     owner: str | None  # None if each line names its user
     machine: Machine
@@ -169,8 +178,9 @@ class Crontab:
     flaw: str | None = None  # why cron ran none of it
 
     def read(self, lines: Sequence[Line]) -> None:
+        """Fill `jobs`, `notes`, `bad_lines` and `flaw` from the file's lines."""
         self._find_origin(lines)
-        scope = Scope()
+        scope = Environment()
         for line in lines:
             if isinstance(line, Variable):
                 self._note(line.number, *scope.assign(line))
@@ -208,7 +218,7 @@ class Crontab:
     def _user_and_command(self, rest: str) -> tuple[str, str]:
         return (self.owner, rest) if self.owner else split_user(rest)
 
-    def _add(self, entry: Entry, scope: Scope) -> None:
+    def _add(self, entry: Entry, scope: Environment) -> None:
         try:
             check_length(entry.schedule)
         except BadInput as error:
@@ -233,7 +243,7 @@ class Crontab:
             )
         self.jobs.append(job)
 
-    def _job(self, entry: Entry, scope: Scope) -> Job:
+    def _job(self, entry: Entry, scope: Environment) -> Job:
         if self.origin == "anacron":
             timing = other_crons.read_period(entry, scope.variables)
             user, text = self._user_and_command(entry.rest)
@@ -293,6 +303,7 @@ class Crontab:
             raise self.not_a_crontab()
 
     def not_a_crontab(self) -> BadInput:
+        """Return the error that refuses the whole file for its first bad line."""
         number, cause = self.bad_lines[0]
         return BadInput(f"line {number}: {cause}", "Mend it, or check that this is a crontab.")
 

@@ -40,6 +40,8 @@ LEFT_OUT = "left out: "  # opens each note on a line that reaches no source
 
 
 class Remark(NamedTuple):
+    """Something that will differ from cron, not yet tied to a line."""
+
     kind: Kind
     message: str
 
@@ -68,4 +70,5 @@ class Note:
 
 
 def never_ran(cause: str) -> Remark:
+    """Return the remark that imports a job paused, because cron never ran it."""
     return Remark("never-ran", f"imported paused, since cron never ran it: {cause}")

@@ -52,6 +52,7 @@ def is_anacrontab(file: File) -> bool:
 
 
 def read_anacrontab(text: str) -> Iterator[Line]:
+    """Yield an anacrontab's lines."""
     comments: list[str] = []
     for number, line in _joined(text):
         if line.startswith("#"):
@@ -105,6 +106,7 @@ def split_flags(command: str) -> tuple[str, str]:
 
 
 def has_random_field(schedule: str) -> bool:
+    """Whether the schedule has one of cronie's `~` ranges."""
     return any(_RANDOM.fullmatch(term) for term in re.split(r"[\s,]", schedule.lower()))
 
 

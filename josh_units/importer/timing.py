@@ -47,12 +47,15 @@ _LIST = re.compile(f"(?:{_TERM})(?:,(?:{_TERM}))*")
 
 @dataclass(frozen=True)
 class Quartz:
+    """A line in Quartz's syntax, converted to cron's."""
+
     schedule: str  # in five fields
     rest: str
     remark: Remark
 
 
 def read_quartz(line: str) -> Quartz | None:
+    """Convert a line that begins with a Quartz expression. Return None for any other."""
     if not (match := _LINE.fullmatch(line)):
         return None
     minute, hour, day, month = match["middle"].split()
@@ -73,6 +76,8 @@ def read_quartz(line: str) -> Quartz | None:
 
 @dataclass(frozen=True)
 class Timing:
+    """When an entry runs, and remarks on how cron read its fields."""
+
     schedule: str | None  # None if no date matches it, or if it has `days`
     remarks: tuple[Remark, ...] = ()
     refusal: str | None = None  # why cron gives up the whole file at this line

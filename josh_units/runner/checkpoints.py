@@ -1,21 +1,84 @@
-"""Writing a class's progress while it runs. `guest/progress.py` describes the lines it sends."""
+"""Storing a class's checkpoints and failed references while it runs.
+
+`guest/progress.py` describes the lines that it sends. A reference is stored with a placeholder for
+each secret in it, so a new key repairs the references that failed with an old one.
+"""
 
 import json
 import math
+import re
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 from josh_units.errors import JoshUnitsError
-from josh_units.guest.masking import Mask
+from josh_units.guest.masking import PINNED_PLACEHOLDER, Mask, placeholder, placeholders
 from josh_units.guest.storable import MAX_REFERENCE_BYTES, MAX_STATE_BYTES
 from josh_units.host import clock
 from josh_units.model.run import Failure, Progress, Run
 from josh_units.runner.journal import WARNING, Journal
-from josh_units.runner.references import References
 from josh_units.store import Store
+
+_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+# JSON reads this as "$", so a reference's own "${NAME}" is stored unchanged but is not filled in.
+_DOLLAR = "\\u0024"
+
+
+class References:
+    """Translates between a reference's JSON text as the job knows it and as it is stored."""
+
+    def __init__(self, variables: Mapping[str, str], remembered: Collection[str]) -> None:
+        self._to_stored = {"${": _DOLLAR + "{"}
+        self._to_real = {_DOLLAR + "{": "${"}
+        self._to_real |= {_in_json(placeholder(n)): _in_json(v) for n, v in variables.items()}
+        for shown, text in placeholders(variables):
+            self._to_stored.setdefault(_in_json(text), _in_json(shown))
+            self._to_real[_in_json(shown)] = _in_json(text)
+        self._rows: dict[str, str] = {}
+        self.changed_variables: set[str] = set()  # without whose old values some cannot be tried
+        for text in remembered:
+            lost = [
+                match[1]
+                for match in PINNED_PLACEHOLDER.finditer(text)
+                if match[0] not in self._to_real
+            ]
+            self.changed_variables.update(lost)
+            if not lost:
+                self._rows[_translated(text, self._to_real)] = text
+        # The new text of each row that would be stored otherwise today, by its old text.
+        texts = {old: self.stored(real) for real, old in self._rows.items()}
+        self.outdated = {old: new for old, new in texts.items() if old != new}
+        self.on_record = {self.outdated.get(text, text) for text in remembered}
+
+    @property
+    def remembered(self) -> list[str]:
+        return list(self._rows)
+
+    def stored(self, reference: str) -> str:
+        """Return a reference's JSON text with placeholders for its secrets."""
+        return _translated(reference, self._to_stored)
+
+
+def _in_json(text: str) -> str:
+    return json.dumps(text)[1:-1]
+
+
+def _translated(text: str, table: dict[str, str]) -> str:
+    """Replace within the strings of a JSON text, and never from the middle of an escape."""
+    found = sorted((key for key in table if key in text), key=len, reverse=True)
+    if not found:
+        return text
+    pattern = re.compile("|".join([*map(re.escape, found), r"\\u....|\\."]))
+    return _JSON_STRING.sub(
+        lambda string: (
+            f'"{pattern.sub(lambda match: table.get(match[0], match[0]), string[0][1:-1])}"'
+        ),
+        text,
+    )
+
 
 _INTERVAL = 0.25  # all that comes within it shares one sync
 _LOCK_TIMEOUT = 0.05  # nobody watches the job while a write waits for the database
-_WORTH_TELLING = 1
+_WARN_AFTER = 1
 # The driver may add the largest `max_failed_items` to as many inherited ones, if it takes back.
 _MOST_REFERENCES = 20_000
 _LONGEST_ERROR = 1000
@@ -39,9 +102,10 @@ class Checkpoints:
         self._added: set[str] = set()  # the others that are on record, or held
         self.refusal: str | None = None  # why the state has stopped where it is
         self._due = 0.0
-        self._tell_at: float | None = None
+        self._warn_at: float | None = None
 
     def take(self, line: bytes) -> None:
+        """Hold one line of the driver's progress for the next write. Ignore a malformed one."""
         if self._run.mode != "incremental":
             return
         kind, _, body = line.partition(b" ")
@@ -59,7 +123,7 @@ class Checkpoints:
                 self._references[text] = None
 
     def flush(self) -> float:
-        """Write what is held, if it is time. Gives the monotonic time at which to call again."""
+        """Write what is held, if it is time. Return the monotonic time at which to call again."""
         if self._state is None and self._kept is None and not self._references:
             return math.inf
         if clock.monotonic() < self._due:
@@ -69,10 +133,10 @@ class Checkpoints:
             with self._store.lock_timeout(_LOCK_TIMEOUT):
                 self._store.save_checkpoint(self._run, self.held)
         except JoshUnitsError as error:
-            self._tell_of_wait(error)
+            self._warn_of_wait(error)
             return self._due
         self._added -= {text for text, failure in self._references.items() if failure is None}
-        self._state, self._kept, self._references, self._tell_at = None, None, {}, None
+        self._state, self._kept, self._references, self._warn_at = None, None, {}, None
         return math.inf
 
     @property
@@ -102,11 +166,11 @@ class Checkpoints:
             self._added.add(text)
         self._references[text] = Failure(self._clean(error)[:_LONGEST_ERROR], clock.now())
 
-    def _tell_of_wait(self, error: JoshUnitsError) -> None:
-        self._tell_at = self._tell_at or clock.monotonic() + _WORTH_TELLING
-        if clock.monotonic() >= self._tell_at:
+    def _warn_of_wait(self, error: JoshUnitsError) -> None:
+        self._warn_at = self._warn_at or clock.monotonic() + _WARN_AFTER
+        if clock.monotonic() >= self._warn_at:
             self._journal.say(f"Keeping the checkpoint until it can be written: {error}", WARNING)
-            self._tell_at = math.inf
+            self._warn_at = math.inf
 
 
 def _is_object(data: bytes) -> bool:

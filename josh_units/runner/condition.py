@@ -34,7 +34,7 @@ def ask(scope: Scope, installed: Installed, signals: Signals) -> Reply:
     """Ask the source's condition, in its own unit if the source has a sandbox."""
     source = installed.source
     if not (source.sandbox and paths.UNIT_VARIABLE in os.environ):
-        return _ask_here(scope, installed, signals)
+        return _evaluate(scope, installed, signals)
     unit = paths.condition_unit(source.name)
     with suppress(OSError, ValueError):
         if scope.manager.systemctl.attempt("start", unit).returncode == 0:
@@ -43,9 +43,9 @@ def ask(scope: Scope, installed: Installed, signals: Signals) -> Reply:
 
 
 def ask_for_runner(scope: Scope, installed: Installed, signals: Signals) -> int:
-    """The work of the condition's own unit. Gives its exit code."""
+    """Run the condition in its own unit, and leave the reply in a file. Return the exit code."""
     source = installed.source
-    reply = _ask_here(scope, installed._replace(source=source.condition), signals)
+    reply = _evaluate(scope, installed._replace(source=source.condition), signals)
     files.make_folder(scope.at(paths.REPLY_DIR), 0o700)
     files.write_atomically(_reply_file(scope, source), json.dumps(reply), 0o600)
     return 0
@@ -55,7 +55,7 @@ def _reply_file(scope: Scope, source: Source) -> str:
     return scope.at(f"{paths.REPLY_DIR}/{source.name}")
 
 
-def _ask_here(scope: Scope, installed: Installed, signals: Signals) -> Reply:
+def _evaluate(scope: Scope, installed: Installed, signals: Signals) -> Reply:
     try:
         secrets = read_variables(scope, installed.source)
     except BadInput as error:
@@ -66,7 +66,7 @@ def _ask_here(scope: Scope, installed: Installed, signals: Signals) -> Reply:
     except (BadInput, CannotStart) as error:
         return Reply(error=f"only_if: {mask.clean(str(error))}")
     code, written = _await_end(pid, outputs, signals)
-    on_stdout, on_stderr = (_last_line(one, mask) for one in written)
+    on_stdout, on_stderr = (_last_line(output, mask) for output in written)
     last_line = on_stderr or on_stdout
     if code == 0 or code in _MEANS_NO:
         return Reply(code == 0, last_line=last_line, has_used_stderr=bool(on_stderr))
@@ -87,14 +87,14 @@ def _ending_in_words(code: int | None) -> str:
 
 
 def _start(scope: Scope, source: Source, secrets: dict[str, str]) -> tuple[int, list[int]]:
-    """Give its pid, and the descriptors of its stdout and stderr."""
+    """Start the condition. Return its pid, and the descriptors of its stdout and stderr."""
     rights = rights_of(scope, source)
     variables = inherited(source.service) | secrets | scope.environment_of(source)
     variables["JOSH_SOURCE"] = source.name
     command, script = hide_script(source.condition.command)
     argv, variables = [*map(os.fsencode, command)], variables | script
     environment = {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
-    with rights.of_job():
+    with rights.as_job():
         (stdout, its_stdout), (stderr, its_stderr) = os.pipe(), os.pipe()
     with open(os.devnull, "rb") as nothing, open(its_stdout, "wb"), open(its_stderr, "wb"):
         descriptors = {0: nothing.fileno(), 1: its_stdout, 2: its_stderr}
@@ -103,13 +103,13 @@ def _start(scope: Scope, source: Source, secrets: dict[str, str]) -> tuple[int, 
 
 
 def _folder(scope: Scope, source: Source, rights: Rights) -> str:
-    """The job's folder may lie on the very disk that is asked about."""
-    with rights.of_job():
+    """Return the job's folder, or `/` if it is missing, as on the disk that is asked about."""
+    with rights.as_job():
         return folder if os.path.isdir(folder := scope.directory_of(source)) else "/"
 
 
 def _await_end(pid: int, outputs: list[int], signals: Signals) -> tuple[int | None, list[bytes]]:
-    """Give its exit code, or None if it has not ended in time, and the end of each output."""
+    """Return its exit code, or None if it has not ended in time, and the end of each output."""
     limit, unread, code = clock.monotonic() + TIME_LIMIT, list(outputs), None
     written = dict.fromkeys(outputs, b"")
     while code is None and clock.monotonic() < limit and not signals.asked_to_end:

@@ -8,7 +8,7 @@ from josh_units.guest import DRIVER
 from josh_units.host.scope import Scope
 from josh_units.model.source import Source
 from josh_units.runner.job_files import JobFiles
-from josh_units.runner.orders import Orders, orders_for_driver, run_variables
+from josh_units.runner.orders import Orders, driver_input, run_variables
 from josh_units.runner.rights import CannotStart, Rights, rights_of
 from josh_units.runner.tree import MARK_VARIABLE, ProcessTree
 from josh_units.runner.variables import inherited
@@ -21,6 +21,8 @@ _ORDERS, _REPORTS = 3, 4
 
 
 class Job(NamedTuple):
+    """A started job: its main process, its pipes, its descendants and its files."""
+
     pid: int
     output: int
     reports: int | None  # from the driver of a class
@@ -29,6 +31,7 @@ class Job(NamedTuple):
 
 
 def start(scope: Scope, source: Source, orders: Orders, files: JobFiles) -> Job:
+    """Start the source's command or class. Raises `CannotStart`."""
     try:
         rights, environment = rights_of(scope, source), _environment(scope, source, orders)
     except BadInput as error:
@@ -40,11 +43,11 @@ def start(scope: Scope, source: Source, orders: Orders, files: JobFiles) -> Job:
     argv += orders.request.args if source.command else ()
     environment |= script_variables
     # A pipe belongs to its maker, and only its owner can open it again as /dev/stdout.
-    with rights.of_job():
+    with rights.as_job():
         output, job_output = os.pipe()
         given, reports = {0: _input(source.stdin), 1: job_output, 2: job_output}, None
         if not source.command:
-            given[_ORDERS] = _input(orders_for_driver(source, orders))
+            given[_ORDERS] = _input(driver_input(source, orders))
             reports, given[_REPORTS] = os.pipe()
     tree = ProcessTree(rights)
     encoded = {_bytes(name): _bytes(value) for name, value in environment.items()}
@@ -59,7 +62,7 @@ def start(scope: Scope, source: Source, orders: Orders, files: JobFiles) -> Job:
 def _require_disks(source: Source, rights: Rights) -> None:
     from josh_units.host import disks  # here, since most sources write only their own folder
 
-    with rights.of_job():
+    with rights.as_job():
         real_paths = [*map(os.path.realpath, source.chosen_paths)]
     seen = disks.seen_mount_points()
     for path in real_paths:

@@ -23,12 +23,12 @@ from josh_units.runner.tree import signal_quietly
 _SHARED_MEMORY = "/dev/shm"
 # Build tools leave folders that even their owner may not write.
 _REMOVE = b'chmod -R u+rwX -- "$1"; rm -rf --one-file-system -- "$1"'
-_TIME_TO_REMOVE = 30  # what is left then is removed around the next run
+_REMOVE_TIMEOUT = 30  # what is left then is removed around the next run
 _MAX_BYTES = 60
 _READ_BYTES = 1 << 18  # enough to see the whole of a secret that begins in what is quoted
 
 
-class Count(NamedTuple):
+class RecordCount(NamedTuple):
     """What was found in the file. Both are None if the job did not write it."""
 
     records: int | None = None
@@ -36,7 +36,7 @@ class Count(NamedTuple):
 
 
 class JobFiles:
-    """As a context manager, it removes them after the run."""
+    """The temporary files of one run. As a context manager, it removes them afterwards."""
 
     _rights: Rights
 
@@ -61,10 +61,10 @@ class JobFiles:
             os.close(self.notes)
 
     def prepare(self, rights: Rights, home: str) -> dict[str, str]:
-        """Make the TMPDIR, and a cache if the home's cannot be written. Gives their variables."""
+        """Make the TMPDIR, and a cache if the home's cannot be written. Return their variables."""
         self._rights, self._is_prepared = rights, True
         self._remove()  # what a runner that was killed has left
-        with rights.of_job():
+        with rights.as_job():
             if not (self._scratch and _may_write(self._scratch)):
                 return {}
             folders = {"TMPDIR": f"{self._scratch}/tmp"}
@@ -76,18 +76,20 @@ class JobFiles:
         return folders
 
     def write_script(self, text: bytes) -> None:
+        """Create the script file of a command that has a `#!` line."""
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-        with self._rights.of_job(), open(os.open(self.script, flags, 0o700), "wb") as file:
+        with self._rights.as_job(), open(os.open(self.script, flags, 0o700), "wb") as file:
             file.write(text)
 
-    def take_count(self, mask: Mask) -> Count:
-        with self._rights.of_job():
+    def take_count(self, mask: Mask) -> RecordCount:
+        """Read and remove JOSH_RECORDS_FILE, with the job's rights."""
+        with self._rights.as_job():
             return take_count(self.records, mask)
 
     def open_notes(self) -> str:
         """Make the FIFO for the script's notes, which takes no room on a disk. Returns its path."""
         self._fifos.append(f"{_SHARED_MEMORY}/.josh-units-notes-{os.urandom(8).hex()}")
-        with self._rights.of_job():
+        with self._rights.as_job():
             for path in self._fifos:
                 with suppress(OSError):  # a disk can be too full even for a name
                     os.mkfifo(path, 0o600)
@@ -97,7 +99,7 @@ class JobFiles:
         raise CannotStart(f"cannot make any of {', '.join(self._fifos)}, so no failure would show")
 
     def _remove(self) -> None:
-        with self._rights.of_job():
+        with self._rights.as_job():
             for file in (self.records, self.script, *self._fifos):
                 discard(file)
             if not self._scratch or _remove_if_empty(f"{self._scratch}/tmp"):
@@ -105,7 +107,7 @@ class JobFiles:
         argv = [b"/bin/sh", b"-c", _REMOVE, b"sh", os.fsencode(f"{self._scratch}/tmp")]
         with open(os.devnull, "r+b") as null, suppress(CannotStart):
             silent = dict.fromkeys((0, 1, 2), null.fileno())
-            _wait_or_kill(self._rights.spawn(argv, "/", {}, silent), _TIME_TO_REMOVE)
+            _wait_or_kill(self._rights.spawn(argv, "/", {}, silent), _REMOVE_TIMEOUT)
 
 
 def _wait_or_kill(leader: int, seconds: float) -> None:
@@ -122,7 +124,7 @@ def _may_write(path: str) -> bool:
 
 
 def _remove_if_empty(folder: str) -> bool:
-    """Gives whether it is gone."""
+    """Remove the folder if it is empty, and return whether it is gone."""
     with suppress(OSError):
         os.rmdir(folder)
     return not os.path.lexists(folder)
@@ -133,12 +135,12 @@ def records_file(scope: Scope, run: Run) -> str:
     return scope.at(f"{work_dir(run.source)}/.records-{run.id}")
 
 
-def take_count(path: str, mask: Mask) -> Count:
+def take_count(path: str, mask: Mask) -> RecordCount:
     """Read the file and remove it."""
     try:
         return _read(path, mask)
     except FileNotFoundError:
-        return Count()
+        return RecordCount()
     except OSError as error:
         is_link = error.errno == errno.ELOOP
         return _bad("is a link" if is_link else f"cannot be read ({error.strerror})")
@@ -146,8 +148,8 @@ def take_count(path: str, mask: Mask) -> Count:
         discard(path)
 
 
-def shortfall(source: Source, count: Count, earlier: EarlierAttempts) -> str | None:
-    """Say how the series has fallen short of `min_records`, if it has."""
+def shortfall(source: Source, count: RecordCount, earlier: EarlierAttempts) -> str | None:
+    """Describe how a run and its earlier attempts fall short of `min_records`, or return None."""
     own = count.records or 0
     # Nothing tells which rows a command has loaded twice, so its attempts cannot be added.
     loaded = max(own, earlier.most) if source.command else own + earlier.kept
@@ -160,11 +162,12 @@ def shortfall(source: Source, count: Count, earlier: EarlierAttempts) -> str | N
 
 
 def discard(path: str) -> None:
+    """Remove a file, and ignore any error."""
     with suppress(OSError):
         os.unlink(path)
 
 
-def _read(path: str, mask: Mask) -> Count:
+def _read(path: str, mask: Mask) -> RecordCount:
     descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY)
     try:
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
@@ -174,9 +177,11 @@ def _read(path: str, mask: Mask) -> Count:
         os.close(descriptor)
     # SQLite's integers hold any 18 digits.
     if len(content) <= _MAX_BYTES and re.fullmatch(rb"[0-9]{1,18}", content.strip()):
-        return Count(int(content))
+        return RecordCount(int(content))
     return _bad(f"holds {mask.clean(content.decode(errors='replace'))[:_MAX_BYTES].strip()!r}")
 
 
-def _bad(what: str) -> Count:
-    return Count(problem=f"JOSH_RECORDS_FILE {what}; write one whole number to it, such as 42")
+def _bad(what: str) -> RecordCount:
+    return RecordCount(
+        problem=f"JOSH_RECORDS_FILE {what}; write one whole number to it, such as 42"
+    )

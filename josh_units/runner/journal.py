@@ -1,4 +1,4 @@
-"""What the runner tells the journal and `systemctl status`, or a terminal when run from one."""
+"""The runner's output to the journal and `systemctl status`, or to a terminal."""
 
 import math
 import os
@@ -18,12 +18,14 @@ ERROR, WARNING, NOTICE = 3, 4, 5
 
 _STDOUT, _STDERR = 1, 2
 _STATUS_INTERVAL = 0.2
-_PATIENCE_WITH_JOURNALD = 10
-_PATIENCE_WHEN_STOPPED = 1
+_JOURNALD_TIMEOUT = 10
+_TIMEOUT_WHEN_STOPPED = 1
 _FULL_BYTES = 1 << 20
 
 
 class Journal:
+    """The runner's output: its own messages, the job's output and the unit's status."""
+
     def __init__(self) -> None:
         self.is_journald = _is_journald(_STDERR)
         self.backlog = Backlog()
@@ -34,6 +36,7 @@ class Journal:
         self._status_due = clock.monotonic() + _STATUS_INTERVAL
 
     def say(self, text: str, level: int = NOTICE) -> None:
+        """Log a message to stderr, at this syslog level."""
         prefix = f"<{level}>" if self.is_journald else ""
         # The text may quote a job, and journald would end a line at a NUL.
         lines = "".join(f"{prefix}{line}\n" for line in text.replace("\0", " ").splitlines())
@@ -41,6 +44,7 @@ class Journal:
         self._is_mid_line = False
 
     def say_skipped(self, skips: Iterable[Skip]) -> None:
+        """Log each skipped tick, as a warning unless it was intended."""
         for skip in skips:
             which = f"the tick of {to_utc_text(skip.first)}"
             if skip.ticks > 1:
@@ -54,12 +58,14 @@ class Journal:
             self.say(f"Skipped {which}: {skip.in_words}", level)
 
     def relay(self, output: bytes) -> None:
+        """Pass the job's output on to stdout."""
         if self._relays_to_journald:
             output = _with_priorities(output, self._is_mid_line)
         self._write(_STDOUT, output)
         self._is_mid_line = not output.endswith((b"\n", b"\0"))
 
     def status(self, text: str, *, at_once: bool = False) -> None:
+        """Set the text that `systemctl status` or the terminal's status line shows."""
         self._held_status = text
         if at_once:
             self._status_due = 0
@@ -70,7 +76,7 @@ class Journal:
         _notifier()(f"WATCHDOG_USEC={int(seconds * 1e6)}")
 
     def flush_status(self) -> float | None:
-        """Send the newest status, a few times a second at most. Gives when to call again."""
+        """Send the newest status, a few times a second at most. Return when to call again."""
         now = clock.monotonic()
         if self._held_status is None:
             return None
@@ -91,10 +97,10 @@ class Journal:
         """
         if self.backlog.blocked_on is None:
             return
-        limit = clock.monotonic() + (_PATIENCE_WITH_JOURNALD if self.is_journald else math.inf)
+        limit = clock.monotonic() + (_JOURNALD_TIMEOUT if self.is_journald else math.inf)
         while self.backlog.blocked_on is not None and clock.monotonic() < limit:
             if signals.asked_to_end:
-                limit = min(limit, clock.monotonic() + _PATIENCE_WHEN_STOPPED)
+                limit = min(limit, clock.monotonic() + _TIMEOUT_WHEN_STOPPED)
             signals.wait(limit, [], self.backlog.blocked_on)
             self.backlog.flush()
 
@@ -119,7 +125,10 @@ def _with_priorities(output: bytes, is_mid_line: bool) -> bytes:
 
 @cache
 def _notifier() -> Callable[[str], None]:
-    """The function that tells systemd a status. A run that is over at once never imports it."""
+    """Return the function that tells systemd a status.
+
+    A run that is over at once never imports it.
+    """
     import sdnotify
 
     notify: Callable[[str], None] = sdnotify.SystemdNotifier().notify
@@ -143,6 +152,7 @@ class Backlog:
         return self._pieces[0][0] if self._pieces else None
 
     def write(self, descriptor: int, data: bytes) -> None:
+        """Queue the data, and write as much as can be written without blocking."""
         # O_NONBLOCK would change the stream for all who share it. But a pipe or socket that is
         # ready takes PIPE_BUF bytes without blocking.
         for start in range(0, len(data), select.PIPE_BUF):

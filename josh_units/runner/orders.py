@@ -1,4 +1,4 @@
-"""What a job is told of its run: in variables, and for a class on the driver's descriptor."""
+"""The inputs that a job gets: in variables, and for a class on the driver's descriptor."""
 
 import json
 import os
@@ -9,8 +9,8 @@ from josh_units.host.scope import Scope
 from josh_units.model.run import EarlierAttempts, Run
 from josh_units.model.source import Source
 from josh_units.model.start import Request
+from josh_units.runner.checkpoints import References
 from josh_units.runner.job_files import records_file
-from josh_units.runner.references import References
 from josh_units.schedule.zones import local_time
 from josh_units.store import Store
 from josh_units.text.times import stored_time
@@ -19,7 +19,7 @@ _GRACE = 5  # how long the threads and tasks that a run does not wait for may ou
 
 
 class Orders(NamedTuple):
-    """What a job is told."""
+    """The inputs of a job: its run, its variables and what earlier runs have left."""
 
     run: Run
     request: Request
@@ -34,6 +34,7 @@ class Orders(NamedTuple):
 def read_orders(
     store: Store, source: Source, run: Run, request: Request, variables: dict[str, str]
 ) -> Orders:
+    """Read a run's inputs from the store, and update references whose placeholders changed."""
     good, earlier, (state, failed) = store.read_earlier_work(run, is_class=not source.command)
     references = References(variables, [item.reference for item in failed])
     if outdated := references.outdated:
@@ -50,6 +51,7 @@ def read_orders(
 
 
 def run_variables(scope: Scope, source: Source, orders: Orders) -> dict[str, str]:
+    """Return the JOSH_* variables that describe a run to its job."""
     run = orders.run
     window = {"JOSH_WINDOW_START": run.window_start or "", "JOSH_WINDOW_END": run.window_end or ""}
     zone = source.calendar_zone or _zone_of_host(scope)
@@ -81,7 +83,8 @@ def _zone_of_host(scope: Scope) -> str:
         return "UTC"
 
 
-def orders_for_driver(source: Source, orders: Orders) -> str:
+def driver_input(source: Source, orders: Orders) -> str:
+    """Return the JSON that the driver of a class reads."""
     run = orders.run
     return json.dumps(
         {

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from josh_units.model.run import EarlierAttempts, Outcome, RunMode, RunStatus
 from josh_units.model.source import Source
-from josh_units.runner.job_files import Count, shortfall
+from josh_units.runner.job_files import RecordCount, shortfall
 from josh_units.runner.supervise import Ending, Leftovers
 from josh_units.shell.failures import Explanation, explain
 from josh_units.text.times import duration_text
@@ -27,7 +27,7 @@ def judge(
     earlier: EarlierAttempts,
     clean: Callable[[str], str] = str,
 ) -> Outcome:
-    """`clean` masks a text. The tail is masked already."""
+    """Return the outcome to record. `clean` masks a text; the output is masked already."""
     status, error = _status(ending, source, timeout)
     code, hint = ending.exit_code, ""
     if found := _failure_in_script(ending, source, status):
@@ -39,7 +39,7 @@ def judge(
     if error and hint:
         error = f"{clean(error)[: _LONGEST_ERROR - len(hint) - 3]} ({hint})"
     loaded = ending.records.records if source.command else ending.report.get("loaded")
-    too_few = shortfall(source, Count(loaded, ending.records.problem), earlier)
+    too_few = shortfall(source, RecordCount(loaded, ending.records.problem), earlier)
     if status == "success" and mode == "incremental" and too_few:
         status, error = "failed", too_few
     return Outcome(
@@ -56,6 +56,7 @@ def judge(
 
 
 def summary(run_id: int, outcome: Outcome, seconds: float) -> str:
+    """Return the line that reports a run's end, followed by its warning if it has one."""
     took = f"{seconds:.1f}s" if seconds < 10 else duration_text(seconds)
     text = f"Run {run_id} {_VERBS[outcome.status]} {took}"
     if outcome.items_discovered is not None:
@@ -97,8 +98,8 @@ def _failure_in_script(ending: Ending, source: Source, status: RunStatus) -> Exp
     script = source.command if isinstance(source.command, str) else ""
     for note in ending.notes:
         has_stopped_it = status == "failed" and note.code == ending.exit_code
-        is_minded = note.kind != "background" or source.wait_for_children != 0
-        if has_stopped_it or (status == "success" and note.fails_run and is_minded):
+        is_checked = note.kind != "background" or source.wait_for_children != 0
+        if has_stopped_it or (status == "success" and note.fails_run and is_checked):
             return explain(note, ending.notes, script)
     return None
 
@@ -106,10 +107,10 @@ def _failure_in_script(ending: Ending, source: Source, status: RunStatus) -> Exp
 def _status_of_children(ending: Ending, source: Source) -> tuple[RunStatus, str | None]:
     """Judge a job whose main process has succeeded by its children."""
     # "0s" says that what the job leaves behind does not matter.
-    minds_children = source.wait_for_children != 0
-    if minds_children and (child := ending.failed_child):
+    checks_children = source.wait_for_children != 0
+    if checks_children and (child := ending.failed_child):
         return "failed", f"{child.name}, in the background, {_how_it_ended(child.code)}"
-    if minds_children and ending.leftovers:
+    if checks_children and ending.leftovers:
         return _killed(ending.leftovers, source)
     return "success", None
 

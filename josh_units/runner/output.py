@@ -17,15 +17,15 @@ _LONGEST_CODE = 510
 _LINES_OF_CAUSE = 3
 _LONGEST_LINE = 300
 _NEAR = 10  # lines
-_TROUBLE = (
+_ERROR_WORDS = (
     r"(?i)error\b|exception\b|\b(fatal|fail(ed|ure|s)?|cannot|can't|could not|couldn't|unable to"
     r"|denied|refused|not (found|permitted|exist)|no such|no space|timed out|invalid|killed|panic"
     r"|aborted|read-only file|quota exceeded|out of memory|unreachable|unbound variable)\b"
 )
-_NO_TROUBLE = r"(?i)\b(0|no|without) (errors?|fail\w*)\b|\b(errors?|fail\w*)\W{1,3}0\b"
+_NO_ERROR_WORDS = r"(?i)\b(0|no|without) (errors?|fail\w*)\b|\b(errors?|fail\w*)\W{1,3}0\b"
 
 
-class Said(NamedTuple):
+class CapturedOutput(NamedTuple):
     """What is kept of the output."""
 
     tail: str = ""
@@ -37,14 +37,14 @@ class Said(NamedTuple):
         """The last lines that speak of trouble, or else simply the last lines."""
         lines = [line for line in self.searched.split("\n") if line.strip()]
         # An indented line is the quoted code of a traceback, or a detail of the line above.
-        troubles = [
-            n for n, line in enumerate(lines) if not line[0].isspace() and _is_trouble(line)
+        error_lines = [
+            n for n, line in enumerate(lines) if not line[0].isspace() and _is_error_line(line)
         ]
-        chosen = [lines[n] for n in troubles if n > troubles[-1] - _NEAR]
+        chosen = [lines[n] for n in error_lines if n > error_lines[-1] - _NEAR]
         last_lines = [line for line in self.tail.split("\n") if line.strip()]
         if not chosen:
             chosen = last_lines
-        elif troubles[-1] < len(lines) - _NEAR:
+        elif error_lines[-1] < len(lines) - _NEAR:
             chosen = [*chosen, *last_lines[-1:]]  # the job went on, so it may have been harmless
         shown = list(dict.fromkeys(line.strip() for line in chosen))[-_LINES_OF_CAUSE:]
         return " | ".join(_shortened(line, _LONGEST_LINE * 4 // (len(shown) + 2)) for line in shown)
@@ -58,12 +58,12 @@ class Output:
 
     def __init__(self, mask: Mask, *, is_mailed: bool = False) -> None:
         self._end = bytearray()
-        self._to_mail = _BothEnds() if is_mailed else None
+        self._to_mail = _HeadAndTail() if is_mailed else None
         self._masked = _MaskedStream(mask)
         self._unfinished_code = b""
 
     def take(self, data: bytes, *, is_last: bool = False) -> bytes:
-        """Give what can be passed on now."""
+        """Add a piece of output, and return the masked bytes that can be passed on now."""
         whole = self._unfinished_code + data
         code = None if is_last else _UNFINISHED_CODE.search(whole[-_LONGEST_CODE:])
         self._unfinished_code = code[0] if code else b""
@@ -75,7 +75,8 @@ class Output:
         del self._end[:-_SEARCHED_BYTES]
         return masked
 
-    def said(self) -> Said:
+    def captured(self) -> CapturedOutput:
+        """Return what has been kept of the output."""
         # Of a line that was drawn again and again, a terminal shows the last.
         lines = bytes(self._end).split(b"\n")
         shown = b"\n".join(line.rstrip(b"\r").rpartition(b"\r")[2] for line in lines)
@@ -83,10 +84,10 @@ class Output:
         if len(shown) > TAIL_BYTES and 0 <= (newline := tail.find(b"\n")) < TAIL_BYTES // 2:
             tail = tail[newline + 1 :]
         searched = _text(bytes(self._end).replace(b"\r", b"\n"))
-        return Said(_text(tail), searched, self._to_mail.text() if self._to_mail else "")
+        return CapturedOutput(_text(tail), searched, self._to_mail.text() if self._to_mail else "")
 
 
-class _BothEnds:
+class _HeadAndTail:
     """Keeps `MAILED_BYTES`. A report says what it is at its start, and how it went at its end."""
 
     def __init__(self) -> None:
@@ -105,8 +106,8 @@ class _BothEnds:
         return _text(bytes(self._start + (note.encode() if self._left_out else b"") + self._end))
 
 
-def _is_trouble(line: str) -> bool:
-    return bool(re.search(_TROUBLE, re.sub(_NO_TROUBLE, "", line)))
+def _is_error_line(line: str) -> bool:
+    return bool(re.search(_ERROR_WORDS, re.sub(_NO_ERROR_WORDS, "", line)))
 
 
 def _shortened(line: str, most: int) -> str:

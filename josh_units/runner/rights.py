@@ -1,6 +1,6 @@
 """The line between the runner, which is root in a unit, and its job.
 
-The runner touches a job's files and folders only inside `Rights.of_job`, and starts a process only
+The runner touches a job's files and folders only inside `Rights.as_job`, and starts a process only
 through `Rights.spawn`. Where the runner is not root, or under `--root`, the job runs as it does.
 """
 
@@ -24,23 +24,27 @@ _PR_SET_KEEPCAPS, _PR_CAPBSET_READ, _PR_CAPBSET_DROP, _PR_SET_CHILD_SUBREAPER = 
 _PR_CAP_AMBIENT, _AMBIENT_IS_SET, _AMBIENT_RAISE = 47, 1, 2
 _CAPABILITY_VERSION_3 = 0x20080522
 _LIBC = ctypes.CDLL(None, use_errno=True)
-_PATIENCE_WITH_EXEC = 1
+_EXEC_TIMEOUT = 1
 
 
 class CannotStart(Exception):
-    pass
+    """The job could not be started. The message says why."""
 
 
 class Rights(NamedTuple):
-    identity: Identity | None = None  # None to stay who we are
-    lent: tuple[int, ...] = ()  # the capabilities that the unit has for the runner's sake alone
+    """The identity with which a job runs, and the capabilities that it must not inherit."""
 
-    def of_job(self) -> AbstractContextManager[None]:
-        """Have the job's rights for a block, and no others."""
+    identity: Identity | None = None  # None to stay who we are
+    runner_capabilities: tuple[
+        int, ...
+    ] = ()  # the capabilities that the unit has for the runner's sake alone
+
+    def as_job(self) -> AbstractContextManager[None]:
+        """Return a context in which the runner has the job's rights, and no others."""
         return self.identity.acting() if self.identity else nullcontext()
 
     def to_see_processes(self) -> AbstractContextManager[None]:
-        """The same, for reading /proc. It hides a job from root in a container's sandbox."""
+        """Return a context for reading /proc, which hides a container's sandboxed job from root."""
         if self.identity is None:
             return nullcontext()
         return self.identity._replace(groups=(ROOTS_GROUP,)).acting()
@@ -52,27 +56,27 @@ class Rights(NamedTuple):
         environment: Mapping[bytes, bytes],
         descriptors: Mapping[int, int],
     ) -> int:
-        """Start a program in a session of its own, with just these descriptors. Gives its pid.
+        """Start a program in a session of its own, with just these descriptors. Return its pid.
 
         Any process of the job's user can stop the child before its exec. A child that is late
         therefore counts as started, and the caller's time limit applies to it.
         """
-        complaints, writer = os.pipe()
+        error_pipe, writer = os.pipe()
         try:
             if (pid := os.fork()) == 0:
                 self._become_job(argv, directory, environment, descriptors, writer)
         except OSError as error:
-            os.close(complaints)
+            os.close(error_pipe)
             raise CannotStart(f"cannot start {os.fsdecode(argv[0])}: {error.strerror}") from None
         finally:
             os.close(writer)
-        with open(complaints, "rb", buffering=0) as file:
-            has_answered = select.select([file], [], [], _PATIENCE_WITH_EXEC)[0]
-            complaint = file.read(select.PIPE_BUF) if has_answered else b""  # exec closes the pipe
-        if complaint:
+        with open(error_pipe, "rb", buffering=0) as file:
+            has_answered = select.select([file], [], [], _EXEC_TIMEOUT)[0]
+            message = file.read(select.PIPE_BUF) if has_answered else b""  # exec closes the pipe
+        if message:
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
-            raise CannotStart(complaint.decode(errors="replace"))
+            raise CannotStart(message.decode(errors="replace"))
         return pid
 
     def _become_job(
@@ -81,7 +85,7 @@ class Rights(NamedTuple):
         directory: str,
         environment: Mapping[bytes, bytes],
         descriptors: Mapping[int, int],
-        complaints: int,
+        error_pipe: int,
     ) -> NoReturn:
         step = "cannot prepare the job's process"
         try:
@@ -89,10 +93,10 @@ class Rights(NamedTuple):
             os.setsid()
             for number in (signal.SIGPIPE, signal.SIGXFSZ):  # which Python ignores
                 signal.signal(number, signal.SIG_DFL)
-            complaints = _keep_only(descriptors, complaints)
+            error_pipe = _keep_only(descriptors, error_pipe)
             if self.identity:
                 step = "cannot become the job's user"
-                _drop_privileges(self.identity, self.lent)
+                _drop_privileges(self.identity, self.runner_capabilities)
             step = f"cannot enter {directory}"
             os.chdir(directory)
             step = f"cannot start {os.fsdecode(argv[0])}"
@@ -101,29 +105,32 @@ class Rights(NamedTuple):
             os.execve(program, list(argv), {**environment, b"PWD": os.getcwdb()})
         except Exception as error:
             cause = getattr(error, "strerror", None) or error
-            complaint = f"{step}: {cause}".encode(errors="replace")[: select.PIPE_BUF]
+            message = f"{step}: {cause}".encode(errors="replace")[: select.PIPE_BUF]
             signal.signal(signal.SIGPIPE, signal.SIG_IGN)
             try:
-                os.write(complaints, complaint)
+                os.write(error_pipe, message)
             except BrokenPipeError:  # the runner has stopped waiting, and reads the job's output
-                os.write(2, complaint)
+                os.write(2, message)
         finally:
             os._exit(127)
 
 
 def rights_of(scope: Scope, source: Source) -> Rights:
-    """Raises BadInput if a user or group is missing, or a setting cannot act on the job."""
+    """Return the job's rights.
+
+    Raises BadInput if a user or group is missing, or a setting cannot act on the job.
+    """
     if not scope.can_switch_user:
         return Rights()
     settings = [*service_table.unit_settings(source), *drop_ins()]
     for name, value in settings:
         if error := service_table.objection(name, value):
             raise error
-    lent = (
+    runner_capabilities = (
         service_table.RUNNERS_CAPABILITIES[name]
         for name in service_table.missing_capabilities(settings)
     )
-    return Rights(job_identity(source.user, source.own_group, settings), tuple(lent))
+    return Rights(job_identity(source.user, source.own_group, settings), tuple(runner_capabilities))
 
 
 def adopt_orphans() -> None:
@@ -132,7 +139,7 @@ def adopt_orphans() -> None:
 
 
 def _keep_only(descriptors: Mapping[int, int], spare: int) -> int:
-    """Place these, and close all others, the lock among them. Gives the spare's new number."""
+    """Place these, and close all others, the lock among them. Return the spare's new number."""
     above = max(2, *descriptors) + 1
     # Out of the way first, so that placing one descriptor cannot overwrite another.
     moved = {to: fcntl.fcntl(old, fcntl.F_DUPFD, above) for to, old in descriptors.items()}
@@ -145,11 +152,11 @@ def _keep_only(descriptors: Mapping[int, int], spare: int) -> int:
     return spare
 
 
-def _drop_privileges(identity: Identity, lent: Sequence[int]) -> None:
+def _drop_privileges(identity: Identity, runner_capabilities: Sequence[int]) -> None:
     """Become what systemd would have made of the job, with only its `AmbientCapabilities=`."""
     ambient = [n for n in range(64) if _prctl(_PR_CAP_AMBIENT, _AMBIENT_IS_SET, n) == 1]
-    ambient = [number for number in ambient if number not in lent]
-    for number in lent:
+    ambient = [number for number in ambient if number not in runner_capabilities]
+    for number in runner_capabilities:
         if _prctl(_PR_CAPBSET_READ, number):
             _require(_prctl(_PR_CAPBSET_DROP, number))
     os.setgroups(identity.groups)
@@ -160,7 +167,7 @@ def _drop_privileges(identity: Identity, lent: Sequence[int]) -> None:
     header, sets = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)()
     _require(_LIBC.capget(header, sets))
     given = sum(1 << number for number in ambient)
-    kept = given if identity.uid else ~sum(1 << number for number in lent)
+    kept = given if identity.uid else ~sum(1 << number for number in runner_capabilities)
     for at, allowed in enumerate((kept, kept, given, kept >> 32, kept >> 32, given >> 32)):
         sets[at] &= allowed
     _require(_LIBC.capset(header, sets))

@@ -10,6 +10,8 @@ _LONGEST_WAIT = 3600
 
 
 class Signals:
+    """Catches TERM, INT, HUP and CHLD, so that a wait on descriptors also ends at a signal."""
+
     def __init__(self) -> None:
         self.shutdown_at: float | None = None
         self.stop_at: float | None = None
@@ -27,7 +29,7 @@ class Signals:
     def wait(self, until: float, descriptors: list[int], writer: int | None = None) -> list[int]:
         """Wait for that monotonic time, a signal, input, or room to write to `writer`.
 
-        Gives the descriptors with input.
+        Return the descriptors with input.
         """
         seconds = min(max(until - clock.monotonic(), 0), _LONGEST_WAIT)
         writers = [] if writer is None else [writer]
@@ -37,7 +39,7 @@ class Signals:
         return [descriptor for descriptor in descriptors if descriptor in ready]
 
     def sleep(self, seconds: float) -> bool:
-        """Sleep that long, and give False if a signal cut it short."""
+        """Sleep that long, and return False if a signal cut it short."""
         until = clock.monotonic() + seconds
         while not self.asked_to_end and clock.monotonic() < until:
             self.wait(until, [])

@@ -14,21 +14,21 @@ from josh_units.model.run import Run
 from josh_units.model.source import Source
 from josh_units.runner.checkpoints import Checkpoints
 from josh_units.runner.job import Job
-from josh_units.runner.job_files import Count
+from josh_units.runner.job_files import RecordCount
 from josh_units.runner.journal import Journal
-from josh_units.runner.output import Output, Said
+from josh_units.runner.output import CapturedOutput, Output
 from josh_units.runner.signals import Signals
 from josh_units.runner.tree import Exit, is_agent, signal_quietly
 from josh_units.shell.failures import Failure, FailureLog
 
 # Together these stay below the units' TimeoutStopSec.
-_TIME_TO_FINISH = 20
-_TIME_TO_OBEY_TERM = 4
-_TIME_TO_DIE = 2
+_SHUTDOWN_GRACE = 20
+_TERM_TIMEOUT = 4
+_KILL_TIMEOUT = 2
 
-_MARGIN_BEFORE_TICK = _TIME_TO_OBEY_TERM + _TIME_TO_DIE + 2
+_MARGIN_BEFORE_TICK = _TERM_TIMEOUT + _KILL_TIMEOUT + 2
 _LEAST_TIME_FOR_CHILDREN = 10  # a run that ends just before a tick may still get its mail out
-_LOOK_FOR_AGENTS = 0.25
+_AGENT_SCAN_INTERVAL = 0.25
 _EXITS_AT_ONCE = 100  # a job can leave orphans faster than they are reaped
 _READ_BYTES = 1 << 16
 _LARGEST_PIPE = 1 << 20
@@ -40,8 +40,8 @@ _NEVER = float("inf")
 Cutoff = Literal["timeout", "stop", "shutdown"]
 
 # A job ends its own helpers with these, and a shell passes them on as 128 and more.
-_DISMISSALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGPIPE)
-_HARMLESS_CODES = {*(-n for n in _DISMISSALS), *(128 + n for n in _DISMISSALS)}
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGPIPE)
+_HARMLESS_CODES = {*(-n for n in _STOP_SIGNALS), *(128 + n for n in _STOP_SIGNALS)}
 
 
 class Leftovers(NamedTuple):
@@ -57,15 +57,17 @@ class Ending(NamedTuple):
     exit_code: int | None  # negative for a signal
     cut_short_by: Cutoff | None
     was_asked_to_end: bool
-    output: Said
+    output: CapturedOutput
     report: dict[str, Any]  # a class's last word
-    records: Count = Count()  # a command's
+    records: RecordCount = RecordCount()  # a command's
     leftovers: Leftovers | None = None
     failed_child: Exit | None = None  # the first that failed with no parent left to notice
     notes: tuple[Failure, ...] = ()  # from a script's checks
 
 
 class Supervisor:
+    """Watches one job: relays its output, reaps its processes, and enforces its limits."""
+
     def __init__(
         self,
         job: Job,
@@ -79,26 +81,26 @@ class Supervisor:
         self._job, self._source, self._run = job, source, run
         self._journal, self._signals = journal, signals
         self._checkpoints = checkpoints
-        self._open = [one for one in (job.output, job.reports, job.files.notes) if one is not None]
+        self._open = [fd for fd in (job.output, job.reports, job.files.notes) if fd is not None]
         for descriptor in self._open:
             # The job can open its pipes for reading too, and take what `select` has announced.
             os.set_blocking(descriptor, False)
         self._may_have_exits = False
         self._exit_code: int | None = None
         self._failed_child: Exit | None = None
-        self._is_told_of_shutdown = False
-        self._look_for_agents_at = 0.0
+        self._is_shutdown_announced = False
+        self._next_agent_scan = 0.0
         self._mask, self._output = mask, Output(mask, is_mailed=source.mail_output)
         self._failure_log = FailureLog()
         self._unread_report = b""
         self._report: dict[str, Any] = {}
 
-    def watch(self, deadline: float, meanwhile: Callable[[], float]) -> Ending:
-        """Wait for the job's end. `meanwhile` gives the seconds within which to call it again."""
+    def watch(self, deadline: float, on_poll: Callable[[], float]) -> Ending:
+        """Wait for the job's end. `on_poll` gives the seconds within which to call it again."""
         tree, leftovers = self._job.tree, None
-        cause = self._wait(lambda: self._exit_code is not None, deadline, meanwhile)
+        cause = self._wait(lambda: self._exit_code is not None, deadline, on_poll)
         if not cause and not tree.is_empty():
-            leftovers = self._wait_for_children(deadline, meanwhile)
+            leftovers = self._wait_for_children(deadline, on_poll)
         if leftovers and leftovers.killed_for == "stop":
             cause, leftovers = "stop", None
         failed_child = self._failed_child  # what we kill from here on has not failed
@@ -109,7 +111,7 @@ class Supervisor:
             self._exit_code,
             cause,
             self._signals.asked_to_end,
-            self._output.said(),
+            self._output.captured(),
             self._report,
             self._job.files.take_count(self._mask),
             leftovers,
@@ -118,52 +120,50 @@ class Supervisor:
         )
 
     def _wait(
-        self, is_over: Callable[[], bool], deadline: float, meanwhile: Callable[[], float]
+        self, is_over: Callable[[], bool], deadline: float, on_poll: Callable[[], float]
     ) -> Cutoff | None:
-        """Give why the wait was cut short, or None once it is over."""
+        """Return why the wait was cut short, or None once it is over."""
         signals = self._signals
         self._reap()
         while not is_over():
-            if signals.shutdown_at and not self._is_told_of_shutdown:
-                self._tell_of_shutdown()
+            if signals.shutdown_at and not self._is_shutdown_announced:
+                self._announce_shutdown()
             limits: dict[Cutoff, float] = {
                 "stop": signals.stop_at or _NEVER,
-                "shutdown": (signals.shutdown_at or _NEVER) + _TIME_TO_FINISH,
+                "shutdown": (signals.shutdown_at or _NEVER) + _SHUTDOWN_GRACE,
                 "timeout": deadline,
             }
             cause, limit = min(limits.items(), key=lambda item: item[1])
             if clock.monotonic() >= limit:
                 return cause
-            self._pump(min(limit, clock.monotonic() + meanwhile()))
+            self._pump(min(limit, clock.monotonic() + on_poll()))
             self._reap()
         return None
 
-    def _tell_of_shutdown(self) -> None:
+    def _announce_shutdown(self) -> None:
         if self._job.reports is not None and self._exit_code is None:
             signal_quietly(self._job.pid, signal.SIGUSR1)  # stop after this reference
         if not self._signals.stop_at:
-            self._journal.say(f"Asked to stop; the job has {_TIME_TO_FINISH}s to finish")
-        self._is_told_of_shutdown = True
+            self._journal.say(f"Asked to stop; the job has {_SHUTDOWN_GRACE}s to finish")
+        self._is_shutdown_announced = True
 
-    def _wait_for_children(
-        self, deadline: float, meanwhile: Callable[[], float]
-    ) -> Leftovers | None:
-        """Let what outlives the main process go on for a while. Gives what is then left."""
+    def _wait_for_children(self, deadline: float, on_poll: Callable[[], float]) -> Leftovers | None:
+        """Let what outlives the main process go on for a while. Return what is then left."""
         limit = clock.monotonic() + seconds_for_children(self._source, clock.now())
         self._journal.status(f"Run {self._run.id}: waiting for the job's children")
-        cause = self._wait(self._is_work_over, min(limit, deadline), meanwhile)
+        cause = self._wait(self._is_work_over, min(limit, deadline), on_poll)
         if cause is None or not (workers := self._job.tree.workers()):
             return None
-        is_out_of_patience = cause == "timeout" and limit < deadline
-        return Leftovers(workers, "wait_for_children" if is_out_of_patience else cause)
+        has_wait_expired = cause == "timeout" and limit < deadline
+        return Leftovers(workers, "wait_for_children" if has_wait_expired else cause)
 
     def _is_work_over(self) -> bool:
         """Whether no process is left but agents. A search of /proc is too costly for each read."""
         if self._job.tree.is_empty():
             return True
-        if clock.monotonic() < self._look_for_agents_at:
+        if clock.monotonic() < self._next_agent_scan:
             return False
-        self._look_for_agents_at = clock.monotonic() + _LOOK_FOR_AGENTS
+        self._next_agent_scan = clock.monotonic() + _AGENT_SCAN_INTERVAL
         if self._job.tree.workers():
             return False
         # A worker that forks and exits in mid-search is missed, but leaves an exit to reap.
@@ -173,8 +173,8 @@ class Supervisor:
         tree = self._job.tree
         self._journal.status(f"Run {self._run.id}: stopping")
         tree.send(signal.SIGTERM)
-        kill_at = clock.monotonic() + _TIME_TO_OBEY_TERM
-        while clock.monotonic() < kill_at + _TIME_TO_DIE and not tree.is_empty():
+        kill_at = clock.monotonic() + _TERM_TIMEOUT
+        while clock.monotonic() < kill_at + _KILL_TIMEOUT and not tree.is_empty():
             if clock.monotonic() >= kill_at:
                 tree.send(signal.SIGKILL)
                 tree.send_to_group(self._job.pid, signal.SIGKILL)  # /proc may hide some
@@ -193,24 +193,26 @@ class Supervisor:
             self._journal.relay(data)
 
     def _reap(self) -> bool:
-        """Take the exit codes of the main process and of orphans. Gives whether there were any."""
+        """Take the exit codes of the main process and of orphans. Return whether there were any."""
         exits = list(islice(self._job.tree.reap(), _EXITS_AT_ONCE))
         self._may_have_exits = len(exits) == _EXITS_AT_ONCE
-        for one in exits:
-            if one.pid == self._job.pid and self._exit_code is None:
-                self._exit_code = one.code
-        failures = (one for one in exits if one.pid != self._job.pid and self._is_failure(one))
+        for ended in exits:
+            if ended.pid == self._job.pid and self._exit_code is None:
+                self._exit_code = ended.code
+        failures = (
+            ended for ended in exits if ended.pid != self._job.pid and self._is_failure(ended)
+        )
         self._failed_child = self._failed_child or next(failures, None)
         return bool(exits)
 
     def _is_failure(self, orphan: Exit) -> bool:
         # While the main process lives it may end a helper by force, as a browser's driver does.
-        is_dismissed = orphan.code in _HARMLESS_CODES or (
+        was_stopped = orphan.code in _HARMLESS_CODES or (
             orphan.code == -signal.SIGKILL and self._exit_code is None
         )
         has_found_nothing = orphan.name.endswith("grep") and orphan.code == 1
         is_good = orphan.code in self._source.success_codes or has_found_nothing
-        return not (is_good or is_dismissed or is_agent(orphan.name))
+        return not (is_good or was_stopped or is_agent(orphan.name))
 
     def _pump(self, until: float) -> None:
         """Move output until something happens. While the reader is behind, the job's waits."""
@@ -218,7 +220,7 @@ class Supervisor:
         until = min(until, self._journal.flush_status() or _NEVER, self._checkpoints.flush())
         if self._may_have_exits:  # of which no further signal will tell
             until = 0
-        wanted = [one for one in self._open if one != self._job.output or not backlog.is_full]
+        wanted = [fd for fd in self._open if fd != self._job.output or not backlog.is_full]
         self._read(self._signals.wait(until, wanted, backlog.blocked_on))
         backlog.flush()
 
@@ -259,7 +261,7 @@ def parse_report(line: bytes) -> dict[str, Any] | None:
         sent = json.loads(line.decode())
         report = {key: sent[key] for key in ("stage", *_COUNTS)}
         texts = {key: sent[key] for key in ("error", "warning", "state") if sent.get(key)}
-        is_sound = (
+        is_valid = (
             re.fullmatch("[ -~]{1,100}", report["stage"])
             and all(type(report[key]) is int and 0 <= report[key] < 10**18 for key in _COUNTS)
             and all(isinstance(text, str) for text in texts.values())
@@ -267,7 +269,7 @@ def parse_report(line: bytes) -> dict[str, Any] | None:
         )
     except (KeyError, RecursionError, TypeError, ValueError):
         return None
-    return report | texts if is_sound else None
+    return report | texts if is_valid else None
 
 
 def seconds_for_children(source: Source, now: float) -> float:

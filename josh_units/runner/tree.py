@@ -30,6 +30,8 @@ _LONGEST_GAP = 10
 
 
 class Exit(NamedTuple):
+    """A process that has ended."""
+
     pid: int
     name: str
     code: int  # negative for a signal
@@ -51,11 +53,12 @@ class ProcessTree:
         return not _has_children()
 
     def members(self) -> list[Process]:
+        """Return the runner's descendants, parents first."""
         with self._rights.to_see_processes():
             return _descendants()
 
     def workers(self) -> list[str]:
-        """The names of the members that are neither agents nor an agent's children."""
+        """Return the names of the members that are neither agents nor an agent's children."""
         agents, names = set(), set()
         with self._rights.to_see_processes():
             for process in _descendants():  # parents first
@@ -67,16 +70,17 @@ class ProcessTree:
         return sorted(names)
 
     def pages(self) -> list[tuple[int, int]]:
-        """The private and the shared pages of memory that each member holds."""
+        """Return the private and the shared pages of memory that each member holds."""
         with self._rights.to_see_processes():
             return [_pages_of(process.pid) for process in _descendants()]
 
     def send(self, number: int) -> None:
+        """Send a signal to every member."""
         for process in self.members():
             signal_quietly(process.pid, number)
 
     def send_to_group(self, leader: int, number: int) -> None:
-        """Only while a child of ours is in it, since an ended group's number may be another's."""
+        """Signal a process group while a child of ours is in it. Later its number may be reused."""
         if _has_children(os.P_PGID, leader):
             signal_quietly(-leader, number)
 
@@ -93,10 +97,12 @@ class ProcessTree:
 
 
 def is_agent(name: str, arguments: str = "") -> bool:
+    """Whether it is a helper that lingers on purpose, such as gpg-agent."""
     return name in _AGENT_NAMES or bool(arguments and re.search(_AGENT_ARGUMENTS, arguments))
 
 
 def signal_quietly(pid: int, number: int) -> None:
+    """Send a signal, unless the process is gone or is not ours to signal."""
     try:
         os.kill(pid, number)
     except (ProcessLookupError, PermissionError):
@@ -148,7 +154,7 @@ def _arguments_of(pid: int) -> str:
 
 
 class Usage:
-    """Make it before the job starts.
+    """Measures a job's CPU time and peak memory. Make it before the job starts.
 
     The kernel knows the peak of the largest process. What several hold at once is sampled.
     """
@@ -160,7 +166,7 @@ class Usage:
         self._sample_at = clock.monotonic() + self._gap
 
     def sample(self, tree: ProcessTree) -> float:
-        """Look at the processes if it is time to. Gives the seconds until it next is."""
+        """Look at the processes if it is time to. Return the seconds until it next is."""
         if clock.monotonic() >= self._sample_at:
             pages = tree.pages()
             total = sum(own for own, _ in pages) + max((shared for _, shared in pages), default=0)

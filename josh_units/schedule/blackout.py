@@ -23,18 +23,21 @@ _MINUTES_A_DAY = DAY // MINUTE
 
 
 class Blackout(NamedTuple):
+    """The times in which nothing starts by itself, as cron patterns and ranges of dates."""
+
     zone: str
     texts: tuple[str, ...]
     patterns: tuple[Schedule, ...] = ()  # every minute that one of them matches
     ranges: tuple[Span, ...] = ()  # in seconds since 1970 on the zone's clock
 
     def covers(self, moment: float) -> bool:
+        """Whether the moment lies within it."""
         local = int(moment) + offset_at(self.zone, moment)
         is_matched = self._minutes_of_day(local) >> (local % DAY // MINUTE) & 1
         return bool(is_matched) or any(start <= local < end for start, end in self.ranges)
 
     def end_after(self, moment: float) -> float:
-        """The first time from `moment` on that it does not cover."""
+        """Return the first time from `moment` on that it does not cover."""
         free_at = moment
         for start, end in self._spans(int(moment), int(moment) + HORIZON):
             if start > free_at:
@@ -43,12 +46,12 @@ class Blackout(NamedTuple):
         return free_at
 
     def start_after(self, moment: float) -> int | None:
-        """The next time that it covers, if there is one within a week."""
+        """Return the next time that it covers, if there is one within a week."""
         spans = self._spans(int(moment), int(moment) + WEEK)
         return next((start for start, end in spans if start < end), None)
 
     def after_free_seconds(self, since: float, seconds: float) -> float:
-        """The time by which that many seconds outside the blackout have passed."""
+        """Return the time by which that many seconds outside the blackout have passed."""
         due = since + seconds
         for start, end in self._spans(int(since), int(due) + HORIZON):
             if start >= due:
@@ -57,12 +60,12 @@ class Blackout(NamedTuple):
         return due
 
     def next_tick(self, schedule: Schedule, after: float) -> int | None:
-        """The next tick that it does not cover, or None if none was found."""
+        """Return the next tick that it does not cover, or None if none was found."""
         tick = schedule.next_after(after)
         return _next_free_tick(self, schedule, tick) if self.covers(tick) else tick
 
     def _spans(self, start: int, end: int) -> Iterator[Span]:
-        """What it covers between two Unix times, in order. Spans may touch, but not overlap.
+        """Yield what it covers between two Unix times, in order. Spans may touch, but not overlap.
 
         An empty one ends each day, so that a caller can stop though nothing more is covered.
         """
@@ -78,13 +81,13 @@ class Blackout(NamedTuple):
             start = stop
 
     def _spans_of_day(self, midnight: int) -> list[Span]:
-        """The wall-clock spans that touch this day, by their starts."""
+        """Return the wall-clock spans that touch this day, by their starts."""
         spans = [span for span in self.ranges if span[0] < midnight + DAY and span[1] > midnight]
         runs = _runs(self._minutes_of_day(midnight))
         return sorted(spans + [(midnight + start, midnight + end) for start, end in runs])
 
     def _minutes_of_day(self, local: int) -> int:
-        """Those that the patterns cover on the day of that local time."""
+        """Return the minutes that the patterns cover on the day of that local time."""
         day, minutes = date_of(local), 0
         for pattern in self.patterns:
             if any(days.matches(day) for days in pattern.days):
@@ -92,7 +95,7 @@ class Blackout(NamedTuple):
         return minutes
 
     def next_chance(self, schedule: Schedule, tick: int) -> int:
-        """A time after this covered tick, before which it covers every other tick too."""
+        """Return a time after this covered tick, before which it covers every other tick too."""
         offset, midnight, stop = _rest_of_day(self.zone, tick)
         local = tick + offset
         if ends := [end for start, end in self.ranges if start <= local < end]:
@@ -123,7 +126,9 @@ def _next_free_tick(blackout: Blackout, schedule: Schedule, tick: int) -> int | 
 
 
 def _rest_of_day(zone: str, moment: int) -> tuple[int, int, int]:
-    """The offset, the last local midnight, and the Unix time of the next or of a clock change."""
+    """Return the offset, the last local midnight, and the Unix time of the next or of a clock
+    change.
+    """
     offset = offset_at(zone, moment)
     midnight = moment + offset - (moment + offset) % DAY
     changes = changes_between(zone, moment, moment + DAY)
@@ -131,7 +136,7 @@ def _rest_of_day(zone: str, moment: int) -> tuple[int, int, int]:
 
 
 def _minutes_of_ticks(schedule: Schedule, tick: int) -> int:
-    """The minutes in which a tick may fall, counted from this one, up to a clock change."""
+    """Return the minutes in which a tick may fall, counted from this one, up to a clock change."""
     if schedule.interval:
         return _every(schedule.interval // MINUTE)
     minutes = 0
@@ -153,6 +158,6 @@ def _every(step: int) -> int:
 
 @cache
 def _runs(minutes: int) -> list[Span]:
-    """The runs of those minutes, in seconds after midnight."""
+    """Return the runs of those minutes, in seconds after midnight."""
     runs = re.finditer("1+", f"{minutes:b}"[::-1])
     return [(run.start() * MINUTE, run.end() * MINUTE) for run in runs]

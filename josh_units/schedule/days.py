@@ -17,10 +17,12 @@ _MonthRule = Callable[[int], Iterable[tuple[int, tuple[int, ...]]]]
 
 
 def nth_weekday(weekday: int, nth: int) -> Days:
+    """Return the dates of the nth such weekday of a month, as in `5#2`."""
     return Days(days=tuple(range(7 * nth - 6, min(7 * nth, 31) + 1)), weekdays=(weekday,))
 
 
 def last_weekday(weekday: int) -> Days:
+    """Return the dates of the last such weekday of a month, as in `5L`."""
     return Days(days=tuple(range(-7, 0)), weekdays=(weekday,))
 
 
@@ -43,7 +45,7 @@ def intersection(first: Iterable[Days], second: Iterable[Days]) -> list[Days]:
 
 
 def by_number_in(months: set[int], members: tuple[Days, ...]) -> tuple[Days, ...]:
-    """The same dates, with days that count from the end given as numbers in these months."""
+    """Return the same dates, with days that count from the end given as numbers in these months."""
     if not any(days.counts_from_end and months.intersection(days.months) for days in members):
         return members
     numbered = Days(tuple(sorted(months)), tuple(range(1, 32)))
@@ -51,7 +53,7 @@ def by_number_in(months: set[int], members: tuple[Days, ...]) -> tuple[Days, ...
 
 
 def on_weekdays_of(dates: Iterable[date]) -> tuple[Days, ...]:
-    """These dates, in every year in which they fall on the same weekday."""
+    """Return these dates, in every year in which they fall on the same weekday."""
     return simplified(Days((day.month,), (day.day,), (day.weekday(),)) for day in sorted(dates))
 
 
@@ -68,7 +70,7 @@ def without(members: tuple[Days, ...], dates: Iterable[date]) -> tuple[Days, ...
 
 
 def simplified(members: Iterable[Days]) -> tuple[Days, ...]:
-    """The same dates in few members, and none at all if no date ever matches."""
+    """Return the same dates in few members, and none at all if no date ever matches."""
     return _simplified(tuple(members))
 
 

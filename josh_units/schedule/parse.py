@@ -46,6 +46,8 @@ class Dialect(StrEnum):
 
 @dataclass(frozen=True)
 class Field:
+    """One of cron's five fields, with its range and its names."""
+
     label: str
     low: int
     high: int
@@ -54,9 +56,11 @@ class Field:
     names: tuple[str, ...] = ()
 
     def mistake(self, cause: str, hint: str) -> BadInput:
+        """Return an error that names this field."""
         return BadInput(f"{self.label} field: {cause}", hint)
 
     def number(self, word: str) -> int:
+        """Read a number or a name such as `mon`. Raises `BadInput`."""
         if word.isdecimal():
             if not self.low <= int(word) <= self.high:
                 raise self.mistake(f"{word} is out of range", f"Use {self.low} to {self.high}.")
@@ -95,6 +99,7 @@ class Term:
 
 @cache
 def read_term(field: Field, text: str) -> Term:
+    """Expand one term of a field's list, such as `1-5/2`. Raises `BadInput`."""
     if re.fullmatch(r"h(\(.*\))?(/.*)?", text):
         raise field.mistake(
             "H (a hashed value) is not cron",
@@ -153,6 +158,8 @@ _PASTED = {
 
 @dataclass(frozen=True)
 class Reading:
+    """A parsed schedule, with what may be a mistake in its text."""
+
     schedule: Schedule
     warnings: tuple[str, ...] = ()
     has_numeric_weekday: bool = False
@@ -160,6 +167,7 @@ class Reading:
 
 
 def every(seconds: int) -> Schedule:
+    """Return the schedule of a fixed interval, which must be whole minutes."""
     if seconds < MINUTE or seconds % MINUTE:
         raise BadInput(
             f"{duration_text(seconds)} is not a whole number of minutes", 'Use "1m" or more.'
@@ -168,13 +176,14 @@ def every(seconds: int) -> Schedule:
 
 
 def is_at_boot(text: str) -> bool:
+    """Whether the text is `@reboot`."""
     return _zone_prefix(text)[1].lower() == AT_BOOT
 
 
 def union(schedules: Sequence[Schedule]) -> Schedule:
-    """One schedule with the ticks of all of these."""
+    """Return one schedule with the ticks of all of these."""
     first, *others = parts = tuple(dict.fromkeys(schedules))
-    for other in (one for one in others if one.zone != first.zone):
+    for other in (item for item in others if item.zone != first.zone):
         raise BadInput(
             f"{quoted(first.text)} is in {first.zone}, but {quoted(other.text)} in {other.zone}",
             "A source has one zone. Name it with the key timezone, or make two sources.",
@@ -184,7 +193,7 @@ def union(schedules: Sequence[Schedule]) -> Schedule:
 
 
 def zone_of(text: str, stated: str | None) -> str | None:
-    """The zone that the text names, or else the one that was stated beside it."""
+    """Return the zone that the text names, or else the one that was stated beside it."""
     own, _ = _zone_prefix(text)
     if own and stated not in (None, own):
         raise BadInput(f"the schedule names {own}, but timezone is {stated}", "Keep one.")
@@ -192,6 +201,7 @@ def zone_of(text: str, stated: str | None) -> str | None:
 
 
 def check_length(text: str) -> None:
+    """Refuse a schedule that is longer than the limit."""
     if len(text) > MAX_SCHEDULE_LENGTH:
         raise BadInput(
             f"the schedule has {len(text):,} characters",
@@ -200,11 +210,12 @@ def check_length(text: str) -> None:
 
 
 def without_pasted_characters(text: str) -> str:
+    """Replace typographic spaces, dashes and digits with plain ones."""
     return " ".join(unicodedata.normalize("NFKC", text).translate(_PASTED).split())
 
 
 def _zone_prefix(text: str) -> tuple[str | None, str]:
-    """The zone that a leading `CRON_TZ=` or `TZ=` names, and the cleaned text after it."""
+    """Return the zone that a leading `CRON_TZ=` or `TZ=` names, and the cleaned text after it."""
     check_length(text)
     clean = without_pasted_characters(text)
     if prefix := re.match(r"(?:CRON_)?TZ=(\S*) ?", clean, re.IGNORECASE):
@@ -328,6 +339,7 @@ class _Parser:
 
 
 def step_warning(field: Field, term: str) -> str:
+    """Return the warning for a step that is larger than its field."""
     return (
         f"the step in {term} is larger than the {field.label} field, so it matches "
         f"only {field.low}; for a true interval use the key every"

@@ -27,6 +27,7 @@ def date_of(local: int) -> date:
 
 
 def month_length(year: int, month: int) -> int:
+    """Return the number of days in a month."""
     from calendar import monthrange  # few schedules need it, and every fire would pay
 
     return monthrange(year, month)[1]
@@ -41,6 +42,7 @@ class Days(NamedTuple):
     leap: bool | None = None  # only in leap years, or only in the others
 
     def matches(self, day: date) -> bool:
+        """Whether the date is one of these."""
         if day.month not in self.months or day.weekday() not in self.weekdays:
             return False
         if self.leap is not None and self.leap != (month_length(day.year, 2) == 29):
@@ -76,11 +78,13 @@ class Schedule(NamedTuple):
 
     def has_same_ticks(self, other: "Schedule") -> bool:
         """Whether the two differ in nothing but their spelling and the order of their parts."""
-        ours, theirs = ({part._replace(text="") for part in one.members} for one in (self, other))
+        ours, theirs = (
+            {part._replace(text="") for part in schedule.members} for schedule in (self, other)
+        )
         return ours == theirs
 
     def ticks_after(self, moment: float) -> Iterator[int]:
-        """Every later tick, without end."""
+        """Yield every later tick, without end."""
         start = floor(moment) + 1
         if self.parts:
             yield from _each_once(part.ticks_after(moment) for part in self.parts)
@@ -93,17 +97,18 @@ class Schedule(NamedTuple):
             start = end
 
     def next_after(self, moment: float) -> int:
+        """Return the first tick after the moment."""
         return next(self.ticks_after(moment))
 
     def between(self, start: float, end: float) -> Iterator[int]:
-        """The ticks after `start`, up to and including `end`."""
+        """Yield the ticks after `start`, up to and including `end`."""
         for tick in self.ticks_after(start):
             if tick > end:
                 return
             yield tick
 
     def latest(self, moment: float) -> int:
-        """The last tick at or before `moment`."""
+        """Return the last tick at or before `moment`."""
         reach = MINUTE
         while (tick := max(self.between(moment - reach, moment), default=None)) is None:
             reach *= 4
@@ -125,7 +130,7 @@ class Schedule(NamedTuple):
                     yield from (local for local in times if start <= local < end)
 
     def iso(self, moment: float) -> str:
-        """ISO 8601 on this schedule's clock, with the offset."""
+        """Format a moment as ISO 8601 on this schedule's clock, with the offset."""
         return local_time(self.zone, moment).isoformat()
 
     def _ticks_at_one_offset(self, start: int, end: int) -> Iterator[int]:

@@ -28,7 +28,7 @@ _YEARS = range(1000, 9000)
 
 
 class Step(NamedTuple):
-    """Hours are time that passes. Days, weeks and months are those of the local calendar."""
+    """The length of a window. Hours are elapsed time; the other units follow the local calendar."""
 
     size: int
     unit: Unit
@@ -38,6 +38,7 @@ class Step(NamedTuple):
 
 
 def read_step(text: str) -> Step:
+    """Read a step such as `6h` or `1mo`. Raises `BadInput`."""
     found = re.fullmatch(r"([0-9]{1,3})? ?([a-z]+)", text.strip().lower())
     if not found or found[2] not in _UNITS or int(found[1] or 1) == 0:
         hint = 'Give 1 to 999 hours, days, weeks or months, like "6h", "1d", "2w" or "1mo".'
@@ -46,7 +47,7 @@ def read_step(text: str) -> Step:
 
 
 def read_bound(text: str, zone: str) -> datetime:
-    """A date or a time on the zone's clock, unless it gives its own offset."""
+    """Read a date or a time on the zone's clock, unless it gives its own offset."""
     try:
         time = datetime.fromisoformat(text.strip())
     except ValueError:
@@ -61,7 +62,7 @@ def read_bound(text: str, zone: str) -> datetime:
 
 
 def read_moment(text: str, zone: str) -> datetime:
-    """The same, where a time that the zone's clock skips or shows twice must not be guessed at."""
+    """Read a time as `read_bound` does, but refuse one that the clock skips or repeats."""
     time = read_bound(text, zone)
     is_wall_time = datetime.fromisoformat(text.strip()).tzinfo is None
     first, second = time.replace(fold=0), time.replace(fold=1)
@@ -74,7 +75,7 @@ def read_moment(text: str, zone: str) -> datetime:
 
 
 def cut_into_windows(start: datetime, end: datetime, step: Step) -> list[Window]:
-    """The windows from `start` up to `end`. The last may be shorter than a step."""
+    """Return the windows from `start` up to `end`. The last may be shorter than a step."""
     first, last = int(start.timestamp()), int(end.timestamp())
     if last < first:
         raise BadInput("the range ends before it starts", "Swap --from and --to.")
@@ -103,6 +104,6 @@ def _later_bounds(start: datetime, step: Step) -> Iterator[int]:
 
 
 def _months_later(day: date, months: int) -> date:
-    """The same day of that month, or its last if it is shorter."""
+    """Return the same day of that month, or its last if it is shorter."""
     year, month = divmod(day.year * 12 + day.month - 1 + months, 12)
     return date(year, month + 1, min(day.day, month_length(year, month + 1)))

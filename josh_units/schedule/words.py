@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from josh_units.schedule.notation import consecutive_ranges
+from josh_units.schedule.calendar import consecutive_ranges
 from josh_units.schedule.parse import DAY_NAMES, MONTH_NAMES
 from josh_units.schedule.ticks import MONTHS, WEEKDAYS, Days, Schedule, date_of
 from josh_units.schedule.zones import Change, changes_between
@@ -19,19 +19,21 @@ _WEEKS = {
 
 
 def in_words(schedule: Schedule) -> str:
+    """Describe a schedule, such as "At 06:00 every day, UTC"."""
     if schedule.interval:
         return f"{schedule.text.capitalize()}, on a fixed grid in UTC"
-    first, *others = (f"{_times(one)} {days_in_words(one)}" for one in schedule.members)
+    first, *others = (f"{_times(member)} {days_in_words(member)}" for member in schedule.members)
     also = "".join(f"; and {words[0].lower()}{words[1:]}" for words in others)
     return f"{first}{also}, {schedule.zone}"
 
 
 def days_in_words(schedule: Schedule) -> str:
+    """Describe the days on which a schedule ticks."""
     return ", and ".join(_days(days) for days in schedule.days)
 
 
 def clock_changes_in_words(schedule: Schedule, now: float) -> list[str]:
-    """One sentence for each change of the coming year."""
+    """Return one sentence for each change of the coming year."""
     return [
         f"{date_of(change.at + change.before)}, {_clock(change.at + change.before)} becomes "
         f"{_clock(change.at + change.after)}: {_effect(schedule, change)}"

@@ -38,7 +38,7 @@ def find_zone(name: str) -> str:
 
 
 def host_zone(root: str = "") -> str:
-    """The zone of `/etc/localtime`: the one under `root` if there is one, else this host's."""
+    """Return the zone of `/etc/localtime`, under `root` if it is there, or else this host's."""
     localtime = Path(f"{root}/etc/localtime")
     if not os.path.lexists(localtime):
         return host_zone() if root else "UTC"

@@ -29,6 +29,7 @@ class Change(NamedTuple):
 
 @cache
 def zone_named(name: str) -> tzinfo:
+    """Return the `tzinfo` of a zone."""
     if name == "UTC":
         return UTC
     from zoneinfo import ZoneInfo  # it loads sysconfig, which a fire in UTC can do without
@@ -37,16 +38,18 @@ def zone_named(name: str) -> tzinfo:
 
 
 def local_time(zone: str, moment: float) -> datetime:
+    """Return a Unix time as a datetime in the zone."""
     return datetime.fromtimestamp(moment, zone_named(zone))
 
 
 def offset_at(zone: str, moment: float) -> int:
+    """Return the zone's offset at a moment, in seconds east of UTC."""
     offset = local_time(zone, moment).utcoffset()
     return int(offset.total_seconds()) if offset else 0
 
 
 def changes_between(zone: str, start: int, end: int) -> list[Change]:
-    """The changes after `start`, up to and including `end`."""
+    """Return the changes after `start`, up to and including `end`."""
     if zone == "UTC":
         return []
     blocks = range(start // _BLOCK, end // _BLOCK + 1)

@@ -34,13 +34,13 @@ _QUESTIONS = re.compile(
 _FILTERS = ("grep", "egrep", "fgrep", "zgrep", "rg", "pgrep", "diff")
 # SIGPIPE, and the codes of programs that ignore it: most of them, curl, Python and xargs.
 _AFTER_FAILED_WRITE = (141, 1, 23, 120, 125)
-_DISMISSED = (129, 130, 141, 143)  # by HUP, INT, PIPE or TERM
+_STOPPED_CODES = (129, 130, 141, 143)  # by HUP, INT, PIPE or TERM
 _KILLED = 137
 _READS_STATUS = re.compile(
     r"((local|export|if|case|test|\[\[?|\(\()\s[^\n;&|]*|\w+=[^\s;&|]*)\$\{?(\?|PIPESTATUS)"
 )
 _PASSES_STATUS_ON = re.compile(r"(exit|return)[ \t]*($|[\n;)])|[^\n;&|]*\$\?")
-_MINDS_ITS_JOBS = re.compile(
+_MANAGES_ITS_JOBS = re.compile(
     r"\$\{?!|(^|[\n;&|(`])[ \t]*jobs(?![\w/.=-])|\b(kill|wait)\b[^\n;]{0,80}(%|\s-n\b)"
 )
 # A subshell around one of these would hide from the runner that it is an agent.
@@ -60,6 +60,8 @@ LOOPS = ("for", "while", "until")
 
 
 class Edit(NamedTuple):
+    """A text to insert into a script, in place of some of its characters or of none."""
+
     at: int
     text: str
     replaces: int = 0  # so many characters
@@ -93,7 +95,7 @@ class _Place(NamedTuple):
 
     is_tested: bool = False  # the script looks at how it ends
     is_excused: bool = False  # by `|| true`
-    is_heeded: bool = True  # its status is passed on, as the whole script's or to an `&&`
+    is_status_used: bool = True  # its status is passed on, as the whole script's or to an `&&`
     is_captured: bool = False  # its output is substituted into a word
     bare_command: Command | None = None  # which `$!` must name, so that nothing may enclose it
 
@@ -101,10 +103,10 @@ class _Place(NamedTuple):
 class _Editor:
     def __init__(self, script: Script, checks: Checks) -> None:
         self._body, self._script, self._checks = script.body, script.code, checks
-        self._minds_its_jobs = bool(_MINDS_ITS_JOBS.search(script.code))
+        self._manages_its_jobs = bool(_MANAGES_ITS_JOBS.search(script.code))
         self._functions: list[Command] = []
         self._asking_functions: set[str] = set()
-        self._heeded_programs: set[str] = set()
+        self._checked_programs: set[str] = set()
 
     def edits(self) -> Iterator[Edit]:
         calls = [command.call for command in commands_in(self._body)]
@@ -120,8 +122,8 @@ class _Editor:
         while self._functions:  # last, since the calls tell whether a function's status counts
             function = self._functions.pop()
             for block in function.blocks:
-                is_heeded = function.words[1] in self._heeded_programs
-                yield from self._block(block, _Place(is_heeded=is_heeded))
+                is_status_used = function.words[1] in self._checked_programs
+                yield from self._block(block, _Place(is_status_used=is_status_used))
 
     def _block(self, block: Block, outer: _Place) -> Iterator[Edit]:
         outer = outer._replace(
@@ -132,13 +134,15 @@ class _Editor:
         for statement, following in zip_longest(block.statements, block.statements[1:]):
             place = outer
             if following:
-                is_heeded = bool(_PASSES_STATUS_ON.match(self._script, following.start))
-                place = outer._replace(is_heeded=is_heeded)
+                is_status_used = bool(_PASSES_STATUS_ON.match(self._script, following.start))
+                place = outer._replace(is_status_used=is_status_used)
             if statement.ampersand_at is not None:
                 yield from self._in_background(statement, statement.ampersand_at, place)
             elif following and (reading := _READS_STATUS.match(self._script, following.start)):
                 yield from self._with_status_read(statement, place, reading[0])
-            elif previous and not place.is_heeded and _reaps_what_is_killed(previous, statement):
+            elif (
+                previous and not place.is_status_used and _reaps_what_is_killed(previous, statement)
+            ):
                 yield Edit(statement.end, " || :" if self._checks.stops else "")
             else:
                 yield from self._statement(statement, place, ends_block=not following)
@@ -159,13 +163,13 @@ class _Editor:
         self, statement: Statement, ampersand_at: int, place: _Place
     ) -> Iterator[Edit]:
         """Note its failure, which the shell keeps to itself even in a bare `wait`."""
-        last, place = statement.pipelines[-1].commands[-1], place._replace(is_heeded=False)
+        last, place = statement.pipelines[-1].commands[-1], place._replace(is_status_used=False)
         # A subshell around it would be what `$!` names.
-        if self._minds_its_jobs or _STARTS_AGENT.search(" ".join(last.words)):
+        if self._manages_its_jobs or _STARTS_AGENT.search(" ".join(last.words)):
             yield from self._statement(statement, place._replace(bare_command=last))
-            excused = _words((*_DISMISSED, _KILLED))
+            excused = _words((*_STOPPED_CODES, _KILLED))
         else:
-            watch = self._watch("background", last, (*_DISMISSED, *self._ok_codes(last)))
+            watch = self._watch("background", last, (*_STOPPED_CODES, *self._ok_codes(last)))
             yield Edit(statement.start, f" ( {watch}")
             yield from self._statement(statement, place, ends_block=True)
             yield Edit(statement.end, " & _josh_await )")
@@ -177,17 +181,17 @@ class _Editor:
         self, statement: Statement, place: _Place, *, ends_block: bool = False
     ) -> Iterator[Edit]:
         pipelines, closings = statement.pipelines, []
-        last_or = max((n for n, one in enumerate(pipelines) if one.operator == "||"), default=-1)
+        last_or = max((n for n, item in enumerate(pipelines) if item.operator == "||"), default=-1)
         is_excused = last_or >= 0 and _is_true(pipelines[-1])
         is_condition = _only_steers(pipelines[-1])
         # A "no" would become the status of the loop, subshell or function around it.
-        drops_no = ends_block and not (place.is_heeded or self._is_question(pipelines[-1]))
+        drops_no = ends_block and not (place.is_status_used or self._is_question(pipelines[-1]))
         for number, pipeline in enumerate(pipelines):
             is_asked = bool(pipeline.operator) and (is_condition or self._is_question(pipeline))
             inner = place._replace(
                 is_tested=place.is_tested or number <= last_or or is_asked,
                 is_excused=place.is_excused or is_excused,
-                is_heeded=place.is_heeded or bool(pipeline.operator),
+                is_status_used=place.is_status_used or bool(pipeline.operator),
             )
             opening = operator = ""
             if pipeline.operator == "&&" and last_or < 0 and not place.is_tested:
@@ -226,12 +230,12 @@ class _Editor:
             is_last = command is commands[-1]
             opening, closing = self._around_part(commands, number, place)
             if command.program == "coproc" and self._checks.stops:
-                opening, closing = "{ ", f"; _josh_started {_words((*_DISMISSED, _KILLED))}; }}"
+                opening, closing = "{ ", f"; _josh_started {_words((*_STOPPED_CODES, _KILLED))}; }}"
             if is_last and self._may_answer_no(command, place):
                 opening, closing = f"{{ {opening}", f"{closing} || _josh_answer; }}"
-            is_heeded = place.is_heeded and (is_last or command.program not in LOOPS)
+            is_status_used = place.is_status_used and (is_last or command.program not in LOOPS)
             yield Edit(command.start, opening)
-            yield from self._within(command, place._replace(is_heeded=is_heeded))
+            yield from self._within(command, place._replace(is_status_used=is_status_used))
             yield Edit(command.end, closing)
 
     def _within(self, command: Command, place: _Place) -> Iterator[Edit]:
@@ -240,8 +244,8 @@ class _Editor:
             if self._only_asks(command.blocks[0]):
                 self._asking_functions.add(command.words[1])
             return
-        if place.is_heeded or place.is_tested:
-            self._heeded_programs.add(command.program)
+        if place.is_status_used or place.is_tested:
+            self._checked_programs.add(command.program)
         for block in command.blocks:
             # The shell drops the status of a substitution, except of an assignment's last.
             if not block.substituted_by or (block is command.blocks[-1] and not command.call):
@@ -249,7 +253,7 @@ class _Editor:
                 continue
             if block.statements and self._checks.stops and not place.is_tested:
                 yield Edit(block.statements[0].start, self._watch_substitution(block))
-            yield from self._block(block, place._replace(is_heeded=False))
+            yield from self._block(block, place._replace(is_status_used=False))
 
     def _watch_substitution(self, block: Block) -> str:
         first, *others = commands_in(block)
@@ -292,7 +296,12 @@ class _Editor:
 
     def _may_answer_no(self, command: Command, place: _Place) -> bool:
         """Whether its result is what the script is after, so that status 1 is no failure."""
-        if place.is_heeded or place.is_tested or not self._checks.stops or _is_quiet_grep(command):
+        if (
+            place.is_status_used
+            or place.is_tested
+            or not self._checks.stops
+            or _is_quiet_grep(command)
+        ):
             return False
         call = self._text(command) if command.program == "((" else _call(command)
         if _GIVES_RESULT.match(call):
@@ -306,8 +315,12 @@ class _Editor:
         return pipeline.commands[-1].program in self._asking_functions or is_question(pipeline)
 
     def _only_asks(self, body: Block) -> bool:
-        every = [one for statement in body.statements for one in statement.pipelines]
-        work = [one for one in every if one.commands[-1].program not in ("", "local", "return")]
+        every = [pipeline for statement in body.statements for pipeline in statement.pipelines]
+        work = [
+            pipeline
+            for pipeline in every
+            if pipeline.commands[-1].program not in ("", "local", "return")
+        ]
         return bool(work) and all(map(self._is_question, work))
 
     def _text(self, command: Command) -> str:
@@ -315,6 +328,7 @@ class _Editor:
 
 
 def is_question(pipeline: Pipeline) -> bool:
+    """Whether its exit status is an answer, as that of `test` or `grep` is, and no failure."""
     last = pipeline.commands[-1]
     # An assignment has the status of the command that is substituted into it.
     if last.program in ("{", "(", "") and last.blocks and (body := last.blocks[0].statements):
@@ -352,7 +366,7 @@ def _only_steers(pipeline: Pipeline) -> bool:
 
 
 def _reaps_what_is_killed(first: Statement, second: Statement) -> bool:
-    kill, wait = (one.pipelines[0].commands[0].call for one in (first, second))
+    kill, wait = (statement.pipelines[0].commands[0].call for statement in (first, second))
     is_pair = kill[:1] == ["kill"] and wait == ["wait", kill[-1]]
     return is_pair and "-0" not in kill and len(second.pipelines) == 1
 

@@ -21,6 +21,8 @@ _WORDS = {
 
 
 class Failure(NamedTuple):
+    """A command of a script that has exited with a bad status."""
+
     kind: str
     code: int
     line: int
@@ -41,6 +43,7 @@ class FailureLog:
         self._first: dict[tuple[str, int], Failure] = {}
 
     def take(self, data: bytes) -> None:
+        """Read more of the lines that `checks.sh` has written."""
         *lines, rest = (self._unread + data).split(b"\n")
         self._unread = rest[-_LONGEST_NOTE:]
         for line in lines:
@@ -51,10 +54,13 @@ class FailureLog:
                 self._first.setdefault((kind, failure.code), failure)
 
     def failures(self) -> tuple[Failure, ...]:
+        """Return the kept failures, in the order in which they came."""
         return tuple(self._first.values())
 
 
 class Explanation(NamedTuple):
+    """A failure in words, with the exit code to record."""
+
     code: int
     problem: str
     hint: str = ""  # what to write if it was meant
@@ -65,7 +71,9 @@ def explain(failure: Failure, noted: Sequence[Failure], script: str) -> Explanat
     from josh_units.shell.grammar import commands_in, line_at, parse  # most runs need none
 
     # A failure is noted again by each subshell that it ends. The first note is nearest to it.
-    origin = next(one for one in noted if one.code == failure.code and _may_lead_to(one, failure))
+    origin = next(
+        note for note in noted if note.code == failure.code and _may_lead_to(note, failure)
+    )
     called = next(commands_in(parse(origin.command, is_bash=True).body), None)
     name = called.program if called else ""
     # After a function, bash names its `return`, and in a trap what ran before the trap.

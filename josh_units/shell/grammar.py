@@ -22,6 +22,8 @@ _ASSIGNMENT = re.compile(r"\w+(?:\[.*\])?\+?=")
 
 
 class Command(NamedTuple):
+    """A simple or a compound command, with its position in the script."""
+
     start: int
     end: int
     # As written, without redirections. A compound command has only its keyword, and a
@@ -42,6 +44,8 @@ class Command(NamedTuple):
 
 
 class Pipeline(NamedTuple):
+    """Commands joined by `|`."""
+
     start: int
     commands: list[Command]
     is_negated: bool
@@ -54,6 +58,8 @@ class Pipeline(NamedTuple):
 
 
 class Statement(NamedTuple):
+    """Pipelines joined by `&&` and `||`."""
+
     pipelines: list[Pipeline]
     ampersand_at: int | None  # if it runs in the background
 
@@ -71,18 +77,23 @@ class Statement(NamedTuple):
 
 
 class Block(NamedTuple):
+    """A list of statements: a script, a body, a condition or a substitution."""
+
     statements: list[Statement]
     is_condition: bool = False  # of an if, a while or an until
     substituted_by: str = ""  # "$(", "`", "<(" or ">(", if it is within a word
 
 
 class Script(NamedTuple):
+    """A parsed script."""
+
     body: Block  # empty if the text could not be read
     code: str  # the text, with spaces in place of its comments
     unknown_at: int | None = None  # where it is not well formed, or has syntax unknown here
 
 
 def parse(text: str, *, is_bash: bool) -> Script:
+    """Parse a script. One that cannot be read gets an empty body and `unknown_at`."""
     parser = _Parser(text, is_bash)
     try:
         body = parser.whole()
@@ -104,10 +115,12 @@ def statements_in(block: Block) -> Iterator[Statement]:
 
 
 def commands_in(block: Block) -> Iterator[Command]:
+    """Yield every command at any depth."""
     return (command for statement in statements_in(block) for command in statement.commands)
 
 
 def line_at(text: str, position: int) -> int:
+    """Return the number of the line at a position, counted from 1."""
     return text.count("\n", 0, position) + 1
 
 
@@ -194,7 +207,7 @@ class _Parser:
         return Command(start, end, words, blocks)
 
     def _compound(self, keyword: str, blocks: list[Block]) -> str:
-        """Read a compound command, if one begins here, and give the word that opens it."""
+        """Read a compound command, if one begins here, and return the word that opens it."""
         if self.is_bash and self._is_at("(("):
             self._bracketed("(", ")", blocks)
             return "(("

@@ -27,6 +27,8 @@ class Style(NamedTuple):
 
 
 class Launch(NamedTuple):
+    """The argv that runs a command, and the script file that it may need."""
+
     argv: list[str]
     file_text: str | None = None  # to be written to the script's file, which argv then names
 
@@ -38,6 +40,7 @@ def interpreter_of(script: str) -> list[str]:
 
 
 def program_of(command: Command) -> str:
+    """Return the program that a command starts: its first word, its `#!` program or bash."""
     return (interpreter_of(command) or [BASH])[0] if isinstance(command, str) else command[0]
 
 

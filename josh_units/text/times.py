@@ -14,19 +14,22 @@ _UNITS = (("d", DAY), ("h", HOUR), ("m", MINUTE), ("s", 1))
 
 
 def to_utc_text(moment: float) -> str:
-    """The text that SQLite's `strftime('%Y-%m-%dT%H:%M:%fZ')` writes."""
+    """Return the text that SQLite's `strftime('%Y-%m-%dT%H:%M:%fZ')` writes."""
     text = datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")
     return text.replace("+00:00", "Z")
 
 
 def from_utc_text(text: str) -> float:
-    """The moment of a stored time. One written by hand without a zone is UTC, as in SQLite."""
+    """Return the moment of a stored time.
+
+    One written by hand without a zone is UTC, as in SQLite.
+    """
     moment = datetime.fromisoformat(text)
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
 def stored_time(stored: object) -> float:
-    """The Unix time of a column's value, or 0 if it is missing or an edit has spoiled it."""
+    """Return the Unix time of a column's value, or 0 if it is missing or an edit has spoiled it."""
     try:
         return from_utc_text(str(stored))
     except (ValueError, OverflowError):
@@ -34,13 +37,13 @@ def stored_time(stored: object) -> float:
 
 
 def seconds_between(started_at: object, finished_at: object) -> float | None:
-    """The length of a run, if both of its stored times are sound."""
+    """Return the length of a run, if both of its stored times are sound."""
     start, end = stored_time(started_at), stored_time(finished_at)
     return round(end - start, 3) if start and end else None
 
 
 def clamp_time(moment: float) -> float:
-    """The nearest moment that can be spelled. SQL by hand can put any time into a column."""
+    """Return the nearest moment that can be spelled. SQL by hand can put any time into a column."""
     return min(max(moment, 0), LATEST_TIME)
 
 

@@ -15,6 +15,7 @@ _ORDINARY_FORMATTING = frozenset(
 
 
 def did_you_mean(word: str, known: Iterable[str], otherwise: str = "") -> str:
+    """Return a hint that names the closest known word, or `otherwise` if none is close."""
     from difflib import get_close_matches  # here, so that a fire does not pay for it
 
     by_lower_case = {name.lower(): name for name in known}
@@ -22,7 +23,7 @@ def did_you_mean(word: str, known: Iterable[str], otherwise: str = "") -> str:
     return f'Did you mean "{by_lower_case[close[0]]}"?' if close else otherwise
 
 
-class Speller:
+class NameSuggester:
     """`did_you_mean` for many words among many names, in time that grows with their sum.
 
     The first few words are set against every name, and the rest against those one slip away.
@@ -32,63 +33,71 @@ class Speller:
         self._known, self._asked = list(known), 0
 
     def did_you_mean(self, word: str, otherwise: str = "", *, but: str = "") -> str:
+        """Return a hint that names the closest known name other than `but`, or `otherwise`."""
         self._asked += 1
         near = self._known
         if self._asked > _COMPARED_WITH_ALL:
-            near = [name for form in _slips(word) for name in self._by_slip.get(form, ())]
+            near = [name for form in _deletions(word) for name in self._by_deletion.get(form, ())]
         return did_you_mean(word, (name for name in near if name != but), otherwise)
 
     @cached_property
-    def _by_slip(self) -> dict[str, list[str]]:
+    def _by_deletion(self) -> dict[str, list[str]]:
         names: dict[str, list[str]] = {}
         for name in self._known:
-            for form in _slips(name):
+            for form in _deletions(name):
                 names.setdefault(form, []).append(name)
         return names
 
 
-def _slips(word: str) -> set[str]:
-    """The word, whole and without each letter. Two words that are one slip apart share a form."""
+def _deletions(word: str) -> set[str]:
+    """Return the word, whole and without each letter.
+
+    Two words that are one slip apart share a form.
+    """
     word = word.lower()[:100]
     return {word[:index] + word[index + 1 :] for index in range(len(word) + 1)}
 
 
 def listed(items: Sequence[object], last: str = "and") -> str:
+    """Join one or more items as "a, b and c"."""
     *most, final = map(str, items)
     return f"{', '.join(most)} {last} {final}" if most else final
 
 
 def some_of(names: Sequence[str], most: int = 8) -> str:
+    """Join the first few names, and count the rest."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
 
 
 def ordinal(number: int) -> str:
+    """Format a number as "1st", "2nd" and so on."""
     suffix = "th" if number % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(number % 10)
     return f"{number:,}{suffix or 'th'}"
 
 
 def counted(count: int, noun: str) -> str:
+    """Format a count with its noun, such as "1 run" or "2 runs"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def capped(count: int, most: int) -> str:
-    """A count that stops at `most`, and so may stand for more: "1,000+"."""
+    """Return a count that stops at `most`, and so may stand for more: "1,000+"."""
     return f"{count:,}" if count < most else f"{most:,}+"
 
 
 def quoted(text: str, most: int = 60) -> str:
-    """A user's text, made short and safe for a one-line message."""
+    """Return a user's text, made short and safe for a one-line message."""
     return f'"{printable(text[:most])}{"..." if len(text) > most else ""}"'
 
 
 def printable(text: str) -> str:
-    """Controls and bidi overrides spelled out, so that stored text cannot drive a terminal."""
+    """Escape controls and bidi overrides, so that stored text cannot drive a terminal."""
     return "".join(char if _is_ordinary(char) else repr(char)[1:-1] for char in text)
 
 
 def printable_lines(text: str) -> str:
-    """The same for a job's output, which keeps its tabs and line ends."""
+    """Escape a job's output as `printable` does, but keep its tabs and line ends."""
     return "".join(char if char in "\t\n\r" else printable(char) for char in text)
 
 

@@ -1,3 +1,5 @@
+"""Loading a configuration, and the errors for its mistakes."""
+
 import tomllib
 
 import jsonschema

@@ -1,3 +1,5 @@
+"""Fixtures for the tests of the package and its generated files."""
+
 import subprocess
 import sys
 

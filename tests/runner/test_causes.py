@@ -18,7 +18,7 @@ TRACEBACK = 'Traceback (most recent call last):\n  File "a.py", line 1\n    rais
 def said(text):
     output = Output(Mask({}))
     output.take(text.encode(), is_last=True)
-    return output.said()
+    return output.captured()
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+"""Running a source that is a Python class."""
+
 import os
 import shutil
 import signal

@@ -1,3 +1,5 @@
+"""Running a source that is a command."""
+
 import json
 import os
 import signal

@@ -24,12 +24,11 @@ from josh_units.host.service_table import LOADER_VARIABLES
 from josh_units.model.run import EarlierAttempts, Run
 from josh_units.model.source import Source
 from josh_units.runner import job_files, variables
-from josh_units.runner.checkpoints import Checkpoints
-from josh_units.runner.job_files import Count, JobFiles, take_count
+from josh_units.runner.checkpoints import Checkpoints, References
+from josh_units.runner.job_files import JobFiles, RecordCount, take_count
 from josh_units.runner.journal import Journal
 from josh_units.runner.outcome import judge, summary
-from josh_units.runner.output import TAIL_BYTES, Output, Said
-from josh_units.runner.references import References
+from josh_units.runner.output import TAIL_BYTES, CapturedOutput, Output
 from josh_units.runner.rights import Rights
 from josh_units.runner.supervise import Ending, Supervisor, parse_report
 from josh_units.runner.tree import Exit, ProcessTree, is_agent
@@ -79,7 +78,9 @@ def assert_can_be_stored(ending, source):
 def test_a_report(line):
     report = parse_report(line) or {}
     assert isinstance(json.loads(report.get("state", "{}").encode()), dict)
-    assert_can_be_stored(Ending(0, None, False, Said(), report), Source("a", min_records=1))
+    assert_can_be_stored(
+        Ending(0, None, False, CapturedOutput(), report), Source("a", min_records=1)
+    )
 
 
 def test_a_sound_report_is_kept_whole():
@@ -92,7 +93,7 @@ def test_a_sound_report_is_kept_whole():
 def test_the_notes_of_a_script(data, code):
     log = FailureLog()
     log.take(data + b"\n")
-    ending = Ending(code, None, False, Said(), {}, notes=log.failures())
+    ending = Ending(code, None, False, CapturedOutput(), {}, notes=log.failures())
     assert_can_be_stored(ending, Source("a", command="one\ntwo"))
 
 
@@ -102,7 +103,9 @@ def test_a_count(tmp_path, data):
     (tmp_path / "count").write_bytes(data)
     count = take_count(str(tmp_path / "count"), MASK)
     assert (count.records is None) == bool(count.problem)
-    assert_can_be_stored(Ending(0, None, False, Said(), {}, count), Source("a", command="true"))
+    assert_can_be_stored(
+        Ending(0, None, False, CapturedOutput(), {}, count), Source("a", command="true")
+    )
 
 
 @settings(max_examples=200)
@@ -111,8 +114,8 @@ def test_output(reads):
     output = Output(MASK)
     relayed = b"".join([*map(output.take, reads), output.take(b"", is_last=True)])
     assert relayed == MASK.hide(without_terminal_codes(b"".join(reads)))
-    assert len(output.said().tail) <= TAIL_BYTES
-    assert_can_be_stored(Ending(1, None, False, output.said(), {}), Source("a", command="true"))
+    assert len(output.captured().tail) <= TAIL_BYTES
+    assert_can_be_stored(Ending(1, None, False, output.captured(), {}), Source("a", command="true"))
 
 
 @settings(max_examples=200)
@@ -243,7 +246,7 @@ def _stopped_before_exec(monkeypatch, _no_hang):
         raise FileNotFoundError(2, "not there")
 
     monkeypatch.setattr("josh_units.runner.rights.find_program", stop)
-    monkeypatch.setattr("josh_units.runner.rights._PATIENCE_WITH_EXEC", 0.01)
+    monkeypatch.setattr("josh_units.runner.rights._EXEC_TIMEOUT", 0.01)
 
 
 @pytest.mark.usefixtures("_stopped_before_exec")
@@ -258,7 +261,7 @@ def test_a_child_that_is_stopped_before_its_exec_is_watched_as_the_job(tmp_path)
 
 @pytest.mark.usefixtures("_stopped_before_exec")
 def test_the_removal_of_a_tmpdir_is_given_up_if_it_stalls(site, monkeypatch):
-    monkeypatch.setattr(job_files, "_TIME_TO_REMOVE", 0.01)
+    monkeypatch.setattr(job_files, "_REMOVE_TIMEOUT", 0.01)
     left = site.path("/var/cache/josh-units/a/tmp/left")
     left.mkdir(parents=True)
     files = JobFiles(site.scope, Source("a"), Run(1, "a", "incremental", "manual", ""))
@@ -268,7 +271,7 @@ def test_the_removal_of_a_tmpdir_is_given_up_if_it_stalls(site, monkeypatch):
 def cause_of_end(output, reap, wait):
     """Watch a job whose time is up."""
     tree = SimpleNamespace(reap=reap, is_empty=lambda: True)
-    files = SimpleNamespace(take_count=lambda _: Count(), notes=None)
+    files = SimpleNamespace(take_count=lambda _: RecordCount(), notes=None)
     job = SimpleNamespace(pid=1, output=output, reports=None, tree=tree, files=files)
     signals = SimpleNamespace(wait=wait, stop_at=None, shutdown_at=None, asked_to_end=False)
     supervisor = Supervisor(job, Source("a"), None, None, signals, None, MASK)

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from josh_units.guest.masking import Mask, without_terminal_codes
 from josh_units.guest.secrets import secrets_in_text
+from josh_units.runner.checkpoints import References
 from josh_units.runner.output import TAIL_BYTES, Output
-from josh_units.runner.references import References
 
 KEY = "zq-s3cr3t-zq"
 VARIABLES = {
@@ -34,8 +34,8 @@ def test_the_size_of_the_reads_changes_nothing(text, size):
     relayed = b"".join(output.take(data[at : at + size]) for at in range(0, len(data), size))
     assert relayed + output.take(b"", is_last=True) == mask.hide(without_terminal_codes(data))
     if "\r" not in text:
-        assert output.said().tail == mask.clean(text)
-    assert KEY not in output.said().searched
+        assert output.captured().tail == mask.clean(text)
+    assert KEY not in output.captured().searched
 
 
 def test_what_is_masked_and_what_is_removed():
@@ -234,7 +234,7 @@ def test_a_flood_with_thousands_of_secrets():
 def test_the_start_of_the_tail_holds_no_end_of_a_secret():
     output = Output(Mask(VARIABLES))
     output.take(KEY.encode() + b"." * (TAIL_BYTES - 4), is_last=True)
-    assert output.said().tail.rstrip(".") == "KEY}"
+    assert output.captured().tail.rstrip(".") == "KEY}"
 
 
 @given(text=TEXT)

@@ -14,9 +14,9 @@ from josh_units.host.processes import pid_of
 from josh_units.model.paths import LOCK_DIR, lock_file
 from josh_units.model.run import EarlierAttempts
 from josh_units.model.source import Source
-from josh_units.runner.job_files import Count
+from josh_units.runner.job_files import RecordCount
 from josh_units.runner.outcome import judge
-from josh_units.runner.output import Said
+from josh_units.runner.output import CapturedOutput
 from josh_units.runner.supervise import Ending, seconds_for_children
 from josh_units.schedule.parse import every
 from tests.needs import wait_for
@@ -36,7 +36,7 @@ def run(site, command, keys=""):
 
 
 def judged(code=0, count=None, mode="incremental", earlier=None, **keys):
-    ending = Ending(code, None, False, Said(), {}, Count(count))
+    ending = Ending(code, None, False, CapturedOutput(), {}, RecordCount(count))
     return judge(
         ending, Source("a", command=("job",), **keys), mode, None, earlier or EarlierAttempts()
     )

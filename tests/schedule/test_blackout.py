@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from cronsim import CronSim
 
-from josh_units.config.blackouts import read_blackout
+from josh_units.config.resolve import read_blackout
 from josh_units.schedule.parse import every, parse
 from josh_units.schedule.ticks import Schedule
 

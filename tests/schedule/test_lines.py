@@ -1,3 +1,5 @@
+"""The `OnCalendar=` lines of a schedule."""
+
 from datetime import datetime
 
 import pytest

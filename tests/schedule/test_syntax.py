@@ -1,3 +1,5 @@
+"""Parsing cron expressions."""
+
 from datetime import datetime
 from itertools import islice
 

@@ -1,3 +1,5 @@
+"""Cutting a range of time into windows."""
+
 from datetime import datetime
 from itertools import pairwise
 from zoneinfo import ZoneInfo

@@ -7,13 +7,14 @@ import inspect
 import traceback
 from typing import Any
 
-from .tracebacks import is_ours
+from .tracebacks import is_guest_file
 
 STAGES = ("discover", "fetch", "parse", "load")
 DECLARATIONS = ("schedule", "timezone", "dialect", "depends_on", "schedule_mode")
 
 
 def import_object(path: str) -> Any:
+    """Import and return the object at `module:attribute`."""
     module, _, attributes = path.partition(":")
     found = importlib.import_module(module)
     for attribute in attributes.split("."):
@@ -22,7 +23,7 @@ def import_object(path: str) -> Any:
 
 
 def registered(target: str) -> list[tuple[Any, Any]]:
-    """The names and objects that a registry gives."""
+    """Return the names and objects that a registry gives."""
     found = import_object(target)
     found = found() if callable(found) else found
     if inspect.iscoroutine(found):
@@ -34,6 +35,7 @@ def registered(target: str) -> list[tuple[Any, Any]]:
 
 
 def declared(item: Any, attribute: str) -> Any:
+    """Return an attribute of a class or an instance as plain data, or None if it has none."""
     value = getattr(item, attribute, None)
     if isinstance(value, property):
         value = getattr(item(), attribute)
@@ -54,10 +56,12 @@ def import_path(item: Any) -> str | None:
 
 
 def missing_stages(item: Any) -> list[str]:
+    """Return the names of the four methods that it lacks."""
     return [stage for stage in STAGES if not callable(getattr(item, stage, None))]
 
 
 def inspect_target(kind: str, path: str) -> dict[str, Any]:
+    """Describe a class or a registry for `install`, or the error that its import raised."""
     try:
         if kind == "class":
             return {"missing": missing_stages(import_object(path))}
@@ -74,7 +78,7 @@ def inspect_target(kind: str, path: str) -> dict[str, Any]:
         }
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
-        own = [f for f in frames if not is_ours(f.filename) and "importlib" not in f.filename]
+        own = [f for f in frames if not is_guest_file(f.filename) and "importlib" not in f.filename]
         where = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
         # Whole, since `install` must mask its secrets before it can shorten it.
         return {"error": f"{type(error).__name__}: {error}", "where": where}
