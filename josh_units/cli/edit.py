@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Optional
 import typer
 
 from josh_units.cli import options, terminal
-from josh_units.cli.install import begin_revision, report_install
+from josh_units.cli.install import begin_change, report_install
 from josh_units.errors import BadInput, JoshUnitsError, Mistakes
 from josh_units.host import clock
 
 if TYPE_CHECKING:
-    from josh_units.commands.edit import Revision
+    from josh_units.commands.edit import ConfigChange
     from josh_units.commands.edit_copy import EditCopy
     from josh_units.host.scope import Scope
     from josh_units.install.install import Result
@@ -53,7 +53,7 @@ def add(
     from josh_units.config.authoring import merged, read_assignment
 
     scope = options.scope_of(root)
-    revision = begin_revision(scope, "add", config, yes)
+    change = begin_change(scope, "add", config, yes)
     schedule = schedules[0] if schedules and len(schedules) == 1 else schedules or None
     stated = {"schedule": schedule, "every": every, "after": after or None, "timezone": timezone}
     table: dict[str, Any] = {key: value for key, value in stated.items() if value is not None}
@@ -68,12 +68,12 @@ def add(
     table = merged(table | job, assigned)
     if not table.keys() & {"command", "class"}:
         raise BadInput("there is nothing to run", "Put the command at the end, after `--`.")
-    draft = revision.addition(name, table)
+    draft = change.addition(name, table)
     with terminal.progress() as progress:
         if dry_run:
-            result = revision.check(draft, progress)
+            result = change.check(draft, progress)
         else:
-            result = revision.put_into_force(draft, name, progress)
+            result = change.write_and_install(draft, name, progress)
     assert result is not None  # since there is this source
     _report_addition(scope, result, name, draft.file, draft.text, dry_run, as_json)
 
@@ -97,12 +97,12 @@ def edit(
     from josh_units.config.text import read_text
 
     scope = options.scope_of(root)
-    revision = begin_revision(scope, "edit", config, yes)
-    file = revision.file_to_edit(name)
+    change = begin_change(scope, "edit", config, yes)
+    file = change.file_to_edit(name)
     before = read_text(file) if file.exists() else None
     copy, is_kept = EditCopy(scope, file.name, before or ""), True
     try:
-        result = _edit_until_valid(revision, name, file, before, copy)
+        result = _edit_until_valid(change, name, file, before, copy)
         is_kept = False
     finally:
         if is_kept and copy.is_changed():
@@ -128,14 +128,14 @@ def remove(
       josh-units remove backup
     """
     scope = options.scope_of(root)
-    revision = begin_revision(scope, "remove", config, yes)
+    change = begin_change(scope, "remove", config, yes)
     with terminal.progress() as progress:
-        result = revision.remove(name, progress)
+        result = change.remove(name, progress)
     report_install(scope, result, as_json, gone=[name])
 
 
 def _edit_until_valid(
-    revision: "Revision", name: str | None, file: Path, before: str | None, copy: "EditCopy"
+    change: "ConfigChange", name: str | None, file: Path, before: str | None, copy: "EditCopy"
 ) -> "Result | None":
     from josh_units.config.documents import Draft
 
@@ -145,7 +145,7 @@ def _edit_until_valid(
         try:
             draft = Draft(file, copy.read(), before)
             with terminal.progress() as progress:
-                return revision.put_into_force(draft, name, progress)
+                return change.write_and_install(draft, name, progress)
         except BadInput as error:
             if not sys.stdin.isatty():
                 raise

@@ -16,7 +16,7 @@ from josh_units.host import clock
 from josh_units.text.wording import counted, some_of
 
 if TYPE_CHECKING:
-    from josh_units.commands.edit import Revision
+    from josh_units.commands.edit import ConfigChange
     from josh_units.host.scope import Scope
     from josh_units.importer.importer import Importer
     from josh_units.install.install import Result
@@ -74,11 +74,11 @@ def install(
     return report_install(scope, result, as_json, dry_run=dry_run)
 
 
-def begin_revision(scope: "Scope", verb: str, config: Path | None, yes: bool) -> "Revision":
+def begin_change(scope: "Scope", verb: str, config: Path | None, yes: bool) -> "ConfigChange":
     """Begin a change of the configuration, which asks before it takes pending edits along."""
-    from josh_units.commands.edit import Revision
+    from josh_units.commands.edit import ConfigChange
 
-    def consent(pending: str) -> None:
+    def confirm(pending: str) -> None:
         if yes:
             terminal.warn(f"this also installs {pending}")
         elif not sys.stdin.isatty():
@@ -88,7 +88,7 @@ def begin_revision(scope: "Scope", verb: str, config: Path | None, yes: bool) ->
             typer.confirm(f"\nThis would also install {pending}. Go on?", abort=True, err=True)
 
     scope.require_rights(verb)
-    return Revision(scope, config, consent)
+    return ConfigChange(scope, config, confirm)
 
 
 def report_install(
@@ -247,13 +247,11 @@ def import_crontab(
             raise BadInput("--system and --user contradict each other", "Keep one.")
         options.read_option("--user", lambda name: kinds.USER.read(name, Path()), user)
     scope = options.scope_of(root)
-    revision = (
-        begin_revision(scope, "import-crontab --install", config, yes) if then_install else None
-    )
+    change = begin_change(scope, "import-crontab --install", config, yes) if then_install else None
     importer = Importer(this_machine(scope.root), clock.now(), system, user)
     text = importer.configuration(read_files(files))
-    if revision:
-        return _install_import(scope, revision, importer, text, as_json)
+    if change:
+        return _install_import(scope, change, importer, text, as_json)
     _keep_output_private()
     if as_json:
         return terminal.print_json(
@@ -271,14 +269,14 @@ def import_crontab(
 
 
 def _install_import(
-    scope: "Scope", revision: "Revision", importer: "Importer", text: str, as_json: bool
+    scope: "Scope", change: "ConfigChange", importer: "Importer", text: str, as_json: bool
 ) -> None:
     for note in importer.notes:
         if note.kind != "remove":
             terminal.inform(f"{note}.")
-    draft = revision.import_of([job.source for job in importer.sources], text)
+    draft = change.crontab_import([job.source for job in importer.sources], text)
     with terminal.progress() as progress:
-        result = revision.put_into_force(draft, None, progress)
+        result = change.write_and_install(draft, None, progress)
     report_install(scope, result, as_json)
     terminal.inform(f"The jobs are in {draft.file}. One step is left, or they will run twice:")
     for step in importer.removals():

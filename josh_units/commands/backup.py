@@ -149,7 +149,7 @@ def _planned_install(
     if (
         backup.is_of_cluster
         and host.database_url_file
-        and not databases.has_record(scope, host.records)
+        and not databases.has_records(scope, host.records)
     ):
         return host, loaded.sources
     return host._replace(database_url_file=None, host_name=None), loaded.sources
@@ -168,7 +168,7 @@ def _prepare_database(scope: Scope, host: HostSettings) -> str | None:
     folders.repair(scope, folders.faults(scope, host, []))
     set_aside = None
     try:
-        if databases.has_record(scope, host.records):
+        if databases.has_records(scope, host.records):
             databases.check_integrity(scope, host.records)
     except DatabaseDamaged:
         set_aside = f"{scope.at(host.database)}.damaged-{backups.timestamp(clock.now())}"

@@ -32,7 +32,7 @@ _COMMENTS = {
 }
 
 
-class Revision:
+class ConfigChange:
     """A change to the configuration that is in use.
 
     `confirm` is called with whatever else the change would install, and raises to prevent that.
@@ -80,7 +80,7 @@ class Revision:
             raise BadInput(f"there is a source {name} already", hint)
         return self.new_file(name, authoring.source_table(name, table, _COMMENTS))
 
-    def import_of(self, names: Sequence[str], text: str) -> Draft:
+    def crontab_import(self, names: Sequence[str], text: str) -> Draft:
         """Draft the file for the sources that were imported from a crontab."""
         if not names:
             raise BadInput("there is no job to import", "Check what you have named.")
@@ -126,7 +126,9 @@ class Revision:
         with self._lock(progress):
             return self._apply(self._removal(name), name, progress)
 
-    def put_into_force(self, draft: Draft, name: str | None, progress: Progress) -> Result | None:
+    def write_and_install(
+        self, draft: Draft, name: str | None, progress: Progress
+    ) -> Result | None:
         """Write and install a draft. `name` is the source whose own pending edit is no surprise."""
         with self._lock(progress):
             return self._apply(draft, name, progress)

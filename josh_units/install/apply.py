@@ -34,8 +34,8 @@ def apply(scope: Scope, plan: Plan, progress: Progress) -> list[str]:
     """Carry the plan out, and return the warnings about the database."""
     progress("Preparing folders and the database")
     later = _prepare_folders(scope, plan)
-    location = cluster if cluster.is_concerned(plan) else database
-    with location.old_one_frozen(scope, plan):
+    location = cluster if cluster.is_involved(plan) else database
+    with location.old_database_locked(scope, plan):
         warnings: list[str] = location.prepare(scope, plan)
         try:
             renames.apply_renames(scope, plan)

@@ -19,7 +19,7 @@ from josh_units.store import databases, joining
 from josh_units.text.wording import some_of
 
 
-def is_concerned(plan: Plan) -> bool:
+def is_involved(plan: Plan) -> bool:
     """Whether the host is in a cluster before the install, or after it."""
     return _was_in_cluster(plan) or bool(plan.config.host.database_url_file)
 
@@ -53,12 +53,12 @@ def overridden_sources(scope: Scope, plan: Plan) -> list[str]:
 
 
 @contextmanager
-def old_one_frozen(scope: Scope, plan: Plan) -> Iterator[None]:
+def old_database_locked(scope: Scope, plan: Plan) -> Iterator[None]:
     """Keep a SQLite file from being written between its copy and the new settings."""
     with ExitStack() as held:
         if old := _file_to_bring(scope, plan):
             databases.create_or_migrate(scope, old)
-            database.refuse_move(held.enter_context(databases.frozen(scope, old)))
+            database.refuse_move(held.enter_context(databases.write_locked(scope, old)))
         yield
 
 
@@ -91,7 +91,7 @@ def _was_in_cluster(plan: Plan) -> bool:
 def _file_to_bring(scope: Scope, plan: Plan) -> str | None:
     """Return the SQLite file whose records the host brings into the cluster, if any."""
     path = (plan.existing.host or plan.config.host).database
-    return path if not _was_in_cluster(plan) and databases.has_record(scope, path) else None
+    return path if not _was_in_cluster(plan) and databases.has_records(scope, path) else None
 
 
 def _check_links(preview: joining.Preview, plan: Plan) -> None:
@@ -130,7 +130,7 @@ def _leave(scope: Scope, plan: Plan) -> list[str]:
     assert plan.existing.host is not None
     path = plan.config.host.database
     aside = database.dated_name(scope, path)
-    had_records = databases.has_record(scope, path)
+    had_records = databases.has_records(scope, path)
     databases.create_or_migrate(scope, path)
     try:
         left = joining.leave(

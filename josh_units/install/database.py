@@ -28,7 +28,7 @@ class Steps:
     loss: str | None = None  # in words, if there are no records to go on from
 
 
-def foresee(scope: Scope, plan: Plan) -> Steps:
+def preview(scope: Scope, plan: Plan) -> Steps:
     """Return the steps, as far as they are known before the file's owner and mode are fixed."""
     path = plan.config.host.database
     is_faulty = any(f.entry.path in (path, os.path.dirname(path)) for f in plan.existing.faults)
@@ -38,7 +38,7 @@ def foresee(scope: Scope, plan: Plan) -> Steps:
 
 
 @contextmanager
-def old_one_frozen(scope: Scope, plan: Plan) -> Iterator[None]:
+def old_database_locked(scope: Scope, plan: Plan) -> Iterator[None]:
     """Keep a database that is moving from being written between its copy and the new settings."""
     old, new = plan.existing.host, plan.config.host
     with ExitStack() as held:
@@ -46,9 +46,9 @@ def old_one_frozen(scope: Scope, plan: Plan) -> Iterator[None]:
             scope.at(new.database)
         ):
             with suppress(DatabaseUnusable):  # which may be the very reason for the move
-                if databases.has_record(scope, old.database):
+                if databases.has_records(scope, old.database):
                     databases.create_or_migrate(scope, old.database)
-                    refuse_move(held.enter_context(databases.frozen(scope, old.database)))
+                    refuse_move(held.enter_context(databases.write_locked(scope, old.database)))
         yield
 
 
@@ -64,7 +64,7 @@ def prepare(scope: Scope, plan: Plan) -> list[str]:
     path, steps = plan.config.host.database, _decide(scope, plan)
     refuse_loss(plan, steps)
     if steps.set_aside_as:
-        databases.keep_copy(scope, path, steps.set_aside_as)
+        databases.copy_file(scope, path, steps.set_aside_as)
     if steps.copy_from:
         databases.copy(scope, steps.copy_from, path)
     databases.create_or_migrate(scope, path)
@@ -84,11 +84,11 @@ def _decide(scope: Scope, plan: Plan) -> Steps:
     if plan.existing.host is None:
         return Steps()
     old, new = plan.existing.host.database, plan.config.host.database
-    has_new = databases.has_record(scope, new)
+    has_new = databases.has_records(scope, new)
     if os.path.realpath(scope.at(old)) == os.path.realpath(scope.at(new)):
         return Steps() if has_new else _start_empty(scope, old, "is missing or empty")
     try:
-        has_old, problem = databases.has_record(scope, old), "is missing or empty"
+        has_old, problem = databases.has_records(scope, old), "is missing or empty"
     except DatabaseDamaged:
         has_old, problem = False, "is damaged"
     if not has_new:
@@ -99,7 +99,7 @@ def _decide(scope: Scope, plan: Plan) -> Steps:
 
 
 def _between_two_records(scope: Scope, old: str, new: str) -> Steps:
-    if databases.same_record(scope, old, new):
+    if databases.have_same_records(scope, old, new):
         return Steps()
     if databases.continues(scope, new, old):
         return _continue_from(scope, new, f"{scope.at(old)} is behind, and stays as it is")

@@ -133,9 +133,9 @@ def _dry_run(
     scope: Scope, config: Config, progress: Progress, named: Path | None, start_empty: bool
 ) -> Result:
     result = _checked_plan(scope, config, progress, named, start_empty)
-    if cluster.is_concerned(result.plan):
+    if cluster.is_involved(result.plan):
         return result
-    warning = database.foresee(scope, result.plan).warning
+    warning = database.preview(scope, result.plan).warning
     return Result(result.plan, (*result.warnings, warning)) if warning else result
 
 
@@ -182,10 +182,10 @@ def _checked_plan(
 
 
 def _check_record(scope: Scope, plan: Plan) -> None:
-    if cluster.is_concerned(plan):
+    if cluster.is_involved(plan):
         cluster.check(scope, plan)
     else:
-        database.refuse_loss(plan, database.foresee(scope, plan))
+        database.refuse_loss(plan, database.preview(scope, plan))
 
 
 def _check_storage_and_alerts(scope: Scope, plan: Plan) -> list[str]:

@@ -21,7 +21,7 @@ from josh_units.text.wording import did_you_mean
 def check(scope: Scope, plan: Plan) -> list[str]:
     """Refuse a rename that would lose something. Returns warnings, and changes nothing."""
     host, warnings = plan.existing.host, []
-    if not (plan.renames and host and databases.has_record(scope, host.records)):
+    if not (plan.renames and host and databases.has_records(scope, host.records)):
         return []
     with_files = {new for new in plan.renames if _has_files(scope, new)}  # only root can see that
     with Store(scope, host.records, any_version=True) as store:

@@ -19,7 +19,7 @@ def migrate_history(scope: Scope) -> bool:
     if not os.path.exists(scope.at(HOST_FILE)):
         return False
     path = settings.read_host(scope).records
-    if not databases.has_record(scope, path) or databases.is_current(scope, path):
+    if not databases.has_records(scope, path) or databases.is_current(scope, path):
         return False
     databases.create_or_migrate(scope, path)
     return True

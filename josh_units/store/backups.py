@@ -106,7 +106,7 @@ class Backup:
         """
         scope = self._copy.scope
         dropped = _drop_unfinished_work(self._copy, stored_time(self.made_at), clock.now())
-        is_lost = not databases.has_record(scope, path)
+        is_lost = not databases.has_records(scope, path)
         with (
             _new_backup(scope) as replaced,
             open_session(scope, path, any_version=is_lost) as db,

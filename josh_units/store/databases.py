@@ -49,7 +49,7 @@ def is_blank(scope: Scope, path: str) -> bool:
         raise NoAccess(scope.at(path)) from None
 
 
-def has_record(scope: Scope, path: str) -> bool:
+def has_records(scope: Scope, path: str) -> bool:
     """Whether the file is there and has our tables."""
     return not is_blank(scope, path) and version(scope, path) > 0
 
@@ -73,7 +73,7 @@ def copy(scope: Scope, old_path: str, new_path: str) -> None:
         transfer.replace(old, new)
 
 
-def keep_copy(scope: Scope, path: str, copy_path: str) -> None:
+def copy_file(scope: Scope, path: str, copy_path: str) -> None:
     """Copy the whole database to a new file in its folder."""
     with open_session(scope, path, any_version=True) as db:
         os.close(os.open(scope.at(copy_path), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o660))
@@ -100,7 +100,7 @@ def continues(scope: Scope, path: str, earlier_path: str) -> bool:
     return len(later) == 2 and later[0] == last if last else bool(later)
 
 
-def same_record(scope: Scope, path: str, other_path: str) -> bool:
+def have_same_records(scope: Scope, path: str, other_path: str) -> bool:
     """Whether both files hold the very same records."""
     with (
         open_session(scope, path, any_version=True) as db,
@@ -122,7 +122,7 @@ def is_current(scope: Scope, path: str) -> bool:
 
 
 @contextmanager
-def frozen(scope: Scope, path: str) -> Iterator[set[str]]:
+def write_locked(scope: Scope, path: str) -> Iterator[set[str]]:
     """Hold the write lock for a block, and yield the sources that are running."""
     with closing(Database(scope, path, any_version=True)) as database, ExitStack() as held:
         with database.use() as db:

@@ -139,7 +139,7 @@ def leave(scope: Scope, cluster: str, path: str, names: Collection[str], aside: 
                     return Left([], False)  # an install that was cut off has copied them
         asked = ranges.all_asked(db)
         if aside:
-            databases.keep_copy(scope, path, aside)
+            databases.copy_file(scope, path, aside)
         with open_session(scope, path, any_version=True) as new:
             if is_member:
                 with writing(db):

@@ -79,7 +79,7 @@ def from_toml(file, data):
     }
 
 
-def import_of(file, data, **options):
+def crontab_import(file, data, **options):
     crontab = file.with_name("tab")
     crontab.write_bytes(data.encode() if isinstance(data, str) else data)
     importer = Importer(MACHINE, time.time(), **options)
@@ -87,7 +87,7 @@ def import_of(file, data, **options):
 
 
 def from_crontab(file, data):
-    sources = from_toml(file, import_of(file, data)[0])
+    sources = from_toml(file, crontab_import(file, data)[0])
     # CRON_TZ reaches the job as it was typed.
     return {
         name: source._replace(environment=dict(source.environment) | {"CRON_TZ": ""})
@@ -135,7 +135,7 @@ def test_however_a_crontab_is_typed_it_reads_the_same(file, clean, typed):
 
 @pytest.mark.parametrize("data", [ENCODINGS["crlf"](CRONTAB), CRONTAB.replace("n-f", "n\u2013f")])
 def test_the_report_says_that_cron_is_less_forgiving(file, data):
-    assert "saved-form" in [note.kind for note in import_of(file, data)[1].notes]
+    assert "saved-form" in [note.kind for note in crontab_import(file, data)[1].notes]
 
 
 @pytest.mark.parametrize(
@@ -186,22 +186,34 @@ BEYOND_A_LIMIT = {
     "toml key": (from_toml, lambda: "[source.a]\nuser" + ".a" * 50_000 + "=1", "too deeply nested"),
     "toml table": (from_toml, lambda: "[source]\na={user" + ".a" * 2000 + "=1}", "too deeply"),
     "toml number": (from_toml, lambda: "[source.a]\nuser = 0x" + "f" * 5000, "too long"),
-    "crontab size": (import_of, lambda: b"#" * (MAX_FILE_BYTES + 1), "larger than 16 MB"),
-    "crontab jobs": (import_of, lambda: "@daily /a\n" * 10_001, "more than 10,000 jobs"),
-    "crontab schedule": (import_of, lambda: "0," * 600 + "0 2 * * * /a\n", "line 1: .*is 1,024"),
-    "crontab lines": (import_of, lambda: "\n" * 100_001, "more than 100,000 lines"),
-    "crontab line": (import_of, lambda: "@daily /" + "a" * 70_000, "line 1 is longer than 65,536"),
+    "crontab size": (crontab_import, lambda: b"#" * (MAX_FILE_BYTES + 1), "larger than 16 MB"),
+    "crontab jobs": (crontab_import, lambda: "@daily /a\n" * 10_001, "more than 10,000 jobs"),
+    "crontab schedule": (
+        crontab_import,
+        lambda: "0," * 600 + "0 2 * * * /a\n",
+        "line 1: .*is 1,024",
+    ),
+    "crontab lines": (crontab_import, lambda: "\n" * 100_001, "more than 100,000 lines"),
+    "crontab line": (
+        crontab_import,
+        lambda: "@daily /" + "a" * 70_000,
+        "line 1 is longer than 65,536",
+    ),
     "crontab variables": (
-        import_of,
+        crontab_import,
         lambda: "".join(f"A{number}=b\n" for number in range(1001)),
         "more than 1,000 variables",
     ),
     "crontab output": (
-        import_of,
+        crontab_import,
         lambda: f"A={'b' * 60_000}\n" + "@daily /a\n" * 300,
         "would be larger than 16 MB",
     ),
-    "crontab bad lines": (import_of, lambda: "@daily /a\n" + "text\n" * 200, "line 2: .*crontab"),
+    "crontab bad lines": (
+        crontab_import,
+        lambda: "@daily /a\n" + "text\n" * 200,
+        "line 2: .*crontab",
+    ),
 }
 
 
@@ -275,7 +287,7 @@ CRONTABS = st.lists(LINES, max_size=6).map(lambda lines: "\n".join([*lines, "@da
 def test_any_crontab_is_refused_or_gives_a_configuration_that_loads(file, data, options):
     text = None
     with suppress(BadInput):
-        text, importer = import_of(file, data, **options)
+        text, importer = crontab_import(file, data, **options)
     if text is not None:
         assert list(from_toml(file, text)) == [one.source for one in importer.sources]
         assert all(printable(str(note)) == str(note) for note in importer.notes)

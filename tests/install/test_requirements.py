@@ -5,7 +5,7 @@ import sqlite3
 import pytest
 
 from josh_units.commands.doctor import examine
-from josh_units.commands.edit import Revision
+from josh_units.commands.edit import ConfigChange
 from josh_units.errors import JoshUnitsError
 from josh_units.host.manager import Systemd
 from josh_units.install import checks, install
@@ -18,7 +18,7 @@ def test_an_old_sqlite_is_refused_by_each_way_in_and_named_by_doctor(site, monke
     for way in (
         lambda: install.install(site.scope, site.config, print, dry_run=False),
         lambda: install.refresh(site.scope, print),
-        lambda: Revision(site.scope, site.config, print),
+        lambda: ConfigChange(site.scope, site.config, print),
     ):
         with pytest.raises(JoshUnitsError, match=words):
             way()
