@@ -4,7 +4,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-import tomli_w
+import tomlkit
 from rows import cluster, history, shared_history
 from rows import measure as m
 from rows.proxy import Proxy
@@ -54,7 +54,7 @@ def measure(folder, proxy, database, pairs, sources):
     )
     tables = history.tables_of(sources)
     tables["defaults"] = tables["defaults"] | {"shared": True, "min_records": 0}
-    text = tomli_w.dumps(tables | {"cluster": {"database_url_file": str(url_file)}})
+    text = tomlkit.dumps(tables | {"cluster": {"database_url_file": str(url_file)}})
     scope, proxy.round_trip = scope_under(root), ROUND_TRIP
     report_hold(proxy, "a first install", lambda: cluster.install_under(root, text))
     with open_session(scope) as db:
