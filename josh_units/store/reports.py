@@ -125,9 +125,11 @@ def running_sources(db: Session, *, only_here: bool = False) -> set[str]:
 
 def start_status(db: Session, name: str, instance: str, after_run: int) -> StartStatus:
     """Read what has become of that start by hand, which came after that run."""
+    # Without the inner limit, PostgreSQL reads the source's whole history to find the instance.
+    newest = f"{SELECT_RUNS} WHERE source = ? AND id > ? ORDER BY id DESC LIMIT 100"
     found, queued, refusals = db.sql.query_all(
         Query(
-            f"{SELECT_RUNS} WHERE source = ? AND id > ? AND instance = ? ORDER BY id DESC LIMIT 1",
+            f"SELECT * FROM ({newest}) AS newest WHERE instance = ? ORDER BY id DESC LIMIT 1",
             [name, after_run, instance],
         ),
         Query("SELECT 1 FROM ingestion_queue WHERE source = ? AND instance = ?", [name, instance]),
