@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 
+from josh_units import store
 from tests.needs import PROJECT
 
 PACKAGE = PROJECT / "josh_units"
@@ -57,11 +58,57 @@ def test_nothing_imports_the_runner():
     assert {file.partition("/")[0] for file in files_that_import("josh_units.runner")} == {"runner"}
 
 
-def test_only_the_records_know_sql():
+def test_only_its_engine_imports_a_driver():
     assert files_that_import("sqlite3") == {"sql/sqlite.py"}
-    asks = re.compile(r"db\.(execute|value|connection)\b")
-    ours = {file.parent.name for file in PACKAGE.rglob("*.py") if asks.search(file.read_text())}
-    assert ours == {"records"}
+    assert files_that_import("psycopg") == {"sql/postgres.py", "sql/postgres_client.py"}
+
+
+def outside_the_store():
+    return [
+        file
+        for file in PACKAGE.rglob("*.py")
+        if file.parent.name not in ("store", "cluster", "sql")
+    ]
+
+
+def test_nothing_outside_the_store_imports_its_parts():
+    public = {*store.__all__, "lookup", "databases", "backups", "joining"}
+    strays = [
+        f"{file.relative_to(PACKAGE)} imports {name}"
+        for file in outside_the_store()
+        for name in imports(file)
+        if (part := re.match(r"josh_units\.(store|cluster|sql)\b\.?(\w*)", name))
+        if part[1] != "store" or part[2] not in public
+    ]
+    assert strays == []
+
+
+def test_nothing_outside_the_store_opens_a_transaction_or_knows_sql():
+    uses = re.compile(r"\.transaction\(|\.sql\.|\.coordinator\b|\b(FROM|INTO|UPDATE) ingestion_")
+    assert [file.name for file in outside_the_store() if uses.search(file.read_text())] == []
+
+
+def test_no_operation_on_runs_asks_which_coordinator_it_has():
+    asks = re.compile(r"isinstance\([\w.]*coordinator|\b(if|and|or|not) [\w.]*coordinator\.host\b")
+    askers = {file.stem for file in PACKAGE.glob("store/*.py") if asks.search(file.read_text())}
+    # These open, check, copy or leave a database as a whole.
+    assert askers == {"session", "databases", "backups", "transfer", "upkeep"}
+
+
+def test_only_the_store_wakes_a_service_for_what_it_has_written():
+    wakes = [file.name for file in PACKAGE.glob("store/*.py") if ".wake(" in file.read_text()]
+    assert wakes == ["operations.py"]
+
+
+def test_each_public_function_has_a_docstring():
+    bare = [
+        f"{file.relative_to(PACKAGE)}: {node.name}"
+        for file in PACKAGE.rglob("*.py")
+        for node in ast.parse(file.read_text()).body
+        if isinstance(node, ast.FunctionDef) and not node.name.startswith("_")
+        if not ast.get_docstring(node)
+    ]
+    assert bare == []
 
 
 def test_time_comes_from_one_clock():

@@ -13,7 +13,7 @@ from josh_units.alerts.events import Event, EventState
 from josh_units.alerts.outbox import Sender, SourceAlertState
 from josh_units.health.snapshot import Snapshot
 from josh_units.host.manager import Service
-from josh_units.sql.rows import type_check
+from josh_units.model.rows import type_check
 from josh_units.store import Hosts, Store
 from josh_units.text.times import to_utc_text
 from josh_units.text.wording import some_of

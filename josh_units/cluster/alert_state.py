@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+from josh_units.model.rows import parse_row
 from josh_units.sql.connection import Connection, marks
-from josh_units.sql.rows import parse_row
 from josh_units.text.times import MINUTE, stored_time, to_utc_text
 
 CLAIM_LASTS = 10 * MINUTE

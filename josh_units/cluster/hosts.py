@@ -14,9 +14,9 @@ from josh_units.errors import JoshUnitsError, NotAMember
 from josh_units.host import clock, settings
 from josh_units.host.scope import Scope
 from josh_units.model.paths import INSTALLED_DIR
+from josh_units.model.rows import parse_rows
 from josh_units.model.source import SETTINGS_FORMAT
 from josh_units.sql.connection import Connection, Query, Rows
-from josh_units.sql.rows import parse_rows
 from josh_units.text.times import DAY, JULIAN_DAY_OF_1970, MINUTE, stored_time, to_utc_text
 
 SILENT_AFTER = 5 * MINUTE

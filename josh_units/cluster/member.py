@@ -12,10 +12,10 @@ from josh_units.errors import DatabaseUnusable
 from josh_units.host import settings
 from josh_units.host.scope import Scope
 from josh_units.host.settings import Range
+from josh_units.model.rows import parse_rows
 from josh_units.model.run import Run
 from josh_units.model.source import Installed, Source
 from josh_units.sql.connection import Connection, require_not_newer
-from josh_units.sql.rows import parse_rows
 from josh_units.text.times import MINUTE, rough_duration, stored_time
 
 _TIME_FOR_A_DEPLOY = 15 * MINUTE

@@ -15,9 +15,9 @@ from josh_units.cluster.hosts import Membership, is_host_name
 from josh_units.errors import BadInput
 from josh_units.host import clock, settings
 from josh_units.model.paths import is_source_name
+from josh_units.model.rows import parse_row, parse_rows
 from josh_units.model.source import Installed, Source
 from josh_units.sql.connection import Connection, Query, marks
-from josh_units.sql.rows import parse_row, parse_rows
 from josh_units.text.times import to_utc_text
 
 WITHHELD = ("(on its host)",)  # in place of a command

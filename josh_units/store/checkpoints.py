@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from josh_units.errors import LockHeld, RunClosed
+from josh_units.model.rows import parse_rows
 from josh_units.model.run import EarlierAttempts, Progress, Run
 from josh_units.sql.connection import Query
-from josh_units.sql.rows import parse_rows
 from josh_units.store import runs
 from josh_units.store.session import Session
 from josh_units.store.state import Success

@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 
 from josh_units.host.manager import Service
 from josh_units.model.paths import is_source_name
+from josh_units.model.rows import parse_rows
 from josh_units.model.run import Outcome, Run, RunStatus
 from josh_units.model.source import Source
-from josh_units.sql.rows import parse_rows
 from josh_units.store.session import Session
 from josh_units.text.times import to_utc_text
 

@@ -6,9 +6,9 @@ from contextlib import suppress
 from josh_units.host import settings
 from josh_units.host.settings import Range
 from josh_units.model.health import RangeProgress
+from josh_units.model.rows import parse_rows
 from josh_units.model.run import Cause
 from josh_units.schedule.windows import Window
-from josh_units.sql.rows import parse_rows
 from josh_units.store import queue
 from josh_units.store.session import Session
 from josh_units.text.times import stored_time

@@ -7,12 +7,12 @@ from josh_units.cluster.coordinator import ClusterView
 from josh_units.host import clock
 from josh_units.host.settings import Range
 from josh_units.model.health import Health, RangeProgress
+from josh_units.model.rows import parse_rows
 from josh_units.model.run import Cause, Run
 from josh_units.model.source import Installed, Source
 from josh_units.model.start import Planned, QueueEntry, Skip
 from josh_units.rules import health as rules
 from josh_units.sql.connection import Query
-from josh_units.sql.rows import parse_rows
 from josh_units.store import facts, planned, queue, ranges, runs, sources, ticks, verdicts
 from josh_units.store.session import Session
 from josh_units.store.state import SELECT_RUNS

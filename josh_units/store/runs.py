@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 
 from josh_units.errors import DatabaseUnusable
+from josh_units.model.rows import parse_rows
 from josh_units.model.run import Outcome, Run
-from josh_units.sql.rows import parse_rows
 from josh_units.store.session import Session
 from josh_units.store.state import SELECT_RUNS, Success
 from josh_units.text.times import to_utc_text

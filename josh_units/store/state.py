@@ -4,10 +4,10 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from josh_units.model.health import RangeProgress, SourceRow
+from josh_units.model.rows import parse_row, parse_rows
 from josh_units.model.run import Run
 from josh_units.model.start import QueueEntry, Skip
 from josh_units.sql.connection import Connection, Query, Rows, marks, with_asked
-from josh_units.sql.rows import parse_row, parse_rows
 from josh_units.text.times import clamp_time, stored_time, to_utc_text
 
 SELECT_RUNS = f"SELECT {', '.join(Run._fields)} FROM ingestion_runs"

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from josh_units.model.health import HEALTH_COLUMNS, MAX_COUNTED_FAILURES, Health, HealthInputs
+from josh_units.model.rows import parse_row
 from josh_units.model.run import Cause
 from josh_units.model.source import Source
 from josh_units.model.start import QueueEntry
@@ -14,7 +15,6 @@ from josh_units.rules import health as rules
 from josh_units.rules.chains import Chains, Link
 from josh_units.rules.retries import retry_time
 from josh_units.sql.connection import marks, with_asked
-from josh_units.sql.rows import parse_row
 from josh_units.store import queue, runs, sources
 from josh_units.store.session import Session
 from josh_units.text.times import stored_time, to_utc_text
