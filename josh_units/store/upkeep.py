@@ -128,8 +128,10 @@ def commit_install(
         agreed = db.coordinator.agreed_time(now)
         new_schedules = _new_to_all_hosts(db, wanted, new_schedules, is_refresh)
         in_force = db.coordinator.publish(wanted, is_refresh=is_refresh)
-        sources.add_missing(db, (one.source for one in wanted.values()), agreed)
         db.load(in_force)
+        if missing := [one.source for name, one in wanted.items() if not sources.find(db, name)]:
+            sources.add_missing(db, missing, agreed)
+            db.load(in_force)
         for name, old in new_schedules.items():
             at = agreed if wanted[name].source.shared else now
             if old:

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -74,7 +75,8 @@ def test_metrics_hold_unix_times_and_pass_promtool(site, promtool):
 
 def test_the_metrics_of_two_scopes_share_no_series(site, promtool):
     site.install(CONFIG)
-    texts = [exposition(read_health(site.scope._replace(user=user))) for user in (None, 'A\\"ñ')]
+    snapshot = read_health(site.scope)
+    texts = [exposition(replace(snapshot, user=user)) for user in (None, 'A\\"ñ')]
     system, users = (set(re.findall(r"(?m)^(josh.*) ", text)) for text in texts)
     assert (len(system), system & users) == (len(users), set())
     assert r'josh_units_observed_timestamp_seconds{user="A\\\"ñ"}' in users

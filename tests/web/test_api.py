@@ -10,6 +10,7 @@ import pytest
 from josh_units.host.tokens import read_tokens
 from josh_units.model.paths import LOCK_DIR, TOKENS_FILE, lock_file
 from josh_units.store.session import open_session
+from josh_units.store.writing import writing
 from josh_units.web import access
 from josh_units.web.app import SingleFlight, create_app
 from tests.needs import wait_for
@@ -138,7 +139,7 @@ def test_triggers_give_up_behind_a_write_that_is_stuck(site, client, monkeypatch
     monkeypatch.setattr("josh_units.web.app.SECONDS_BEHIND_A_WRITE", 0)
     post = partial(client.application.test_client(use_cookies=False).post, headers=bearer(site))
     with ThreadPoolExecutor() as pool:
-        with open_session(site.scope) as db, db.transaction():
+        with open_session(site.scope) as db, writing(db):
             answers = as_completed([pool.submit(post, "/api/sources/ab/run") for _ in range(2)])
             assert next(answers).result().status_code == 503
             assert "an earlier trigger is still waiting" in caplog.text
