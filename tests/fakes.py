@@ -55,13 +55,13 @@ class KeptJournal:
     def set_watchdog(self, seconds):
         self.watchdog_at = clock.monotonic() + seconds if seconds else None
 
-    def say(self, line, _level=None):
+    def log(self, line, _level=None):
         self.lines.append(line)
 
     def _ignore(self, *_arguments, **_options):
         pass
 
-    say_skipped = status = finish = _ignore
+    log_skipped = status = finish = _ignore
 
 
 class NoSignals:
@@ -134,7 +134,7 @@ class FakeSystemd(Manager):
         runner.switch(Outcome(status, **columns))
 
     def dispatch(self):
-        Dispatcher(self.scope, self.journal.say).serve()
+        Dispatcher(self.scope, self.journal.log).serve()
 
     def health(self):
         return {row.source: row for row in read_health(self.scope).rows}

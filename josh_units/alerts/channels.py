@@ -27,7 +27,7 @@ from josh_units.host.scope import Scope
 from josh_units.host.settings import Alerts
 from josh_units.model.paths import ACCOUNT
 from josh_units.model.source import Source
-from josh_units.shell.scripts import Style, hide_script, launch
+from josh_units.shell.scripts import ShellOptions, hide_script, launch
 from josh_units.text.wording import quoted
 
 _MAILERS_REFUSALS = (os.EX_DATAERR, os.EX_NOUSER)
@@ -153,7 +153,7 @@ def _send_to_command(alerts: Alerts, event: Event, output: int | None) -> None:
     # In memory, since an alert must get out when the disk is full.
     with open(os.memfd_create("josh-units"), "w", encoding="utf-8") as script:
         path = f"/proc/{os.getpid()}/fd/{script.fileno()}"
-        argv, text = launch(alerts.command, Style(), path, os.devnull)
+        argv, text = launch(alerts.command, ShellOptions(), path, os.devnull)
         print(text or "", file=script, flush=True)
         argv, variables = hide_script(argv)
         if code := transport.run_program(argv, line, alerts.timeout, output, variables):

@@ -17,7 +17,7 @@ from http import HTTPStatus
 from urllib.parse import unquote, unquote_to_bytes, urlsplit
 
 from josh_units.config import values
-from josh_units.config.text import decode
+from josh_units.config.text_files import decode
 from josh_units.errors import JoshUnitsError
 from josh_units.host import clock
 from josh_units.host.files import read_bytes

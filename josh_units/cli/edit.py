@@ -94,7 +94,7 @@ def edit(
       josh-units edit backup
     """
     from josh_units.commands.edit_copy import EditCopy
-    from josh_units.config.text import read_text
+    from josh_units.config.text_files import read_text
 
     scope = options.scope_of(root)
     change = begin_change(scope, "edit", config, yes)

@@ -166,7 +166,7 @@ def schema() -> None:
     Example:
       josh-units schema > josh-units.schema.json
     """
-    from josh_units.config.json_schema import json_schema
+    from josh_units.config.keys import json_schema
 
     terminal.print_json(json_schema())
 

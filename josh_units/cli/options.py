@@ -114,7 +114,7 @@ def require_installed_config(scope: Scope, named: Path | None) -> None:
 
 def warn_of_edits(scope: Scope) -> None:
     """Warn if the configuration has been edited, since the verb works from what is installed."""
-    from josh_units.config.edits import edited_file
+    from josh_units.config.fingerprints import edited_file
 
     if file := edited_file(scope):
         named = "" if file == scope.at(CONFIG_FILE) else f" --config {shlex.quote(file)}"

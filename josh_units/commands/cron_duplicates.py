@@ -11,7 +11,7 @@ from glob import escape, glob
 from pathlib import Path
 from typing import Any
 
-from josh_units.config.text import decode
+from josh_units.config.text_files import decode
 from josh_units.errors import BadInput
 from josh_units.host import clock
 from josh_units.host.scope import Scope

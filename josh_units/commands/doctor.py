@@ -10,8 +10,7 @@ from pathlib import Path
 from josh_units.alerts import notices, readiness
 from josh_units.alerts.outbox import DamagedOutbox, damaged_copies, read_outbox
 from josh_units.commands import cron_duplicates
-from josh_units.config.differences import ALERTS, differences
-from josh_units.config.loader import Config, as_installed, load
+from josh_units.config.loader import ALERTS, Config, as_installed, differences, load
 from josh_units.errors import BadInput, JoshUnitsError, Mistakes
 from josh_units.health import drift, self_check
 from josh_units.health.next_steps import OUT_OF_SYNC_HINT, with_config_option

@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from josh_units.config import authoring, values
-from josh_units.config.differences import differences
 from josh_units.config.documents import Documents, Draft, read_documents
-from josh_units.config.loader import as_installed, config_file, load
-from josh_units.config.text import read_text
+from josh_units.config.loader import as_installed, config_file, differences, load
+from josh_units.config.text_files import read_text
 from josh_units.errors import BadInput, JoshUnitsError
 from josh_units.host import callers_shell, files, settings
 from josh_units.host.accounts import caller, user_of

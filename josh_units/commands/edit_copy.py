@@ -12,7 +12,7 @@ import tempfile
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from josh_units.config.text import read_bytes, read_text
+from josh_units.config.text_files import read_bytes, read_text
 from josh_units.errors import BadInput
 from josh_units.host import callers_shell
 from josh_units.host.accounts import Identity

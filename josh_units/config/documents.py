@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from josh_units.config import keys, values
-from josh_units.config.edits import config_files
-from josh_units.config.text import read_text
+from josh_units.config.fingerprints import config_files
+from josh_units.config.text_files import read_text
 from josh_units.errors import BadInput
 from josh_units.text.wording import did_you_mean, printable, quoted
 

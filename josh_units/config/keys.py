@@ -1,4 +1,4 @@
-"""Every key of the configuration. The loader and the JSON Schema are both made from these."""
+"""Every key of the configuration, for the loader and for the JSON Schema."""
 
 import re
 from collections.abc import Mapping
@@ -187,3 +187,36 @@ def unknown_key(name: str, value: object, keys: Mapping[str, Key]) -> BadInput:
         otherwise = 'A name with a dot needs quotes, as in [source."a.b"].'
     hint = did_you_mean(_KNOWN_AS.get(name.lower(), name), keys, otherwise)
     return BadInput(f"unknown key {quoted(name)}", hint)
+
+
+def json_schema() -> dict[str, Any]:
+    """Return the configuration's JSON Schema, which gives editors completion."""
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "josh-units configuration",
+        "type": "object",
+        "additionalProperties": False,
+        "properties": {
+            "source": {
+                "type": "object",
+                "propertyNames": v.NAME.schema,
+                "additionalProperties": _table(SOURCE),
+            },
+            "pool": {"type": "object", "additionalProperties": _table(POOL)},
+            "discover": {
+                "type": "array",
+                "items": {**_table(DISCOVER), "required": ["target"]},
+            },
+            **{name: _table(table) for name, table in TABLES.items()},
+        },
+    }
+
+
+def _table(table: Mapping[str, Key]) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "additionalProperties": False,
+        "properties": {
+            name: {"description": key.meaning, **key.kind.schema} for name, key in table.items()
+        },
+    }

@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from josh_units.config import discovery, edits, keys
+from josh_units.config import discovery, fingerprints, keys
 from josh_units.config.documents import Documents, Draft, Table, read_documents, too_many_sources
 from josh_units.config.presets import expand_homes, preset_settings
 from josh_units.config.resolve import (
@@ -52,7 +52,7 @@ def load(
 ) -> Config:
     """Read `file` and the conf.d beside it. Raises `Mistakes` with all that is wrong."""
     path = Path(os.path.abspath(file))
-    before_reading, origins = edits.fingerprint(path), {}
+    before_reading, origins = fingerprints.fingerprint(path), {}
     documents = read_documents(path, draft)
     mistakes = documents.mistakes
     documents.tables["defaults"] = scope.source_defaults() | documents.tables["defaults"]
@@ -260,3 +260,17 @@ def _alert_mistakes(documents: Documents) -> Iterator[BadInput]:
     if alerts.get("timeout") == 0:
         place = f"{documents.file_of['[alerts] timeout']}: [alerts]"
         yield BadInput(f"{place}: timeout: no delivery can be made in 0s", 'Try "30s".')
+
+
+ALERTS = "[alerts]"
+
+
+def differences(installed: Config, wanted: Config) -> list[str]:
+    """Return the names of the sources that differ, and of the other parts that do."""
+    names = sorted(installed.sources.keys() | wanted.sources.keys())
+    found = [name for name in names if installed.sources.get(name) != wanted.sources.get(name)]
+    if installed.host._replace(config="") != wanted.host._replace(config=""):
+        found.append("the host's settings")
+    if installed.alerts != wanted.alerts:
+        found.append(ALERTS)
+    return found

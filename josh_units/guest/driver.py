@@ -3,7 +3,7 @@
     driver.py run        drive one class through discover, fetch, parse and load
     driver.py inspect    import classes and call registries, for `install`
 
-Orders come as JSON on descriptor 3, and reports go as lines of JSON to descriptor 4, which leaves
+Inputs come as JSON on descriptor 3, and reports go as lines of JSON to descriptor 4, which leaves
 the standard streams to the application. `progress.py` sends further kinds of line.
 """
 
@@ -37,7 +37,7 @@ def main(verb: str) -> int:
     ours = import_ours("pipeline" if verb == "run" else "inspection", here)
     sys.path[:] = [os.getcwd(), *(entry for entry in sys.path if entry != here)]
     with open(3, encoding="utf-8") as file:
-        orders = json.load(file)
+        inputs = json.load(file)
     os.set_inheritable(4, False)
     reports = open(4, "wb")  # noqa: SIM115 (the last report follows the application's `atexit`)
 
@@ -46,8 +46,8 @@ def main(verb: str) -> int:
         reports.flush()
 
     if verb == "run":
-        return 0 if ours.Pipeline(orders, send).run() else 1
-    for kind, path in orders:
+        return 0 if ours.Pipeline(inputs, send).run() else 1
+    for kind, path in inputs:
         send(json.dumps(ours.inspect_target(kind, path), default=repr))
     os._exit(0)  # a thread that an import started must not keep `install` waiting
 

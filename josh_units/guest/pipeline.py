@@ -30,11 +30,11 @@ from .tracebacks import (
 class Pipeline:
     """One run of a class, which reports its stage and counts to the runner."""
 
-    def __init__(self, orders: dict[str, Any], send: Callable[[str], None]) -> None:
-        self.orders, self.send = orders, send
-        self.clean = Mask(orders["variables"]).clean
-        self.background = Background(orders["grace"], self.clean)
-        self.progress = Progress(orders, send, self.clean, self.background.holds_checkpoints)
+    def __init__(self, inputs: dict[str, Any], send: Callable[[str], None]) -> None:
+        self.inputs, self.send = inputs, send
+        self.clean = Mask(inputs["variables"]).clean
+        self.background = Background(inputs["grace"], self.clean)
+        self.progress = Progress(inputs, send, self.clean, self.background.holds_checkpoints)
         self.counts = {"discovered": 0, "failed": 0, "loaded": 0}
         self.stage = "import"
         self.error = ""
@@ -101,7 +101,7 @@ class Pipeline:
         if count := len(self.progress.remembered):
             found.append(
                 f"{count} failed {'reference is' if count == 1 else 'references are'} remembered "
-                f"for the next run; see `josh-units state {self.orders['name']}`"
+                f"for the next run; see `josh-units state {self.inputs['name']}`"
             )
         if self.background.ended:
             found.append(
@@ -116,12 +116,12 @@ class Pipeline:
 
     def find(self) -> Any:
         """Import the source's class, or look it up in its registry."""
-        if self.orders["class"]:
-            return import_object(self.orders["class"])
-        for name, item in registered(self.orders["registry"]):
-            if name == self.orders["name"]:
+        if self.inputs["class"]:
+            return import_object(self.inputs["class"])
+        for name, item in registered(self.inputs["registry"]):
+            if name == self.inputs["name"]:
                 return item
-        raise LookupError(f"{self.orders['registry']} no longer gives {self.orders['name']}")
+        raise LookupError(f"{self.inputs['registry']} no longer gives {self.inputs['name']}")
 
     def start(self, item: Any) -> None:
         """Run `drive`, in an event loop only if one of the methods is async."""
@@ -183,7 +183,7 @@ class Pipeline:
         """Try each reference that earlier runs have left. Return False if the run has to stop."""
         # State may already cover the reference that waits behind these.
         self.progress.may_checkpoint = False
-        still_new = set(self.orders["new_references"])
+        still_new = set(self.inputs["new_references"])
         for text in self.progress.inherited:
             if not self.admit():
                 return False

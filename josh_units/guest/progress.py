@@ -51,18 +51,18 @@ class Progress:
 
     def __init__(
         self,
-        orders: dict[str, Any],
+        inputs: dict[str, Any],
         send: Callable[[str], None],
         clean: Callable[[str], str],
         is_held: Callable[[], bool],
     ) -> None:
-        self._orders, self._send, self._clean, self._is_held = orders, send, clean, is_held
+        self._inputs, self._send, self._clean, self._is_held = inputs, send, clean, is_held
         self._calendar = {
             key: os.environ[f"JOSH_{key.upper()}"] for key in ("timezone", "local_date")
         }
-        self.is_kept = orders["mode"] == "incremental"
-        self._limit: int = orders["max_failed_items"] if self.is_kept else 0
-        self.inherited: list[str] = orders["failed_references"] if self.is_kept else []
+        self.is_kept = inputs["mode"] == "incremental"
+        self._limit: int = inputs["max_failed_items"] if self.is_kept else 0
+        self.inherited: list[str] = inputs["failed_references"] if self.is_kept else []
         self.remembered = set(self.inherited)
         self.may_checkpoint = True
         self.blocked_by = ""  # the first failure that is not remembered
@@ -80,15 +80,15 @@ class Progress:
 
     def new_context(self) -> Context:
         """Build the argument of `discover`. Raises ValueError if the stored state is no object."""
-        orders = self._orders
+        inputs = self._inputs
         try:
-            state = json.loads(orders["state"])
+            state = json.loads(inputs["state"])
         except ValueError:
             state = None
         if not isinstance(state, dict):
             raise ValueError(
                 "the stored state is not a JSON object; "
-                f"mend it with `josh-units state {orders['name']} --set` or `--reset`"
+                f"mend it with `josh-units state {inputs['name']} --set` or `--reset`"
             )
         keys = (
             "mode",
@@ -99,7 +99,7 @@ class Progress:
             "window_start",
             "window_end",
         )
-        self._context = Context(**{key: orders[key] for key in keys}, **self._calendar, state=state)
+        self._context = Context(**{key: inputs[key] for key in keys}, **self._calendar, state=state)
         self._context._progress = self
         self._saved = self._first = _Checkpoint(json.dumps(state), 0, 0)
         return self._context
@@ -209,7 +209,7 @@ class Progress:
         elif not self.blocked_by:
             why = obstacle or (
                 f"max_failed_items is {self._limit}, and that is reached; "
-                f"see `josh-units state {self._orders['name']}`"
+                f"see `josh-units state {self._inputs['name']}`"
             )
             self.blocked_by = f"one cannot be remembered ({why}): {failure}"
 

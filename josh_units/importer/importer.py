@@ -11,7 +11,7 @@ from josh_units.config import values
 from josh_units.config.authoring import source_table
 from josh_units.config.keys import MAX_SOURCES
 from josh_units.config.presets import CRON_VARIABLES
-from josh_units.config.text import MAX_FILE_BYTES
+from josh_units.config.text_files import MAX_FILE_BYTES
 from josh_units.errors import BadInput
 from josh_units.guest.secrets import secrets_in_text
 from josh_units.host.programs import DEFAULT_PATH

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from josh_units.config.text import MAX_FILE_BYTES, decode, read_bytes
+from josh_units.config.text_files import MAX_FILE_BYTES, decode, read_bytes
 from josh_units.errors import BadInput
 from josh_units.host.accounts import caller, find_user
 from josh_units.host.programs import DEFAULT_PATH

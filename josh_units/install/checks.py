@@ -21,7 +21,7 @@ from josh_units.install import database_access, secret_files
 from josh_units.model.paths import OPERATORS
 from josh_units.model.source import Source, Syntax
 from josh_units.shell.grammar import line_at, parse
-from josh_units.shell.scripts import BASH, Command, Style, interpreter_of, shell_for
+from josh_units.shell.scripts import BASH, Command, ShellOptions, interpreter_of, shell_for
 from josh_units.store.databases import sqlite_version
 
 _SQLITE = (3, 35)  # for RETURNING
@@ -95,15 +95,15 @@ def script_mistakes(config: Config) -> list[BadInput]:
     ]
 
 
-def _commands(config: Config) -> Iterator[tuple[str, str, Command, Style | None]]:
+def _commands(config: Config) -> Iterator[tuple[str, str, Command, ShellOptions | None]]:
     """Yield each with its place, its key and its style, which is None if it gets no checks."""
     for name, source in config.sources.items():
         yield config.places[name], "command", source.command, source.shell_style
         yield config.places[name], "only_if", source.only_if, None
-    yield "[alerts]", "command", config.alerts.command, Style()
+    yield "[alerts]", "command", config.alerts.command, ShellOptions()
 
 
-def _mistake(script: str, style: Style | None) -> BadInput | None:
+def _mistake(script: str, style: ShellOptions | None) -> BadInput | None:
     if style and interpreter_of(script):
         return None
     shell = shell_for(style)[0] if style else BASH

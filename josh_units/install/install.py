@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from josh_units.alerts import readiness
-from josh_units.config.edits import fingerprint
+from josh_units.config.fingerprints import fingerprint
 from josh_units.config.loader import Config, as_installed, config_file, load
 from josh_units.errors import BadInput, DatabaseUnusable, JoshUnitsError, Mistakes
 from josh_units.health import self_check

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from josh_units.config.documents import Documents
-from josh_units.config.edits import config_files
+from josh_units.config.fingerprints import config_files
 from josh_units.config.keys import INVALID
 from josh_units.config.loader import Config
 from josh_units.config.redaction import REDACTED_FIELDS, without_secrets

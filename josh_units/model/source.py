@@ -6,7 +6,7 @@ from josh_units.model import exit_status
 from josh_units.model.paths import ACCOUNT, group_of_source
 from josh_units.schedule.blackout import Blackout
 from josh_units.schedule.ticks import Calendar, Schedule
-from josh_units.shell.scripts import BASH, Command, Style, program_of
+from josh_units.shell.scripts import BASH, Command, ShellOptions, program_of
 from josh_units.text.times import HOUR, MINUTE, WEEK
 
 # A runner refuses a file of a higher format, and so does one that an upgrade finds in mid-run. A
@@ -129,10 +129,10 @@ class Source(NamedTuple):
         return {0, *self.ok_exit_codes, *exit_status.success_codes(self.service)}
 
     @property
-    def shell_style(self) -> Style:
+    def shell_style(self) -> ShellOptions:
         """How failures are found in its script."""
         codes = sorted(code if code > 0 else 128 - code for code in self.success_codes if code)
-        return Style(self.preset == "cron", self.pipefail, tuple(codes))
+        return ShellOptions(self.preset == "cron", self.pipefail, tuple(codes))
 
     @property
     def chosen_paths(self) -> tuple[str, ...]:

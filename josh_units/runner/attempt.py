@@ -16,11 +16,12 @@ from josh_units.model.start import Ticket
 from josh_units.rules.admission import latest_fire
 from josh_units.runner import job
 from josh_units.runner.checkpoints import Checkpoints
+from josh_units.runner.job import JobInputs, read_inputs
 from josh_units.runner.job_files import JobFiles
 from josh_units.runner.journal import ERROR, NOTICE, WARNING, Journal
 from josh_units.runner.lease import Lease
-from josh_units.runner.orders import Orders, read_orders
 from josh_units.runner.outcome import judge, summary
+from josh_units.runner.rights import CannotStart
 from josh_units.runner.signals import Signals
 from josh_units.runner.supervise import Supervisor
 from josh_units.runner.tree import Usage
@@ -63,8 +64,8 @@ class Attempt:
         """Run the job and record its outcome. Returns whether it succeeded."""
         run, began = self.run, clock.monotonic()
         if self.ticket.warning:
-            self.journal.say(f"Running as asked, though there is {self.ticket.warning}", WARNING)
-        self.journal.say(f"Run {run.id} started ({_describe_start(run)})")
+            self.journal.log(f"Running as asked, though there is {self.ticket.warning}", WARNING)
+        self.journal.log(f"Run {run.id} started ({_describe_start(run)})")
         self.journal.status(f"Run {run.id}: running ({_describe_start(run)})")
         if failure := self.ticket.failure:
             outcome, progress = Outcome("failed", error=failure), Progress()
@@ -77,9 +78,9 @@ class Attempt:
             )
         succeeded = outcome.status == "success"
         level = NOTICE if succeeded else ERROR
-        self.journal.say(summary(run.id, outcome, clock.monotonic() - began), level)
+        self.journal.log(summary(run.id, outcome, clock.monotonic() - began), level)
         if retry_at := self._finish(outcome, progress).retry_at:
-            self.journal.say(f"Attempt {run.attempt + 1} follows at {to_utc_text(retry_at)}")
+            self.journal.log(f"Attempt {run.attempt + 1} follows at {to_utc_text(retry_at)}")
         return succeeded
 
     def read(self, query: Callable[[Store], _Result]) -> _Result:
@@ -103,7 +104,7 @@ class Attempt:
             passed = now - latest_fire(self.source, 0)
             # Otherwise the fire that systemd has kept records them.
             with suppress(JoshUnitsError), self.store.lock_timeout(_MID_RUN_TIMEOUT):
-                self.journal.say_skipped(self.store.skip_passing_ticks(self.source.name, passed))
+                self.journal.log_skipped(self.store.skip_passing_ticks(self.source.name, passed))
             self._next_tick = schedule.next_after(passed)
         return latest_fire(self.source, self._next_tick) - now
 
@@ -118,13 +119,13 @@ class Attempt:
                         self.run, outcome, progress, ended_at, is_output_in_journal=in_journal
                     )
             except (RunClosed, NotAMember) as error:
-                self.journal.say(f"The outcome is refused: {error}", ERROR)
+                self.journal.log(f"The outcome is refused: {error}", ERROR)
                 return FinishResult()
             except JoshUnitsError as error:
                 if self.signals.stop_at:
                     raise
                 if not is_logged:
-                    self.journal.say(f"Keeping the outcome until it can be written: {error}", ERROR)
+                    self.journal.log(f"Keeping the outcome until it can be written: {error}", ERROR)
                     self.journal.status(
                         f"Run {self.run.id}: waiting for the database", at_once=True
                     )
@@ -147,15 +148,15 @@ def run_job(attempt: Attempt) -> tuple[Outcome, Progress]:
     except BadInput as error:
         return Outcome("failed", error=str(error)), Progress()
     mask, usage = mask_of(attempt.installed, variables), Usage()
-    orders = attempt.read(lambda store: read_orders(store, source, run, request, variables))
-    checkpoints = Checkpoints(run, attempt.store, attempt.journal, mask, orders.failed_references)
+    inputs = attempt.read(lambda store: read_inputs(store, source, run, request, variables))
+    checkpoints = Checkpoints(run, attempt.store, attempt.journal, mask, inputs.failed_references)
     with JobFiles(scope, source, run) as files:
         try:
             attempt.lease.keep()
             if attempt.lease.loss:  # while all the above took its time
                 return Outcome("interrupted"), Progress()
-            started = job.start(scope, source, orders, files)
-        except job.CannotStart as error:
+            started = job.start(scope, source, inputs, files)
+        except CannotStart as error:
             return Outcome("failed", error=mask.clean(str(error))), Progress()
         supervisor = Supervisor(
             started, source, run, attempt.journal, attempt.signals, checkpoints, mask
@@ -171,8 +172,8 @@ def run_job(attempt: Attempt) -> tuple[Outcome, Progress]:
 
         ending = supervisor.watch(attempt.deadline, while_running)
         attempt.lease.keep_after_job()
-    outcome = judge(ending, source, run.mode, attempt.time_limit, orders.earlier, mask.clean)
-    warnings = (outcome.warning, _untried_references_warning(source, orders))
+    outcome = judge(ending, source, run.mode, attempt.time_limit, inputs.earlier, mask.clean)
+    warnings = (outcome.warning, _untried_references_warning(source, inputs))
     outcome = outcome._replace(
         warning="; ".join(filter(None, warnings)) or None,
         cpu_seconds=usage.cpu_seconds,
@@ -186,8 +187,8 @@ def run_job(attempt: Attempt) -> tuple[Outcome, Progress]:
     return outcome, checkpoints.held
 
 
-def _untried_references_warning(source: Source, orders: Orders) -> str | None:
-    if not (names := sorted(orders.failed_references.changed_variables)):
+def _untried_references_warning(source: Source, inputs: JobInputs) -> str | None:
+    if not (names := sorted(inputs.failed_references.changed_variables)):
         return None
     return (
         f"failed references that hold an earlier value of {', '.join(names)} are not tried; "

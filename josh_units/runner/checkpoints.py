@@ -169,7 +169,7 @@ class Checkpoints:
     def _warn_of_wait(self, error: JoshUnitsError) -> None:
         self._warn_at = self._warn_at or clock.monotonic() + _WARN_AFTER
         if clock.monotonic() >= self._warn_at:
-            self._journal.say(f"Keeping the checkpoint until it can be written: {error}", WARNING)
+            self._journal.log(f"Keeping the checkpoint until it can be written: {error}", WARNING)
             self._warn_at = math.inf
 
 

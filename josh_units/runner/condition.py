@@ -42,7 +42,7 @@ def ask(scope: Scope, installed: Installed, signals: Signals) -> Reply:
     return Reply(error=f"only_if could not be asked; see `journalctl -u {unit}`")
 
 
-def ask_for_runner(scope: Scope, installed: Installed, signals: Signals) -> int:
+def run_in_own_unit(scope: Scope, installed: Installed, signals: Signals) -> int:
     """Run the condition in its own unit, and leave the reply in a file. Return the exit code."""
     source = installed.source
     reply = _evaluate(scope, installed._replace(source=source.condition), signals)

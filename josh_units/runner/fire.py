@@ -66,7 +66,7 @@ def main(arguments: list[str]) -> int:
     if verb == "ask":
         from josh_units.runner import condition
 
-        return condition.ask_for_runner(SYSTEM, _installed(SYSTEM, name), signals)
+        return condition.run_in_own_unit(SYSTEM, _installed(SYSTEM, name), signals)
     if verb != "start":
         return os.EX_USAGE
     root = os.environ.get(paths.ROOT_VARIABLE, "")
@@ -145,10 +145,10 @@ class Runner:
             with Store(self._scope, installed.database) as store:
                 return self._handle(fire, installed, store)
         except DatabaseMoved as error:
-            self._journal.say(f"Not started: {error}", WARNING)
+            self._journal.log(f"Not started: {error}", WARNING)
             return os.EX_CONFIG  # `OnFailure=` queues its tick, in the database's new place
         except JoshUnitsError as error:
-            self._journal.say(f"Cannot keep the record: {error}", ERROR)
+            self._journal.log(f"Cannot keep the record: {error}", ERROR)
             if fire.is_from_timer:
                 note_unrecorded(self._scope, self._name, fire.at, error.message)
             self._scope.manager.wake(Service.HEALTH_PASS)
@@ -156,9 +156,9 @@ class Runner:
 
     def _handle(self, fire: Fire, installed: Installed, store: Store) -> int:
         if (decision := self._admit(fire, installed, store)) is None:
-            self._journal.say("Stopped before the run began", WARNING)
+            self._journal.log("Stopped before the run began", WARNING)
             return 0 if fire.is_from_timer else 1
-        self._journal.say_skipped(decision.skips)
+        self._journal.log_skipped(decision.skips)
         match decision:
             case Ticket():
                 attempt = Attempt(
@@ -180,7 +180,7 @@ class Runner:
             self._signals.sleep(_head_start(installed.source))
         while True:
             if waits_for_lock and not self._lock.take():
-                self._journal.say("Waiting for the lock")
+                self._journal.log("Waiting for the lock")
                 self._journal.status("Waiting for the lock", at_once=True)
                 self._wait_for_lock(math.inf, lambda: False)
             self._wait_for_lock(_LOCK_TIMEOUT, lambda: self._name in store.running_sources())
@@ -212,7 +212,7 @@ class Runner:
     def _wait_for_database(self, fire: Fire, installed: Installed, error: JoshUnitsError) -> None:
         """A start waits for a cluster's database through its grace. The queue's are tried anew."""
         if not self._has_waited:
-            self._journal.say(f"Waiting, since {error.message}", WARNING)
+            self._journal.log(f"Waiting, since {error.message}", WARNING)
         self._has_waited = True
         if fire.is_from_timer:
             note_unrecorded(self._scope, self._name, fire.at, error.message)
@@ -231,21 +231,21 @@ class Runner:
         what = _WAITING_FOR.get(queued.hold, f"the end of its hold, {queued.hold}").format(
             queued.detail
         )
-        self._journal.say(f"Queued. Waiting for {what}")
+        self._journal.log(f"Queued. Waiting for {what}")
         return LockHeld.exit_code if queued.hold == "lock" else 0
 
     def _tell_of_no_run(self, fire: Fire, skipped: Skipped) -> int:
         if skipped.obstacle:
-            self._journal.say(f"Not started here: {skipped.obstacle}", WARNING)
+            self._journal.log(f"Not started here: {skipped.obstacle}", WARNING)
             return LockHeld.exit_code if fire.cause == Cause.MANUAL else 0
         if skipped.is_held_back:
             return LockHeld.exit_code if fire.cause == Cause.MANUAL else 0
         if fire.cause == Cause.MANUAL and not skipped.holder:
-            self._journal.say(
+            self._journal.log(
                 "Refused: only `josh-units run` or `backfill` starts this unit", ERROR
             )
             return 1
         # Whoever ran `josh-units run` is told by that command.
         if skipped.holder and not is_instance_of_command(fire.instance):
-            self._journal.say(f"LockHeld: {skipped.holder}", WARNING)
+            self._journal.log(f"LockHeld: {skipped.holder}", WARNING)
         return LockHeld.exit_code if skipped.holder else 0

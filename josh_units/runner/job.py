@@ -1,23 +1,125 @@
-"""Starting a source's command or class: as its user, in its own session, and without the lock."""
+"""Starting a source's command or class, and the inputs that it gets.
 
+It starts as its user, in its own session, and without the lock.
+"""
+
+import json
 import os
 from typing import NamedTuple
 
 from josh_units.errors import BadInput
 from josh_units.guest import DRIVER
 from josh_units.host.scope import Scope
+from josh_units.model.run import EarlierAttempts, Run
 from josh_units.model.source import Source
-from josh_units.runner.job_files import JobFiles
-from josh_units.runner.orders import Orders, driver_input, run_variables
+from josh_units.model.start import Request
+from josh_units.runner.checkpoints import References
+from josh_units.runner.job_files import JobFiles, records_file
 from josh_units.runner.rights import CannotStart, Rights, rights_of
 from josh_units.runner.tree import MARK_VARIABLE, ProcessTree
 from josh_units.runner.variables import inherited
+from josh_units.schedule.zones import local_time
 from josh_units.shell.scripts import hide_script, launch, shell_text
+from josh_units.store import Store
+from josh_units.text.times import stored_time
 
-__all__ = ["CannotStart", "Job", "start"]
+_GRACE = 5  # how long the threads and tasks that a run does not wait for may outlive its class
+
+
+class JobInputs(NamedTuple):
+    """The inputs of a job: its run, its variables and what earlier runs have left."""
+
+    run: Run
+    request: Request
+    last_success_at: str | None
+    state: str
+    earlier: EarlierAttempts
+    failed_references: References
+    variables: dict[str, str]  # those that may be secrets
+    new_references: list[str]  # of the failed ones, those that no successful run has followed
+
+
+def read_inputs(
+    store: Store, source: Source, run: Run, request: Request, variables: dict[str, str]
+) -> JobInputs:
+    """Read a run's inputs from the store, and update references whose placeholders changed."""
+    good, earlier, (state, failed) = store.read_earlier_work(run, is_class=not source.command)
+    references = References(variables, [item.reference for item in failed])
+    if outdated := references.outdated:
+        store.reword_references(source.name, outdated)
+    good_until = stored_time(good.finished_at) if good else 0
+    new = {
+        outdated.get(item.reference, item.reference)
+        for item in failed
+        if stored_time(item.first_failed_at) > good_until
+    }
+    still_new = [text for text in references.remembered if references.stored(text) in new]
+    last_success_at = good.started_at if good else None
+    return JobInputs(
+        run, request, last_success_at, state, earlier, references, variables, still_new
+    )
+
+
+def run_variables(scope: Scope, source: Source, inputs: JobInputs) -> dict[str, str]:
+    """Return the JOSH_* variables that describe a run to its job."""
+    run = inputs.run
+    window = {"JOSH_WINDOW_START": run.window_start or "", "JOSH_WINDOW_END": run.window_end or ""}
+    zone = source.calendar_zone or _zone_of_host(scope)
+    moment = stored_time(run.window_start or run.scheduled_for or run.started_at)
+    return {
+        "JOSH_SOURCE": source.name,
+        "JOSH_RUN_ID": str(run.id),
+        "JOSH_ATTEMPT": str(run.attempt),
+        "JOSH_MODE": run.mode,
+        "JOSH_TRIGGERED_BY": run.triggered_by,
+        "JOSH_SCHEDULED_FOR": run.scheduled_for or "",
+        "JOSH_TIMEZONE": zone,
+        "JOSH_LOCAL_DATE": local_time(zone, moment).date().isoformat(),
+        "JOSH_LAST_SUCCESS_AT": inputs.last_success_at or "",
+        "JOSH_RECORDS_FILE": records_file(scope, run),
+        **(window if run.window_start else {}),
+    }
+
+
+def _zone_of_host(scope: Scope) -> str:
+    files = [
+        file for file in (scope.at("/etc/localtime"), "/etc/localtime") if os.path.lexists(file)
+    ]
+    if not files or os.path.realpath(files[0]).endswith("/UTC"):
+        return "UTC"
+    try:
+        return scope.timezone()
+    except BadInput:  # a zone that has no name must not keep every job from running
+        return "UTC"
+
+
+def driver_input(source: Source, inputs: JobInputs) -> str:
+    """Return the JSON that the driver of a class reads."""
+    run = inputs.run
+    return json.dumps(
+        {
+            "name": source.name,
+            "class": source.class_path,
+            "registry": source.registry,
+            "mode": run.mode,
+            "args": inputs.request.args,
+            "run_id": run.id,
+            "attempt": run.attempt,
+            "window_start": run.window_start,
+            "window_end": run.window_end,
+            "last_success_at": inputs.last_success_at,
+            "state": inputs.state,
+            "failed_references": inputs.failed_references.remembered,
+            "new_references": inputs.new_references,
+            "grace": min(_GRACE, run.timeout_seconds / 4) if run.timeout_seconds else _GRACE,
+            "variables": inputs.variables,
+            "max_failed_items": source.max_failed_items,
+        }
+    )
+
 
 # The driver's two descriptors, which it names too.
-_ORDERS, _REPORTS = 3, 4
+_INPUTS, _REPORTS = 3, 4
 
 
 class Job(NamedTuple):
@@ -30,24 +132,24 @@ class Job(NamedTuple):
     files: JobFiles
 
 
-def start(scope: Scope, source: Source, orders: Orders, files: JobFiles) -> Job:
+def start(scope: Scope, source: Source, inputs: JobInputs, files: JobFiles) -> Job:
     """Start the source's command or class. Raises `CannotStart`."""
     try:
-        rights, environment = rights_of(scope, source), _environment(scope, source, orders)
+        rights, environment = rights_of(scope, source), _environment(scope, source, inputs)
     except BadInput as error:
         raise CannotStart(str(error)) from None
     if scope.is_sandboxed(source) and source.chosen_paths:
         _require_disks(source, rights)
     environment = files.prepare(rights, environment.get("HOME", "")) | environment
     argv, script_variables = hide_script(_argv(source, files))
-    argv += orders.request.args if source.command else ()
+    argv += inputs.request.args if source.command else ()
     environment |= script_variables
     # A pipe belongs to its maker, and only its owner can open it again as /dev/stdout.
     with rights.as_job():
         output, job_output = os.pipe()
         given, reports = {0: _input(source.stdin), 1: job_output, 2: job_output}, None
         if not source.command:
-            given[_ORDERS] = _input(driver_input(source, orders))
+            given[_INPUTS] = _input(driver_input(source, inputs))
             reports, given[_REPORTS] = os.pipe()
     tree = ProcessTree(rights)
     encoded = {_bytes(name): _bytes(value) for name, value in environment.items()}
@@ -84,14 +186,14 @@ def _argv(source: Source, files: JobFiles) -> list[str]:
     return argv
 
 
-def _environment(scope: Scope, source: Source, orders: Orders) -> dict[str, str]:
+def _environment(scope: Scope, source: Source, inputs: JobInputs) -> dict[str, str]:
     return {
         **inherited(source.service),
-        **orders.variables,
+        **inputs.variables,
         **scope.environment_of(source),
-        **run_variables(scope, source, orders),
+        **run_variables(scope, source, inputs),
         "JOSH_LOCK_HELD": "1",
-        MARK_VARIABLE: orders.run.process or "",
+        MARK_VARIABLE: inputs.run.process or "",
     }
 
 

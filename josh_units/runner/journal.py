@@ -35,7 +35,7 @@ class Journal:
         self._held_status: str | None = None
         self._status_due = clock.monotonic() + _STATUS_INTERVAL
 
-    def say(self, text: str, level: int = NOTICE) -> None:
+    def log(self, text: str, level: int = NOTICE) -> None:
         """Log a message to stderr, at this syslog level."""
         prefix = f"<{level}>" if self.is_journald else ""
         # The text may quote a job, and journald would end a line at a NUL.
@@ -43,7 +43,7 @@ class Journal:
         self._write(_STDERR, (("\n" if self._is_mid_line else "") + lines).encode(errors="replace"))
         self._is_mid_line = False
 
-    def say_skipped(self, skips: Iterable[Skip]) -> None:
+    def log_skipped(self, skips: Iterable[Skip]) -> None:
         """Log each skipped tick, as a warning unless it was intended."""
         for skip in skips:
             which = f"the tick of {to_utc_text(skip.first)}"
@@ -55,7 +55,7 @@ class Journal:
                 skip = skip._replace(detail=detail)
             is_meant = skip.reason in ("paused", "condition") and not skip.warning
             level = NOTICE if is_meant else WARNING
-            self.say(f"Skipped {which}: {skip.in_words}", level)
+            self.log(f"Skipped {which}: {skip.in_words}", level)
 
     def relay(self, output: bytes) -> None:
         """Pass the job's output on to stdout."""

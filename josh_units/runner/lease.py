@@ -75,7 +75,7 @@ class Lease:
                 renewal = self._store.renew_lease(self._run)
         except JoshUnitsError as error:
             if not self._is_failing:
-                self._journal.say(f"The job goes on, though {error.message}", WARNING)
+                self._journal.log(f"The job goes on, though {error.message}", WARNING)
             self._is_failing, self._due = True, clock.since_boot() + _RETRY_AFTER
             return
         self._disconnect()
@@ -97,7 +97,7 @@ class Lease:
 
     def _lose(self, why: str) -> None:
         self.loss = f"it was ended so that no two hosts run it, since {why}"
-        self._journal.say(f"Ending run {self._run.id}, since {why}", ERROR)
+        self._journal.log(f"Ending run {self._run.id}, since {why}", ERROR)
         self._stop()
 
     def _stop(self) -> None:

@@ -144,7 +144,7 @@ class Supervisor:
         if self._job.reports is not None and self._exit_code is None:
             signal_quietly(self._job.pid, signal.SIGUSR1)  # stop after this reference
         if not self._signals.stop_at:
-            self._journal.say(f"Asked to stop; the job has {_SHUTDOWN_GRACE}s to finish")
+            self._journal.log(f"Asked to stop; the job has {_SHUTDOWN_GRACE}s to finish")
         self._is_shutdown_announced = True
 
     def _wait_for_children(self, deadline: float, on_poll: Callable[[], float]) -> Leftovers | None:

@@ -18,7 +18,7 @@ MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # Linux's limit for an argument or a variab
 _CHARACTERS_PER_VARIABLE = 32_000  # of up to four bytes each
 
 
-class Style(NamedTuple):
+class ShellOptions(NamedTuple):
     """How a command's failures are found."""
 
     keeps_crons_flow: bool = False
@@ -52,7 +52,7 @@ def shell_text(command: Command) -> str | None:
     return command[2] if is_shell and len(command) > 2 else None
 
 
-def launch(command: Command, style: Style, script_file: str, notes_file: str) -> Launch:
+def launch(command: Command, style: ShellOptions, script_file: str, notes_file: str) -> Launch:
     """Say how to run the command. Arguments for it go at the end of the argv.
 
     The argv may hold the script, so pass it through `hide_script`.
@@ -74,7 +74,7 @@ def launch(command: Command, style: Style, script_file: str, notes_file: str) ->
     return Launch([*shell, "-c", _strict(command, style, notes_file), "sh"])
 
 
-def shell_for(style: Style) -> list[str]:
+def shell_for(style: ShellOptions) -> list[str]:
     """Return the shell, with its options, for a string that has no `#!` line."""
     if style.keeps_crons_flow:
         return [BASH, "-o", "pipefail"] if style.pipefail else [SH]
@@ -116,7 +116,7 @@ def _index_of_script(argv: Sequence[str]) -> int | None:
     return None
 
 
-def _strict(script: str, style: Style, notes_file: str) -> str:
+def _strict(script: str, style: ShellOptions, notes_file: str) -> str:
     if not re.search("[;&|(`\n]", script.strip()) and not re.match(r"\s*(\.|source)\s", script):
         return script  # one command, whose status says it all
     codes = " ".join(map(str, style.ok_codes))
@@ -124,14 +124,14 @@ def _strict(script: str, style: Style, notes_file: str) -> str:
     return f"{_preamble(notes_file)} _josh_strict {codes}; {checked}"
 
 
-def _noting(script: str, shell: str, style: Style, notes_file: str) -> str:
+def _noting(script: str, shell: str, style: ShellOptions, notes_file: str) -> str:
     if not re.search("[&|]", script):
         return script
     checked = _with_checks(script, style, is_bash=os.path.realpath(shell).endswith("bash"))
     return script if checked == script else f"{_preamble(notes_file)} {checked}"
 
 
-def _with_checks(script: str, style: Style, *, is_bash: bool) -> str:
+def _with_checks(script: str, style: ShellOptions, *, is_bash: bool) -> str:
     from josh_units.shell.checks import Checks, with_checks  # here, since most fires need none
 
     stops, of_pipes = not style.keeps_crons_flow, style.pipefail is not False

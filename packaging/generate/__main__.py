@@ -15,7 +15,7 @@ from verbs import read_app
 from josh_units import __version__
 from josh_units.cli.main import app
 from josh_units.config import keys
-from josh_units.config.json_schema import json_schema
+from josh_units.config.keys import json_schema
 
 TEMPLATES = {
     "josh-units.1": "man/josh-units.1.j2",

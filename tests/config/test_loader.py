@@ -5,7 +5,7 @@ import tomllib
 import jsonschema
 import pytest
 
-from josh_units.config.json_schema import json_schema
+from josh_units.config.keys import json_schema
 from josh_units.config.loader import load
 from josh_units.errors import Mistakes
 from josh_units.host.scope import SYSTEM

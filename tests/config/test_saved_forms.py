@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from josh_units.config import keys
 from josh_units.config.loader import load
-from josh_units.config.text import MAX_FILE_BYTES
+from josh_units.config.text_files import MAX_FILE_BYTES
 from josh_units.errors import BadInput
 from josh_units.host.scope import scope_under
 from josh_units.importer.importer import Importer

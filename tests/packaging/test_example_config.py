@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 
 from josh_units.config import keys
-from josh_units.config.json_schema import json_schema
+from josh_units.config.keys import json_schema
 from tests.needs import PROJECT
 
 TEXT = (PROJECT / "packaging/config.toml").read_text()

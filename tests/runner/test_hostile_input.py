@@ -127,7 +127,7 @@ def test_no_line_of_a_job_sets_its_priority_in_the_journal(monkeypatch, reads, e
     journal.backlog = SimpleNamespace(write=lambda _, data: written.append(data))
     for data in reads:
         journal.relay(data)
-    journal.say(error.decode(errors="replace"))
+    journal.log(error.decode(errors="replace"))
     assert not re.search(rb"(\A|[\n\0])<0>", b"".join(written))
 
 

@@ -10,9 +10,9 @@ import pytest
 from josh_units.shell.checks import Checks, with_checks
 from josh_units.shell.failures import FailureLog, explain
 from josh_units.shell.grammar import parse
-from josh_units.shell.scripts import Style, hide_script, launch
+from josh_units.shell.scripts import ShellOptions, hide_script, launch
 
-CRON = Style(keeps_crons_flow=True)
+CRON = ShellOptions(keeps_crons_flow=True)
 FALSE_IN_A_PIPE = "false, in a pipe, exited with status 1 at line 1"
 ENDLESS_PYTHON = f"{sys.executable} -IS -c 'while True: print(1)' 2>/dev/null"
 
@@ -22,7 +22,7 @@ def run(tmp_path):
     def run(command, style=None, *arguments):
         script, notes = tmp_path / "script", tmp_path / "notes"
         notes.unlink(missing_ok=True)
-        argv, text = launch(command, style or Style(), str(script), str(notes))
+        argv, text = launch(command, style or ShellOptions(), str(script), str(notes))
         script.write_text(text or "")
         argv, variables = hide_script(argv) if style or isinstance(command, str) else (argv, {})
         done = subprocess.run(
@@ -172,7 +172,7 @@ SOUND = [
 
 
 @pytest.mark.parametrize("script", SOUND)
-@pytest.mark.parametrize("style", [Style(), CRON], ids=["string", "cron"])
+@pytest.mark.parametrize("style", [ShellOptions(), CRON], ids=["string", "cron"])
 def test_a_sound_script_gives_what_sh_gives(run, script, style):
     assert run(script, style) == run(("/bin/sh", "-c", script, "sh"))
 
@@ -227,7 +227,7 @@ def test_a_failure_in_a_substitution_fails_the_run_at_its_end(run, script):
     code, output, error = run(script)
     assert (code, output) == (0, "on\n")
     assert ", in a substitution, exited with status 3 at line " in error
-    assert run(f"set +e; {script}") == run(script, Style(ok_codes=(3,))) == (0, "on\n", "")
+    assert run(f"set +e; {script}") == run(script, ShellOptions(ok_codes=(3,))) == (0, "on\n", "")
 
 
 def test_output_to_a_file_is_not_taken_for_a_reader_that_has_left(run):
@@ -331,12 +331,12 @@ def test_a_hidden_script_runs_its_err_trap_once(run):
     ],
 )
 def test_a_script_goes_on_past_an_ok_code_and_stops_at_the_next_failure(run, script):
-    assert run(f"{script}; false; echo never", Style(ok_codes=(24,)))[:2] == (1, "on\n")
+    assert run(f"{script}; false; echo never", ShellOptions(ok_codes=(24,)))[:2] == (1, "on\n")
 
 
 def test_a_function_stops_at_a_failure_that_follows_an_ok_code(run):
     script = "f() { sh -c 'exit 24'; false; echo never; }; f"
-    assert run(script, Style(ok_codes=(24,)))[:2] == (1, "")
+    assert run(script, ShellOptions(ok_codes=(24,)))[:2] == (1, "")
 
 
 @pytest.mark.parametrize(
@@ -350,7 +350,7 @@ def test_a_function_stops_at_a_failure_that_follows_an_ok_code(run):
     ],
 )
 def test_pipefail_keeps_its_meaning(run, script, pipefail, result):
-    assert run(script, Style(pipefail=pipefail))[:2] == result
+    assert run(script, ShellOptions(pipefail=pipefail))[:2] == result
 
 
 @pytest.mark.parametrize(

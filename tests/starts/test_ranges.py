@@ -11,7 +11,7 @@ import pytest
 from josh_units.model.run import Run
 from josh_units.model.source import Source
 from josh_units.model.start import Request
-from josh_units.runner.orders import read_orders, run_variables
+from josh_units.runner.job import read_inputs, run_variables
 from josh_units.schedule.zones import local_time
 from josh_units.store import Store
 from josh_units.text.times import stored_time
@@ -138,7 +138,7 @@ def test_the_local_date_of_a_late_run_is_that_of_its_tick(site):
     source = Source("a", command=("true",), stated_zone="Europe/Berlin")
     site.install(CONFIG)
     with Store(site.scope) as store:
-        orders = read_orders(store, source, run, Request(), {})
+        orders = read_inputs(store, source, run, Request(), {})
     assert run_variables(site.scope, source, orders)["JOSH_LOCAL_DATE"] == "2024-09-29"
 
 
