@@ -1,8 +1,8 @@
 """The name of an imported job's source. Pure.
 
 A line must get the same name in every version, or a second import would double its job. So its
-words are found by a frozen pattern and not by `shell.grammar`, which may learn more syntax, and
-which gives no words for a line that it cannot read.
+words are found by a frozen pattern and not by `shell.grammar`, which reads a substitution as part
+of a word, and would rename a line such as `test $(date +%u) = 1 && job`.
 """
 
 import re
