@@ -164,7 +164,9 @@ def check_health(ledger, rows):
 def _is_about_to_start(ledger, account):
     """A late source counts as running once a start is queued, for a minute past its grace."""
     at, spec = ledger.machine.monotonic, account.spec
-    is_settling = at - ledger.troubled_at <= STARTUP_DELAY + _LAUNCH_PAUSE
+    # The boot pass follows an install too, and queues a tick whose fire that has cut off.
+    disturbed_at = max(ledger.troubled_at, account.reinstalled_at)
+    is_settling = at - disturbed_at <= STARTUP_DELAY + _LAUNCH_PAUSE
     has_tick = (spec.catch_up or is_settling) and account.open_ticks
     is_queued = has_tick or account.owed.keys() & {"after", "boot"}
     if account.job or account.has_failed or not is_queued:
