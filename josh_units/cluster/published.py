@@ -203,8 +203,8 @@ def _parse(name: str, text: str) -> Installed | None:
         installed = settings.installed_of(json.loads(text))
         source = parse_row(Source, installed.source)
         if source and source.name == name and is_source_name(name):
-            if source.schedule:
-                source.schedule.iso(source.schedule.next_after(clock.now()))
+            for schedule in filter(None, [source.schedule, source.ready_by]):
+                schedule.iso(schedule.next_after(clock.now()))
             if source.blackout:
                 source.blackout.end_after(clock.now())
             return _without_job(Installed(source, "", since=float(installed.since)))

@@ -32,6 +32,7 @@ def settings_of(source: Source) -> dict[str, object]:
         "class": source.class_path or source.registry,
         "retry": [duration_text(pause) for pause in source.retry],
         "blackout": source.blackout.texts if source.blackout else (),
+        "ready_by": [part.text for part in source.ready_by.members] if source.ready_by else (),
         "environment": dict(source.environment),
         "service": [f"{name}={value}" for name, value in source.service],
     }

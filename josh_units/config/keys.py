@@ -11,7 +11,7 @@ from josh_units.config.kinds import LISTEN
 from josh_units.config.presets import PRESETS
 from josh_units.errors import BadInput
 from josh_units.host.env_file import SYNTAXES
-from josh_units.model.source import MODES
+from josh_units.model.source import MODES, ON_UNUSUAL
 from josh_units.schedule.parse import DIALECTS
 from josh_units.text.wording import did_you_mean, quoted
 
@@ -48,9 +48,12 @@ SOURCE = {
     "min_records": Key(v.RECORD_COUNT, "An incremental run fails if it has loaded fewer."),
     "max_failed_items": Key(v.FAILED_ITEMS, "How many failed references of a class are kept."),
     "expect_records_every": Key(v.LIMIT, "It is late with no record loaded for this long."),
+    "unusual": Key(v.one_of(ON_UNUSUAL), "What a run far from the usual leads to. Default: warn."),
+    "ready_by": Key(v.DEADLINES, "It is late unless up to date by then: 07:00, or cron's fields."),
     "retry": Key(v.RETRY, "The pauses before further attempts of a run that fails."),
     "retry_exit_codes": Key(v.EXIT_CODES, "Retry only these exit codes. Default: any failure."),
     "after": Key(v.list_of(v.NAME), "Run when these sources have new data."),
+    "after_empty": Key(v.FLAG, "Run after them even if they have loaded 0 records."),
     "pool": Key(v.POOL, "Share the slots of [pool.NAME], or one slot if it has no such table."),
     "blackout": Key(v.BLACKOUT, "Cron texts, dates and ranges in which nothing starts by itself."),
     "only_if": Key(v.CONDITION, "A command that is asked first. Exit 1 skips the run."),
@@ -58,7 +61,7 @@ SOURCE = {
     "shared": Key(v.FLAG, "In a cluster: any host that declares it may run it."),
     "renamed_from": Key(v.NAME, "Take over that name's history, state, pause and folder."),
     "depends_on": Key(v.list_of(v.NAME), "Sources whose incremental runs it waits for."),
-    "needs_success_within": Key(v.LIMIT, "Skip a tick unless each of those succeeded so lately."),
+    "needs_success_within": Key(v.LIMIT, "Blocked unless all its inputs succeeded so lately."),
     "expect_every": Key(v.LIMIT, "On-demand: late with no trigger or chained run for so long."),
     "alert_after_failures": Key(v.COUNT, "Failures in a row before an alert. Default: 1."),
     "max_pause": Key(v.LIMIT, "A longer pause is unhealthy. Default: 7d."),
@@ -147,6 +150,8 @@ _KNOWN_AS = {
     "precondition": "only_if",
     "ping_url": "ping_url_file",
     "persistent": "catch_up",
+    "deadline": "ready_by",
+    "sla": "ready_by",
     "misfire_grace_time": "grace",
 }
 

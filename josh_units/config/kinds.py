@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, time
 from pathlib import Path
 from typing import Any
 
@@ -77,6 +77,14 @@ def _schedules(value: object) -> tuple[str, ...]:
     if len(items) > MAX_SCHEDULES:
         raise BadInput(f"it has more than {MAX_SCHEDULES} entries", "Join them with commas.")
     return tuple(map(text, items))
+
+
+def _deadlines(value: object) -> tuple[str, ...]:
+    """Read `ready_by`, where TOML may have read a time, and "none" undoes a default."""
+    if value == "none":
+        return ()
+    items = value if isinstance(value, list) else [value]
+    return _schedules([item.isoformat() if isinstance(item, time) else item for item in items])
 
 
 def _blackout_entry(value: object) -> str:
@@ -225,6 +233,7 @@ FAILED_ITEMS = number("a count", 0, 10_000)
 EXIT_CODES = list_of(number("an exit code", 0, 255))
 RETRY = plain(_retry_pauses, anyOf=[{"type": "array", "items": TEXT.schema}, TEXT.schema])
 SCHEDULES = plain(_schedules, **RETRY.schema)
+DEADLINES = plain(_deadlines, **RETRY.schema, examples=["07:00", "0 7 * * mon-fri"])
 POOL = plain(lambda value: None if value == "none" else pool_name(value))
 SLOTS = number("a number of slots", 1, 10_000)
 BLACKOUT = list_of(plain(_blackout_entry))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -15,6 +15,7 @@ from josh_units.schedule.blackout import Blackout, Span
 from josh_units.schedule.calendar import shortest_gap
 from josh_units.schedule.parse import (
     MINUTE_FIELD,
+    Reading,
     every,
     is_at_boot,
     parse,
@@ -71,11 +72,12 @@ class SourceBuilder:
             given["randomized_delay"] = self._delay(schedule, given.get("randomized_delay"))
         except BadInput as error:
             self.mistakes.append(error)
-        try:
-            given["blackout"] = self._blackout(schedule, given)
-        except BadInput as error:
-            self.mistakes.append(error.within("blackout"))
-            given["blackout"] = None
+        for key, read in (("blackout", self._blackout), ("ready_by", self._ready_by)):
+            try:
+                given[key] = read(schedule, given) if given.get(key) else None
+            except BadInput as error:
+                self.mistakes.append(error.within(key))
+                given[key] = None
         given |= {
             "schedule": schedule,
             "stated_zone": self._hidden_zone(schedule, given.get("timezone")),
@@ -104,8 +106,10 @@ class SourceBuilder:
             yield BadInput("class needs python", "Name the interpreter of the application.")
         if mode == "scheduled" and not has & {"schedule", "every"}:
             yield BadInput('mode is "scheduled", with no schedule', "Give it schedule or every.")
-        if self.own.get("needs_success_within") and not self.settings.get("depends_on"):
-            yield BadInput("needs_success_within needs depends_on", "Name the sources there.")
+        has_inputs = self.settings.get("depends_on") or self.settings.get("after")
+        if self.own.get("needs_success_within") and not has_inputs:
+            problem = "needs_success_within needs depends_on or after"
+            yield BadInput(problem, "Name the sources there.")
         is_unscheduled = not has & {"schedule", "every"} and mode is None
         is_chained = is_unscheduled and self.settings.get("after")
         if self.own.get("retry_exit_codes") and not self.settings.get("retry"):
@@ -115,6 +119,8 @@ class SourceBuilder:
                 "depends_on only orders runs, and nothing starts this source; to run it when "
                 'those have new data, use after, or else set mode = "manual"'
             )
+        if self.own.get("after_empty") and not self.settings.get("after"):
+            self.warnings.append("after_empty has no effect without after")
         if self.own.get("max_held_back") and not self.settings.get("only_if"):
             self.warnings.append("max_held_back has no effect without only_if")
         if self.own.get("max_failed_items") and "command" in has:
@@ -135,11 +141,19 @@ class SourceBuilder:
         """
         return tuple(name for name in given.get(key, ()) if name != self.name or key in self.own)
 
-    def _blackout(self, schedule: Schedule | None, given: dict[str, Any]) -> Blackout | None:
-        if not given.get("blackout"):
-            return None
+    def _zone(self, schedule: Schedule | None, given: dict[str, Any]) -> str:
+        """Return the zone in which the source's other times are read."""
         own_zone = schedule.zone if schedule and not schedule.interval else None
-        zone = given.get("timezone") or own_zone or self.host_zone()
+        return given.get("timezone") or own_zone or self.host_zone()
+
+    def _ready_by(self, schedule: Schedule | None, given: dict[str, Any]) -> Schedule:
+        zone, dialect = self._zone(schedule, given), given.get("dialect", "cron")
+        readings = [read_deadline(text, zone, dialect) for text in given["ready_by"]]
+        self.warnings += (f"ready_by: {text}" for one in readings for text in one.warnings)
+        return union([reading.schedule for reading in readings])
+
+    def _blackout(self, schedule: Schedule | None, given: dict[str, Any]) -> Blackout:
+        zone = self._zone(schedule, given)
         blackout, warnings = read_blackout(given["blackout"], zone, given.get("dialect", "cron"))
         self.warnings += warnings
         if schedule and blackout.next_tick(schedule, self.now) is None:
@@ -261,6 +275,19 @@ def _job_warnings(given: dict[str, Any], own: dict[str, Any]) -> Iterator[str]:
     for word in exit_status.success_words(given.get("service", ())):
         if exit_status.code_of(word) is None:
             yield f"service.{exit_status.SETTING}: {quoted(word)} is ignored; use ok_exit_codes"
+
+
+def read_deadline(text: str, zone: str, dialect: str) -> Reading:
+    """Read one entry of `ready_by`, which is a time of day or a cron text."""
+    text = without_pasted_characters(text).strip()
+    if found := re.fullmatch("([01]?[0-9]|2[0-3]):([0-5][0-9])(:00)?", text):
+        hour, minute = int(found[1]), int(found[2])
+        daily = parse(f"{minute} {hour} * * *", zone)
+        return replace(daily, schedule=daily.schedule._replace(text=f"{hour:02}:{minute:02}"))
+    if is_at_boot(text) or ":" in text or not (text.startswith("@") or len(text.split()) > 2):
+        hint = 'Write a time such as "07:00" or "19:30", or a cron text such as "0 7 * * mon-fri".'
+        raise BadInput(f"{quoted(text)} is no time of day", hint)
+    return parse(text, zone_of(text, None) or zone, dialect)
 
 
 MAX_ENTRIES = 1000

@@ -314,8 +314,7 @@ def _read_origins(path: str, _modified_at: int) -> dict[str, dict[str, str]]:
 def installed_of(values: dict[str, Any]) -> Installed:
     """Build a source's installed settings from the values in its file."""
     source, calendar = known_fields(Source._fields, values), values.get("calendar")
-    if schedule := source.get("schedule"):
-        source["schedule"] = _schedule(schedule)
+    source |= {key: _schedule(source[key]) for key in ("schedule", "ready_by") if source.get(key)}
     if blackout := source.get("blackout"):
         patterns = tuple(map(_schedule, blackout["patterns"]))
         source["blackout"] = Blackout(**known_fields(Blackout._fields, blackout))._replace(

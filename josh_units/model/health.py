@@ -10,7 +10,7 @@ from josh_units.text.times import stored_time
 UnhealthyState = Literal["misconfigured", "failed", "late", "blocked", "paused-too-long"]
 # Worst first, which is not the order in which they are decided.
 State = Literal[UnhealthyState, "retrying", "running", "paused", "new", "ok"]
-Overdue = Literal["overrun", "records", "start", "trigger", "tick", "condition"]
+Overdue = Literal["overrun", "records", "start", "trigger", "tick", "condition", "ready_by"]
 
 STATES: tuple[State, ...] = get_args(State)
 UNHEALTHY: tuple[State, ...] = get_args(UnhealthyState)
@@ -39,6 +39,8 @@ class SourceRow(NamedTuple):
     held_back_since: str | None = None  # by its only_if, with no incremental run since
     muted_by: str | None = None
     muted_until: str | None = None
+    unchanged_at: str | None = None  # when a chained run was last skipped for want of new data
+    ready_by_since: str | None = None  # when its present deadlines were installed
 
     def at(self, now: float) -> "SourceRow":
         """Return the row as it is at that time, with any pause that is over ended."""
@@ -82,6 +84,19 @@ class Blockers(NamedTuple):
     are_tolerated: bool = False  # all of it stems from failures that are not yet alerted on
 
 
+class Readiness(NamedTuple):
+    """How a source stands with the deadlines of its `ready_by`."""
+
+    next_at: float | None = None
+    late_at: float | None = None  # the first that it has not made up for, or the next if still open
+    missed_at: float | None = None  # the latest that it missed, made up for or not
+    at_fault: str | None = None  # the source that caused that miss
+    at_risk: str | None = None  # why the next one is out of reach
+    met: int | None = None
+    judged: int | None = None
+    review_at: float | None = None  # when time alone changes any of this
+
+
 class HealthInputs(NamedTuple):
     """The facts that a source's health rests on. Windows count only in `running` and `range`."""
 
@@ -103,6 +118,9 @@ class HealthInputs(NamedTuple):
     blockers: Blockers = Blockers()
     paused_upstream: tuple[str, ...] = ()
     planned_at: str | None = None  # the first of its planned runs
+    stale_inputs: tuple[str, ...] = ()  # with no success within `needs_success_within`
+    holds_up: tuple[str, ...] = ()  # the sources that its failure blocks, or will block
+    readiness: Readiness = Readiness()
 
 
 class Health(NamedTuple):
@@ -160,11 +178,26 @@ class Health(NamedTuple):
     muted_by: str | None = None
     muted_until: str | None = None
     last_host: str | None = None
+    unusual: str | None = None
+    last_bytes_written: int | None = None
+    holds_up: str | None = None
+    ready_by_at: str | None = None
+    at_risk: str | None = None
+    missed_at: str | None = None
+    at_fault: str | None = None
+    deadlines_met: int | None = None
+    deadlines_judged: int | None = None
     # The rest are not columns.
     is_block_tolerated: bool = False
     has_damaged_settings: bool = False
     obstacle: str | None = None  # why this host of a cluster does not run it
     lacks_lingering: bool = False
+
+    @property
+    def job_warning(self) -> str | None:
+        """Its warning, less what is unusual and what is at risk."""
+        ours = "; ".join(filter(None, [self.unusual, self.at_risk]))
+        return (self.warning or "").removesuffix(ours).removesuffix("; ") or None
 
     @property
     def is_tolerated(self) -> bool:

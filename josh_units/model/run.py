@@ -72,6 +72,14 @@ class Run(NamedTuple):
     host: str | None = None  # in a cluster
     boot: str | None = None  # of that host, since `process` means nothing in another
     lease_until: str | None = None  # of a shared source's run, on the database's clock
+    bytes_written: int | None = None
+    unusual: str | None = None  # how it is far from the usual; `warning` ends with this too
+    accepted: bool = False  # as the new usual
+
+    @property
+    def job_warning(self) -> str | None:
+        """Its warning, less what the comparison with the usual has added."""
+        return (self.warning or "").removesuffix(self.unusual or "").removesuffix("; ") or None
 
 
 class Outcome(NamedTuple):
@@ -90,6 +98,8 @@ class Outcome(NamedTuple):
     found_dead: bool = False  # closed by someone other than its runner
     was_stopped: bool = False  # by `stop` or Ctrl-C
     output_to_mail: str | None = None  # far more of it than `output`, for `mail_output`
+    bytes_written: int | None = None
+    unusual: str | None = None
 
 
 VANISHED = Outcome(

@@ -16,6 +16,8 @@ SETTINGS_FORMAT, SETTINGS_MINOR_FORMAT = 2, 1
 Syntax = Literal["systemd", "dotenv"]  # of an env_file
 Mode = Literal["scheduled", "manual", "paused", "on-demand"]
 MODES: tuple[Mode, ...] = get_args(Mode)
+OnUnusual = Literal["warn", "fail", "ignore"]  # what a run that is far from the usual leads to
+ON_UNUSUAL: tuple[OnUnusual, ...] = get_args(OnUnusual)
 
 _SETTINGS_FOR_A_CONDITION = (
     *("Environment", "EnvironmentFile", "PassEnvironment", "UnsetEnvironment"),
@@ -80,6 +82,14 @@ class Source(NamedTuple):
     ping_url_file: str | None = None
     shared: bool = False
     is_redacted: bool = False  # what only root may read is left out, so it cannot be run
+    unusual: OnUnusual = "warn"
+    after_empty: bool = False
+    ready_by: Schedule | None = None  # its ticks are the deadlines
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The sources in `depends_on` and in `after`, each once."""
+        return tuple(dict.fromkeys((*self.depends_on, *self.after)))
 
     @property
     def texts(self) -> dict[str, str]:

@@ -9,7 +9,9 @@ from josh_units.model.run import NO_TIMEOUT, Cause, Run, RunMode, TriggeredBy
 from josh_units.model.source import Source
 from josh_units.schedule.windows import Window
 
-SkipReason = Literal["lock_held", "missed", "paused", "blocked", "blackout", "condition"]
+SkipReason = Literal[
+    "lock_held", "missed", "paused", "blocked", "blackout", "condition", "no_new_data"
+]
 SKIP_REASONS: tuple[SkipReason, ...] = get_args(SkipReason)
 
 # What a start in the queue is waiting for.
@@ -22,6 +24,7 @@ Hold = Literal[
     "upstream",
     "lock",
     "dependency",
+    "stale",
     "pool",
     "fault",
 ]
@@ -195,6 +198,7 @@ _SKIP_CAUSES: dict[SkipReason, str] = {
     "blocked": "blocked by a dependency",
     "blackout": "it fell in a blackout",
     "condition": HELD_BACK,
+    "no_new_data": "there was no new data upstream",
 }
 
 

@@ -54,6 +54,7 @@ def health(source: Source, facts: HealthInputs, now: float) -> Health:
     waits = (entry.held_detail for entry in facts.queue if entry.held_by == "dependency")
     at_fault = {"failed": decisive, "retrying": facts.to_retry}.get(state)
     attempt = retry.attempt if retry else facts.running.attempt if facts.running else 1
+    unusual, ready = _unusual(source, facts), facts.readiness
     is_muted = stored_time(row.muted_until) > now
     is_in_blackout = source.blackout and source.blackout.covers(now)
     return Health(
@@ -76,7 +77,16 @@ def health(source: Source, facts: HealthInputs, now: float) -> Health:
         last_cpu_seconds=ended.cpu_seconds if ended else None,
         last_peak_memory_bytes=ended.peak_memory_bytes if ended else None,
         last_records_loaded=incremental.records_loaded if incremental else None,
-        warning=_warning(source, facts),
+        last_bytes_written=incremental.bytes_written if incremental else None,
+        warning="; ".join(filter(None, [_warning(source, facts), unusual, ready.at_risk])) or None,
+        unusual=unusual,
+        holds_up=", ".join(facts.holds_up) or None,
+        ready_by_at=_text(ready.next_at),
+        at_risk=ready.at_risk,
+        missed_at=_text(ready.missed_at),
+        at_fault=ready.at_fault,
+        deadlines_met=ready.met,
+        deadlines_judged=ready.judged,
         failures=facts.failures,
         alert_after_failures=source.alert_after_failures,
         attempt=attempt if attempt > 1 else None,
@@ -356,7 +366,13 @@ def _warning(source: Source, facts: HealthInputs) -> str | None:
     is_held_back = source.only_if and facts.row.held_back_since
     if is_held_back and facts.last_skip and facts.last_skip.warning:
         return facts.last_skip.warning
-    return facts.incremental.warning if facts.incremental else None
+    return facts.incremental.job_warning if facts.incremental else None
+
+
+def _unusual(source: Source, facts: HealthInputs) -> str | None:
+    """That of the run which is still going, or else that of its last incremental run."""
+    found = (run.unusual for run in (facts.running, facts.incremental) if run and run.unusual)
+    return next(found, None) if source.unusual != "ignore" else None
 
 
 def _entry(facts: HealthInputs, cause: str) -> QueueEntry | None:

@@ -13,6 +13,7 @@ from josh_units.errors import DatabaseUnusable
 
 VERSION = 4  # of the schema
 LOCK_TIMEOUT = 60  # how long a write waits for another, unless it says otherwise
+_WITH_COMMON_SCRIPT = (4,)  # the versions of which a part suits both engines
 
 Values = Sequence[Any] | Mapping[str, Any]
 Rows = list[Any]
@@ -120,6 +121,12 @@ def on_conflict(key: str, columns: Iterable[str]) -> str:
     """Return the end of an `INSERT` that sets these columns of the row that has its key."""
     changes = ", ".join(f"{column} = excluded.{column}" for column in columns)
     return f"ON CONFLICT ({key}) DO UPDATE SET {changes}"
+
+
+def scripts_of(version: int, prefix: str = "") -> list[str]:
+    """Name the migrations that lead to a version: the engine's own, and then the common one."""
+    common = [f"both-{version}.sql"] if version in _WITH_COMMON_SCRIPT else []
+    return [f"{prefix}{version}.sql", *common]
 
 
 def require_not_newer(version: int, name: str) -> None:

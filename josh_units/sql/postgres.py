@@ -24,6 +24,7 @@ from josh_units.sql.connection import (
     Values,
     marks,
     on_conflict,
+    scripts_of,
     with_asked,
 )
 from josh_units.sql.postgres_client import Client, addresses_of, read_options, split_hosts
@@ -145,7 +146,7 @@ class PostgresConnection(Connection):
                 self._require_supported_server()
                 self.write(_script("postgres.sql") + _script("cluster.sql"))
             for number in range((found or _FIRST_VERSION) + 1, VERSION + 1):
-                self.write(_script(f"postgres-{number}.sql"))
+                self.write("".join(map(_script, scripts_of(number, "postgres-"))))
             # In place, since dropping a view would fail on a user's own view of it.
             views = re.sub("DROP VIEW .*", "", _script("views.sql"))
             self.write(views.replace("CREATE VIEW", "CREATE OR REPLACE VIEW"))

@@ -21,6 +21,7 @@ from josh_units.sql.connection import (
     marks,
     on_conflict,
     require_not_newer,
+    scripts_of,
     with_asked,
 )
 from josh_units.text.times import DAY, JULIAN_DAY_OF_1970
@@ -209,7 +210,8 @@ def migrate(connection: sqlite3.Connection) -> None:
                (version INTEGER PRIMARY KEY, applied_at TEXT)"""
         )
         for number in range(found + 1, VERSION + 1):
-            _run_script(connection, f"{number}.sql")
+            for script in scripts_of(number):
+                _run_script(connection, script)
             connection.execute(
                 "INSERT INTO ingestion_schema VALUES (?, strftime('%Y-%m-%dT%H:%M:%fZ'))", [number]
             )

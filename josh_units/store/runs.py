@@ -38,6 +38,7 @@ def close(db: Session, run: Run, outcome: Outcome, ended_at: float) -> None:
                items_discovered = :items_discovered, items_failed = :items_failed,
                records_loaded = :records_loaded, output = :output, warning = :warning,
                cpu_seconds = :cpu_seconds, peak_memory_bytes = :peak_memory_bytes,
+               bytes_written = :bytes_written, unusual = :unusual,
                found_dead = :found_dead, finished_at = :finished_at
            WHERE id = :id""",
         outcome._asdict() | {"finished_at": finished_at, "id": run.id},

@@ -37,6 +37,7 @@ NAME_COLUMNS: dict[tuple[str, str], tuple[str, ...] | None] = {
     ("ingestion_notices", "source"): None,
     ("ingestion_ranges", "source"): (),
     ("ingestion_verdicts", "source"): (),
+    ("ingestion_deadlines", "source"): ("due_at",),
     ("ingestion_links", "source"): ("upstream",),
     ("ingestion_links", "upstream"): ("source",),
 }

@@ -13,6 +13,8 @@ from josh_units.text.times import clamp_time, stored_time, to_utc_text
 SELECT_RUNS = f"SELECT {', '.join(Run._fields)} FROM ingestion_runs"
 SELECT_ENTRIES = f"SELECT {', '.join(QueueEntry._fields)} FROM ingestion_queue"
 ENTRY_TIMES = ("queued_at", "held_at", "scheduled_for", "woke_at", "origin_at")
+# A run that has brought its source up to date.
+FULL_SUCCESS = "status = 'success' AND mode = 'incremental'"
 SKIP_COLUMNS = ("scheduled_for", "last_scheduled_for", "count", "reason", "detail")
 
 _PARTS = {
@@ -31,7 +33,7 @@ _SELECT = f"""
         AND skip.id = (SELECT max(id) FROM ingestion_skips WHERE source = asked.name)
     LEFT JOIN ingestion_runs AS success ON success.source = asked.name AND success.id = (
         SELECT id FROM ingestion_runs WHERE source = asked.name
-            AND status = 'success' AND mode = 'incremental' ORDER BY id DESC LIMIT 1)"""
+            AND {FULL_SUCCESS} ORDER BY id DESC LIMIT 1)"""
 
 
 class Success(NamedTuple):

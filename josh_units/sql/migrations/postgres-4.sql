@@ -33,3 +33,6 @@ BEGIN
     END IF;
     RETURN ingestion_utc_text((moment::timestamptz + shift::interval)::text);
 END $$;
+
+ALTER TABLE ingestion_skips DROP CONSTRAINT ingestion_skips_reason_check, ADD CHECK (reason IN (
+    'lock_held', 'missed', 'paused', 'blocked', 'blackout', 'condition', 'no_new_data'));

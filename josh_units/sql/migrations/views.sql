@@ -50,7 +50,10 @@ SELECT
     last_error, last_cpu_seconds, last_peak_memory_bytes,
     range_windows, range_succeeded, range_ended_at, planned_at, held_back_since, last_host,
     iif(julianday(muted_until) > julianday(), muted_by, NULL) AS muted_by,
-    iif(julianday(muted_until) > julianday(), muted_until, NULL) AS muted_until
+    iif(julianday(muted_until) > julianday(), muted_until, NULL) AS muted_until,
+    unusual, last_bytes_written, holds_up, iif(mode = 'paused', NULL, ready_by_at) AS ready_by_at,
+    iif(mode = 'paused', NULL, at_risk) AS at_risk, missed_at, at_fault, deadlines_met,
+    deadlines_judged
 FROM (
     SELECT name, mode, mode_changed_at, paused_by, pause_reason, paused_until, timer_armed,
         next_due_at, max_pause_seconds, muted_by, muted_until,

@@ -1,4 +1,12 @@
 BEGIN TRANSACTION;
+CREATE TABLE ingestion_deadlines (
+    source TEXT NOT NULL,
+    due_at TEXT NOT NULL,
+    tick_at TEXT,
+    ready_at TEXT,
+    at_fault TEXT,
+    PRIMARY KEY (source, due_at)
+);
 CREATE TABLE ingestion_failed_items (
     source TEXT NOT NULL,
     reference TEXT NOT NULL,
@@ -87,7 +95,7 @@ CREATE TABLE ingestion_refusals (
     holder TEXT NOT NULL
 );
 CREATE TABLE ingestion_revision (id INTEGER PRIMARY KEY, revision INTEGER);
-INSERT INTO "ingestion_revision" VALUES(1,1798896745979717162);
+INSERT INTO "ingestion_revision" VALUES(1,1798902576763687820);
 CREATE TABLE ingestion_runs (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     source TEXT NOT NULL,
@@ -109,27 +117,27 @@ CREATE TABLE ingestion_runs (
     instance TEXT,
     process TEXT,
     output TEXT
-, attempt INTEGER NOT NULL DEFAULT 1, cause TEXT, warning TEXT, args TEXT, window_start TEXT, window_end TEXT, cpu_seconds REAL, peak_memory_bytes INTEGER, found_dead INTEGER NOT NULL DEFAULT 0, retried INTEGER NOT NULL DEFAULT 0, origin_at TEXT, timeout_seconds INTEGER, records_kept INTEGER, pool TEXT, host TEXT, boot TEXT, lease_until TEXT, is_told_to_stop INTEGER);
-INSERT INTO "ingestion_runs" VALUES(1,'nightly','incremental','manual','root',NULL,'2027-01-02T13:32:26.374Z','2027-01-02T13:32:26.389Z','success',0,NULL,NULL,NULL,NULL,NULL,'run-e25b3c23','23204:591247','fetched
-',1,'manual',NULL,NULL,NULL,NULL,0.002,15015936,0,0,'2027-01-02T13:32:26.325Z',21600,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "ingestion_runs" VALUES(2,'broken','incremental','manual','root',NULL,'2027-01-02T13:32:26.461Z','2027-01-02T13:32:26.469Z','failed',3,'exited with status 3',NULL,NULL,NULL,NULL,'run-dd20a765','23209:591256',NULL,1,'manual',NULL,NULL,NULL,NULL,0.002,14004224,0,0,'2027-01-02T13:32:26.415Z',21600,NULL,NULL,NULL,NULL,NULL,NULL);
+, attempt INTEGER NOT NULL DEFAULT 1, cause TEXT, warning TEXT, args TEXT, window_start TEXT, window_end TEXT, cpu_seconds REAL, peak_memory_bytes INTEGER, found_dead INTEGER NOT NULL DEFAULT 0, retried INTEGER NOT NULL DEFAULT 0, origin_at TEXT, timeout_seconds INTEGER, records_kept INTEGER, pool TEXT, host TEXT, boot TEXT, lease_until TEXT, is_told_to_stop INTEGER, bytes_written BIGINT, unusual TEXT, accepted BIGINT NOT NULL DEFAULT 0);
+INSERT INTO "ingestion_runs" VALUES(1,'nightly','incremental','manual','root',NULL,'2027-01-02T15:09:37.316Z','2027-01-02T15:09:37.332Z','success',0,NULL,NULL,NULL,NULL,NULL,'run-8c063395','10920:1174340','fetched
+',1,'manual',NULL,NULL,NULL,NULL,0.004,14372864,0,0,'2027-01-02T15:09:37.255Z',21600,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0);
+INSERT INTO "ingestion_runs" VALUES(2,'broken','incremental','manual','root',NULL,'2027-01-02T15:09:37.433Z','2027-01-02T15:09:37.443Z','failed',3,'exited with status 3',NULL,NULL,NULL,NULL,'run-3589acb5','10924:1174352',NULL,1,'manual',NULL,NULL,NULL,NULL,0.004,14147584,0,0,'2027-01-02T15:09:37.375Z',21600,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0);
 CREATE TABLE ingestion_schema
                (version INTEGER PRIMARY KEY, applied_at TEXT);
-INSERT INTO "ingestion_schema" VALUES(1,'2027-01-02T13:32:25.961Z');
-INSERT INTO "ingestion_schema" VALUES(2,'2027-01-02T13:32:25.964Z');
-INSERT INTO "ingestion_schema" VALUES(3,'2027-01-02T13:32:25.966Z');
-INSERT INTO "ingestion_schema" VALUES(4,'2027-01-02T13:32:25.966Z');
+INSERT INTO "ingestion_schema" VALUES(1,'2027-01-02T15:09:36.737Z');
+INSERT INTO "ingestion_schema" VALUES(2,'2027-01-02T15:09:36.741Z');
+INSERT INTO "ingestion_schema" VALUES(3,'2027-01-02T15:09:36.743Z');
+INSERT INTO "ingestion_schema" VALUES(4,'2027-01-02T15:09:36.747Z');
 CREATE TABLE ingestion_skips (
     id INTEGER PRIMARY KEY,
     source TEXT NOT NULL,
     scheduled_for TEXT NOT NULL,
     last_scheduled_for TEXT,
     count INTEGER NOT NULL DEFAULT 1,
-    reason TEXT NOT NULL
-        CHECK (reason IN ('lock_held', 'missed', 'paused', 'blocked', 'blackout', 'condition')),
+    reason TEXT NOT NULL CHECK (reason IN (
+        'lock_held', 'missed', 'paused', 'blocked', 'blackout', 'condition', 'no_new_data')),
     detail TEXT
 );
-INSERT INTO "ingestion_skips" VALUES(1,'resting','2027-01-02T13:32:26.501Z','2027-01-02T13:32:26.501Z',1,'paused',NULL);
+INSERT INTO "ingestion_skips" VALUES(1,'resting','2027-01-02T15:09:37.499Z','2027-01-02T15:09:37.499Z',1,'paused',NULL);
 CREATE TABLE ingestion_sources (
     name TEXT PRIMARY KEY NOT NULL,
     schedule_mode TEXT NOT NULL DEFAULT 'manual'
@@ -155,10 +163,10 @@ CREATE TABLE ingestion_sources (
     expect_every_seconds INTEGER,
     max_pause_seconds INTEGER DEFAULT 604800,
     alert_after_failures INTEGER NOT NULL DEFAULT 1
-, timeout_seconds INTEGER DEFAULT 21600, max_overrun_seconds INTEGER DEFAULT 3600, is_max_overrun_set INTEGER NOT NULL DEFAULT 0, expect_records_seconds INTEGER, records_at TEXT, timer_changed_at TEXT, waiting_since TEXT, max_attempts INTEGER NOT NULL DEFAULT 1, pool TEXT, renamed_from TEXT, upstream TEXT, chained_at TEXT, blackout TEXT, blackout_since TEXT, blackout_until TEXT, held_back_since TEXT, muted_by TEXT, muted_until TEXT);
-INSERT INTO "ingestion_sources" VALUES('nightly','scheduled','2027-01-02T13:32:25.969Z','scheduled',NULL,NULL,NULL,NULL,NULL,1,'2027-01-03T07:30:00.000Z','2027-01-02T13:32:25.980Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "ingestion_sources" VALUES('resting','paused','2027-01-02T13:32:26.501Z','scheduled','scheduled','2027-01-02T13:32:25.969Z','root','upstream is down',NULL,1,'2027-01-02T13:45:00.000Z','2027-01-02T13:32:25.980Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "ingestion_sources" VALUES('broken','on-demand','2027-01-02T13:32:25.969Z','on-demand',NULL,NULL,NULL,NULL,NULL,0,NULL,'2027-01-02T13:32:25.980Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+, timeout_seconds INTEGER DEFAULT 21600, max_overrun_seconds INTEGER DEFAULT 3600, is_max_overrun_set INTEGER NOT NULL DEFAULT 0, expect_records_seconds INTEGER, records_at TEXT, timer_changed_at TEXT, waiting_since TEXT, max_attempts INTEGER NOT NULL DEFAULT 1, pool TEXT, renamed_from TEXT, upstream TEXT, chained_at TEXT, blackout TEXT, blackout_since TEXT, blackout_until TEXT, held_back_since TEXT, muted_by TEXT, muted_until TEXT, unchanged_at TEXT, ready_by_since TEXT, ready_by TEXT, needs TEXT, needs_seconds BIGINT);
+INSERT INTO "ingestion_sources" VALUES('nightly','scheduled','2027-01-02T15:09:36.751Z','scheduled',NULL,NULL,NULL,NULL,NULL,1,'2027-01-03T07:30:00.000Z','2027-01-02T15:09:36.764Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ingestion_sources" VALUES('resting','paused','2027-01-02T15:09:37.499Z','scheduled','scheduled','2027-01-02T15:09:36.751Z','root','upstream is down',NULL,1,'2027-01-02T15:15:00.000Z','2027-01-02T15:09:36.764Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ingestion_sources" VALUES('broken','on-demand','2027-01-02T15:09:36.751Z','on-demand',NULL,NULL,NULL,NULL,NULL,0,NULL,'2027-01-02T15:09:36.764Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
 CREATE TABLE ingestion_state (
     source TEXT PRIMARY KEY NOT NULL,
     state TEXT NOT NULL
@@ -216,10 +224,10 @@ CREATE TABLE ingestion_verdicts (
     planned_at TEXT,
     held_back_since TEXT,
     last_host TEXT
-);
-INSERT INTO "ingestion_verdicts" VALUES('nightly','ok',NULL,0,NULL,'2027-01-03T07:35:30.000Z','late','2027-01-03T07:35:30.000Z','tick','2027-01-02T13:32:25.969Z',NULL,0,0,1,'2027-01-02T13:32:26.374Z','success','incremental','manual','root','2027-01-02T13:32:26.389Z','success',1,NULL,0.015,0.002,15015936,NULL,NULL,NULL,NULL,0,1,NULL,1,NULL,'2027-01-03T07:35:30.000Z',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "ingestion_verdicts" VALUES('broken','failed','2027-01-02T13:32:26.469Z',0,NULL,NULL,'failed','2027-01-02T13:32:26.469Z',NULL,'2027-01-02T13:32:25.969Z','2027-01-02T13:32:26.469Z',0,0,2,'2027-01-02T13:32:26.461Z','failed','incremental','manual','root',NULL,'failed',2,'exited with status 3',0.008,0.002,14004224,NULL,NULL,NULL,NULL,1,1,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "ingestion_verdicts" VALUES('resting','new',NULL,0,NULL,NULL,'new',NULL,NULL,'2027-01-02T13:32:26.501Z',NULL,0,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,1,NULL,1,NULL,'2027-01-02T13:50:30.000Z',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+, unusual TEXT, last_bytes_written BIGINT, holds_up TEXT, ready_by_at TEXT, at_risk TEXT, missed_at TEXT, at_fault TEXT, deadlines_met BIGINT, deadlines_judged BIGINT, review_at TEXT);
+INSERT INTO "ingestion_verdicts" VALUES('resting','new',NULL,0,NULL,NULL,'new',NULL,NULL,'2027-01-02T15:09:37.499Z',NULL,0,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,1,NULL,1,NULL,'2027-01-02T15:20:30.000Z',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ingestion_verdicts" VALUES('broken','failed','2027-01-02T15:09:37.443Z',0,NULL,NULL,'failed','2027-01-02T15:09:37.443Z',NULL,'2027-01-02T15:09:36.751Z','2027-01-02T15:09:37.443Z',0,0,2,'2027-01-02T15:09:37.433Z','failed','incremental','manual','root',NULL,'failed',2,'exited with status 3',0.01,0.004,14147584,NULL,NULL,NULL,NULL,1,1,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ingestion_verdicts" VALUES('nightly','ok',NULL,0,NULL,'2027-01-03T07:35:30.000Z','late','2027-01-03T07:35:30.000Z','tick','2027-01-02T15:09:36.751Z',NULL,0,0,1,'2027-01-02T15:09:37.316Z','success','incremental','manual','root','2027-01-02T15:09:37.332Z','success',1,NULL,0.016,0.004,14372864,NULL,NULL,NULL,NULL,0,1,NULL,1,NULL,'2027-01-03T07:35:30.000Z',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
 CREATE INDEX ingestion_runs_by_source ON ingestion_runs (source, id);
 CREATE INDEX ingestion_runs_succeeded ON ingestion_runs (source, id) WHERE status = 'success';
 CREATE INDEX ingestion_runs_running ON ingestion_runs (source, id) WHERE status = 'running';
@@ -254,10 +262,10 @@ BEGIN
     DELETE FROM ingestion_queue
     WHERE source = NEW.source AND cause = 'tick' AND scheduled_for = NEW.scheduled_for;
 END;
-CREATE INDEX ingestion_skips_by_source ON ingestion_skips (source, id);
-CREATE INDEX ingestion_skips_by_end ON ingestion_skips (last_scheduled_for);
 CREATE INDEX ingestion_sources_paused_until ON ingestion_sources (paused_until)
     WHERE schedule_mode = 'paused' AND paused_until IS NOT NULL;
+CREATE INDEX ingestion_skips_by_source ON ingestion_skips (source, id);
+CREATE INDEX ingestion_skips_by_end ON ingestion_skips (last_scheduled_for);
 CREATE VIEW ingestion_line AS
 SELECT source, min(place) AS place FROM (
     SELECT source, row_number() OVER (PARTITION BY held_detail ORDER BY held_at, id) AS place
@@ -303,7 +311,10 @@ SELECT
     last_error, last_cpu_seconds, last_peak_memory_bytes,
     range_windows, range_succeeded, range_ended_at, planned_at, held_back_since, last_host,
     iif(julianday(muted_until) > julianday(), muted_by, NULL) AS muted_by,
-    iif(julianday(muted_until) > julianday(), muted_until, NULL) AS muted_until
+    iif(julianday(muted_until) > julianday(), muted_until, NULL) AS muted_until,
+    unusual, last_bytes_written, holds_up, iif(mode = 'paused', NULL, ready_by_at) AS ready_by_at,
+    iif(mode = 'paused', NULL, at_risk) AS at_risk, missed_at, at_fault, deadlines_met,
+    deadlines_judged
 FROM (
     SELECT name, mode, mode_changed_at, paused_by, pause_reason, paused_until, timer_armed,
         next_due_at, max_pause_seconds, muted_by, muted_until,

@@ -1,0 +1,35 @@
+-- The part of schema 4 that is the same on both engines.
+
+-- What a run is compared with the usual by, and what came of that.
+ALTER TABLE ingestion_runs ADD COLUMN bytes_written BIGINT;
+ALTER TABLE ingestion_runs ADD COLUMN unusual TEXT;
+ALTER TABLE ingestion_runs ADD COLUMN accepted BIGINT NOT NULL DEFAULT 0;
+
+ALTER TABLE ingestion_sources ADD COLUMN unchanged_at TEXT;
+ALTER TABLE ingestion_sources ADD COLUMN ready_by_since TEXT;
+-- Further copies of settings. `needs` names the inputs that `needs_success_within` covers.
+ALTER TABLE ingestion_sources ADD COLUMN ready_by TEXT;
+ALTER TABLE ingestion_sources ADD COLUMN needs TEXT;
+ALTER TABLE ingestion_sources ADD COLUMN needs_seconds BIGINT;
+
+-- The deadlines of `ready_by` that have been judged, and the next one.
+CREATE TABLE ingestion_deadlines (
+    source TEXT NOT NULL,
+    due_at TEXT NOT NULL,
+    tick_at TEXT,
+    ready_at TEXT,
+    at_fault TEXT,
+    PRIMARY KEY (source, due_at)
+);
+
+ALTER TABLE ingestion_verdicts ADD COLUMN unusual TEXT;
+ALTER TABLE ingestion_verdicts ADD COLUMN last_bytes_written BIGINT;
+ALTER TABLE ingestion_verdicts ADD COLUMN holds_up TEXT;
+ALTER TABLE ingestion_verdicts ADD COLUMN ready_by_at TEXT;
+ALTER TABLE ingestion_verdicts ADD COLUMN at_risk TEXT;
+ALTER TABLE ingestion_verdicts ADD COLUMN missed_at TEXT;
+ALTER TABLE ingestion_verdicts ADD COLUMN at_fault TEXT;
+ALTER TABLE ingestion_verdicts ADD COLUMN deadlines_met BIGINT;
+ALTER TABLE ingestion_verdicts ADD COLUMN deadlines_judged BIGINT;
+-- When the dispatcher is to judge its deadlines again.
+ALTER TABLE ingestion_verdicts ADD COLUMN review_at TEXT;
