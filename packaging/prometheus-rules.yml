@@ -13,6 +13,27 @@ groups:
           summary: "{{ $labels.source }} on {{ $labels.instance }} is {{ $labels.state }}"
           description: "Ask `josh-units why {{ $labels.source }}` there{{ with $labels.user }}, as {{ . }}{{ end }}."
 
+      - alert: JoshUnitsDeadlineAtRisk
+        expr: >-
+          josh_units_ready_by_at_risk == 1
+          unless josh_units_mute_end_timestamp_seconds > time()
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.source }} on {{ $labels.instance }} will miss its deadline"
+          description: "Ask `josh-units why {{ $labels.source }}` there{{ with $labels.user }}, as {{ . }}{{ end }}."
+
+      - alert: JoshUnitsRunUnusual
+        expr: >-
+          josh_units_source_unusual == 1
+          and josh_units_source_healthy == 1
+          unless josh_units_mute_end_timestamp_seconds > time()
+        labels:
+          severity: warning
+        annotations:
+          summary: "The run of {{ $labels.source }} on {{ $labels.instance }} is far from the usual"
+          description: "Ask `josh-units why {{ $labels.source }}` there{{ with $labels.user }}, as {{ . }}{{ end }}."
+
       # The health pass writes the file every five minutes. If it has stopped, the states stand still.
       - alert: JoshUnitsMetricsStale
         expr: time() - josh_units_observed_timestamp_seconds > 15 * 60

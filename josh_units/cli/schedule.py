@@ -128,6 +128,9 @@ def schedule(
                 "retry": source.retry,
                 "pool": source.pool,
                 "blackout": source.blackout.texts if source.blackout else (),
+                "ready_by": [one.text for one in source.ready_by.members]
+                if source.ready_by
+                else [],
                 "waiting": waiting,
                 "planned": its_plans,
             }
@@ -175,7 +178,8 @@ def next_ticks(source: "Source", now: float, count: int) -> list[str]:
 
 def _conditions(source: "Source") -> Iterator[str]:
     if source.after:
-        yield f"when {listed(source.after, 'or')} has new data"
+        event = "succeeds" if source.after_empty else "has new data"
+        yield f"when {listed(source.after, 'or')} {event}"
     if source.depends_on:
         yield f"after {', '.join(source.depends_on)}"
     if source.pool:
@@ -184,6 +188,8 @@ def _conditions(source: "Source") -> Iterator[str]:
         yield "if its only_if says yes"
     if source.blackout:
         yield f"not during {printable(some_of(source.blackout.texts, 3))}"
+    if source.ready_by:
+        yield f"ready by {listed([one.text for one in source.ready_by.members])}"
 
 
 def _read_health_and_plans(scope: "Scope") -> tuple[dict[str, "Health"], dict[str, list[str]]]:

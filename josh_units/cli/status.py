@@ -13,7 +13,7 @@ from josh_units.cli import options, terminal
 from josh_units.errors import BadInput
 from josh_units.host import clock
 from josh_units.text.times import duration_text, rough_wait, stored_time
-from josh_units.text.wording import counted, printable
+from josh_units.text.wording import counted, printable, some_of
 
 _MAX_OUTPUT_LINES = 20
 
@@ -30,7 +30,7 @@ def status(
       josh-units status
     """
     from josh_units.health.next_steps import with_config_option
-    from josh_units.health.reasons import ago, cause, full_reason
+    from josh_units.health.reasons import ago, full_reason, further_lines
     from josh_units.health.self_check import current_troubles
     from josh_units.health.snapshot import read_health
 
@@ -61,7 +61,12 @@ def status(
             f"in {rough_wait(fire - snapshot.now)}"
             if not scope.is_trial and (fire := snapshot.next_fire(row))
             else "-",
-            "\n".join(filter(None, [full_reason(row, host_clock), cause(row, host_clock)])),
+            "\n".join(
+                [
+                    full_reason(row, host_clock),
+                    *further_lines(row, snapshot.sources[row.source].source, host_clock),
+                ]
+            ),
         ]
         for row in snapshot.rows
     ]
@@ -153,6 +158,7 @@ def why(
     fields = [
         ("Since", [HostClock(clock.now())(since)] if since else []),
         ("Cause", [found.last_error] if found.last_error else []),
+        ("Holds up", [some_of(found.holds_up, 20)] if found.holds_up else []),
         ("Last tick", [tick or "none: it has no timer"]),
         ("Last run", [found.last_run or "never"]),
         ("Output", str(found.output or "").expandtabs().splitlines()[-_MAX_OUTPUT_LINES:]),
@@ -160,6 +166,7 @@ def why(
             "Next fire",
             ["none, under --root"] if fires and scope.is_trial else fires,
         ),
+        ("Ready by", found.deadlines),
         ("Next step", found.next_steps),
     ]
     return terminal.print_fields([(label, list(map(printable, lines))) for label, lines in fields])
@@ -198,6 +205,8 @@ def _history_row(entry: dict[str, Any]) -> list[str]:
             entry["window_start"] and f"{entry['window_start']} to {entry['window_end']}",
             entry["args"] and f"with {entry['args']}",
             entry["records_loaded"] is not None and f"{entry['records_loaded']} loaded",
+            isinstance(size := entry["bytes_written"], int) and f"{counted(size, 'byte')} written",
+            entry["accepted"] and "accepted as usual",
             entry["host"] and f"on {entry['host']}",
         ]
         seconds = entry["duration_seconds"]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from josh_units.commands import doctor
 from josh_units.config.loader import as_installed
 from josh_units.errors import DatabaseUnusable
+from josh_units.health.freshness import deadline_facts, held_up
 from josh_units.health.next_steps import next_steps, with_config_option
 from josh_units.health.reasons import full_reason, wait_in_words
 from josh_units.health.snapshot import read_snapshot
@@ -37,6 +38,15 @@ class Explanation:
     warning: str | None
     unhealthy_since: str | None
     last_error: str | None
+    unusual: str | None
+    holds_up: list[str]
+    ready_by_at: str | None
+    at_risk: str | None
+    missed_at: str | None
+    at_fault: str | None
+    deadlines_met: int | None
+    deadlines_judged: int | None
+    deadlines: list[str]  # the same in words
 
 
 def explain(scope: Scope, name: str, *, timers_fire: bool = True) -> Explanation:
@@ -111,6 +121,15 @@ def explain(scope: Scope, name: str, *, timers_fire: bool = True) -> Explanation
         warning=row.warning,
         unhealthy_since=row.unhealthy_since,
         last_error=row.last_error,
+        unusual=row.unusual,
+        holds_up=held_up(row),
+        ready_by_at=row.ready_by_at,
+        at_risk=row.at_risk,
+        missed_at=row.missed_at,
+        at_fault=row.at_fault,
+        deadlines_met=row.deadlines_met,
+        deadlines_judged=row.deadlines_judged,
+        deadlines=deadline_facts(row, installed.source.ready_by, snapshot.clock),
     )
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeGuard
 
+from josh_units.health.freshness import held_up
+from josh_units.health.reasons import has_no_new_data
 from josh_units.health.snapshot import Snapshot
 from josh_units.model.health import STATES, Health
 from josh_units.model.source import MODES
@@ -74,7 +76,15 @@ def _gauges(snapshot: Snapshot) -> list[Metric]:
             "The records that its last incremental run loaded.",
             lambda row: row.last_records_loaded,
         ),
-        each("source_warning", "1 if its last incremental run warned.", lambda r: bool(r.warning)),
+        each(
+            "last_run_written_bytes",
+            "What its last incremental run wrote.",
+            lambda row: row.last_bytes_written,
+        ),
+        each("source_warning", "1 if it has a warning of any kind.", lambda r: bool(r.warning)),
+        each("source_unusual", "1 if its run is far from the usual.", lambda r: bool(r.unusual)),
+        each("source_no_new_data", "1 if it was last skipped for that.", has_no_new_data),
+        each("sources_held_up", "How many its failure blocks.", lambda r: len(held_up(r))),
         each("last_run_cpu_seconds", "The CPU time of its last run.", lambda r: r.last_cpu_seconds),
         each(
             "last_run_peak_memory_bytes",
@@ -106,6 +116,19 @@ def _gauges(snapshot: Snapshot) -> list[Metric]:
             "When it turns late unless a run begins.",
             lambda row: _time(row.deadline_at),
         ),
+        each("ready_by_timestamp_seconds", "Its next deadline.", lambda r: _time(r.ready_by_at)),
+        each(
+            "ready_by_at_risk",
+            "1 if that deadline is out of reach.",
+            lambda row: bool(row.at_risk) if row.ready_by_at else None,
+        ),
+        each(
+            "ready_by_missed_timestamp_seconds",
+            "The latest deadline that it missed.",
+            lambda row: _time(row.missed_at),
+        ),
+        each("ready_by_judged", "Its past deadlines, up to 90.", lambda r: r.deadlines_judged),
+        each("ready_by_met", "How many of those it met.", lambda r: r.deadlines_met),
         *(_cluster_gauges(snapshot) if snapshot.cluster.hosts else ()),
     ]
 

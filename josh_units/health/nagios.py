@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from josh_units.health.freshness import held_up, miss_in_words
 from josh_units.health.reasons import blocker_in_words, wait_in_words
 from josh_units.health.self_check import Trouble
-from josh_units.health.snapshot import HostClock
+from josh_units.health.snapshot import Clock, HostClock
 from josh_units.model.health import STATES, UNHEALTHY, Health
 from josh_units.text.wording import counted, printable, some_of
 
@@ -43,14 +44,16 @@ def verdict(
     counts = {"sources": len(rows), "unhealthy": len(troubled)}
     counts.update((state, states[state]) for state in STATES)
     counts["warnings"] = sum(bool(row.warning) for row in rows)
-    summary = f"{counted(len(rows), 'source')} healthy"
+    counts["unusual"] = sum(bool(row.unusual) for row in rows)
+    counts["at_risk"] = sum(bool(row.at_risk) for row in rows)
+    summary, clock = f"{counted(len(rows), 'source')} healthy", HostClock(now)
     if troubled:
-        named = some_of(list(map(_trouble, troubled)), 5)
+        named = some_of([_trouble(row, clock) for row in troubled], 5)
         summary = f"{len(troubled)} of {counted(len(rows), 'source')} unhealthy: {named}"
     causes = list(drift)
     if warned := [f"{row.source} ({printable(str(row.warning))})" for row in rows if row.warning]:
         causes.append(f"{len(warned)} with a warning: {some_of(warned, 3)}")
-    words = [(row.source, wait_in_words(row, HostClock(now))) for row in rows]
+    words = [(row.source, wait_in_words(row, clock)) for row in rows]
     waiting = [f"{name} ({wait})" for name, wait in words if wait]
     notes = [f"{len(waiting)} waiting: {some_of(waiting, 3)}"] if waiting else []
     code = max([CRITICAL if troubles else OK, WARNING if causes else OK, *map(_severity, troubled)])
@@ -61,10 +64,16 @@ def verdict(
     )
 
 
-def _trouble(row: Health) -> str:
+def _trouble(row: Health, clock: Clock) -> str:
     is_named = row.state == "blocked" and row.blocked_by
-    muted = " (muted)" if row.muted_until else ""
-    return f"{row.source} {blocker_in_words(row) if is_named else row.state}{muted}"
+    remarks = [
+        row.overdue_for == "ready_by" and miss_in_words(row, clock),
+        row.holds_up and f"holds up {some_of(held_up(row), 3)}",
+        row.muted_until and "muted",
+    ]
+    remark = "; ".join(text for text in remarks if text)
+    state = blocker_in_words(row) if is_named else row.state
+    return f"{row.source} {state}" + (f" ({remark})" if remark else "")
 
 
 def _severity(row: Health) -> int:

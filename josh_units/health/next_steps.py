@@ -2,8 +2,10 @@
 
 import re
 import shlex
+from collections.abc import Iterable
 
-from josh_units.health.reasons import blockers_among
+from josh_units.health.freshness import upstream_at_fault
+from josh_units.health.reasons import blockers_among, has_no_new_data
 from josh_units.host.scope import Scope
 from josh_units.host.settings import HostSettings
 from josh_units.model import paths
@@ -12,6 +14,7 @@ from josh_units.model.paths import CONFIG_FILE, OPERATORS, WORK_DIR
 from josh_units.model.run import Cause, Run
 from josh_units.model.source import Source
 from josh_units.model.start import Skip
+from josh_units.text.times import duration_text
 
 OUT_OF_SYNC_HINT = "Give it the configuration and time of the others, and run `josh-units install`."
 
@@ -32,6 +35,10 @@ def next_steps(row: Health, source: Source, ended: Run | None, skip: Skip | None
     `ended` is the run that keeps it failed, or else the last. `skip` is that of the last tick.
     """
     name, steps = row.source, _for_state(row, source, ended, skip)
+    if row.unusual and row.last_status == "success":
+        steps.append(_after_unusual_run(name))
+    if row.at_risk:
+        steps.append("If its deadline is often at risk, start the work earlier, or move ready_by.")
     if row.planned_at:
         steps.append(f"`josh-units trigger {name} --cancel` cancels its planned runs.")
     if row.muted_until:
@@ -49,8 +56,7 @@ def _for_state(row: Health, source: Source, ended: Run | None, skip: Skip | None
         case "running":
             return _under_way(row, source)
         case "blocked":
-            blockers = blockers_among(source.after, row)
-            return [f"Ask `josh-units why {other}`." for other in blockers or source.depends_on]
+            return _blocked(row, source)
         case "late":
             return _late(row, source, skip)
         case "misconfigured":
@@ -61,6 +67,40 @@ def _for_state(row: Health, source: Source, ended: Run | None, skip: Skip | None
 
 def _run_now(row: Health) -> str:
     return f"`josh-units run {row.source}` runs it now."
+
+
+def _ask_why(names: Iterable[str]) -> list[str]:
+    return [f"Ask `josh-units why {name}`." for name in names]
+
+
+def _after_unusual_run(name: str) -> str:
+    return (
+        f"Check its data, and read `josh-units logs {name}`. If the change is meant, "
+        f"`josh-units accept {name}` takes that run as the new usual."
+    )
+
+
+def _blocked(row: Health, source: Source) -> list[str]:
+    steps = _ask_why(blockers_among(source.inputs, row) or source.depends_on or source.after)
+    if row.queued_for == "stale":
+        within = duration_text(source.needs_success_within or 0)
+        steps.append(
+            f"It starts by itself once each input has succeeded within {within}. "
+            f"`josh-units run {row.source}` runs it now, on the old data."
+        )
+    return steps
+
+
+def _after_miss(row: Health, source: Source) -> list[str]:
+    if row.last_status == "running" or row.waiting_for or row.queued_for == "pool":
+        return _under_way(row, source)
+    if row.retry_at:
+        return _after_failure(row, source)
+    if row.blocked_by:
+        return _blocked(row, source)
+    if culprit := upstream_at_fault(row):
+        return [*_ask_why([culprit]), f"It is late until it has run on the data of {culprit}."]
+    return [f"It is late until it next succeeds. {_run_now(row)}"]
 
 
 def _after_failure(row: Health, source: Source) -> list[str]:
@@ -95,6 +135,8 @@ def _under_way(row: Health, source: Source) -> list[str]:
 def _late(row: Health, source: Source, skip: Skip | None) -> list[str]:
     name = row.source
     match row.overdue_for:
+        case "ready_by":
+            return _after_miss(row, source)
         case "overrun" if row.last_status == "running":
             limit = "--timeout" if row.last_mode == "backfill" else "timeout"
             return [
@@ -123,7 +165,7 @@ def _late(row: Health, source: Source, skip: Skip | None) -> list[str]:
                 f"`journalctl -t {paths.log_name(name)} -t josh-units-trigger`."
             ]
         case "trigger" if source.after:
-            return [f"Ask `josh-units why {other}`." for other in source.after]
+            return _ask_why(source.after)
         case "trigger":
             return [f"Check whatever should call `josh-units trigger {name}`."]
     if skip and skip.reason == "lock_held":
@@ -140,9 +182,9 @@ def _while_held_back(row: Health) -> str:
 
 def _healthy(row: Health, source: Source) -> list[str]:
     name = row.source
-    if row.warning and row.held_back_since:
+    if row.job_warning and row.held_back_since:
         return ["Mend its only_if. If that is just how it says no, end it with 2>/dev/null."]
-    if row.warning:
+    if row.job_warning:
         return [f"Mend the cause of its warning; see `josh-units logs {name}`."]
     if row.queued_for == "blackout":
         return [f"It starts when its blackout ends. {_run_now(row)}"]
@@ -154,6 +196,11 @@ def _healthy(row: Health, source: Source) -> list[str]:
         ]
     if row.held_back_since:
         return [_while_held_back(row)]
+    if has_no_new_data(row):
+        return [
+            "It runs when a source upstream loads records. To run it after an empty run too, "
+            f"set after_empty = true. {_run_now(row)}"
+        ]
     if row.state == "ok":
         return []
     if row.schedule_mode == "scheduled":
@@ -169,6 +216,8 @@ def _healthy(row: Health, source: Source) -> list[str]:
 def remedy(source: Source, run: Run) -> str:
     """Suggest a fix for a failed run, guessing from its error and its output."""
     text = f"{run.error}\n{run.output}"
+    if run.unusual and run.unusual in (run.error or ""):
+        return _after_unusual_run(source.name)
     if text.startswith("only_if"):
         return f"Mend its only_if. It runs as {source.user}, and must exit with 0 or 1."
     if source.sandbox and _MAILER.search(text):  # postdrop tries again until the timeout

@@ -2,11 +2,13 @@
 
 import re
 
+from josh_units.health.freshness import deadline_facts, held_up, miss_in_words
 from josh_units.health.snapshot import Clock
 from josh_units.model.health import MAX_COUNTED_FAILURES, Health
 from josh_units.model.run import Cause
+from josh_units.model.source import Source
 from josh_units.text.times import rough_duration, rough_wait, stored_time
-from josh_units.text.wording import capped, counted, ordinal, printable
+from josh_units.text.wording import capped, counted, ordinal, printable, some_of
 
 _ENDINGS = {"failed": "failed", "timeout": "timed out", "interrupted": "interrupted"}
 
@@ -50,7 +52,22 @@ def _what_is_ahead(row: Health, clock: Clock) -> list[str]:
     return [f"{words} {clock(stored_time(at))}" for words, at in times if at]
 
 
-def cause(row: Health, clock: Clock) -> str | None:
+def further_lines(row: Health, source: Source, clock: Clock) -> list[str]:
+    """List what `status` prints below the reason: the cause, what is held up, and the deadlines."""
+    lines = [
+        _cause(row, clock),
+        row.holds_up and f"Holds up {some_of(held_up(row))}",
+        capitalized("; ".join(deadline_facts(row, source.ready_by, clock))),
+    ]
+    return [line for line in lines if line]
+
+
+def capitalized(text: str) -> str:
+    """Give the text a capital first letter, and leave the names in it as they are."""
+    return text[:1].upper() + text[1:]
+
+
+def _cause(row: Health, clock: Clock) -> str | None:
     """Say since when the source has been unhealthy, and which error keeps it so."""
     error = printable(" ".join(str(row.last_error).split())) if row.last_error else None
     if not row.unhealthy_since:
@@ -77,7 +94,10 @@ def _condition(row: Health, clock: Clock) -> str:
             ending = _ENDINGS.get(row.last_outcome or "", "failed")
             count = capped(row.failures, MAX_COUNTED_FAILURES)
             ending += f" ({count} in a row)" if row.failures > 1 else ""
-            ending += ", now overdue" if row.overdue else ""
+            if row.overdue_for == "ready_by":
+                ending += f", {miss_in_words(row, clock)}"
+            elif row.overdue:
+                ending += ", now overdue"
             if row.last_status == "success":
                 return f"last incremental run {ending}"
             if row.last_status != "running":
@@ -103,6 +123,11 @@ def _condition(row: Health, clock: Clock) -> str:
 
 def _late(row: Health, last_run: str, clock: Clock) -> str:
     match row.overdue_for:
+        case "ready_by" if row.last_status == "running":
+            return f"{miss_in_words(row, clock)}; {_running(row, clock)}"
+        case "ready_by":
+            blocked = f", {blocker_in_words(row)}" if row.blocked_by else ""
+            return f"{miss_in_words(row, clock)}; {last_run}{blocked}"
         case "overrun":
             return f"{_running(row, clock)}, longer than max_overrun allows"
         case "condition":
@@ -155,6 +180,9 @@ def wait_in_words(row: Health, clock: Clock) -> str | None:
         return "a missed tick waits for startup_delay"
     if row.queued_for in ("upstream", "dependency"):
         return f"waiting for {names} to finish"
+    if row.queued_for == "stale":
+        start = "its tick" if row.queued_cause == Cause.TICK else "a run"
+        return f"{start} waits for newer inputs"
     if row.queued_for == "blackout":
         return "a run waits for the end of its blackout"
     return None
@@ -163,6 +191,8 @@ def wait_in_words(row: Health, clock: Clock) -> str | None:
 def notes(row: Health, clock: Clock) -> list[str]:
     """List what else keeps the source from running, whatever its state."""
     found = []
+    if has_no_new_data(row):
+        found.append(f"skipped {ago(row.last_skip_at, clock)}, with no new data upstream")
     if row.held_back_since:
         found.append(f"its only_if has said no since {clock(stored_time(row.held_back_since))}")
     if row.blackout_until:
@@ -170,6 +200,12 @@ def notes(row: Health, clock: Clock) -> list[str]:
     if row.paused_upstream:
         found.append(f"comes after {_names(row.paused_upstream)}, which is paused")
     return found
+
+
+def has_no_new_data(row: Health) -> bool:
+    """Whether the last thing that happened to it was a skip for want of new data upstream."""
+    is_latest = stored_time(row.last_skip_at) > stored_time(row.last_run_at)
+    return row.last_skip_reason == "no_new_data" and is_latest
 
 
 def range_in_words(row: Health) -> str | None:
@@ -180,9 +216,9 @@ def range_in_words(row: Health) -> str | None:
     return f"its backfill ended with only {done}" if row.range_ended_at else f"backfilled {done}"
 
 
-def blockers_among(after: tuple[str, ...], row: Health) -> list[str]:
-    """Return the sources in `after` that block it. No other name in the column is believed."""
-    return [name for name in after if name in str(row.blocked_by).split(", ")]
+def blockers_among(inputs: tuple[str, ...], row: Health) -> list[str]:
+    """Return those of its inputs that block it. No other name in the column is believed."""
+    return [name for name in inputs if name in str(row.blocked_by).split(", ")]
 
 
 def blocker_in_words(row: Health) -> str:

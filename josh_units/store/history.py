@@ -19,7 +19,7 @@ _RUN_COLUMNS = (
     *("id", "source", "status", "mode", "triggered_by", "actor", "scheduled_for", "started_at"),
     *("finished_at", "exit_code", "error", "items_discovered", "items_failed", "records_loaded"),
     *("invocation_id", "cause", "attempt", "args", "window_start", "window_end", "cpu_seconds"),
-    *("peak_memory_bytes", "warning", "host"),
+    *("peak_memory_bytes", "warning", "host", "bytes_written", "unusual", "accepted"),
 )
 _SKIP_COLUMNS = ("source", "reason", "scheduled_for", "last_scheduled_for", "count", "detail")
 _END_OF_SKIP = "coalesce(last_scheduled_for, scheduled_for)"
@@ -78,6 +78,7 @@ class Event(NamedTuple):
     ticks: int
     seconds: float | None
     is_backfill: bool
+    is_unusual: bool = False
 
 
 class RecentEvents(NamedTuple):
@@ -92,7 +93,8 @@ def recent_events(db: Session, names: Collection[str], most: int) -> dict[str, R
     if not names:
         return {}
     everything = dict.fromkeys(names, 0)
-    run_columns = "id, source, started_at, finished_at, status, mode, CAST(error AS TEXT)"
+    run_columns = """id, source, started_at, finished_at, status, mode, CAST(error AS TEXT),
+                     unusual IS NOT NULL AND accepted = 0"""
     skip_columns = f"id, source, {_END_OF_SKIP}, reason, CAST(count AS BIGINT)"
     runs, skips = db.sql.query_all(
         db.sql.newest_rows("ingestion_runs", run_columns, everything, "TRUE", most),
@@ -100,10 +102,12 @@ def recent_events(db: Session, names: Collection[str], most: int) -> dict[str, R
     )
     events: dict[str, list[Event]] = {name: [] for name in names}
     errors = {}
-    for _, name, start, end, status, mode, error in sorted(runs, key=itemgetter(0)):
+    for _, name, start, end, status, mode, error, is_unusual in sorted(runs, key=itemgetter(0)):
         seconds = max(taken, 0) if (taken := seconds_between(start, end)) is not None else None
         events[name].append(
-            Event(stored_time(start), False, status, 1, seconds, mode == "backfill")
+            Event(
+                stored_time(start), False, status, 1, seconds, mode == "backfill", bool(is_unusual)
+            )
         )
         if status != "running":
             errors[name] = error

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Literal, NamedTuple
 
-from josh_units.health.reasons import full_reason, reason
+from josh_units.health.freshness import deadline_facts, unusual_in_public
+from josh_units.health.reasons import capitalized, full_reason, reason
 from josh_units.model.health import MAX_COUNTED_FAILURES, UNHEALTHY
 from josh_units.schedule.zones import local_time
 from josh_units.store import Event
@@ -32,6 +33,7 @@ _SKIPS = {
     "blocked": "blocked",
     "blackout": "blackout",
     "condition": "only_if said no",
+    "no_new_data": "no new data",
 }
 
 
@@ -92,7 +94,8 @@ def in_words(event: Event) -> str:
         what = counted(event.ticks, "tick") if event.ticks else "1 start"  # a trigger, say
         return f"{what} skipped ({_SKIPS.get(event.outcome, 'unknown')})"
     text = ("backfill " if event.is_backfill else "") + _run(event.outcome)[1]
-    return text if event.seconds is None else f"{text}, {took(event.seconds)}"
+    text += "" if event.seconds is None else f", {took(event.seconds)}"
+    return f"{text}, unusual" if event.is_unusual else text
 
 
 def tally(events: list[Event]) -> str:
@@ -156,6 +159,9 @@ def verdict(entries: list[SourceEntry]) -> Verdict:
         return Verdict("failed", headline, f"{tolerated:,} more {failing}" if tolerated else "")
     if tolerated:
         return Verdict("tolerated", f"{tolerated:,} of {total} {failing}")
+    at_risk = sum(bool(entry.health.at_risk) for entry in entries)
+    if at_risk:
+        return Verdict("tolerated", f"{at_risk:,} of {total} will miss a deadline")
     return Verdict("ok", "No source needs attention")
 
 
@@ -197,9 +203,20 @@ def notes(entry: SourceEntry, clock: PageClock) -> list[str]:
     found = [f"A trigger is waiting, since {clock(entry.trigger_at)}"] if entry.trigger_at else []
     if entry.state == "blocked" and entry.recovered_dependencies:
         found.append(f"{some_of(entry.recovered_dependencies)} succeeded since")
-    if entry.health.warning and entry.state != "ok" and not entry.details:
+    if entry.health.job_warning and entry.state != "ok" and not entry.details:
         found.append("Its last run left a warning")
     return found
+
+
+def warnings(entry: SourceEntry) -> list[str]:
+    """List the warnings that are in our own words. With details, the reason has all of them."""
+    found = [] if entry.details else [unusual_in_public(entry.named), entry.named.at_risk]
+    return [capitalized(text) for text in found if text]
+
+
+def deadlines(entry: SourceEntry, clock: PageClock) -> list[str]:
+    """List its next deadline, and how it has done with the earlier ones."""
+    return [capitalized(fact) for fact in deadline_facts(entry.named, entry.ready_by, clock)]
 
 
 def related_names(entry: SourceEntry) -> list[str]:

@@ -8,7 +8,8 @@ from dataclasses import asdict, dataclass, field, replace
 
 from josh_units.config.describe import starts_in_words
 from josh_units.config.redaction import for_operators
-from josh_units.health.reasons import blockers_among, full_reason, reason
+from josh_units.health.freshness import held_up
+from josh_units.health.reasons import blockers_among, full_reason, has_no_new_data, reason
 from josh_units.health.snapshot import Snapshot, read_snapshot
 from josh_units.host.scope import Scope
 from josh_units.model.health import Health
@@ -64,6 +65,7 @@ class SourceEntry:
     schedule: Schedule | None
     schedule_text: str | None
     schedule_in_words: str
+    ready_by: Schedule | None
     blackout: Blackout | None
     timezone: str
     next_fire: int | None
@@ -154,6 +156,14 @@ def as_json(report: Report) -> list[dict[str, object]]:
             "last_success_at": entry.last_success_at and to_utc_text(entry.last_success_at),
             "last_duration_seconds": entry.last_duration,
             "has_warning": bool(entry.health.warning),
+            "is_unusual": bool(entry.health.unusual),
+            "has_no_new_data": has_no_new_data(entry.health),
+            "ready_by_at": _checked_time(entry.named.ready_by_at),
+            "at_risk": entry.named.at_risk,
+            "missed_at": _checked_time(entry.named.missed_at),
+            "at_fault": entry.named.at_fault,
+            "deadlines_met": entry.named.deadlines_met,
+            "deadlines_judged": entry.named.deadlines_judged,
             "trigger_at": entry.trigger_at and to_utc_text(entry.trigger_at),
             "planned_runs": [to_utc_text(at) for at in entry.plans],
             "held_back_since": entry.held_back_since and to_utc_text(entry.held_back_since),
@@ -173,8 +183,12 @@ def _entry(
     source, events, plans = snapshot.sources[row.source].source, recent.events, stored.plans
     stale, recovered = _blocking_dependencies(source, row, stored)
     # With these, the reason names whom it waits for in place of "a dependency".
-    names = sorted({*blockers_among(source.after, row), *stale}) or recovered
-    named = row._replace(blocked_by=some_of(names) or None, waiting_for=None)
+    names = sorted({*blockers_among(source.inputs, row), *stale}) or recovered
+    named = row._replace(
+        blocked_by=some_of(names) or None,
+        waiting_for=None,
+        at_fault=row.at_fault if row.at_fault in snapshot.sources else None,
+    )
     has_window = bool(row.range_windows) and any(event.outcome == "running" for event in events)
     return SourceEntry(
         health=row,
@@ -196,6 +210,7 @@ def _entry(
         schedule=source.schedule,
         schedule_text=source.schedule_text,
         schedule_in_words=starts_in_words(source),
+        ready_by=source.ready_by,
         blackout=source.blackout,
         timezone=source.timezone,
         next_fire=snapshot.next_fire(row),
@@ -225,7 +240,7 @@ def _blocking_dependencies(
     if row.schedule_mode != "scheduled" or row.last_skip_reason != "blocked" or has_run_since:
         return [], []
     stale, skip = stored.stale_dependencies, stored.last_skip
-    blamed = _named_in(skip.detail if skip else None, source.depends_on)
+    blamed = _named_in(skip.detail if skip else None, source.inputs)
     return sorted(stale), [name for name in blamed if name not in stale]
 
 
@@ -241,6 +256,9 @@ def _with_blockers(
         direct[entry.name] = _direct_blockers(entry.health, sources, awaited, running)
     held_up_by = with_root_causes(direct)
     holds_up = _reversed(held_up_by)
+    for entry in entries:  # a failure also names those that it has yet to block
+        coming = (name for name in held_up(entry.health) if name in sources)
+        holds_up[entry.name] = sorted({*holds_up[entry.name], *coming})
     return [replace(e, held_up_by=held_up_by[e.name], holds_up=holds_up[e.name]) for e in entries]
 
 
@@ -256,7 +274,7 @@ def _direct_blockers(
     if row.schedule_mode == "paused" or row.last_status == "running":
         return []
     source = sources[row.source]
-    found = {*blockers_among(source.after, row), *_named_in(row.waiting_for, sources), *awaited}
+    found = {*blockers_among(source.inputs, row), *_named_in(row.waiting_for, sources), *awaited}
     if row.queued_for == "pool" and source.pool:
         found.update(name for name in running if sources[name].pool == source.pool)
     return sorted(name for name in found if name in sources and name != row.source)
@@ -317,6 +335,10 @@ def _timestamp(stored: str | None) -> float | None:
     """Parse a stored time, or return None, since SQL by hand can put any text in a column."""
     seconds = stored_time(stored)
     return seconds if 0 < seconds < LATEST_TIME else None
+
+
+def _checked_time(stored: str | None) -> str | None:
+    return to_utc_text(seconds) if (seconds := _timestamp(stored)) else None
 
 
 def _next_fire_time(entry: SourceEntry) -> str | None:

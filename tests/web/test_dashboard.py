@@ -82,7 +82,8 @@ def test_the_api_agrees_with_status(site):
     rows = json.loads(served(site)[1])
     assert [row["source"] for row in rows] == ["b", "a"]
     for row, status in zip(rows, site.json("status"), strict=True):
-        shared = row.keys() & status.keys() - {"reason"}  # which counts the seconds
+        # The one counts the seconds, and the other is a list here.
+        shared = row.keys() & status.keys() - {"reason", "holds_up"}
         assert len(shared) >= 9
         assert {key: row[key] for key in shared} == {key: status[key] for key in shared}
 
