@@ -16,6 +16,7 @@ STATES: tuple[State, ...] = get_args(State)
 UNHEALTHY: tuple[State, ...] = get_args(UnhealthyState)
 
 MAX_COUNTED_FAILURES = 1000
+DEADLINES_ON_RECORD = 90  # how many of the last are counted as met or missed
 
 
 class SourceRow(NamedTuple):

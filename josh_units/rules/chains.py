@@ -5,7 +5,7 @@ run waits only for work whose origin is no later than its own queueing. So the e
 once, and an upstream source that is always busy cannot starve it.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from josh_units.model.health import Blockers
@@ -23,6 +23,15 @@ class Link(NamedTuple):
     has_run: bool = True
     busy_since: float | None = None  # the origin of its oldest incremental run or queued start
     owed_since: float | None = None  # when a chained run of it was queued
+
+
+class Dependent(NamedTuple):
+    """A source that others can block."""
+
+    name: str
+    after: tuple[str, ...]
+    needs: tuple[str, ...]  # the inputs that `needs_success_within` covers
+    needs_success_after: float  # for its next start to go
 
 
 class _Chain(NamedTuple):
@@ -110,3 +119,24 @@ class Chains:
             min(work, key=lambda one: one[0], default=None),
             link.has_run,
         )
+
+
+def held_up_by(
+    failed: Iterable[str], dependents: Iterable[Dependent], fresh_at: Mapping[str, float]
+) -> dict[str, tuple[str, ...]]:
+    """Name the sources that each failure blocks or will block, the nearest first.
+
+    `fresh_at` says when each source was last up to date.
+    """
+    blocks: dict[str, list[str]] = {}
+    for one in dependents:
+        too_old = [name for name in one.needs if fresh_at.get(name, 0) < one.needs_success_after]
+        for name in {*one.after, *too_old}:
+            blocks.setdefault(name, []).append(one.name)
+    found = {}
+    for name in failed:
+        reached, level = {name: None}, [name]
+        while level := sorted({n for one in level for n in blocks.get(one, ())} - reached.keys()):
+            reached |= dict.fromkeys(level)
+        found[name] = tuple(reached)[1:]
+    return found

@@ -33,7 +33,8 @@ class Facts(NamedTuple):
     awaited: tuple[str, ...] = ()  # upstream
     busy_dependencies: tuple[str, ...] = ()
     dependencies_due_by: float | None = None  # when those whose tick is on its way are given up on
-    stale_dependencies: tuple[str, ...] = ()  # with no success within `needs_success_within`
+    stale_inputs: tuple[str, ...] = ()  # with no success within `needs_success_within`
+    has_new_data: bool = True  # upstream, since its last success began
     slots_taken: int = 0  # by runs in the pool, and by the starts in line before this one
 
 
@@ -130,14 +131,26 @@ def lock(request: Request, source: Source, facts: Facts, now: float) -> Answer:
 
 
 def dependencies(request: Request, source: Source, facts: Facts, now: float) -> Answer:
-    """Hold an incremental run for `depends_on`, and skip a tick that lacks their success."""
-    if request.mode != "incremental":
-        return None
-    if facts.busy_dependencies:
+    """Hold an incremental run while a source in its `depends_on` is busy."""
+    if request.mode == "incremental" and facts.busy_dependencies:
         return Wait("dependency", ", ".join(facts.busy_dependencies), facts.dependencies_due_by)
-    if request.cause == Cause.TICK and facts.stale_dependencies:
-        return Drop("blocked", missing_success(source, facts))
     return None
+
+
+def fresh_inputs(request: Request, source: Source, facts: Facts, now: float) -> Answer:
+    """Hold all but a start by hand while an input is too old. A tick waits only with `catch_up`."""
+    if request.mode != "incremental" or request.cause == Cause.MANUAL or not facts.stale_inputs:
+        return None
+    names = ", ".join(facts.stale_inputs)
+    if request.cause == Cause.TICK and not source.catch_up:
+        return Drop("blocked", missing_success(source, names))
+    return Wait("stale", names)
+
+
+def new_data(request: Request, source: Source, facts: Facts, now: float) -> Answer:
+    """Skip a chained run if all that it comes after have loaded nothing."""
+    is_in_vain = request.cause == Cause.AFTER and not (facts.has_new_data or source.after_empty)
+    return Drop("no_new_data") if is_in_vain else None
 
 
 def pool(request: Request, source: Source, facts: Facts, now: float) -> Answer:
@@ -150,7 +163,7 @@ def pool(request: Request, source: Source, facts: Facts, now: float) -> Answer:
 # The pool comes last, so that a start which another gate holds has no place in its line.
 GATES: tuple[Gate, ...] = (
     *(pause, startup_delay, retry, blackout, upstream),
-    *(one_in_line, lock, dependencies, pool),
+    *(one_in_line, lock, dependencies, fresh_inputs, new_data, pool),
 )
 
 
@@ -162,7 +175,6 @@ def ask_gates(request: Request, source: Source, facts: Facts, now: float) -> Ans
     return None
 
 
-def missing_success(source: Source, facts: Facts) -> str:
-    """Say which dependencies lack a recent success."""
-    within = duration_text(source.needs_success_within or 0)
-    return f"no success of {', '.join(facts.stale_dependencies)} within {within}"
+def missing_success(source: Source, names: str | None) -> str:
+    """Say that these inputs lack a recent success."""
+    return f"no success of {names} within {duration_text(source.needs_success_within or 0)}"

@@ -12,6 +12,8 @@ from josh_units.text.times import MINUTE, clamp_time, seconds_between, stored_ti
 
 # What a start may wait for without being stuck. Such a wait counts against `max_overrun`.
 _TURNS = ("pool", "upstream", "dependency")
+# What holds a start through another source's fault. The source is then blocked, and not late.
+_BLOCKS = ("blocked", "stale")
 
 
 class Deadline(NamedTuple):
@@ -36,7 +38,7 @@ def state_of(source: Source, facts: HealthInputs, late: dict[Overdue, float], no
         return "retrying"
     if _is_under_way(facts, late):
         return "running"
-    if is_tick_blocked(facts) or facts.blockers.names:
+    if lacks_inputs(facts) or facts.blockers.names:
         return "blocked"
     if late:
         return "late"
@@ -55,6 +57,7 @@ def health(source: Source, facts: HealthInputs, now: float) -> Health:
     at_fault = {"failed": decisive, "retrying": facts.to_retry}.get(state)
     attempt = retry.attempt if retry else facts.running.attempt if facts.running else 1
     unusual, ready = _unusual(source, facts), facts.readiness
+    stale = facts.stale_inputs if lacks_inputs(facts) else ()
     is_muted = stored_time(row.muted_until) > now
     is_in_blackout = source.blackout and source.blackout.covers(now)
     return Health(
@@ -80,7 +83,7 @@ def health(source: Source, facts: HealthInputs, now: float) -> Health:
         last_bytes_written=incremental.bytes_written if incremental else None,
         warning="; ".join(filter(None, [_warning(source, facts), unusual, ready.at_risk])) or None,
         unusual=unusual,
-        holds_up=", ".join(facts.holds_up) or None,
+        holds_up=", ".join(facts.holds_up) or None if state == "failed" else None,
         ready_by_at=_text(ready.next_at),
         at_risk=ready.at_risk,
         missed_at=_text(ready.missed_at),
@@ -112,7 +115,7 @@ def health(source: Source, facts: HealthInputs, now: float) -> Health:
         queued_for=queued.held_by if queued else None,
         queued_detail=queued.held_detail if queued else None,
         place_in_line=facts.place_in_line,
-        blocked_by=", ".join(facts.blockers.names) or None,
+        blocked_by=", ".join(dict.fromkeys((*facts.blockers.names, *stale))) or None,
         paused_upstream=", ".join(facts.paused_upstream) or None,
         blackout_until=(
             _text(source.blackout.end_after(now)) if source.blackout and is_in_blackout else None
@@ -126,7 +129,7 @@ def health(source: Source, facts: HealthInputs, now: float) -> Health:
         muted_by=row.muted_by if is_muted else None,
         muted_until=row.muted_until if is_muted else None,
         is_block_tolerated=(
-            state == "blocked" and facts.blockers.are_tolerated and not is_tick_blocked(facts)
+            state == "blocked" and facts.blockers.are_tolerated and not lacks_inputs(facts)
         ),
     )
 
@@ -208,11 +211,19 @@ def is_tick_blocked(facts: HealthInputs) -> bool:
     return last_start < skip.last and 0 < stored_time(row.next_due_at) <= skip.last
 
 
+def lacks_inputs(facts: HealthInputs) -> bool:
+    """Whether `needs_success_within` has skipped its last tick, or is holding back a start."""
+    return is_tick_blocked(facts) or any(entry.held_by == "stale" for entry in facts.queue)
+
+
 def broken_since(facts: HealthInputs) -> float | None:
     """Return since when its own trouble has kept its followers from running."""
     if is_failed(facts):
         return stored_time(facts.failing_since)
-    return facts.last_skip.first if facts.last_skip and is_tick_blocked(facts) else None
+    if facts.last_skip and is_tick_blocked(facts):
+        return facts.last_skip.first
+    held = (entry.held_at or entry.queued_at for entry in facts.queue if entry.held_by == "stale")
+    return min(held, default=None)
 
 
 def next_due(source: Source, facts: HealthInputs) -> float | None:
@@ -224,10 +235,10 @@ def next_due(source: Source, facts: HealthInputs) -> float | None:
 
 
 def deadlines(source: Source, facts: HealthInputs) -> list[Deadline]:
-    """List every way in which the source can turn late. Time in a blackout counts against none."""
+    """List every way in which the source can turn late. A blackout puts off all but `ready_by`."""
     if facts.row.schedule_mode == "paused":
         return []
-    found = []
+    found = [Deadline(at, "ready_by")] if (at := facts.readiness.late_at) else []
     for kind, since, seconds in _allowances(source, facts):
         since = clamp_time(since)
         at = since + seconds
@@ -259,7 +270,7 @@ def _allowances(source: Source, facts: HealthInputs) -> Iterator[tuple[Overdue, 
     if source.only_if and source.max_held_back and row.held_back_since:
         yield "condition", max(changed_at, stored_time(row.held_back_since)), source.max_held_back
     starts = [entry for entry in facts.queue if entry.cause != Cause.WINDOW]
-    expected += (_due(source, entry) for entry in starts if entry.held_by != "blocked")
+    expected += (_due(source, entry) for entry in starts if entry.held_by not in _BLOCKS)
     is_waiting_its_turn = any(entry.held_by in _TURNS for entry in starts)
     if expected and source.max_overrun and (facts.running or is_waiting_its_turn):
         yield "overrun", max(changed_at, min(expected)), source.max_overrun
@@ -276,7 +287,7 @@ def _is_free_to_start(entry: QueueEntry, queue: tuple[QueueEntry, ...]) -> bool:
     if entry.cause == Cause.WINDOW:
         return entry.held_by in (None, "lock") and len(queue) == 1
     is_behind_another = entry.held_by == "lock" and any(one.held_by in _TURNS for one in queue)
-    return entry.held_by not in (*_TURNS, "blocked") and not is_behind_another
+    return entry.held_by not in (*_TURNS, *_BLOCKS) and not is_behind_another
 
 
 def _due(source: Source, entry: QueueEntry) -> float:
@@ -298,8 +309,9 @@ def _end_of_max_pause(source: Source, facts: HealthInputs) -> float | None:
 
 
 def _late_even_while_running(facts: HealthInputs, late: dict[Overdue, float]) -> Overdue | None:
-    if "overrun" in late:
-        return "overrun"
+    for kind in ("ready_by", "overrun"):
+        if kind in late:
+            return kind
     if "start" in late and any(entry.held_by == "fault" for entry in facts.queue):
         return "start"
     if "condition" in late:  # or each start that is on its way would look like a recovery
@@ -314,7 +326,9 @@ def _late_even_while_running(facts: HealthInputs, late: dict[Overdue, float]) ->
 def _is_retrying(facts: HealthInputs, late: dict[Overdue, float]) -> bool:
     run = facts.running
     is_running_again = run is not None and run.cause == Cause.RETRY and run.mode == "incremental"
-    return is_running_again or (_entry(facts, Cause.RETRY) is not None and "start" not in late)
+    retry = _entry(facts, Cause.RETRY)
+    is_coming = retry is not None and retry.held_by != "stale" and "start" not in late
+    return is_running_again or is_coming
 
 
 def _is_under_way(facts: HealthInputs, late: dict[Overdue, float]) -> bool:

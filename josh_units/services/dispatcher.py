@@ -56,7 +56,8 @@ class Dispatcher:
         """Start what is ready now. Return whether any start is still pending, and the alarm."""
         try:
             with Store(self._scope) as store:
-                found = store.review_queue()
+                while (found := store.review_queue()).has_more:
+                    pass
         except DatabaseMoved:
             return True, None  # the next look is in its new place
         ready = list(filter(self._takes, found.ready))

@@ -12,7 +12,8 @@ from josh_units.model.source import Source
 from josh_units.model.start import QueueEntry, Request
 from josh_units.rules import gates
 from josh_units.rules.gates import Drop, Facts, Wait
-from josh_units.store import planned, queue, ranges, ticks, verdicts
+from josh_units.sql.connection import Query
+from josh_units.store import chains, planned, queue, ranges, ticks, verdicts
 from josh_units.store.endings import close_all_dead
 from josh_units.store.facts import load_with_dependencies, read_facts
 from josh_units.store.session import Session
@@ -25,6 +26,7 @@ _SET_TIMES = """
     WHERE schedule_mode = 'paused' AND paused_until IS NOT NULL
     UNION ALL SELECT * FROM (
         SELECT run_at, source FROM ingestion_planned ORDER BY run_at LIMIT 1) AS next_plan"""
+_REVIEW_TIMES = "SELECT review_at, source FROM ingestion_verdicts WHERE review_at IS NOT NULL"
 # Of sources in line for a pool: what would have them answered otherwise than their peers.
 _PEERS = """
     SELECT name, pool, blackout FROM ingestion_sources WHERE schedule_mode != 'paused'
@@ -43,21 +45,46 @@ class Review(NamedTuple):
 
     ready: list[QueueEntry]  # at most one of each source, first in line first
     wake_up: WakeUp | None
+    has_more: bool = False  # the queue has changed in a way that calls for another review
 
 
 def review_queue(db: Session) -> Review:
-    """Ask the gates about each entry, and store what holds it."""
+    """Ask the gates about each entry, and store what holds it. Judge the deadlines that are due."""
     with writing(db) as now:
         db.coordinator.heartbeat()
         if close_all_dead(db, now):  # no failed unit tells of another host's dead run
             db.to_wake.add(Service.HEALTH_PASS)
         planned.queue_those_due(db, now)
         store_verdicts(db, now)
-        while (scan := _QueueScan(db, now)).has_let_others_go:
+        while (scan := _QueueScan(db, now)).has_let_others_go and not scan.unchanged:
             store_verdicts(db, now)
-        set_times = (WakeUp(stored_time(at), name) for at, name in db.sql.query(_SET_TIMES))
-        wake_ups = [*scan.wake_ups, *(one for one in set_times if one.at)]
-        return Review(list(scan.ready.values()), min(wake_ups, key=lambda w: w.at, default=None))
+        # One step down the chain at a time, so that a long chain does not keep the write lock.
+        chains.skip_unchanged(db, scan.unchanged, now)
+        wake_ups = [*scan.wake_ups, *_set_times(db, now)]
+    db.to_wake.discard(Service.DISPATCHER)  # which is about to set its alarm
+    wake_up = min(wake_ups, key=lambda one: one.at, default=None)
+    return Review(list(scan.ready.values()), wake_up, bool(scan.unchanged))
+
+
+def _set_times(db: Session, now: float) -> list[WakeUp]:
+    """Judge the deadlines whose time has come, and list the times that are known in advance."""
+
+    def read() -> tuple[list[WakeUp], list[WakeUp]]:
+        others, reviews = db.sql.query_all(Query(_SET_TIMES), Query(_REVIEW_TIMES))
+        # Only a source's own hosts send its alerts, so no other may take the news from them.
+        ours = set(settings.source_names(db.scope)) if reviews else set()
+        return (
+            [WakeUp(stored_time(at), name) for at, name in others],
+            [WakeUp(stored_time(at), name) for at, name in reviews if name in ours],
+        )
+
+    store_verdicts(db, now)
+    others, reviews = read()
+    if due := {one.source for one in reviews if one.at <= now}:
+        db.touched |= due
+        store_verdicts(db, now)
+        others, reviews = read()
+    return [*(one for one in others if one.at), *(one for one in reviews if one.at > now)]
 
 
 def mark_unstartable(db: Session, entry: QueueEntry, why: str) -> None:
@@ -78,6 +105,7 @@ class _QueueScan:
         self._db, self._now = db, now
         self.ready: dict[str, QueueEntry] = {}
         self.wake_ups: list[WakeUp] = []
+        self.unchanged: list[QueueEntry] = []  # the chained runs that it has found no new data for
         self.has_let_others_go = False
         self._full: set[tuple[object, ...]] = set()
         if not (entries := queue.all_entries(db)):
@@ -97,6 +125,7 @@ class _QueueScan:
         """Read the states of their sources, and of all that those may be waiting for."""
         self._db.load(names := [entry.source for entry in entries])
         load_with_dependencies(self._db, self._db.coordinator.prefetch(names))
+        chains.load_new_data(self._db, [one.source for one in entries if one.cause == Cause.AFTER])
 
     def _is_for_this_host(self, entry: QueueEntry) -> bool:
         """One that no living host can start must keep no slot of a pool from the others."""
@@ -178,7 +207,7 @@ class _QueueScan:
 
     def _hold(self, entry: QueueEntry, wait: Wait) -> None:
         if queue.set_hold(self._db, entry, wait.hold, wait.detail, self._now):
-            if wait.hold == "fault":
+            if wait.hold in ("fault", "stale"):
                 self._db.to_wake.add(Service.HEALTH_PASS)
             # Entries that were looked at before may have been waiting for this one.
             was_under_way = entry.held_by in (None, "startup_delay", *gates.IN_LINE)
@@ -194,6 +223,8 @@ class _QueueScan:
             ticks.skip_claimed(self._db, source, entry.tick, self._now, *answer, was_queued=True)
         elif entry.cause == Cause.BOOT:
             ticks.skip_start(self._db, source.name, Cause.BOOT, self._now, answer.reason)
+        elif answer.reason == "no_new_data":
+            self.unchanged.append(entry)
         self.has_let_others_go = True
         if entry.cause == Cause.RETRY or answer.reason == "blocked":
             self._db.to_wake.add(Service.HEALTH_PASS)

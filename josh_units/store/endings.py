@@ -8,7 +8,7 @@ from josh_units.model.run import VANISHED, Cause, Outcome, Progress, Run
 from josh_units.model.source import Installed, Source
 from josh_units.model.start import QueueEntry
 from josh_units.rules.retries import after_window, goes_on, retry_of, retry_time
-from josh_units.store import checkpoints, notices, queue, ranges, runs, sources, ticks
+from josh_units.store import chains, checkpoints, notices, queue, ranges, runs, sources, ticks
 from josh_units.store.session import Session
 from josh_units.store.writing import writing
 from josh_units.text.times import stored_time, to_utc_text
@@ -142,7 +142,7 @@ def close_run(
     if outcome.records_loaded:
         sources.set_time(db, source.name, "records_at", ended_at or now)
     if outcome.status == "success":
-        _queue_followers(db, run, now)
+        chains.queue_followers(db, {run.source: stored_time(run.origin_at)}, now)
     if retry and row.schedule_mode != "paused":
         return FinishResult(retry_time(source, queue.add(db, retry)))
     return FinishResult()
@@ -150,17 +150,6 @@ def close_run(
 
 def _dead_runs(db: Session) -> list[Run]:
     return [run for run in runs.all_running(db) if db.coordinator.has_ended(run)]
-
-
-def _queue_followers(db: Session, run: Run, now: float) -> None:
-    db.load(followers := sources.followers(db, run.source))
-    for name in followers:
-        entry = queue.add(
-            db, QueueEntry(name, Cause.AFTER, now, origin_at=stored_time(run.origin_at))
-        )
-        # What has been owed for long must wait for the work of today, too.
-        if entry.held_by in ("blocked", "pause", "blackout"):
-            queue.set_queued_at(db, entry, now)
 
 
 def _move_range_on(

@@ -9,6 +9,7 @@ from josh_units.rules.admission import admit_tick
 from josh_units.rules.chains import Chains
 from josh_units.rules.gates import IN_LINE, Facts
 from josh_units.store import queue, runs, sources, ticks
+from josh_units.store.chains import has_new_data
 from josh_units.store.session import Session
 from josh_units.text.times import stored_time
 
@@ -18,7 +19,12 @@ _TICK_TIMEOUT = 30
 
 def load_with_dependencies(db: Session, wanted: Iterable[Source]) -> None:
     """Read at once all that `read_facts` asks of these sources and of those they depend on."""
-    names = [name for source in wanted for name in (source.name, *source.depends_on)]
+    names = []
+    for source in wanted:
+        names += [
+            source.name,
+            *(source.inputs if source.needs_success_within else source.depends_on),
+        ]
     db.load(names)
     db.coordinator.prefetch(names)
 
@@ -44,20 +50,18 @@ def read_facts(db: Session, source: Source, request: Request, chains: Chains, no
         awaited=awaited,
         busy_dependencies=tuple(n for n in source.depends_on if n in busy or n in due_by),
         dependencies_due_by=min(due_by.values(), default=None),
-        stale_dependencies=stale_dependencies(db, source, now),
+        stale_inputs=stale_inputs(db, source, now),
+        has_new_data=request.cause != Cause.AFTER or has_new_data(db, source.name),
         slots_taken=_slots_taken(db, source.pool, request.entry) if source.pool else 0,
     )
 
 
-def stale_dependencies(db: Session, source: Source, now: float) -> tuple[str, ...]:
-    """Name the dependencies that have had no success within `needs_success_within`."""
-
-    def is_stale(name: str, within: int) -> bool:
-        success = db.state(name).last_success
-        return now - stored_time(success.finished_at if success else None) > within
-
+def stale_inputs(db: Session, source: Source, now: float) -> tuple[str, ...]:
+    """Name the inputs that have not been up to date within `needs_success_within`."""
     within = source.needs_success_within
-    return tuple(name for name in source.depends_on if within and is_stale(name, within))
+    return tuple(
+        name for name in source.inputs if within and now - db.state(name).fresh_at > within
+    )
 
 
 def _is_in_line(entry: QueueEntry) -> bool:

@@ -87,7 +87,7 @@ def read_details(
     """Read what explains these rows, by source."""
     wanted, found = [known[row.source] for row in rows], {}
     with db.transaction(to_write=False):
-        db.load([name for source in wanted for name in (source.name, *source.depends_on)])
+        db.load([name for source in wanted for name in (source.name, *source.inputs)])
         by_id = runs.by_ids(db, {row.last_outcome_run_id or 0 for row in rows} - {0})
         chains = verdicts.chains(db, {name for source in wanted for name in source.after})
         plans: dict[str, list[Planned]] = {}
@@ -101,7 +101,7 @@ def read_details(
                 state.last_skip,
                 state.queue,
                 chains.upstream_of(source.after, state.queue.get(Cause.AFTER))[1],
-                facts.stale_dependencies(db, source, now),
+                facts.stale_inputs(db, source, now),
                 ranges.find_asked(db, name) if state.range else None,
                 plans.get(name, []),
             )

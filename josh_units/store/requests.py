@@ -132,7 +132,7 @@ def call_off(db: Session, name: str, *, with_waits: bool) -> bool:
         source = installed.source if installed else Source(name)
         had_retry = queue.remove(db, source.name, Cause.RETRY)
         entries = queue.entries_of(db, source.name) if with_waits else []
-        waits = ("pool", "upstream", "dependency", "fault", "startup_delay")
+        waits = ("pool", "upstream", "dependency", "stale", "fault", "startup_delay")
         waiting = [
             entry for entry in entries if entry.held_by in waits or entry.cause == Cause.MANUAL
         ]

@@ -1,8 +1,8 @@
 """Pruning old history. Whatever a verdict rests on stays, however old."""
 
 from josh_units.host import settings
-from josh_units.model.health import MAX_COUNTED_FAILURES
-from josh_units.sql.connection import Query
+from josh_units.model.health import DEADLINES_ON_RECORD, MAX_COUNTED_FAILURES
+from josh_units.sql.connection import Query, marks
 from josh_units.store.session import Session
 from josh_units.text.times import to_utc_text
 
@@ -14,6 +14,7 @@ _ENDS_A_SERIES = """status != 'running' AND window_start IS NULL AND retried = 0
     coalesce((SELECT retry_of FROM ingestion_queue WHERE source = :name AND cause = 'retry'), 0)"""
 _GOOD = "status = 'success' AND window_start IS NULL"
 _GOOD_INCREMENTAL = "status = 'success' AND mode = 'incremental'"
+_WITH_DEADLINES = "SELECT name FROM ingestion_sources WHERE ready_by IS NOT NULL"
 
 # A run of the first kind stays until its source has a later one of the second.
 _KEPT_UNTIL = (
@@ -24,6 +25,7 @@ _KEPT_UNTIL = (
     (_GOOD_INCREMENTAL, _GOOD_INCREMENTAL),
     ("triggered_by = 'external' AND mode = 'incremental'",) * 2,
     ("mode = 'incremental' AND records_loaded > 0",) * 2,
+    ("coalesce(records_loaded, 1) != 0",) * 2,  # which a follower may not have seen
 )
 
 
@@ -47,6 +49,12 @@ def prune(db: Session, before: float) -> int:
     query = """SELECT id, source FROM ingestion_skips AS old WHERE last_scheduled_for < :before
                AND id < (SELECT max(id) FROM ingestion_skips WHERE source = old.source)"""
     skips = [skip for skip, name in db.sql.query(query, values) if name not in spared]
+    # The deadlines that a source's record counts stay.
+    query = f"""DELETE FROM ingestion_deadlines AS old WHERE due_at < ? AND due_at < (
+                    SELECT due_at FROM ingestion_deadlines WHERE source = old.source
+                    ORDER BY due_at DESC LIMIT 1 OFFSET {DEADLINES_ON_RECORD})"""
+    if judged := {name for (name,) in db.sql.query(_WITH_DEADLINES)} - spared:
+        db.sql.write(f"{query} AND source IN ({marks(judged)})", [values["before"], *judged])
     return _delete(db, "ingestion_runs", runs) + _delete(db, "ingestion_skips", skips)
 
 

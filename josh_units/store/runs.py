@@ -46,8 +46,8 @@ def close(db: Session, run: Run, outcome: Outcome, ended_at: float) -> None:
     state = db.cached_state(run.source)
     state.running = [one for one in state.running if one.id != run.id]
     if (outcome.status, run.mode) == ("success", "incremental"):
-        state.last_success = Success(run.started_at, finished_at)
-    db.running_in_pools = None
+        state.last_success = Success(run.started_at, finished_at, run.id)
+    db.running_in_pools, db.has_new_data = None, {}
     db.touched.add(run.source)
 
 

@@ -40,6 +40,7 @@ class Session:
         self._states: dict[str, SourceState] = {}
         self.lines: dict[str, dict[tuple[str, str], Place]] | None = None  # by pool, then entry
         self.running_in_pools: dict[str, int] | None = None
+        self.has_new_data: dict[str, bool] = {}  # by follower
         self.coordinator.clear_cache()
 
     def load(self, names: Collection[str]) -> None:

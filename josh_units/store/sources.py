@@ -1,7 +1,8 @@
 """The rows of `ingestion_sources`, and the copies of settings that are kept with them.
 
-`declared_mode` and `blackout` are there to tell a change. `pool` and `ingestion_links` are there so
-that a start need not read every source's settings. `writing.py` keeps them all fresh.
+`declared_mode`, `blackout` and `ready_by` are there to tell a change. `pool`, `needs` and
+`ingestion_links` are there so that nobody need read every source's settings. `writing.py` keeps
+them all fresh.
 """
 
 from collections.abc import Collection, Iterable, Mapping
@@ -21,7 +22,13 @@ _PAUSE = """name, declared_mode, previous_mode, mode_changed_at, paused_by, paus
 _DROP_SPENT_PAUSES = """DELETE FROM ingestion_kept_pauses
     WHERE name IN (SELECT name FROM ingestion_sources)"""
 _TimeColumn = Literal[
-    "records_at", "chained_at", "next_due_at", "last_tick_at", "busy_until", "held_back_since"
+    "records_at",
+    "chained_at",
+    "next_due_at",
+    "last_tick_at",
+    "busy_until",
+    "held_back_since",
+    "unchanged_at",
 ]
 # Every table that holds a source's name, with the column. A test keeps the list whole. With each
 # come the further columns that make a row unique, or None if any number of rows may be alike.
@@ -124,6 +131,15 @@ def downstream(db: Session, heads: Collection[str]) -> list[str]:
     return list(found)
 
 
+def upstream(db: Session, tails: Collection[str]) -> set[str]:
+    """Read all that these sources come after, at any distance."""
+    query = f"""WITH RECURSIVE above (name) AS (
+                    SELECT upstream FROM ingestion_links WHERE source IN ({marks(tails)})
+                    UNION SELECT upstream FROM above JOIN ingestion_links ON source = name)
+                SELECT name FROM above"""
+    return {name for (name,) in db.sql.query(query, [*tails]) if is_source_name(name)}
+
+
 def with_fresh_copies(db: Session, sources: Iterable[Source]) -> tuple[set[str], set[str]]:
     """Name those of these whose rows agree with their settings, and all that have a row."""
     stored = _read_copies(db)
@@ -133,7 +149,7 @@ def with_fresh_copies(db: Session, sources: Iterable[Source]) -> tuple[set[str],
 def sync(db: Session, wanted: Mapping[str, Source], spared: Collection[str], now: float) -> None:
     """Remove, add and update rows, so that they are those of the wanted and the spared sources."""
     stored = _read_copies(db)
-    _remove(db, stored.keys() - wanted.keys() - set(spared))
+    _remove(db, stored.keys() - wanted.keys() - set(spared), now)
     _add(db, [source for name, source in wanted.items() if name not in stored], now)
     db.sql.write(_DROP_SPENT_PAUSES)
     stale = {name: one for name, one in wanted.items() if stored.get(name) != _copies(one)}
@@ -230,7 +246,12 @@ def _update(db: Session, source: Source, before: Mapping[str, object], now: floa
                WHERE name = ?3""",
             [copies["blackout"], to_utc_text(now), name],
         )
+    if "ready_by" in changed:
+        copies["ready_by_since"] = to_utc_text(now)
+        query = "DELETE FROM ingestion_deadlines WHERE source = ? AND due_at > ?"
+        db.sql.write(query, [name, copies["ready_by_since"]])
     if "upstream" in changed:
+        copies["unchanged_at"] = None  # a further input may have data that it has never seen
         db.sql.write("DELETE FROM ingestion_links WHERE source = ?", [name])
         for upstream in source.after:
             db.sql.write("INSERT INTO ingestion_links VALUES (?, ?)", [name, upstream])
@@ -247,7 +268,7 @@ def _move_next_due(db: Session, source: Source, now: float) -> None:
         set_next_due(db, source, now)
 
 
-def _remove(db: Session, gone: Collection[str]) -> None:
+def _remove(db: Session, gone: Collection[str], now: float) -> None:
     """Forget these sources and their queued starts. Runs, skips, state and pauses stay."""
     if not gone:
         return
@@ -257,6 +278,9 @@ def _remove(db: Session, gone: Collection[str]) -> None:
     db.sql.write(f"INSERT INTO ingestion_kept_pauses ({_PAUSE}) SELECT {_PAUSE} {paused}", values)
     for table in ("queue", "planned", "links", "verdicts", "ranges"):
         db.sql.write(f"DELETE FROM ingestion_{table} WHERE source {among}", values)
+    is_unjudged = "at_fault IS NULL AND (ready_at IS NULL OR due_at > ?)"
+    query = f"DELETE FROM ingestion_deadlines WHERE {is_unjudged} AND source {among}"
+    db.sql.write(query, [to_utc_text(now), *values])
     db.sql.write(f"DELETE FROM ingestion_sources WHERE name {among}", values)
     db.forget(gone)
 
@@ -321,6 +345,9 @@ def _copies(source: Source) -> dict[str, object]:
         "pool": source.pool,
         "upstream": " ".join(source.after) or None,
         "blackout": source.blackout and _blackout_text(source.blackout),
+        "ready_by": source.ready_by and f"{source.ready_by.zone} {source.ready_by.text}",
+        "needs": " ".join(source.inputs) or None if source.needs_success_within else None,
+        "needs_seconds": source.needs_success_within,
     }
 
 

@@ -24,7 +24,7 @@ from josh_units.model.start import (
 from josh_units.rules import gates
 from josh_units.rules.admission import is_behind
 from josh_units.rules.gates import Drop, Facts, Wait
-from josh_units.store import notices, queue, ranges, runs, sources, ticks, verdicts
+from josh_units.store import chains, notices, queue, ranges, runs, sources, ticks, verdicts
 from josh_units.store.endings import close_dead_run, close_run
 from josh_units.store.facts import load_with_dependencies, read_facts
 from josh_units.store.session import Session
@@ -88,7 +88,9 @@ def _wake_after_no_run(db: Session, source: Source, fire: Fire, decision: Queued
     queue.wake_dispatcher_unless_empty(db)
     is_held_back = isinstance(decision, Skipped) and decision.is_held_back
     has_ended_series = is_held_back and fire.cause in (Cause.RETRY, Cause.WINDOW)  # or a range
-    if has_ended_series or any(one.reason == "blocked" or one.warning for one in decision.skips):
+    is_blocked = isinstance(decision, Queued) and decision.hold == "stale"
+    is_news = any(one.reason == "blocked" or one.warning for one in decision.skips)
+    if has_ended_series or is_blocked or is_news:
         db.to_wake.add(Service.HEALTH_PASS)
 
 
@@ -119,8 +121,8 @@ def _decide(
         raise NeedsReply  # since nobody else can write while this transaction lasts
     if reply and not (reply.is_yes or reply.error):
         return Skipped((*skips, _hold_back(db, source, fire, request, reply, now)))
-    is_stale = facts.stale_dependencies and request.mode == "incremental"
-    warning = gates.missing_success(source, facts) if is_stale else None
+    is_stale = facts.stale_inputs and request.mode == "incremental"
+    warning = gates.missing_success(source, ", ".join(facts.stale_inputs)) if is_stale else None
     run = _open_run(db, source, fire, request, now)
     return Ticket(run, request, skips, warning, reply.error if reply else None)
 
@@ -260,6 +262,8 @@ def _drop(
         return _refuse_for_lock(db, fire, runs.lock_holder(db, source.name), now)
     if request.cause == Cause.BOOT:
         skips += (ticks.skip_start(db, source.name, Cause.BOOT, now, answer.reason),)
+    if request.entry and answer.reason == "no_new_data":
+        skips += (*chains.skip_unchanged(db, [request.entry], now),)
     if request.cause == Cause.TICK and request.tick:
         was_queued = request.entry is not None
         skips += (

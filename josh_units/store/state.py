@@ -20,7 +20,7 @@ SKIP_COLUMNS = ("scheduled_for", "last_scheduled_for", "count", "reason", "detai
 _PARTS = {
     "source": ("name", *SourceRow._fields),
     "skip": SKIP_COLUMNS,
-    "success": ("started_at", "finished_at"),
+    "success": ("started_at", "finished_at", "id"),
     "backfill": (*RangeProgress._fields, "asked", "host"),
 }
 _COLUMNS = ", ".join(f"{part}.{column}" for part, columns in _PARTS.items() for column in columns)
@@ -37,10 +37,11 @@ _SELECT = f"""
 
 
 class Success(NamedTuple):
-    """When a source's last successful incremental run began and ended."""
+    """The last run that has brought a source up to date."""
 
     started_at: str
     finished_at: str
+    id: int
 
 
 class SourceState:
@@ -55,6 +56,14 @@ class SourceState:
         self.range: RangeProgress | None = None
         self.shared_range: str | None = None  # what it asked for, as a cluster has it
         self.range_host: str | None = None  # the only one that can run its windows
+
+    @property
+    def fresh_at(self) -> float:
+        """When it last ended a success, or found that there was no new data for it."""
+        succeeded_at = self.last_success.finished_at if self.last_success else None
+        return max(
+            stored_time(succeeded_at), stored_time(self.row.unchanged_at if self.row else None)
+        )
 
 
 def read_states(sql: Connection, names: Collection[str]) -> dict[str, SourceState]:
@@ -101,7 +110,7 @@ def _parse_state(values: list[Any]) -> SourceState:
     if success[0] is not None:
         # Its start reaches the job, so it must never be other than a time.
         started_at = to_utc_text(clamp_time(stored_time(success[0])))
-        state.last_success = Success(started_at, str(success[1] or started_at))
+        state.last_success = Success(started_at, str(success[1] or started_at), success[2])
     if backfill[0] is not None:
         state.range = parse_row(RangeProgress, backfill[:-2])
         state.shared_range, state.range_host = backfill[-2:]

@@ -5,6 +5,7 @@ from josh_units.model.run import Cause
 from josh_units.model.source import Installed, Source
 from josh_units.model.start import QueueEntry, Skip, SkipReason
 from josh_units.rules.admission import Admission, TickHistory, admit_tick, unrun_ticks
+from josh_units.rules.gates import missing_success
 from josh_units.store import queue, runs, sources
 from josh_units.store.session import Session
 from josh_units.store.state import SKIP_COLUMNS, parse_skip
@@ -62,7 +63,7 @@ def queue_latest(
 def record_unrun(
     db: Session, installed: Installed, until: float, why_missed: str | None = None
 ) -> list[Skip]:
-    """Return up on the ticks up to `until` that have neither a run nor a skip."""
+    """Give up on the ticks up to `until` that have neither a run nor a skip."""
     name = installed.source.name
     if installed.source.timer_schedule is None:
         return []
@@ -116,7 +117,7 @@ def call_off(db: Session, source: Source, entry: QueueEntry, now: float, when: s
     queue.remove(db, source.name, entry.cause)
     if entry.cause != Cause.TICK or not entry.tick:
         return
-    if entry.held_by == "dependency":
+    if entry.held_by in ("dependency", "stale"):
         skip_claimed(
             db, source, entry.tick, now, "blocked", f"gave up waiting for {entry.held_detail}"
         )
@@ -138,6 +139,9 @@ def _give_up_queued(db: Session, source: Source, now: float) -> list[Skip]:
     if entry is None or entry.held_by in ("pool", "dependency"):
         return []
     queue.remove(db, source.name, Cause.TICK)
+    if entry.held_by == "stale" and entry.tick:
+        why = missing_success(source, entry.held_detail)
+        return [skip_claimed(db, source, entry.tick, now, "blocked", why)]
     # One that nothing of ours has held was queued because its own fire never came.
     is_held = entry.held_by in ("lock", "fault") or (entry.held_at and not entry.woke_at)
     reason: SkipReason = "lock_held" if is_held else "missed"

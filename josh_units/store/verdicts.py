@@ -6,17 +6,27 @@ Each function sends a fixed number of statements, however many sources it is giv
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from josh_units.model.health import HEALTH_COLUMNS, MAX_COUNTED_FAILURES, Health, HealthInputs
+from josh_units.host.manager import Service
+from josh_units.model.health import (
+    HEALTH_COLUMNS,
+    MAX_COUNTED_FAILURES,
+    Health,
+    HealthInputs,
+    Readiness,
+)
+from josh_units.model.paths import is_source_name
 from josh_units.model.rows import parse_row
 from josh_units.model.run import Cause
 from josh_units.model.source import Source
 from josh_units.model.start import QueueEntry
 from josh_units.rules import health as rules
-from josh_units.rules.chains import Chains, Link
+from josh_units.rules.chains import Chains, Dependent, Link, held_up_by
 from josh_units.rules.retries import retry_time
 from josh_units.sql.connection import marks, with_asked
 from josh_units.store import queue, runs, sources
+from josh_units.store.facts import stale_inputs
 from josh_units.store.session import Session
+from josh_units.store.state import FULL_SUCCESS
 from josh_units.text.times import stored_time, to_utc_text
 
 # The view takes these from the source's row or from the queue, where they may be newer.
@@ -29,7 +39,7 @@ _FOR_FOLLOWERS = ("broken_since", "is_tolerated", "was_paused")
 _COLUMNS = (
     *_HEALTH_COLUMNS,
     *("for_mode_changed_at", "expires_at", "later_state", "later_overdue_for"),
-    *("later_unhealthy_since", *_FOR_FOLLOWERS),
+    *("later_unhealthy_since", "review_at", *_FOR_FOLLOWERS),
 )
 
 # Each subquery is one step into an index, so the cost does not grow with the history.
@@ -50,13 +60,13 @@ _FAILURES = f"""
     SELECT id, coalesce(finished_at, started_at) AS at FROM ingestion_runs
     WHERE source = asked.name AND status != 'success' AND {_ENDS_A_SERIES}
       AND id > coalesce({_LAST.format("id", "status = 'success' AND {}")}, 0) ORDER BY id"""
-_LINKS = """
+_LINKS = f"""
     WITH RECURSIVE chain (member) AS (
-        SELECT name FROM ingestion_sources WHERE name IN ({})
+        SELECT name FROM ingestion_sources WHERE name IN ({{}})
         UNION SELECT link.upstream FROM chain JOIN ingestion_links AS link ON link.source = member)
     SELECT name, upstream, schedule_mode = 'paused', broken_since, is_tolerated,
-        (SELECT max(id) FROM (SELECT id FROM ingestion_runs WHERE source = name
-            AND status = 'success' AND mode = 'incremental' ORDER BY id DESC LIMIT 1) AS good),
+        coalesce(unchanged_at, (SELECT started_at FROM ingestion_runs WHERE source = name
+            AND {FULL_SUCCESS} ORDER BY id DESC LIMIT 1)),
         (SELECT min(coalesce(origin_at, started_at)) FROM ingestion_runs
             WHERE source = name AND status = 'running' AND mode = 'incremental'),
         (SELECT min(coalesce(origin_at, queued_at)) FROM ingestion_queue
@@ -64,19 +74,18 @@ _LINKS = """
         (SELECT queued_at FROM ingestion_queue WHERE source = name AND cause = 'after')
     FROM chain JOIN ingestion_sources ON name = member LEFT JOIN ingestion_verdicts ON source = name
 """
+_DEPENDENTS = """
+    SELECT name, upstream, needs, needs_seconds, next_due_at FROM ingestion_sources
+    WHERE (upstream IS NOT NULL AND schedule_mode != 'paused')
+        OR (needs IS NOT NULL AND schedule_mode IN ('scheduled', 'on-demand'))"""
 
 
 def read_inputs(
     db: Session, known: Mapping[str, Source], armed: Mapping[str, bool], now: float
 ) -> dict[str, HealthInputs]:
     """Read the facts of those of these sources that have a row. `armed` is what systemd says."""
-    db.load(known)
-    present = {name: source for name, source in known.items() if sources.find(db, name)}
-    found = _with_failures(db, _read_own(db, present, armed, now)) if present else {}
-    for name, facts in found.items():
-        if facts.running and db.coordinator.has_ended(facts.running):
-            found[name] = rules.with_dead_run_closed(known[name], facts, facts.running, now)
-    return _with_upstream(db, known, found)
+    found = _read_all_but_deadlines(db, known, armed, now)
+    return _with_readiness(found, _judge_deadlines(db, known, found, now))
 
 
 def chains(db: Session, names: Collection[str]) -> Chains:
@@ -86,8 +95,9 @@ def chains(db: Session, names: Collection[str]) -> Chains:
 
 def store(db: Session, known: Mapping[str, Source], now: float) -> list[str]:
     """Store the verdicts on these sources. Returns those that may change their followers'."""
-    if not (found := read_inputs(db, known, {}, now)):
+    if not (found := _read_all_but_deadlines(db, known, {}, now)):
         return []
+    found = _with_readiness(found, _judge_deadlines(db, known, found, now, saves=True))
     query = f"SELECT {', '.join(_COLUMNS)} FROM ingestion_verdicts WHERE source IN ({marks(found)})"
     stored = {
         row[0]: dict(zip(_COLUMNS, row, strict=True)) for row in db.sql.query(query, [*found])
@@ -96,6 +106,8 @@ def store(db: Session, known: Mapping[str, Source], now: float) -> list[str]:
     db.sql.upsert(
         "ingestion_verdicts", "source", *(v for n, v in new.items() if v != stored.get(n))
     )
+    for name, verdict in new.items():
+        _wake_for_deadlines(db, stored.get(name, {}), verdict)
     return [
         name
         for name, verdict in new.items()
@@ -106,9 +118,56 @@ def store(db: Session, known: Mapping[str, Source], now: float) -> list[str]:
 def store_damaged(db: Session, names: Collection[str]) -> None:
     """Store that the settings of these sources are damaged. That verdict is not tied to a mode."""
     db.load(names)
-    verdict = {"state": "misconfigured", "for_mode_changed_at": None, "expires_at": None}
+    times = dict.fromkeys(("for_mode_changed_at", "expires_at", "review_at"))
+    verdict = {"state": "misconfigured", **times}
     rows = ({"source": name, **verdict} for name in names if sources.find(db, name))
     db.sql.upsert("ingestion_verdicts", "source", *rows)
+
+
+def _read_all_but_deadlines(
+    db: Session, known: Mapping[str, Source], armed: Mapping[str, bool], now: float
+) -> dict[str, HealthInputs]:
+    needy = [source for source in known.values() if source.needs_success_within]
+    db.load([*known, *(name for source in needy for name in source.inputs)])
+    present = {name: source for name, source in known.items() if sources.find(db, name)}
+    found = _with_failures(db, _read_own(db, present, armed, now)) if present else {}
+    for name, facts in found.items():
+        if facts.running and db.coordinator.has_ended(facts.running):
+            found[name] = rules.with_dead_run_closed(known[name], facts, facts.running, now)
+    return _with_held_up(db, _with_upstream(db, known, found), now)
+
+
+def _judge_deadlines(
+    db: Session, known: Mapping[str, Source], names: Iterable[str], now: float, saves: bool = False
+) -> dict[str, Readiness]:
+    """Judge the deadlines of those of the named sources that have any."""
+    if not (wanted := {name: known[name] for name in names if known[name].ready_by}):
+        return {}
+    from josh_units.store import deadlines  # here, since most fires are of a source that has none
+
+    judgements = deadlines.judge(db, wanted, now)
+    if saves:
+        deadlines.save(db, judgements)
+    return {name: judgement.readiness for name, judgement in judgements.items()}
+
+
+def _with_readiness(
+    found: dict[str, HealthInputs], judged: Mapping[str, Readiness]
+) -> dict[str, HealthInputs]:
+    return found | {name: found[name]._replace(readiness=one) for name, one in judged.items()}
+
+
+def _wake_for_deadlines(db: Session, before: Mapping[str, Any], after: Mapping[str, Any]) -> None:
+    """Have the dispatcher move its alarm, and the health pass tell of a risk, a miss or its end."""
+
+    def news(verdict: Mapping[str, Any]) -> tuple[object, ...]:
+        is_late = verdict.get("overdue_for") == "ready_by"
+        return verdict.get("missed_at"), bool(verdict.get("at_risk")), is_late
+
+    if after["review_at"] != before.get("review_at"):
+        db.to_wake.add(Service.DISPATCHER)
+    if news(after) != news(before):
+        db.to_wake.add(Service.HEALTH_PASS)
 
 
 def _verdict(db: Session, source: Source, facts: HealthInputs, now: float) -> dict[str, Any]:
@@ -129,6 +188,7 @@ def _verdict(db: Session, source: Source, facts: HealthInputs, now: float) -> di
         "later_state": later.state,
         "later_overdue_for": later.overdue_for,
         "later_unhealthy_since": later.unhealthy_since,
+        "review_at": facts.readiness.review_at and to_utc_text(facts.readiness.review_at),
         "broken_since": broken_since and to_utc_text(broken_since),
         "is_tolerated": is_tolerated,
         "was_paused": is_paused,
@@ -140,13 +200,16 @@ def _columns_of(health: Health, columns: Iterable[str]) -> dict[str, Any]:
 
 
 def _unblocked(db: Session, facts: HealthInputs, now: float) -> HealthInputs:
-    """Let go of a chained run that nothing blocks any more. From now on it can be late."""
+    """Let go of the starts that nothing blocks any more. From now on they can be late."""
+    is_over = {"blocked": not facts.blockers.names, "stale": not facts.stale_inputs}
+    entries = []
     for entry in facts.queue:
-        if entry.held_by == "blocked" and not facts.blockers.names:
+        if is_free := is_over.get(entry.held_by or ""):
             queue.set_hold(db, entry, None, None, now)
-            released = entry._replace(held_by=None, held_detail=None, held_at=now)
-            return facts._replace(queue=tuple(released if e is entry else e for e in facts.queue))
-    return facts
+        entries.append(
+            entry._replace(held_by=None, held_detail=None, held_at=now) if is_free else entry
+        )
+    return facts._replace(queue=tuple(entries))
 
 
 def _read_own(
@@ -176,6 +239,7 @@ def _read_own(
             queue=waiting[name],
             range=state.range,
             planned_at=planned_at,
+            stale_inputs=stale_inputs(db, known[name], now),
         )
         found[name] = parse_row(HealthInputs, facts) or facts
     return found
@@ -242,6 +306,26 @@ def _with_upstream(
     return found
 
 
+def _with_held_up(
+    db: Session, found: dict[str, HealthInputs], now: float
+) -> dict[str, HealthInputs]:
+    """Add to each failed source those that it blocks, or will block at their next start."""
+    if not (failed := [name for name, facts in found.items() if rules.is_failed(facts)]):
+        return found
+    dependents = []
+    for name, after, needs, seconds, next_due_at in db.sql.query(_DEPENDENTS):
+        limit = max(stored_time(next_due_at), now) - (seconds if isinstance(seconds, int) else 0)
+        if is_source_name(name):
+            dependents.append(Dependent(name, _split(after), _split(needs), limit))
+    db.load(needed := {name for one in dependents for name in one.needs})
+    held_up = held_up_by(failed, dependents, {name: db.state(name).fresh_at for name in needed})
+    return found | {name: found[name]._replace(holds_up=held_up[name]) for name in failed}
+
+
+def _split(names: object) -> tuple[str, ...]:
+    return tuple(str(names or "").split())
+
+
 class _LinkReader:
     """Reads the links of some sources and of all upstream in one statement, if any is wanted."""
 
@@ -263,7 +347,7 @@ def _parse_link(
 ) -> Link:
     running, queued, owed = (None if text is None else stored_time(text) for text in times)
     return Link(
-        tuple(str(after or "").split()),
+        _split(after),
         bool(is_paused),
         None if broken is None else stored_time(broken),
         bool(is_tolerated),

@@ -9,7 +9,7 @@ from josh_units.rules.gates import Drop, Facts, Wait, ask_gates
 SOURCE = Source("a", needs_success_within=3600)
 TICK, TRIGGER, BY_HAND = (Request(cause=cause) for cause in ("tick", "trigger", "manual"))
 BACKFILL = Request("backfill")
-BUSY, STALE = Facts(busy_dependencies=("b", "c")), Facts(stale_dependencies=("b",))
+BUSY, STALE = Facts(busy_dependencies=("b", "c")), Facts(stale_inputs=("b",))
 
 
 @pytest.mark.parametrize(

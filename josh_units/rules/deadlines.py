@@ -1,0 +1,345 @@
+"""Whether a source is up to date at the deadlines of its `ready_by`, and who is at fault if not."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from statistics import median
+from typing import NamedTuple
+
+from josh_units.model.health import DEADLINES_ON_RECORD, Readiness, SourceRow
+from josh_units.model.run import Cause, Run
+from josh_units.model.source import Source
+from josh_units.model.start import QueueEntry
+from josh_units.rules.retries import retry_time
+from josh_units.schedule.blackout import HORIZON
+from josh_units.schedule.ticks import Schedule
+from josh_units.schedule.zones import local_time
+from josh_units.text.times import MINUTE, rough_wait, stored_time
+
+# A warning that is due later than this before its deadline would only double the alert of the miss.
+_LEAST_NOTICE = 10
+_WAITS = {"pool": "waits for its pool", "blackout": "is in a blackout", "fault": "cannot start"}
+
+
+class Deadline(NamedTuple):
+    """One deadline of a source, and what became of it."""
+
+    due_at: float
+    tick_at: float | None = None  # the latest tick that it had to cover, if there was one
+    ready_at: float | None = None  # when the source became up to date for it
+    at_fault: str | None = None  # set once it has been missed
+
+    @property
+    def is_met(self) -> bool:
+        return self.ready_at is not None and self.ready_at <= self.due_at
+
+
+class Success(NamedTuple):
+    """A run that has brought its source up to date."""
+
+    started_at: float
+    finished_at: float
+    is_by_hand: bool = False  # or by a trigger
+
+
+class Stage(NamedTuple):
+    """What the records say of one source on the way to a deadline."""
+
+    source: Source
+    row: SourceRow
+    successes: tuple[Success, ...] = ()  # the last few
+    running: Run | None = None  # an incremental run
+    queue: tuple[QueueEntry, ...] = ()  # its incremental starts
+    has_failed: bool = False
+    stale_inputs: tuple[str, ...] = ()
+
+    @property
+    def is_paused(self) -> bool:
+        return self.row.schedule_mode == "paused"
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.running or self.queue) and not self.is_paused
+
+    @property
+    def usual_seconds(self) -> float:
+        """The median length of its last successes, or 0 if it has had none."""
+        lengths = [max(run.finished_at - run.started_at, 0) for run in self.successes]
+        return median(lengths) if lengths else 0
+
+    @property
+    def retry(self) -> tuple[int, float] | None:
+        """The number and the time of the attempt that is waiting, if one is."""
+        entry = next((entry for entry in self.queue if entry.cause == Cause.RETRY), None)
+        due = entry and retry_time(self.source, entry)
+        return (entry.attempt, due) if entry and due else None
+
+
+class _Outlook(NamedTuple):
+    """How one source stands for one deadline, together with all that is upstream of it."""
+
+    tick: int | None = None  # the latest before the deadline, its own or one upstream
+    ready_at: float | None = None  # since when it has covered every such tick
+    expected_at: float = 0  # when it would end, if all that is left took its usual time
+    not_begun: float = 0  # the seconds of that work which begin no sooner than now
+    waits_for: str | None = None  # the input on the longest path
+
+
+class Judge:
+    """Judges deadlines at one moment. `stages` holds their sources and all that is upstream.
+
+    Times that two hosts have written may differ by `clock_tolerance` and still be the same.
+    """
+
+    def __init__(self, stages: Mapping[str, Stage], now: float, clock_tolerance: float = 0) -> None:
+        self._stages, self._now, self._tolerance = stages, now, clock_tolerance
+        self._outlooks: dict[float, dict[str, _Outlook]] = {}  # by deadline, then by source
+
+    def deadlines(self, name: str, stored: Sequence[Deadline]) -> list[Deadline]:
+        """Bring the source's last deadlines up to date. The next one is added, unless it is paused.
+
+        Both lists are oldest first.
+        """
+        stage, now = self._stages[name], self._now
+        known = {one.due_at: one for one in stored if not _is_paused_at(stage.row, one.due_at)}
+        passed = [due for due in known if due <= now]
+        if stage.is_paused or (schedule := stage.source.ready_by) is None:
+            return [known[due] for due in passed]
+        passed += _last_deadlines(schedule, max([_judged_since(stage.row), *passed]), now)
+        found: list[Deadline] = []
+        for due in [*passed, schedule.next_after(now)]:
+            deadline = known.get(due, Deadline(due))
+            # A miss is final once a further deadline has passed.
+            if due <= now and (deadline.ready_at or (deadline.at_fault and due < passed[-1])):
+                found.append(deadline)
+                continue
+            deadline = self._judge(name, deadline, found[-1] if found else None)
+            if not _is_blacked_out(stage.source, deadline):
+                found.append(deadline)
+        return found
+
+    def readiness(self, name: str, deadlines: Sequence[Deadline]) -> Readiness:
+        """Sum up what `deadlines` has returned, and say whether the next one is out of reach."""
+        stage, now = self._stages[name], self._now
+        passed = [one for one in deadlines if one.due_at <= now][-DEADLINES_ON_RECORD:]
+        miss = next((one for one in reversed(passed) if not one.is_met), None)
+        record = Readiness(
+            missed_at=miss.due_at if miss else None,
+            at_fault=miss.at_fault if miss else None,
+            met=sum(one.is_met for one in passed),
+            judged=len(passed),
+        )
+        if stage.is_paused or (schedule := stage.source.ready_by) is None:
+            return record
+        due = schedule.next_after(now)
+        record = record._replace(next_at=due, review_at=due + 1)
+        if late_since := _late_since(passed, _judged_since(stage.row)):
+            return record._replace(late_at=late_since)
+        if not any(one.due_at == due and one.ready_at is None for one in deadlines):
+            return record
+        outlook, record = self._outlook(name, due), record._replace(late_at=due)
+        if outlook.expected_at > due:
+            return record._replace(at_risk=self._risk_in_words(name, due, schedule.zone))
+        if outlook.not_begun >= _LEAST_NOTICE:
+            return record._replace(review_at=due - outlook.not_begun + 1)
+        return record
+
+    def _judge(self, name: str, deadline: Deadline, previous: Deadline | None) -> Deadline:
+        due, stage = deadline.due_at, self._stages[name]
+        tick, ready_at = self._outlook(name, due)[:2]
+        if tick is None and stage.source.ready_by:
+            # The success that has made up for the previous deadline does not count twice.
+            made_up_at = previous.ready_at if previous else None
+            since = max(stage.source.ready_by.latest(due - 1), made_up_at or 0)
+            ends = [*(run.finished_at for run in stage.successes), _unchanged_at(stage)]
+            ready_at = min((end for end in ends if end > since), default=None)
+        if tick == deadline.tick_at:  # the run that covered it may be past the last few by now
+            ready_at = deadline.ready_at or ready_at
+        judged = Deadline(due, tick, ready_at)
+        if due > self._now or judged.is_met:
+            return judged
+        return judged._replace(at_fault=deadline.at_fault or self._at_fault(name, due))
+
+    def _outlook(self, name: str, due: float) -> _Outlook:
+        known = self._outlooks.setdefault(due, {})
+        for one in _upstream_first(name, self._inputs_of, known):
+            known[one] = self._work_out(self._stages[one], due, known)
+        return known[name]
+
+    def _inputs_of(self, name: str) -> list[str]:
+        stage = self._stages[name]
+        return [] if stage.is_paused else [n for n in stage.source.inputs if n in self._stages]
+
+    def _work_out(self, stage: Stage, due: float, known: Mapping[str, _Outlook]) -> _Outlook:
+        if stage.is_paused:
+            return _Outlook(expected_at=self._now)
+        inputs = {name: known[name] for name in stage.source.inputs if name in known}
+        ticking = [inputs[n] for n in stage.source.after if n in inputs and inputs[n].tick]
+        own_tick = _tick_before(stage, due)
+        tick = max(filter(None, [own_tick, *(one.tick for one in ticking)]), default=None)
+        fed_at = _latest([one.ready_at for one in ticking])
+        if fed_at:
+            fed_at -= self._tolerance
+
+        def covers(started_at: float, is_by_hand: bool) -> bool:
+            if is_by_hand:  # whoever starts it vouches for its inputs
+                return started_at >= (tick or 0)
+            return fed_at is not None and started_at >= max(own_tick or 0, fed_at)
+
+        ends = [
+            run.finished_at for run in stage.successes if covers(run.started_at, run.is_by_hand)
+        ]
+        has_own_tick = not own_tick or any(run.started_at >= own_tick for run in stage.successes)
+        if fed_at and has_own_tick and _unchanged_at(stage) >= fed_at:
+            ends.append(_unchanged_at(stage))
+        outlook = _Outlook(tick, min(ends, default=None) if tick else None)
+        run, usual, begins_at = stage.running, stage.usual_seconds, self._now
+        if run:
+            begins_at = max(stored_time(run.started_at) + usual, begins_at)
+            if covers(stored_time(run.started_at), run.triggered_by != "scheduler"):
+                return outlook._replace(expected_at=begins_at)
+        awaited = {n: one for n, one in inputs.items() if self._is_awaited(stage, n, one, tick)}
+        longest = max(awaited, key=lambda name: awaited[name].expected_at, default=None)
+        after = [one.expected_at for one in awaited.values()]
+        return outlook._replace(
+            expected_at=max([begins_at, *after, *(stage.retry or ())[1:]]) + usual,
+            not_begun=max((one.not_begun for one in awaited.values()), default=0) + usual,
+            waits_for=longest,
+        )
+
+    def _is_awaited(self, stage: Stage, name: str, outlook: _Outlook, tick: int | None) -> bool:
+        """Whether that input has to run before the source can become up to date."""
+        other = self._stages[name]
+        if name in stage.stale_inputs:
+            return True
+        if name not in stage.source.after:
+            return other.is_busy
+        if other.has_failed and not other.is_paused:
+            return True
+        if tick:
+            return bool(outlook.tick) and outlook.ready_at is None
+        # With no tick to go by, it needs new data unless it has some to work on.
+        return other.is_busy or not (stage.is_busy or stage.has_failed)
+
+    def _longest_path(self, name: str, due: float) -> Iterator[str]:
+        """Yield the source, and then those that it waits for, up to the one that must go first."""
+        next_name: str | None = name
+        while next_name:
+            yield next_name
+            next_name = self._outlook(next_name, due).waits_for
+
+    def _at_fault(self, name: str, due: float) -> str:
+        """Name the source that has not delivered, or else one that left too little time."""
+        *waiting, name = self._longest_path(name, due)
+        limit = due - sum(self._stages[one].usual_seconds for one in waiting)
+        blamed = {name}
+        while not (stage := self._stages[name]).has_failed:
+            limit -= stage.usual_seconds
+            after = (one for one in self._inputs_of(name) if one in stage.source.after)
+            ends = {one: self._outlook(one, due).ready_at or 0 for one in after}
+            slowest = max(ends, key=ends.__getitem__, default=name)
+            if slowest in blamed or ends[slowest] <= limit:
+                break
+            blamed.add(name := slowest)
+        return name
+
+    def _risk_in_words(self, name: str, due: float, zone: str) -> str:
+        *_, first = self._longest_path(name, due)
+        stage = self._stages[first]
+        begins_at = max([self._now, *(stage.retry or ())[1:]])
+        rest = self._outlook(name, due).expected_at - begins_at
+        text = f"will miss {_clock(zone, due)}: {first} {_activity(stage, zone)}"
+        return f"{text}, and the rest usually takes {rough_wait(rest)}" if rest >= 1 else text
+
+
+def _activity(stage: Stage, zone: str) -> str:
+    """Say what the source is doing, in words that hold no text from a row."""
+    if stage.is_paused:
+        return "is paused"
+    if run := stage.running:
+        return f"is on attempt {run.attempt}" if run.attempt > 1 else "is still running"
+    if retry := stage.retry:
+        return f"waits for attempt {retry[0]} at {_clock(zone, retry[1])}"
+    if stage.queue:
+        return _WAITS.get(stage.queue[0].held_by or "", "waits to start")
+    return "has failed" if stage.has_failed else "has not started"
+
+
+def _clock(zone: str, moment: float) -> str:
+    return local_time(zone, moment).strftime("%H:%M")
+
+
+def _upstream_first(
+    name: str, inputs_of: Callable[[str], list[str]], done: Mapping[str, object]
+) -> Iterator[str]:
+    """Yield the sources that are not yet done, each after its inputs. A chain may be very long."""
+    stack, entered = [name], set()
+    while stack:
+        if (top := stack[-1]) in done:
+            stack.pop()
+        elif top in entered:
+            yield stack.pop()
+        else:
+            entered.add(top)
+            stack += [one for one in inputs_of(top) if one not in entered]
+
+
+def _latest(times: Sequence[float | None]) -> float | None:
+    """Return the latest of these times, which is None while any is, and 0 if there are none."""
+    return None if None in times else max(filter(None, times), default=0)
+
+
+def _unchanged_at(stage: Stage) -> float:
+    return stored_time(stage.row.unchanged_at)
+
+
+def _tick_before(stage: Stage, due: float) -> int | None:
+    """Return its latest tick before the deadline that no blackout covers, if it has one."""
+    source, schedule = stage.source, stage.source.timer_schedule
+    if schedule is None or stage.row.schedule_mode != "scheduled":
+        return None
+    tick = schedule.latest(due - 1)
+    if not (source.blackout and source.blackout.covers(tick)):
+        return tick
+    minutes = range(tick - HORIZON, tick + 1, MINUTE)
+    index = bisect_left(minutes, due, key=lambda minute: source.next_tick(minute - 1) or due)
+    return minutes[index - 1] if index else None
+
+
+def _last_deadlines(schedule: Schedule, since: float, now: float) -> list[int]:
+    """List the deadlines after `since` and up to now, but no more than are counted."""
+    found: list[int] = []
+    if schedule.next_after(since) <= now:  # looking ahead is quicker than looking back
+        while len(found) < DEADLINES_ON_RECORD and (due := schedule.latest(now)) > since:
+            found.append(due)
+            now = due - 1
+    return found[::-1]
+
+
+def _judged_since(row: SourceRow) -> float:
+    """Return the time of the install of its deadlines, or of the end of a later pause."""
+    resumed_at = row.mode_changed_at if row.previous_mode == "paused" else None
+    return max(stored_time(row.ready_by_since or row.mode_changed_at), stored_time(resumed_at))
+
+
+def _is_paused_at(row: SourceRow, moment: float) -> bool:
+    if moment >= stored_time(row.mode_changed_at):
+        return row.schedule_mode == "paused"
+    return row.previous_mode == "paused" and moment >= stored_time(row.previous_mode_since)
+
+
+def _is_blacked_out(source: Source, deadline: Deadline) -> bool:
+    """Whether the source's blackout has left it no moment in which to run for the deadline."""
+    if not (source.blackout and source.ready_by) or deadline.ready_at:
+        return False
+    since = deadline.tick_at or source.ready_by.latest(deadline.due_at - 1)
+    return source.blackout.end_after(since) >= deadline.due_at
+
+
+def _late_since(passed: Sequence[Deadline], judged_since: float) -> float | None:
+    """Return the first of the misses in a row that have not been made up for."""
+    since = None
+    for deadline in reversed(passed):
+        if deadline.ready_at or deadline.due_at <= judged_since:
+            break
+        since = deadline.due_at
+    return since

@@ -1,0 +1,64 @@
+"""Chained runs: queueing them, and skipping those for which there is no new data."""
+
+from collections.abc import Collection, Mapping
+
+from josh_units.model.run import Cause
+from josh_units.model.start import QueueEntry, Skip
+from josh_units.sql.connection import marks, with_asked
+from josh_units.store import queue, sources, ticks
+from josh_units.store.session import Session
+
+# `asked.bound` is the follower's last success. A run with no count may have loaded anything. The
+# search ends at the follower's last skip, so it does not grow with a long spell of empty runs.
+_WITH_NEW_DATA = """
+    SELECT DISTINCT asked.name FROM asked
+    JOIN ingestion_sources AS follower ON follower.name = asked.name
+    JOIN ingestion_links AS link ON link.source = asked.name
+    LEFT JOIN ingestion_runs AS success ON success.source = asked.name AND success.id = asked.bound
+    JOIN ingestion_runs AS run ON run.source = link.upstream AND run.id = (
+        SELECT id FROM ingestion_runs WHERE source = link.upstream AND status != 'running'
+            AND (coalesce(records_loaded, 1) != 0
+                OR finished_at < coalesce(follower.unchanged_at, success.started_at))
+        ORDER BY id DESC LIMIT 1)
+    WHERE coalesce(run.records_loaded, 1) != 0
+        AND (run.id > asked.bound OR run.finished_at > success.started_at)"""
+
+
+def queue_followers(db: Session, origins: Mapping[str, float | None], now: float) -> None:
+    """Queue a chained run of all that come after these sources. `origins` dates their work."""
+    query = f"""SELECT upstream, source FROM ingestion_links
+                WHERE upstream IN ({marks(origins)}) ORDER BY source"""
+    links = db.sql.query(query, [*origins]) if origins else []
+    db.load([name for _, name in links])
+    for upstream, name in links:
+        entry = queue.add(db, QueueEntry(name, Cause.AFTER, now, origin_at=origins[upstream]))
+        # What has been owed for long must wait for the work of today, too.
+        if entry.held_by in ("blocked", "stale", "pause", "blackout"):
+            queue.set_queued_at(db, entry, now)
+
+
+def load_new_data(db: Session, names: Collection[str]) -> None:
+    """Read in one round trip which of these have new data, so that `has_new_data` needs none."""
+    if not (missing := [name for name in names if name not in db.has_new_data]):
+        return
+    db.load(missing)
+    bounds = {name: good.id if (good := db.state(name).last_success) else 0 for name in missing}
+    found = {name for (name,) in db.sql.query(*with_asked(bounds, _WITH_NEW_DATA))}
+    db.has_new_data |= {name: name in found for name in missing}
+
+
+def has_new_data(db: Session, name: str) -> bool:
+    """Whether a source in its `after` may have loaded a record since its last success began."""
+    load_new_data(db, [name])
+    return db.has_new_data[name]
+
+
+def skip_unchanged(db: Session, entries: Collection[QueueEntry], now: float) -> list[Skip]:
+    """Record that these chained runs had no new data. Their own followers are asked in turn."""
+    skips = []
+    for name in (entry.source for entry in entries):
+        sources.set_time(db, name, "chained_at", now)
+        sources.set_time(db, name, "unchanged_at", now)
+        skips.append(ticks.skip_start(db, name, Cause.AFTER, now, "no_new_data"))
+    queue_followers(db, {entry.source: entry.origin_at for entry in entries}, now)
+    return skips

@@ -1,0 +1,118 @@
+"""The rows of `ingestion_deadlines`, and reading all that a deadline is judged by."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from josh_units.model.health import DEADLINES_ON_RECORD, Readiness
+from josh_units.model.paths import is_source_name
+from josh_units.model.run import Cause
+from josh_units.model.source import Source
+from josh_units.rules.deadlines import Deadline, Judge, Stage, Success
+from josh_units.sql.connection import Rows, with_asked
+from josh_units.store import facts, sources
+from josh_units.store.session import Session
+from josh_units.store.state import FULL_SUCCESS
+from josh_units.text.times import clamp_time, stored_time, to_utc_text
+
+_SUCCESSES = 9  # of each source, whose median is its usual length
+
+_SELECT = f"""
+    SELECT source, due_at, tick_at, ready_at, at_fault FROM asked
+    JOIN ingestion_deadlines ON source = asked.name AND due_at >= coalesce((
+        SELECT due_at FROM ingestion_deadlines WHERE source = asked.name
+        ORDER BY due_at DESC LIMIT 1 OFFSET {DEADLINES_ON_RECORD}), '')
+    ORDER BY due_at"""
+_HAS_ENDED = "status != 'running' AND mode = 'incremental'"
+
+
+class Judgement(NamedTuple):
+    """A source's deadlines, as they are stored and as they are now."""
+
+    stored: list[Deadline]
+    present: list[Deadline]
+    readiness: Readiness
+
+
+def judge(db: Session, known: Mapping[str, Source], now: float) -> dict[str, Judgement]:
+    """Judge the deadlines of these sources, which have rows and `ready_by`. It writes nothing."""
+    now = db.coordinator.agreed_time(now)
+    involved = _with_all_upstream(db, known)
+    everyone, columns = dict.fromkeys(involved, 0), "source, started_at, finished_at, triggered_by"
+    rows, successes, endings = db.sql.query_all(
+        with_asked(dict.fromkeys(known, 0), _SELECT),
+        db.sql.newest_rows("ingestion_runs", columns, everyone, FULL_SUCCESS, _SUCCESSES),
+        db.sql.newest_rows("ingestion_runs", "source, status", everyone, _HAS_ENDED, 1),
+    )
+    stages = _stages(db, involved, successes, dict(endings), now)
+    stored: dict[str, list[Deadline]] = {name: [] for name in known}
+    for name, *values in rows:
+        stored[name].append(_parse(*values))
+    judged, found = Judge(stages, now, db.coordinator.clock_tolerance), {}
+    for name, before in stored.items():
+        present = judged.deadlines(name, before)
+        found[name] = Judgement(before, present, judged.readiness(name, present))
+    return found
+
+
+def save(db: Session, judgements: Mapping[str, Judgement]) -> None:
+    """Store the deadlines that have changed, and delete those that no longer count."""
+    changed = []
+    for name, (stored, present, _) in judgements.items():
+        changed += [_row(name, deadline) for deadline in set(present) - set(stored)]
+        for due in {one.due_at for one in stored} - {one.due_at for one in present}:
+            query = "DELETE FROM ingestion_deadlines WHERE source = ? AND due_at = ?"
+            db.sql.write(query, [name, to_utc_text(due)])
+    db.sql.upsert("ingestion_deadlines", "source, due_at", *changed)
+
+
+def _with_all_upstream(db: Session, known: Mapping[str, Source]) -> dict[str, Source]:
+    """Add the settings of all their inputs, at any distance, and read the states of all."""
+    found, asked = dict(known), set(known)
+    while missing := {name for source in found.values() for name in source.inputs} - asked:
+        asked |= (missing := missing | sources.upstream(db, missing))
+        read = db.coordinator.settings_of(missing - found.keys())
+        found |= {name: installed.source for name, installed in read.items() if installed}
+    db.load(asked)
+    return {name: source for name, source in found.items() if sources.find(db, name)}
+
+
+def _stages(
+    db: Session,
+    involved: Mapping[str, Source],
+    successes: Rows,
+    last_status: Mapping[str, str],
+    now: float,
+) -> dict[str, Stage]:
+    by_source: dict[str, list[Success]] = {name: [] for name in involved}
+    for name, started_at, finished_at, triggered_by in successes:
+        times = _times([started_at, finished_at or started_at])
+        by_source[name].append(Success(times[0] or 0, times[1] or 0, triggered_by != "scheduler"))
+    stages = {}
+    for name, source in involved.items():
+        state = db.state(name)
+        alive = (run for run in state.running if not db.coordinator.has_ended(run))
+        stages[name] = Stage(
+            source,
+            sources.require(db, name).at(now),
+            tuple(by_source[name]),
+            next((run for run in alive if run.mode == "incremental"), None),
+            tuple(entry for entry in state.queue.values() if entry.cause != Cause.WINDOW),
+            last_status.get(name, "success") != "success",
+            facts.stale_inputs(db, source, now),
+        )
+    return stages
+
+
+def _times(stored: Collection[object]) -> list[float | None]:
+    return [clamp_time(stored_time(text)) or None for text in stored]
+
+
+def _parse(due_at: object, tick_at: object, ready_at: object, at_fault: object) -> Deadline:
+    due, tick, ready = _times([due_at, tick_at, ready_at])
+    return Deadline(due or 0, tick, ready, str(at_fault) if is_source_name(at_fault) else None)
+
+
+def _row(name: str, deadline: Deadline) -> dict[str, object]:
+    times = zip(("due_at", "tick_at", "ready_at"), deadline[:3], strict=True)
+    texts = {column: at and to_utc_text(at) for column, at in times}
+    return {"source": name, **texts, "at_fault": deadline.at_fault}
