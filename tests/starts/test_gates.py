@@ -36,7 +36,10 @@ BUSY, STALE = Facts(busy_dependencies=("b", "c")), Facts(stale_inputs=("b",))
         (BY_HAND, BUSY, Wait("dependency", "b, c")),
         (BACKFILL, BUSY, None),
         (TICK, STALE, Drop("blocked", "no success of b within 1h")),
-        (TRIGGER, STALE, None),
+        (TRIGGER, STALE, Wait("stale", "b")),
+        (BACKFILL, STALE, None),
+        (Request(cause="after"), Facts(has_new_data=False), Drop("no_new_data")),
+        (TRIGGER, Facts(has_new_data=False), None),
         (BY_HAND, STALE, None),
     ],
 )
