@@ -9,8 +9,10 @@ import json
 import os
 import re
 import shutil
+import socket
 import sys
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from email.message import EmailMessage
 from email.policy import default
 from email.utils import formatdate
@@ -65,7 +67,7 @@ class Recipients(NamedTuple):
 
     def of(self, own_addresses: Sequence[str] = ()) -> list[str]:
         """Return the channels of a source with that `mail_to`, or of the tool itself."""
-        own = (f"mail {address}" for address in own_addresses)
+        own = map(mail_channel, own_addresses)
         return list(dict.fromkeys([*self.shared, *own])) or self.fallback
 
     def of_any(self, own_addresses: Sequence[str]) -> list[str]:
@@ -73,12 +75,27 @@ class Recipients(NamedTuple):
         return list(dict.fromkeys([*self.of(), *self.of(own_addresses)]))
 
 
+def mail_channel(address: str) -> str:
+    """Name the channel of a mail address."""
+    return f"mail {address}"
+
+
+def destination(alerts: Alerts, channel: str) -> str:
+    """Name where the channel leads, alike on all hosts whose channels lead to the same place."""
+    if channel == "webhook":
+        with suppress(Undelivered):
+            url = transport.read_url(alerts.webhook_url, alerts.webhook_url_file)
+            return f"webhook {_fingerprint(url)}"
+    is_local = _kind(channel) == "mail" and "@" not in channel
+    return f"{channel}@{socket.gethostname()}" if is_local else channel
+
+
 def configured_channels(alerts: Alerts) -> list[str]:
     """Name the channels of `[alerts]`, with one for each mail address and each Apprise URL."""
     return [
         *(["command"] if alerts.command else []),
         *(["webhook"] if alerts.webhook_url or alerts.webhook_url_file else []),
-        *(f"mail {address}" for address in dict.fromkeys(alerts.mail_to)),
+        *map(mail_channel, dict.fromkeys(alerts.mail_to)),
         *(_apprise_channels(alerts.apprise_file) if alerts.apprise_file else []),
     ]
 
@@ -87,7 +104,7 @@ def recipients(scope: Scope, alerts: Alerts) -> Recipients:
     """Work out who gets alerts on this host."""
     shared = configured_channels(alerts)
     wants_root = alerts.mail_root and not shared and may_mail_unasked(scope)
-    fallback = [f"mail {scope.owner}"]
+    fallback = [mail_channel(scope.owner)]
     return Recipients(shared, fallback if wants_root and shutil.which(alerts.sendmail) else [])
 
 
@@ -110,8 +127,17 @@ def is_among(channel: str, names: Collection[str]) -> bool:
 
 def is_for_people(channel: str) -> bool:
     """Whether people read the channel, who get reminders, and one message for many events."""
-    is_pager = channel.startswith(f"apprise {pagerduty.SCHEME}-")
-    return _kind(channel) in ("mail", "apprise") and not is_pager
+    return _kind(channel) in ("mail", "apprise") and not is_pager(channel)
+
+
+def is_pager(channel: str) -> bool:
+    """Whether an alert opens an incident there."""
+    return channel.startswith(f"apprise {pagerduty.SCHEME}-")
+
+
+def gets_every_event(channel: str) -> bool:
+    """Whether the channel also gets the events that the others are spared."""
+    return channel == "command"
 
 
 def reports_refusals(channel: str) -> bool:
@@ -315,7 +341,11 @@ def _fit_to_service(events: Sequence[Event], service: Any) -> tuple[str, str]:
 def _apprise_channel(url: str) -> str:
     scheme = url.partition("://")[0]
     is_scheme = "://" in url and scheme.isalnum() and len(scheme) < 20
-    return f"apprise {scheme if is_scheme else 'url'}-{sha256(url.encode()).hexdigest()[:6]}"
+    return f"apprise {scheme if is_scheme else 'url'}-{_fingerprint(url)}"
+
+
+def _fingerprint(url: str) -> str:
+    return sha256(url.encode()).hexdigest()[:6]
 
 
 def _notifier(url: str) -> Any:

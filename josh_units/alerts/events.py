@@ -9,17 +9,29 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
 from josh_units.model.health import UNHEALTHY, State
-from josh_units.text.wording import counted, listed, printable
+from josh_units.text.wording import counted, listed, printable, some_of
 
 # Stands for the source in events about the tool itself. No source can have this name.
 ITSELF = "units"
+# Begins the source of an event about a host of the cluster.
+HOST_PREFIX = "host:"
 
 EventState = Literal[State, "test"]
-Kind = Literal["change", "warning", "range", "reminder"]
+Kind = Literal["change", "warning", "deadline", "range", "reminder"]
 
 _MAX_EVENTS_IN_FULL = 10
+_MAX_NAMES = 20
 _ZERO_WIDTH_SPACE = "\u200b"
 _ELLIPSIS = "..."
+
+# The states that "is" does not fit.
+_NEWS = {
+    "failed": "has failed",
+    "paused-too-long": "has been paused for too long",
+    "new": "is waiting for its first run",
+    "ok": "is OK again",
+}
+_LASTING = {"failed": "failing", "paused-too-long": "paused"}
 
 
 @dataclass(frozen=True)
@@ -41,6 +53,10 @@ class Event:
     output: str | None = None  # its last lines
     blocked_by: list[str] = field(default_factory=list)
     next_command: str | None = None
+    holds_up: list[str] = field(default_factory=list)
+    ready_by_at: str | None = None  # the deadline that is out of reach
+    missed_at: str | None = None  # the deadline that it has missed
+    at_fault: str | None = None  # the source that caused that miss
     # If several hosts may alert of this subject: their cluster's id, and their names.
     cluster_id: str | None = None
     shared_by: list[str] = field(default_factory=list)
@@ -57,9 +73,29 @@ def headline(event: Event) -> str:
         return printable(f"a test alert from {who} on {event.host}")
     if event.kind == "range":
         return printable(f"the backfill of {who} on {event.host} has holes")
-    state = f"still {event.state}" if event.kind == "reminder" else event.state
+    if event.source.startswith(HOST_PREFIX):
+        news = "is no longer missing" if event.is_healthy else "has gone silent"
+        return printable(f"the host {event.source.removeprefix(HOST_PREFIX)} {news}")
+    return printable(f"{who} on {event.host} {_predicate(event)}")
+
+
+def _predicate(event: Event) -> str:
+    if event.kind == "warning":
+        return "will miss its deadline" if event.ready_by_at else "has a warning"
+    if event.kind == "reminder":
+        return f"is still {_LASTING.get(event.state, event.state)}"
+    if event.missed_at:
+        has_just_failed = event.kind == "change" and event.state == "failed"
+        return f"has {'failed, and ' if has_just_failed else ''}missed its deadline"
     warned = ", with a warning" if event.warning and event.is_healthy else ""
-    return printable(f"{who} on {event.host} is {state}{warned}")
+    return _NEWS.get(event.state, f"is {event.state}") + warned
+
+
+def _label(event: Event) -> str:
+    """Say in a word or two what the event is about, for a list of many."""
+    if event.kind == "reminder":
+        return f"still {_LASTING.get(event.state, event.state)}"
+    return "with a warning" if event.kind == "warning" and event.is_healthy else event.state
 
 
 def summary(event: Event) -> str:
@@ -73,6 +109,9 @@ def in_full(event: Event) -> str:
     lines = [summary(event)]
     if event.blocked_by:
         lines.append(f"Blocked by: {', '.join(event.blocked_by)}")
+    if event.holds_up:
+        label = "Not yet caught up" if event.is_healthy else "Holds up"
+        lines.append(f"{label}: {some_of(event.holds_up, _MAX_NAMES)}")
     if event.run_id:
         lines.append(f"Run: {event.run_id}")
     if event.source != ITSELF and not event.is_healthy:
@@ -99,9 +138,8 @@ def subject(events: Sequence[Event]) -> str:
     latest = {event.source: event for event in events}
     if len(latest) == 1:
         return f"{headline(events[-1])}, after {counted(len(events) - 1, 'earlier alert')}"
-    states = Counter(event.state for event in latest.values())
-    still = "still " if all(event.kind == "reminder" for event in events) else ""
-    counts = listed([f"{count:,} {still}{state}" for state, count in states.items()])
+    labels = Counter(map(_label, latest.values()))
+    counts = listed([f"{count:,} {label}" for label, count in labels.items()])
     return printable(f"{counted(len(latest), 'source')} on {events[0].host}: {counts}")
 
 
@@ -116,7 +154,7 @@ def chat_body(events: Sequence[Event], most_bytes: int) -> str:
     """Return a body for a chat, which mentions nobody and, if cut, still says what to type."""
     text = without_mentions(body(events))
     if len(events) > 1 and len(text.encode()) > most_bytes:
-        text = without_mentions(", ".join(f"{event.source} {event.state}" for event in events))
+        text = without_mentions(", ".join(f"{event.source} {_label(event)}" for event in events))
         return shortened(f"{text}\nNext: josh-units status", most_bytes, "Next: josh-units status")
     command = events[0].next_command
     return shortened(text, most_bytes, without_mentions(f"Next: {command}") if command else "")

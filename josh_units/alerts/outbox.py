@@ -50,6 +50,15 @@ class SourceAlertState:
     warnings: dict[str, int] | None = field(default_factory=dict)
     range_ended_at: str | None = None
     channels: list[str] | None = None  # that have been alerted; None if they are not known
+    # Those of them that hold it for unhealthy, if the alert of its cause speaks for it to the rest.
+    alerted: list[str] | None = None
+    known_to: list[str] = field(default_factory=list)  # the destinations that know, either way
+    unexplained_since: float = 0  # since when no cause's alert has spoken for it
+    unusual_run_id: int = 0  # the last run that was told of as unusual
+    unusual_at: float = 0  # and when
+    at_risk_of: str | None = None  # the last deadline that was warned of
+    missed_at: str | None = None  # the last missed deadline that a pass has seen
+    miss_alerted_at: float = 0  # of the last alert of a miss, while it has not caught up
 
 
 @dataclass

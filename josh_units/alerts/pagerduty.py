@@ -35,7 +35,7 @@ def _actions(service: Any, event: Event) -> list[dict[str, object]]:
     hosts opened while it had the source to itself. PagerDuty ignores a key that is not open.
     """
     kind = "test" if event.state == "test" else event.kind
-    topic = "state" if kind in ("change", "reminder") else kind
+    topic = "state" if kind in ("change", "deadline", "reminder") else kind
     owners = dict.fromkeys([event.cluster_id or event.host, event.host, *event.shared_by])
     keys = [f"josh-units/{owner}/{event.source}/{topic}"[-_LONGEST_KEY:] for owner in owners]
     if topic == "state" and event.is_healthy:

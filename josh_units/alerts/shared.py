@@ -1,7 +1,8 @@
 """Alerting once on what several hosts see: a shared source's health, and a host that is silent.
 
 A pass reads the cluster's alert state, and then the health. It may send an alert only if no other
-host has alerted on that subject in between. A source of one host is that host's alone.
+host has alerted on that subject in between. A source of one host is that host's alone. If it can
+block the sources of other hosts, they are told where its alert has gone.
 """
 
 import json
@@ -9,7 +10,7 @@ from contextlib import suppress
 from dataclasses import fields, replace
 
 from josh_units.alerts import changes
-from josh_units.alerts.events import Event, EventState
+from josh_units.alerts.events import HOST_PREFIX, Event, EventState
 from josh_units.alerts.outbox import Sender, SourceAlertState
 from josh_units.health.snapshot import Snapshot
 from josh_units.host.manager import Service
@@ -17,6 +18,9 @@ from josh_units.model.rows import type_check
 from josh_units.store import Hosts, Store
 from josh_units.text.times import to_utc_text
 from josh_units.text.wording import some_of
+
+# Begins the subject under which one host's source is made known. No host claims that.
+_CAUSE_PREFIX = "cause:"
 
 
 class LocalAlerts:
@@ -27,7 +31,7 @@ class LocalAlerts:
 
     def post_changes(self, snapshot: Snapshot) -> None:
         """Post what is new. The snapshot must have been read after this object was made."""
-        changes.post_source_changes(self._store, self._sender, snapshot)
+        changes.post_source_changes(self._store, self._sender, snapshot, {})
 
     def release_claims(self) -> None:
         """Give up this host's claims on the subjects whose alerts it has delivered."""
@@ -70,8 +74,17 @@ class SharedAlerts(LocalAlerts):
         }
         self._sender.cluster_id = snapshot.cluster.id
         self._sender.shared_by |= {name: snapshot.cluster.hosts.get(name, []) for name in shared}
-        super().post_changes(snapshot.narrowed_to(ours))
+        others = {
+            name: self._state_elsewhere(name if name in shared else _CAUSE_PREFIX + name)
+            for name in snapshot.sources.keys() - ours
+        }
+        changes.post_source_changes(self._store, self._sender, snapshot, others)
         states = {}
+        followers = (snapshot.sources[name].source for name in shared | snapshot.elsewhere)
+        for name in {name for one in followers for name in one.inputs} & (ours - shared):
+            state = outbox.source_states[name]
+            made_known = SourceAlertState(state.state, known_to=state.known_to)
+            states[_CAUSE_PREFIX + name] = _as_json(made_known, None)
         for name in ours & shared:
             # Hosts may have different channels, of which none is new for that reason.
             state = outbox.source_states[name]
@@ -82,10 +95,15 @@ class SharedAlerts(LocalAlerts):
     def release_claims(self) -> None:
         self._store.release_alerts(but_for=_waiting_subjects(self._sender))
 
+    def _state_elsewhere(self, subject: str) -> SourceAlertState:
+        """An alert that is claimed counts, since its host or another will deliver it."""
+        row = self._rows.get(subject)
+        return _from_json(row.told if row else None)[0]
+
     def _post_host_changes(self, cluster: Hosts, now: float) -> dict[str, str]:
         states, present = {}, [host.name for host in cluster.hosts if not host.retired_at]
         for host in cluster.hosts:
-            subject = f"host:{host.name}"
+            subject = f"{HOST_PREFIX}{host.name}"
             self._sender.shared_by[subject] = present
             before = _from_json(self._stored.get(subject))[0].state
             is_back = before == "failed" and not host.is_silent(cluster.now)

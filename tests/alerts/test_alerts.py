@@ -167,7 +167,7 @@ def test_mail_goes_to_the_hosts_and_the_sources_addresses(site):
     for address in ("own", "all"):
         mail = message_from_string((site.folder / address).read_text())
         assert (mail["To"], mail["Bcc"]) == (address, None)
-        assert mail["Subject"].endswith("is failed")
+        assert mail["Subject"].endswith("has failed")
 
 
 def test_alert_test_tries_each_channel(site, hook):

@@ -62,7 +62,7 @@ def test_what_apprise_fails_on_for_15_minutes_goes_without_its_details(site, web
     one_pass(14 * MINUTE)
     assert web.bodies("/topic") == []
     one_pass(2 * MINUTE)
-    assert ([" is failed" in one for one in web.bodies("/topic")], web.pings()) == ([True], 3)
+    assert ([" has failed" in one for one in web.bodies("/topic")], web.pings()) == ([True], 3)
 
 
 def test_an_answer_that_repeats_the_url_does_not_give_it_away(site, web, one_pass):

@@ -34,9 +34,9 @@ def test_a_refusal_breaks_a_channel_until_alert_test_is_accepted(site, web, mail
     one_pass()
     assert web.pings() == 2
     broken, trial, mended = mailer.subjects()[1:]
-    assert broken.endswith(" is failed")
+    assert broken.endswith(" has failed")
     assert "a test alert" in trial
-    assert mended.endswith(" is ok")
+    assert mended.endswith(" is OK again")
 
 
 def test_a_channel_that_stops_refusing_is_mended_by_the_next_pass(site, web, one_pass):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from josh_units.alerts.events import Event, chat_body
+from josh_units.alerts.events import Event, chat_body, headline
 from tests.alerts.helpers import install, source
 from tests.health.helpers import DAY, HOUR, add_run, add_skip, ago, change
 
@@ -74,7 +74,7 @@ def test_only_people_are_reminded_and_only_of_what_stays_broken(site, web, maile
     for hours, mails in [(0, 1), (1, 1), (1, 2), (1, 2), (1, 3)]:
         one_pass(hours * HOUR)
         assert len(mailer.mails()) == len(web.bodies("/chat")) == mails
-    assert mailer.subjects()[-1].endswith(": 2 still failed")
+    assert mailer.subjects()[-1].endswith(": 2 still failing")
     assert len(web.events()) == len((site.folder / "events").read_text().splitlines()) == 2
     add_run(site, "a")
     add_run(site, "b")
@@ -94,3 +94,23 @@ def test_reminders_can_be_turned_off(site, mailer, one_pass):
 def test_a_shortened_alert_with_no_command_names_none():
     event = Event("a", "paused", "failed", "Paused " * 50, "2027-01-15T12:00:00.000Z")
     assert "Next" not in chat_body([event], 160)
+
+
+@pytest.mark.parametrize(
+    ("state", "more", "said"),
+    [
+        ("failed", {}, "a on vm has failed"),
+        ("failed", {"kind": "reminder"}, "a on vm is still failing"),
+        ("failed", {"missed_at": "x"}, "a on vm has failed, and missed its deadline"),
+        ("failed", {"missed_at": "x", "kind": "deadline"}, "a on vm has missed its deadline"),
+        ("late", {}, "a on vm is late"),
+        ("paused-too-long", {}, "a on vm has been paused for too long"),
+        ("ok", {"warning": "x"}, "a on vm is OK again, with a warning"),
+        ("ok", {"kind": "warning"}, "a on vm has a warning"),
+        ("ok", {"kind": "warning", "ready_by_at": "x"}, "a on vm will miss its deadline"),
+        ("failed", {"source": "host:b"}, "the host b has gone silent"),
+    ],
+)
+def test_a_headline_is_a_sentence(state, more, said):
+    fields = {"source": "a", "state": state, "previous_state": "ok", "reason": "", "at": ""}
+    assert headline(Event(**fields | more, host="vm")) == said

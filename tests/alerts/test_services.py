@@ -66,7 +66,7 @@ def test_a_message_keeps_to_its_services_limits(site, web, one_pass, monkeypatch
     [sent] = map(json.loads, web.bodies("/topic"))
     assert len(sent["message"]) <= body
     assert len(sent["title"]) <= title
-    assert " is failed" in sent["message"]
+    assert " has failed" in sent["message"]
 
 
 @pytest.mark.parametrize("letter", ["x", "&", "@a ", "\U0001f600"])
@@ -151,3 +151,11 @@ def test_a_warning_neither_resolves_nor_joins_the_incident_of_a_failure(site, on
     warning, failure = pages()
     assert (warning["event_action"], warning["payload"]["severity"]) == ("trigger", "warning")
     assert warning["dedup_key"] != failure["dedup_key"]
+
+
+def test_an_unusual_run_pages_nobody(site, one_pass, pages):
+    add_run(site, "a", warning="odd; loaded 1 record", unusual="loaded 1 record")
+    add_run(site, "b", warning="loaded 1 record", unusual="loaded 1 record")
+    one_pass()
+    [page] = pages()
+    assert ("odd" in str(page), "loaded" in str(page)) == (True, False)

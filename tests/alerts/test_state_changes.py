@@ -179,7 +179,8 @@ def test_a_tolerated_failure_is_tolerated_in_all_that_it_blocks(site, web, one_p
     assert 'source_healthy{source="end"} 1' in site.cli("metrics").stdout
     add_run(site, "up", "failed")
     one_pass()
-    assert web.states() == [("up", "failed"), ("end", "blocked"), ("mid", "blocked")]
+    assert web.states() == [("up", "failed")]
+    assert web.events()[0]["holds_up"] == ["mid", "end"]
 
 
 def test_a_follower_that_is_overdue_or_has_another_blocker_is_told(site, web, one_pass):
@@ -190,7 +191,8 @@ def test_a_follower_that_is_overdue_or_has_another_blocker_is_told(site, web, on
     add_run(site, "strict", "failed")
     change(site, "due", mode_changed_at=ago(2 * HOUR))
     one_pass()
-    assert web.states() == [("strict", "failed"), ("both", "blocked"), ("due", "blocked")]
+    assert web.states() == [("strict", "failed"), ("due", "blocked")]
+    assert web.events()[0]["holds_up"] == ["both"]
 
 
 def test_a_follower_is_not_told_of_in_the_moment_before_it_is_let_go(site, web, one_pass):

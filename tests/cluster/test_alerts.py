@@ -191,6 +191,63 @@ def test_any_host_resolves_the_incident_of_a_silent_host(paging, incidents, monk
     assert incidents == set()
 
 
+@pytest.fixture
+def posts(monkeypatch):
+    """The path, the source and the state of what is posted to any webhook."""
+    posted = []
+
+    def post(url, body, _timeout):
+        event = json.loads(body)
+        posted.append((url.rpartition("/")[2], event["source"], event["state"]))
+
+    monkeypatch.setattr(channels.transport, "request", post)
+    return posted
+
+
+def with_hook(path, sources):
+    return f'[alerts]\nwebhook_url = "http://127.0.0.1/{path}"\n{sources}'
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_shared_chain_alerts_once_whatever_channels_its_hosts_have(hosts, posts, first):
+    chain = '[source.feed]\nshared = true\n[source.report]\nshared = true\nafter = ["feed"]'
+    both = [hosts(name, with_hook(name, chain))[0] for name in "ab"]
+    do_passes(*both)
+    run(both[0], "feed", "failed")
+    do_passes(both[first], *both)
+    pass_minutes(15, *both)
+    do_passes(*both)
+    run(both[0], "feed", "success")
+    both[1].dispatch()
+    do_passes(*both)
+    both[1].end("report")
+    do_passes(*both)
+    assert [post[1:] for post in posts] == [("feed", "failed"), ("feed", "ok")]
+
+
+@pytest.mark.parametrize("is_shared", [True, False])
+@pytest.mark.parametrize(("path", "more"), [("a", []), ("b", [("b", "report", "blocked")])])
+def test_another_hosts_alert_speaks_only_to_its_own_channels(hosts, posts, is_shared, path, more):
+    [a] = hosts("a", with_hook("a", f"[source.feed]\nshared = {json.dumps(is_shared)}"))
+    [b] = hosts("b", with_hook(path, '[source.report]\nafter = ["feed"]'))
+    do_passes(a, b)
+    run(a, "feed", "failed")
+    do_passes(b, a, b)
+    pass_minutes(15, a, b)
+    do_passes(a, b)
+    assert posts == [("a", "feed", "failed"), *more]
+
+
+def test_a_follower_tells_if_the_host_of_its_cause_does_not(hosts, posts):
+    [a] = hosts("a", with_hook("a", "[source.feed]"))
+    [b] = hosts("b", with_hook("a", '[source.report]\nafter = ["feed"]'))
+    run(a, "feed", "failed")
+    do_passes(b)
+    pass_minutes(11, a, b)
+    do_passes(b)
+    assert posts == [("a", "report", "blocked")]
+
+
 def publish(host, name, *, as_member=False, **keys):
     """Do by SQL what an operator can: add settings like those of `feed`."""
     [row] = host.site.sql("SELECT * FROM ingestion_settings WHERE source = 'feed'")
