@@ -94,10 +94,10 @@ def _blocked(row: Health, source: Source) -> list[str]:
 def _after_miss(row: Health, source: Source) -> list[str]:
     if row.last_status == "running" or row.waiting_for or row.queued_for == "pool":
         return _under_way(row, source)
-    if row.retry_at:
-        return _after_failure(row, source)
     if row.blocked_by:
         return _blocked(row, source)
+    if row.retry_at:
+        return _after_failure(row, source)
     if culprit := upstream_at_fault(row):
         return [*_ask_why([culprit]), f"It is late until it has run on the data of {culprit}."]
     return [f"It is late until it next succeeds. {_run_now(row)}"]
@@ -106,6 +106,8 @@ def _after_miss(row: Health, source: Source) -> list[str]:
 def _after_failure(row: Health, source: Source) -> list[str]:
     if row.last_status == "running" or row.waiting_for or row.queued_for == "pool":
         return _under_way(row, source)
+    if row.queued_for == "stale":
+        return _blocked(row, source)
     if row.retry_at:
         gives_up = f"`josh-units stop {row.source}` gives up."
         return [f"It is tried again by itself. {_run_now(row)} {gives_up}"]

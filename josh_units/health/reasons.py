@@ -172,6 +172,9 @@ def wait_in_words(row: Health, clock: Clock) -> str | None:
     if row.queued_for == "pool":
         place = f"{ordinal(row.place_in_line or 1)} in line for pool {names}"
         return f"{attempt} is {place}" if row.queued_cause == Cause.RETRY else place
+    if row.queued_for == "stale":
+        start: dict[Cause | None, str] = {Cause.TICK: "its tick", Cause.RETRY: attempt}
+        return f"{start.get(row.queued_cause, 'a run')} waits for newer inputs"
     if row.retry_at and stored_time(row.retry_at) > clock.now:
         return f"{attempt} at {clock(stored_time(row.retry_at))}"
     if row.retry_at:
@@ -180,9 +183,6 @@ def wait_in_words(row: Health, clock: Clock) -> str | None:
         return "a missed tick waits for startup_delay"
     if row.queued_for in ("upstream", "dependency"):
         return f"waiting for {names} to finish"
-    if row.queued_for == "stale":
-        start = "its tick" if row.queued_cause == Cause.TICK else "a run"
-        return f"{start} waits for newer inputs"
     if row.queued_for == "blackout":
         return "a run waits for the end of its blackout"
     return None
