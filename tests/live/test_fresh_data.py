@@ -1,4 +1,4 @@
-"""Deadlines, and starts that wait for data. Only the alarm wakes the health pass here."""
+"""Deadlines, and starts that wait for data. The health timer is off, so only the alarm tells."""
 
 import json
 import time
@@ -41,8 +41,9 @@ def told_late(host, name):
 @pytest.fixture(scope="module")
 def morning(host):
     """One deadline, at which `feed` is still running. Gives it, and all that was seen after it."""
-    deadline, zone, wall = soon(host, 45)
+    deadline, zone, wall = soon(host, 55)
     due = {"timezone": zone, "ready_by": time.strftime("%H:%M", wall)}
+    tick, zone, wall = soon(host, 30)  # earlier, since it wakes the health pass too
     ticks = {"timezone": zone, "schedule": time.strftime("%M %H * * *", wall), "catch_up": True}
     sources = {
         "idle": due,
@@ -60,18 +61,19 @@ def morning(host):
         for at in range(deadline - 7 * DAY, deadline - DAY, DAY)
     )
     host.sql(f"INSERT INTO ingestion_runs (source, status, started_at, finished_at) VALUES {past}")
+    host.run("systemctl start josh-units-health")  # which takes note of those runs
     jobs.mark(host, "feed.hold")
     host.run("for name in feed punctual empty; do josh-units trigger $name; done")
     jobs.wait_for_line(host, "start feed")
-    assert time.time() < deadline - DIGEST_TAKES
+    assert time.time() < tick
+    jobs.wait_for_hold(host, "invoice", "stale")
     for name in ("idle", "feed", "digest"):
         told_late(host, name)
-    jobs.wait_for_hold(host, "invoice", "stale")
     seen = {row["source"]: row for row in host.json("josh-units status --json")}
     told = {name: events(host, name) for name in sources}
     jobs.unmark(host, "feed.hold")
     host.run("josh-units run prices")
-    run_of_tick(host, "invoice", deadline, 60)
+    run_of_tick(host, "invoice", tick, 60)
     wait_for(lambda: {jobs.status(host, name)["state"] for name in ("digest", "invoice")} == {"ok"})
     return deadline, seen, told
 
