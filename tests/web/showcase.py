@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from josh_units.schedule.zones import local_time
 from josh_units.text.times import DAY, HOUR, MINUTE, to_utc_text
 from tests.needs import PROJECT
 from tests.site import Site
@@ -37,6 +38,7 @@ _KEYS = {
     "bill-summaries": 'depends_on = ["crs-reports"]\nneeds_success_within = "2d"',
     "search-index": 'after = ["crs-reports"]',
     "nominations": 'retry = ["30m", "1h", "2h"]',
+    "legislators": 'ready_by = "{far_hour}:00"',
     "bills": 'pool = "congress-api"',
     "amendments": 'pool = "congress-api"\nmode = "on-demand"',
 }
@@ -52,8 +54,11 @@ def every_state(site, zone="America/New_York"):
         config += f'[source.{name}]\ncommand = ["true"]\n'
         config += f'schedule = "{schedule}"\n' if schedule else ""
         config += _KEYS.get(name, "") + "\n"
-    site.install(config.format(this_minute=this_minute))
     now, dice = time.time(), random.Random(1)
+    deadline = (now // HOUR + 12) * HOUR  # which no test lives to see
+    site.install(
+        config.format(this_minute=this_minute, far_hour=f"{local_time(zone, deadline):%H}")
+    )
     with closing(sqlite3.connect(site.database)) as db, db:
         for name, (state, schedule, gap, seconds, history) in SOURCES.items():
             age = {"late": 5 * HOUR, "running": 4 * MINUTE, "paused-too-long": 11 * DAY}.get(state)
@@ -81,6 +86,12 @@ def every_state(site, zone="America/New_York"):
             """UPDATE ingestion_skips SET detail = 'no success of crs-reports within 2d'
                WHERE reason = 'blocked'"""
         )
+        db.execute(
+            """UPDATE ingestion_runs SET unusual = ?1, warning = ?1
+               WHERE id = (SELECT max(id) FROM ingestion_runs WHERE source = 'roll-calls')""",
+            ["loaded 100 records, usually 990 to 1,010"],
+        )
+        _add_deadlines(db, "legislators", deadline)
         _set(db, "federal-register", next_due_at=to_utc_text(now - 3 * HOUR))
         _set(db, "bill-summaries", next_due_at=to_utc_text(now - 3 * HOUR))
         _set(db, "lobbying", schedule_mode="paused", mode_changed_at=to_utc_text(now - 12 * DAY))
@@ -125,6 +136,21 @@ def _add_history(db, name, history, last, gap, seconds, dice):
             """INSERT INTO ingestion_runs (source, started_at, finished_at, status)
                VALUES (?, ?, ?, ?)""",
             [name, to_utc_text(at), None if sign == "r" else to_utc_text(at + took), _RUNS[sign]],
+        )
+
+
+def _add_deadlines(db, name, next_at):
+    """One on each of the last 90 days, of which it has missed one."""
+    for age in range(1, 91):
+        due, is_missed = next_at - age * DAY, age == 17
+        db.execute(
+            "INSERT INTO ingestion_deadlines (source, due_at, ready_at, at_fault) VALUES (?,?,?,?)",
+            [
+                name,
+                to_utc_text(due),
+                to_utc_text(due + (HOUR if is_missed else -HOUR)),
+                name if is_missed else None,
+            ],
         )
 
 
