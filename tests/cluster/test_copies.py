@@ -55,6 +55,7 @@ def fill(site, rng):
     for name in NAMES:
         insert(site, "state", source=name, state=f'{{"page": {rng.randint(0, 10**12)}}}')
         insert(site, "planned", source=name, run_at=later, actor=word())
+        insert(site, "deadlines", source=name, due_at=at, at_fault=rng.choice(NAMES))
     progress = {"total": 5, "planned": 5, "succeeded": 2, "position": 5, "failures_in_a_row": 1}
     insert(site, "ranges", source="first", asked_at=at, ended_at=at, run_id=run_id, **progress)
     insert(site, "kept_pauses", name="removed", declared_mode="manual", pause_reason=word())
