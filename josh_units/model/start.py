@@ -66,6 +66,7 @@ class QueueEntry(NamedTuple):
     held_detail: str | None = None
     held_at: float | None = None
     host: str | None = None  # of a start by hand in a cluster
+    is_needed: bool = False  # of a chained run, which is then not skipped for want of new data
 
     @property
     def tick(self) -> int | None:

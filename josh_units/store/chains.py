@@ -1,6 +1,6 @@
 """Chained runs: queueing them, and skipping those for which there is no new data."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 from josh_units.model.run import Cause
 from josh_units.model.start import QueueEntry, Skip
@@ -24,17 +24,25 @@ _WITH_NEW_DATA = """
         AND (run.id > asked.bound OR run.finished_at > success.started_at)"""
 
 
-def queue_followers(db: Session, origins: Mapping[str, float | None], now: float) -> None:
-    """Queue a chained run of all that come after these sources. `origins` dates their work."""
+def queue_followers(db: Session, chained: Collection[QueueEntry]) -> None:
+    """Queue a copy of each of these entries for all that come after the entry's source."""
+    by_upstream = {entry.source: entry for entry in chained}
     query = f"""SELECT upstream, source FROM ingestion_links
-                WHERE upstream IN ({marks(origins)}) ORDER BY source"""
-    links = db.sql.query(query, [*origins]) if origins else []
+                WHERE upstream IN ({marks(by_upstream)}) ORDER BY source"""
+    links = db.sql.query(query, [*by_upstream]) if chained else []
     db.load([name for _, name in links])
     for upstream, name in links:
-        entry = queue.add(db, QueueEntry(name, Cause.AFTER, now, origin_at=origins[upstream]))
+        waiting = queue.add(db, entry := by_upstream[upstream]._replace(source=name))
         # What has been owed for long must wait for the work of today, too.
-        if entry.held_by in ("blocked", "stale", "pause", "blackout"):
-            queue.set_queued_at(db, entry, now)
+        if waiting.held_by in ("blocked", "stale", "pause", "blackout"):
+            queue.update(db, waiting, queued_at=entry.queued_at)
+        if entry.is_needed and not waiting.is_needed:
+            queue.update(db, waiting, is_needed=True)
+
+
+def may_be_skipped(entry: QueueEntry | None) -> bool:
+    """Whether it is a chained run that only empty runs have queued."""
+    return entry is not None and entry.cause == Cause.AFTER and not entry.is_needed
 
 
 def load_new_data(db: Session, names: Collection[str]) -> None:
@@ -60,5 +68,7 @@ def skip_unchanged(db: Session, entries: Collection[QueueEntry], now: float) -> 
         sources.set_time(db, name, "chained_at", now)
         sources.set_time(db, name, "unchanged_at", now)
         skips.append(ticks.skip_start(db, name, Cause.AFTER, now, "no_new_data"))
-    queue_followers(db, {entry.source: entry.origin_at for entry in entries}, now)
+    queue_followers(
+        db, [QueueEntry(one.source, Cause.AFTER, now, origin_at=one.origin_at) for one in entries]
+    )
     return skips

@@ -125,7 +125,9 @@ class _QueueScan:
         """Read the states of their sources, and of all that those may be waiting for."""
         self._db.load(names := [entry.source for entry in entries])
         load_with_dependencies(self._db, self._db.coordinator.prefetch(names))
-        chains.load_new_data(self._db, [one.source for one in entries if one.cause == Cause.AFTER])
+        chains.load_new_data(
+            self._db, [one.source for one in filter(chains.may_be_skipped, entries)]
+        )
 
     def _is_for_this_host(self, entry: QueueEntry) -> bool:
         """One that no living host can start must keep no slot of a pool from the others."""

@@ -142,7 +142,8 @@ def close_run(
     if outcome.records_loaded:
         sources.set_time(db, source.name, "records_at", ended_at or now)
     if outcome.status == "success":
-        chains.queue_followers(db, {run.source: stored_time(run.origin_at)}, now)
+        chained = QueueEntry(run.source, Cause.AFTER, now, origin_at=stored_time(run.origin_at))
+        chains.queue_followers(db, [chained._replace(is_needed=outcome.records_loaded != 0)])
     if retry and row.schedule_mode != "paused":
         return FinishResult(retry_time(source, queue.add(db, retry)))
     return FinishResult()

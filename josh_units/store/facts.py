@@ -9,7 +9,7 @@ from josh_units.rules.admission import admit_tick
 from josh_units.rules.chains import Chains
 from josh_units.rules.gates import IN_LINE, Facts
 from josh_units.store import queue, runs, sources, ticks
-from josh_units.store.chains import has_new_data
+from josh_units.store.chains import has_new_data, may_be_skipped
 from josh_units.store.session import Session
 from josh_units.text.times import stored_time
 
@@ -51,7 +51,7 @@ def read_facts(db: Session, source: Source, request: Request, chains: Chains, no
         busy_dependencies=tuple(n for n in source.depends_on if n in busy or n in due_by),
         dependencies_due_by=min(due_by.values(), default=None),
         stale_inputs=stale_inputs(db, source, now),
-        has_new_data=request.cause != Cause.AFTER or has_new_data(db, source.name),
+        has_new_data=not may_be_skipped(request.entry) or has_new_data(db, source.name),
         slots_taken=_slots_taken(db, source.pool, request.entry) if source.pool else 0,
     )
 

@@ -82,7 +82,7 @@ def set_hold(
         return False
     is_same_wait = {entry.held_by, hold} <= {None, "lock"} or hold == entry.held_by != "pool"
     held_at = entry.held_at if is_same_wait else now
-    _update(db, entry, held_by=hold, held_detail=detail, held_at=held_at)
+    update(db, entry, held_by=hold, held_detail=detail, held_at=held_at)
     db.touched.add(entry.source)
     return True
 
@@ -90,12 +90,7 @@ def set_hold(
 def set_detail(db: Session, entry: QueueEntry, detail: str | None) -> None:
     """Name anew whom the entry waits for. That changes no verdict."""
     if detail != entry.held_detail:
-        _update(db, entry, held_detail=detail)
-
-
-def set_queued_at(db: Session, entry: QueueEntry, now: float) -> None:
-    """Date the entry anew."""
-    _update(db, entry, queued_at=now)
+        update(db, entry, held_detail=detail)
 
 
 def remove(db: Session, name: str, cause: Cause) -> bool:
@@ -107,7 +102,8 @@ def remove(db: Session, name: str, cause: Cause) -> bool:
     return entry is not None
 
 
-def _update(db: Session, entry: QueueEntry, **changes: Any) -> None:
+def update(db: Session, entry: QueueEntry, **changes: Any) -> None:
+    """Set these columns of the entry's row, if it still waits."""
     if (before := find(db, entry.source, entry.cause)) is None:
         return
     texts = {key: to_utc_text(at) for key, at in changes.items() if key in ENTRY_TIMES and at}

@@ -88,6 +88,15 @@ def test_a_run_upstream_that_began_before_the_followers_and_ended_after_is_new(
     assert [step("b"), step("a", 4)] == ["a", "b"]
 
 
+def test_a_run_by_hand_does_not_use_up_a_chained_run_that_is_owed(site, systemd, install, step):
+    install(CHAIN)
+    requests.pause(site.scope, ["b"], "me", None, None)
+    assert [step("a"), step("a", 0), step("b")] == ["", "", ""]
+    requests.resume(site.scope, ["b"])
+    systemd.dispatch()
+    assert list(systemd.open_runs) == ["b"]
+
+
 def test_no_count_after_empty_and_one_full_input_each_run_it(install, step):
     install(CHAIN + '[source.c]\nafter = "a"\nafter_empty = true\n[source.d]\nafter = ["b", "c"]')
     assert [step("a"), step("b", 1), step("c", 1), step("d")] == ["bc", "c", "d", ""]

@@ -5,6 +5,9 @@ ALTER TABLE ingestion_runs ADD COLUMN bytes_written BIGINT;
 ALTER TABLE ingestion_runs ADD COLUMN unusual TEXT;
 ALTER TABLE ingestion_runs ADD COLUMN accepted BIGINT NOT NULL DEFAULT 0;
 
+-- Of a chained run: what queued it may have loaded something, so it is not to be skipped.
+ALTER TABLE ingestion_queue ADD COLUMN is_needed BIGINT NOT NULL DEFAULT 0;
+
 ALTER TABLE ingestion_sources ADD COLUMN unchanged_at TEXT;
 ALTER TABLE ingestion_sources ADD COLUMN ready_by_since TEXT;
 -- Further copies of settings. `needs` names the inputs that `needs_success_within` covers.
