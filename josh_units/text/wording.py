@@ -81,6 +81,14 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def size_text(count: float) -> str:
+    """Spell a number of bytes roughly, such as "20 bytes", "1.5 kB" or "30 MB"."""
+    for unit, size in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= size * 0.9995:
+            return f"{round(count / size, 1 if count < 10 * size else 0):g} {unit}"
+    return counted(round(count), "byte")
+
+
 def capped(count: int, most: int) -> str:
     """Return a count that stops at `most`, and so may stand for more: "1,000+"."""
     return f"{count:,}" if count < most else f"{most:,}+"
