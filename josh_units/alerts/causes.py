@@ -9,7 +9,6 @@ from josh_units.health.freshness import held_up
 from josh_units.health.reasons import blockers_among
 from josh_units.health.snapshot import Snapshot
 from josh_units.model.health import UNHEALTHY, Health
-from josh_units.store import Details
 from josh_units.text.times import HOUR, MINUTE, stored_time
 
 # The ways of being late that a block brings about, and that outlast it for a while.
@@ -24,17 +23,12 @@ class Causes:
     `others` holds the alert states of the sources that this pass leaves to other hosts.
     """
 
-    def __init__(
-        self,
-        snapshot: Snapshot,
-        details: Mapping[str, Details],
-        others: Mapping[str, SourceAlertState],
-    ) -> None:
-        self._details, self._others, self._now = details, others, snapshot.now
+    def __init__(self, snapshot: Snapshot, others: Mapping[str, SourceAlertState]) -> None:
+        self._others, self._now = others, snapshot.now
         self._sources = {name: installed.source for name, installed in snapshot.sources.items()}
         self._rows = {row.source: row for row in snapshot.rows}
         self._blocked_by: dict[str, list[str]] = defaultdict(list)
-        for row in snapshot.rows:
+        for row in (row for row in snapshot.rows if row.schedule_mode != "paused"):
             for blocker in self.blockers(row):
                 self._blocked_by[blocker].append(row.source)
         self._known_to: dict[str, set[str]] = {}
@@ -42,12 +36,10 @@ class Causes:
             self.record(self._rows[name], state.known_to)
 
     def blockers(self, row: Health) -> list[str]:
-        """Name the inputs that block the source."""
-        source, details = self._sources[row.source], self._details.get(row.source)
+        """Name the inputs that block the source, or that may have blocked its last tick."""
+        source = self._sources[row.source]
         named = blockers_among(source.inputs, row)
-        if named or row.state != "blocked":
-            return named
-        return list((details and details.stale_dependencies) or source.depends_on)
+        return named if named or row.state != "blocked" else list(source.inputs)
 
     def holds_up(self, row: Health) -> list[str]:
         """Name the sources that it blocks or will block, nearest first."""

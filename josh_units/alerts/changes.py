@@ -17,7 +17,7 @@ from josh_units.health.snapshot import Snapshot
 from josh_units.model.health import UNHEALTHY, Health
 from josh_units.model.run import Run
 from josh_units.store import Details, Store
-from josh_units.text.times import DAY, HOUR, stored_time, to_utc_text
+from josh_units.text.times import DAY, HOUR, clamp_time, stored_time, to_utc_text
 
 _OUTPUT_LINES = 10
 _LONGEST_OUTPUT = 1000
@@ -67,7 +67,7 @@ def post_source_changes(
             mutes[old] = mutes[name]  # the events that wait still bear that name
     outbox.muted |= mutes
     ended, details = _read_runs(store, snapshot, states)
-    causes, unusual = Causes(everything, details, others), _read_unusual(store, snapshot, states)
+    causes, unusual = Causes(everything, others), _read_unusual(store, snapshot, states)
     destination = cache(partial(channels.destination, sender.alerts))
     this_pass = _Pass(sender, snapshot, ended, details, unusual, causes, destination)
     for row in causes.causes_first(snapshot.rows):
@@ -138,7 +138,7 @@ def _may_warn_of_unusual(state: SourceAlertState, now: float) -> bool:
 
 def _last_unusual_id(state: SourceAlertState, row: Health) -> int:
     """After a restore, the ids of runs may begin again further back."""
-    return state.unusual_run_id if state.unusual_run_id <= (row.last_run_id or 0) else 0
+    return state.unusual_run_id if 0 < state.unusual_run_id <= (row.last_run_id or 0) else 0
 
 
 def post_own_changes(
@@ -256,11 +256,14 @@ class _SourceChanges:
             to = self._to if self._after in UNHEALTHY else self._old_channels
             event = self._with_miss(self._event(state))
             changed = self._for_whom_it_is_news(state, to)
-            rest = [channel for channel in self._for_deadlines(to) if channel not in changed]
+            rest = [channel for channel in to if channel not in changed]
+            is_due = is_reminder_due(self._previous.miss_alerted_at, _BETWEEN_MISSES, self._now)
+            if is_due or not self._is_behind:
+                self._next.miss_alerted_at = self._now
+            else:
+                rest = list(filter(channels.gets_every_event, rest))
             self._send_state(event, changed)
             self._send_state(replace(event, kind="deadline"), rest)
-            if not self._has_just_told_of_a_miss:
-                self._next.miss_alerted_at = self._now
         if not self._is_behind:
             self._next.miss_alerted_at = 0
 
@@ -282,7 +285,7 @@ class _SourceChanges:
             return closed
         closed = set(filter(self._may_go_without, closed))
         explained = set(filter(self._is_explained_to, closed))
-        since = previous.unexplained_since or self._now
+        since = clamp_time(min(previous.unexplained_since or self._now, self._now))
         may_wait = closed != explained and self._pass.causes.may_wait(row, since, was_blocked)
         self._next.unexplained_since = since if may_wait else 0
         return closed if may_wait else explained
@@ -345,7 +348,7 @@ class _SourceChanges:
         ]
         if runs:
             run = max(runs, key=lambda run: run.id)
-            self._send_early_warning(self._warning_of(run, "is unusual", run.unusual), self._to)
+            self._send_early_warning(self._warning_of(run, "is unusual", run.unusual))
             self._next.unusual_run_id, self._next.unusual_at = run.id, self._now
 
     def _post_risk(self) -> None:
@@ -355,7 +358,7 @@ class _SourceChanges:
             text = str(row.at_risk)[:_LONGEST_ERROR]
             event = self._warning(f"{row.source} {text}", text, f"why {row.source}")
             event = replace(event, ready_by_at=row.ready_by_at)
-            self._send_early_warning(event, self._for_deadlines(self._to))
+            self._send_early_warning(event)
             self._next.at_risk_of = row.ready_by_at
 
     def _post_incomplete_range(self) -> None:
@@ -371,15 +374,6 @@ class _SourceChanges:
     def _is_behind(self) -> bool:
         """Whether it has missed a deadline, and has not caught up."""
         return self._row.overdue_for == "ready_by"
-
-    @property
-    def _has_just_told_of_a_miss(self) -> bool:
-        return not is_reminder_due(self._previous.miss_alerted_at, _BETWEEN_MISSES, self._now)
-
-    def _for_deadlines(self, to: list[str]) -> list[str]:
-        """Leave out those that further deadlines would flood while the source stays behind."""
-        is_too_soon = self._is_behind and self._has_just_told_of_a_miss
-        return [one for one in to if channels.gets_every_event(one) or not is_too_soon]
 
     def _for_whom_it_is_news(self, state: EventState, to: Iterable[str]) -> list[str]:
         return [one for one in to if is_news(self._state if one in self._open else "ok", state)]
@@ -397,9 +391,9 @@ class _SourceChanges:
     def _send(self, event: Event, to: Sequence[str]) -> None:
         self._pass.sender.post(event, to)
 
-    def _send_early_warning(self, event: Event, to: Iterable[str]) -> None:
+    def _send_early_warning(self, event: Event) -> None:
         """Nothing would resolve the incident of such a warning, so it pages nobody."""
-        self._send(event, [channel for channel in to if not channels.is_pager(channel)])
+        self._send(event, [channel for channel in self._to if not channels.is_pager(channel)])
 
     def _send_state(self, event: Event, to: Sequence[str]) -> None:
         if not to:

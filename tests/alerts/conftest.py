@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import pytest
 
+from josh_units.model.start import Request as Start
 from josh_units.services.health_pass import HealthPass
+from josh_units.text.times import HOUR
 
 
 class Request(NamedTuple):
@@ -123,3 +125,47 @@ def one_pass(site, clock):
         return "\n".join(said)
 
     return after
+
+
+class Pipeline:
+    """The source `token`, which is run by hand, and those that follow it."""
+
+    def __init__(self, site, systemd, clock, one_pass, alerts):
+        self.site, self.systemd, self.clock = site, systemd, clock
+        self.one_pass, self.alerts = one_pass, alerts
+
+    def install(self, token="", **followers):
+        sources = {"token": token, **followers}
+        tables = (f'[source.{name}]\ncommand = "true"\n{keys}\n' for name, keys in sources.items())
+        self.site.install("".join(tables) + f"[alerts]\n{self.alerts}")
+        self.ticking = [name for name, keys in followers.items() if "schedule" in keys]
+
+    def run(self, status, name="token", **failing):
+        """Run it and all that this starts, with a pass at each step."""
+        self.systemd.fire(name, "by-hand", Start())
+        self.settle({name: status} | failing)
+
+    def tick(self, token=None):
+        """Go to the next full hour, at which `token` has just had that outcome."""
+        self.clock.now += HOUR - self.clock.now % HOUR
+        if token:
+            self.run(token)
+        self.clock.sleep(1)
+        for name in self.ticking:
+            self.systemd.fire(name)
+        self.settle({})
+
+    def settle(self, statuses):
+        while True:
+            self.systemd.dispatch()
+            self.one_pass(1)
+            if not self.systemd.open_runs:
+                return
+            for name in self.systemd.open_runs:
+                self.systemd.end(name, statuses.get(name, "success"))
+            self.one_pass(1)
+
+
+@pytest.fixture
+def pipeline(site, systemd, clock, one_pass, web):
+    return Pipeline(site, systemd, clock, one_pass, web.hook)

@@ -6,6 +6,7 @@ import pytest
 
 from josh_units.alerts import pagerduty
 from josh_units.commands import requests
+from josh_units.model.paths import OUTBOX_FILE
 from josh_units.model.start import Request
 from josh_units.text.times import DAY, HOUR, MINUTE, to_utc_text
 from tests.health.helpers import change
@@ -14,50 +15,6 @@ pytestmark = [pytest.mark.both_engines, pytest.mark.slow]
 
 HOURLY = 'schedule = "0 * * * *"\ndepends_on = ["token"]\nneeds_success_within = "30m"'
 AFTER_TOKEN = 'after = ["token"]'
-
-
-class Pipeline:
-    """The source `token`, which is run by hand, and those that follow it."""
-
-    def __init__(self, site, systemd, clock, one_pass, alerts):
-        self.site, self.systemd, self.clock = site, systemd, clock
-        self.one_pass, self.alerts = one_pass, alerts
-
-    def install(self, token="", **followers):
-        sources = {"token": token, **followers}
-        tables = (f'[source.{name}]\ncommand = "true"\n{keys}\n' for name, keys in sources.items())
-        self.site.install("".join(tables) + f"[alerts]\n{self.alerts}")
-        self.ticking = [name for name, keys in followers.items() if "schedule" in keys]
-
-    def run(self, status, name="token", **failing):
-        """Run it and all that this starts, with a pass at each step."""
-        self.systemd.fire(name, "by-hand", Request())
-        self.settle({name: status} | failing)
-
-    def tick(self, token=None):
-        """Go to the next full hour, at which `token` has just had that outcome."""
-        self.clock.now += HOUR - self.clock.now % HOUR
-        if token:
-            self.run(token)
-        self.clock.sleep(1)
-        for name in self.ticking:
-            self.systemd.fire(name)
-        self.settle({})
-
-    def settle(self, statuses):
-        while True:
-            self.systemd.dispatch()
-            self.one_pass(1)
-            if not self.systemd.open_runs:
-                return
-            for name in self.systemd.open_runs:
-                self.systemd.end(name, statuses.get(name, "success"))
-            self.one_pass(1)
-
-
-@pytest.fixture
-def pipeline(site, systemd, clock, one_pass, web):
-    return Pipeline(site, systemd, clock, one_pass, web.hook)
 
 
 def test_a_dozen_followers_add_no_alert_to_that_of_their_cause(site, web, mailer, pipeline):
@@ -218,3 +175,21 @@ def test_previous_state_is_ok_though_no_pass_saw_that(web, pipeline, seen_as, is
         pipeline.clock.sleep(1)
     pipeline.one_pass(1)
     assert (web.events()[0]["previous_state"], web.events()[0]["state"]) == ("ok", "failed")
+
+
+def test_a_block_that_0_3_has_told_of_gets_its_recovery(site, web, pipeline):
+    pipeline.install(mid=AFTER_TOKEN)
+    pipeline.run("failed")
+    told = {name: {"at": pipeline.clock.now, "channels": ["webhook"]} for name in ("token", "mid")}
+    outbox = {"format": 1, "states": {"token": "failed", "mid": "blocked"}, "told": told}
+    site.path(OUTBOX_FILE).write_text(json.dumps(outbox))
+    pipeline.one_pass(1)
+    pipeline.run("success")
+    assert web.states() == [("token", "failed"), ("token", "ok"), ("mid", "ok")]
+
+
+def test_a_paused_follower_is_not_held_up(site, web, pipeline):
+    pipeline.install(mid=AFTER_TOKEN, idle=AFTER_TOKEN)
+    site.cli("pause", "idle")
+    pipeline.run("failed")
+    assert [event["holds_up"] for event in web.events()] == [["mid"]]

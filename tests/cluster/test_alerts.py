@@ -248,6 +248,17 @@ def test_a_follower_tells_if_the_host_of_its_cause_does_not(hosts, posts):
     assert posts == [("a", "report", "blocked")]
 
 
+def test_an_unusual_run_and_a_miss_of_a_shared_source_are_told_once(hosts, posts):
+    a, b = hosts("ab", with_hook("a", '[source.feed]\nshared = true\nready_by = "5 * * * *"'))
+    do_passes(a, b)
+    pass_minutes(7, a, b)
+    do_passes(b, a, b)
+    run(a, "feed", "success")
+    a.site.sql("UPDATE ingestion_runs SET warning = 'slow', unusual = 'slow'")
+    do_passes(a, b, a)
+    assert [state for *_, state in posts] == ["late", "ok", "ok"]
+
+
 def publish(host, name, *, as_member=False, **keys):
     """Do by SQL what an operator can: add settings like those of `feed`."""
     [row] = host.site.sql("SELECT * FROM ingestion_settings WHERE source = 'feed'")
