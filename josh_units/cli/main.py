@@ -53,6 +53,7 @@ GROUPS: dict[str, tuple[Callable[..., None], ...]] = {
         pause.resume,
         pause.mute,
         pause.unmute,
+        pause.accept,
         pause.state,
     ),
     "Looking": (

@@ -1,4 +1,4 @@
-"""pause, resume, mute, unmute and state, which change what becomes of later runs."""
+"""pause, resume, mute, unmute, accept and state, which change what becomes of later runs."""
 
 import json
 import sys
@@ -146,6 +146,35 @@ def unmute(
         terminal.print_json({"unmuted": unmuted})
     else:
         print(f"Unmuted {some_of(unmuted)}." if unmuted else "Nothing was muted.")
+
+
+def accept(
+    name: str = options.NAME, root: Optional[Path] = options.ROOT, as_json: bool = options.JSON
+) -> None:
+    """Take a source's last run as the new usual.
+
+    That ends its warning. A run that failed only for being unusual becomes a success, and the
+    sources after it run.
+
+    \b
+    Example:
+      josh-units accept crs-reports
+    """
+    from josh_units.store import Store, lookup
+
+    scope = options.scope_of(root)
+    lookup.source(scope, name)
+    with Store(scope) as store:
+        run = store.accept(name)
+    had_failed = run.status != "success"
+    if as_json:
+        terminal.print_json(
+            {"source": name, "run_id": run.id, "unusual": run.unusual, "had_failed": had_failed}
+        )
+        return
+    print(f"Accepted run {run.id} as the new usual of {name}.")
+    if run.unusual:
+        print(f"It {printable(run.unusual)}.{' It now counts as a success.' if had_failed else ''}")
 
 
 def _chosen(names: list[str] | None, every_source: bool) -> list[str] | None:

@@ -16,8 +16,9 @@ from josh_units.model.start import Ticket
 from josh_units.rules.admission import latest_fire
 from josh_units.runner import job
 from josh_units.runner.checkpoints import Checkpoints
-from josh_units.runner.job import JobInputs, read_inputs
-from josh_units.runner.job_files import JobFiles
+from josh_units.runner.comparison import Comparison
+from josh_units.runner.job import JobInputs, read_inputs, zone_of
+from josh_units.runner.job_files import JobFiles, records_of_series
 from josh_units.runner.journal import ERROR, NOTICE, WARNING, Journal
 from josh_units.runner.lease import Lease
 from josh_units.runner.outcome import judge, summary
@@ -93,6 +94,23 @@ class Attempt:
                 if is_too_late or not self.signals.sleep(1):
                     raise
 
+    def compare(self, comparison: Comparison, outcome: Outcome, records: int | None) -> Outcome:
+        """Add what is unusual to the outcome, which stays as it is if the habit cannot be read.
+
+        Where that may fail the run, it waits for a server that is away, as the outcome would.
+        """
+        seconds = comparison.seconds
+        while True:
+            try:
+                with self.store.lock_timeout(_WRITE_TIMEOUT):
+                    return comparison.judge(outcome, records, seconds)
+            except JoshUnitsError as error:
+                waits = self.source.unusual == "fail" and isinstance(error, DatabaseUnreachable)
+                if not (waits and self.signals.sleep(1)):
+                    self.journal.log(f"Not compared with the usual: {error.message}", WARNING)
+                    return outcome
+            self.lease.keep_after_job()
+
     def skip_passing_ticks(self) -> float:
         """Record the ticks that this run is in the way of. Returns the seconds until the next.
 
@@ -150,6 +168,7 @@ def run_job(attempt: Attempt) -> tuple[Outcome, Progress]:
     mask, usage = mask_of(attempt.installed, variables), Usage()
     inputs = attempt.read(lambda store: read_inputs(store, source, run, request, variables))
     checkpoints = Checkpoints(run, attempt.store, attempt.journal, mask, inputs.failed_references)
+    comparison = Comparison(source, run, zone_of(scope, source), attempt.store, attempt.journal)
     with JobFiles(scope, source, run) as files:
         try:
             attempt.lease.keep()
@@ -167,7 +186,10 @@ def run_job(attempt: Attempt) -> tuple[Outcome, Progress]:
                 started.tree.send(signal.SIGKILL)
             seconds = attempt.lease.keep()
             return seconds and min(
-                seconds, attempt.skip_passing_ticks(), usage.sample(started.tree)
+                seconds,
+                attempt.skip_passing_ticks(),
+                usage.sample(started.tree),
+                comparison.watch(),
             )
 
         ending = supervisor.watch(attempt.deadline, while_running)
@@ -178,13 +200,17 @@ def run_job(attempt: Attempt) -> tuple[Outcome, Progress]:
         warning="; ".join(filter(None, warnings)) or None,
         cpu_seconds=usage.cpu_seconds,
         peak_memory_bytes=usage.peak_memory_bytes,
+        bytes_written=usage.bytes_written,
         was_stopped=attempt.signals.stop_at is not None,
     )
+    held_on_failure = checkpoints.held
     if outcome.status == "success" and (state := ending.report.get("state")):
         checkpoints.take(b"state " + str(state).encode(errors="replace"))
     if outcome.status == "success" and checkpoints.refusal:
         outcome = outcome._replace(status="failed", error=checkpoints.refusal)
-    return outcome, checkpoints.held
+    records = records_of_series(source, outcome.records_loaded, inputs.earlier)
+    outcome = attempt.compare(comparison, outcome, records)
+    return outcome, checkpoints.held if outcome.status == "success" else held_on_failure
 
 
 def _untried_references_warning(source: Source, inputs: JobInputs) -> str | None:

@@ -64,7 +64,7 @@ def run_variables(scope: Scope, source: Source, inputs: JobInputs) -> dict[str, 
     """Return the JOSH_* variables that describe a run to its job."""
     run = inputs.run
     window = {"JOSH_WINDOW_START": run.window_start or "", "JOSH_WINDOW_END": run.window_end or ""}
-    zone = source.calendar_zone or _zone_of_host(scope)
+    zone = zone_of(scope, source)
     moment = stored_time(run.window_start or run.scheduled_for or run.started_at)
     return {
         "JOSH_SOURCE": source.name,
@@ -79,6 +79,11 @@ def run_variables(scope: Scope, source: Source, inputs: JobInputs) -> dict[str, 
         "JOSH_RECORDS_FILE": records_file(scope, run),
         **(window if run.window_start else {}),
     }
+
+
+def zone_of(scope: Scope, source: Source) -> str:
+    """Return the zone whose days and hours the source follows."""
+    return source.calendar_zone or _zone_of_host(scope)
 
 
 def _zone_of_host(scope: Scope) -> str:

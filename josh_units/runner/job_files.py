@@ -148,11 +148,18 @@ def take_count(path: str, mask: Mask) -> RecordCount:
         discard(path)
 
 
+def records_of_series(source: Source, own: int | None, earlier: EarlierAttempts) -> int | None:
+    """Return what a run and its earlier attempts have loaded, or None if it gave no count."""
+    if own is None:
+        return None
+    # Nothing tells which rows a command has loaded twice, so its attempts cannot be added.
+    return max(own, earlier.most) if source.command else own + earlier.kept
+
+
 def shortfall(source: Source, count: RecordCount, earlier: EarlierAttempts) -> str | None:
     """Describe how a run and its earlier attempts fall short of `min_records`, or return None."""
     own = count.records or 0
-    # Nothing tells which rows a command has loaded twice, so its attempts cannot be added.
-    loaded = max(own, earlier.most) if source.command else own + earlier.kept
+    loaded = records_of_series(source, own, earlier) or 0
     if loaded >= (source.min_records or 0):
         return None
     wanted = f"min_records is {source.min_records}"

@@ -154,13 +154,14 @@ def _arguments_of(pid: int) -> str:
 
 
 class Usage:
-    """Measures a job's CPU time and peak memory. Make it before the job starts.
+    """Measures a job's CPU time, peak memory and bytes written. Make it before the job starts.
 
     The kernel knows the peak of the largest process. What several hold at once is sampled.
     """
 
     def __init__(self) -> None:
         self._cpu_before = _cpu_of_children()
+        self._written_before = _written_by_children()
         self._largest_sum = 0
         self._gap = _FIRST_SAMPLE
         self._sample_at = clock.monotonic() + self._gap
@@ -180,6 +181,12 @@ class Usage:
         return round(_cpu_of_children() - self._cpu_before, 3)
 
     @property
+    def bytes_written(self) -> int | None:
+        """What its processes that have ended gave to `write`, or None if the kernel won't say."""
+        written, before = _written_by_children(), self._written_before
+        return None if written is None or before is None else max(written - before, 0)
+
+    @property
     def peak_memory_bytes(self) -> int:
         largest_process = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
         return max(largest_process, self._largest_sum)
@@ -188,3 +195,16 @@ class Usage:
 def _cpu_of_children() -> float:
     used = resource.getrusage(resource.RUSAGE_CHILDREN)
     return used.ru_utime + used.ru_stime
+
+
+def _written_by_children() -> int | None:
+    """The count of a process includes the children that it has reaped, and a thread's does not."""
+    try:
+        return _bytes_written("/proc/self/io") - _bytes_written("/proc/thread-self/io")
+    except (OSError, KeyError, ValueError):
+        return None
+
+
+def _bytes_written(path: str) -> int:
+    with open(path, "rb") as file:
+        return int(dict(line.split(b":") for line in file)[b"wchar"])

@@ -14,6 +14,7 @@ from josh_units.store import (
     cluster_operations,
     dispatch,
     endings,
+    habits,
     history,
     notices,
     planned,
@@ -59,6 +60,8 @@ class Store:
     read_earlier_work = _operation(checkpoints.read_earlier_work)
     reword_references = _operation(checkpoints.reword_references)
     save_checkpoint = _operation(checkpoints.save_checkpoint)
+    read_habit = _operation(habits.read_habit)
+    note_overrun = _operation(habits.note_overrun)
     renew_lease = _operation(starts.renew_lease)
     finish = _operation(endings.finish)
 
@@ -86,6 +89,7 @@ class Store:
     resume = _operation(requests.resume)
     mute = _operation(requests.mute)
     unmute = _operation(requests.unmute)
+    accept = _operation(habits.accept)
     call_off = _operation(requests.call_off)
     stop_elsewhere = _operation(requests.stop_elsewhere)
     withdraw = _operation(requests.withdraw)

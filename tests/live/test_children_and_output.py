@@ -35,6 +35,12 @@ CONFIG = r"""
     [source.floods]
     command = "touch ready; until [ -e go ]; do sleep .1; done; yes $(printf %4000s x)"
     timeout = "5s"
+    [source.dump]
+    command = "sh -c 'head -c $(cat size || echo 3000000) /dev/zero > dump' 2>/dev/null"
+    unusual = "fail"
+    [source.upload]
+    command = "true"
+    after = "dump"
 """
 WORK = "/var/lib/josh-units/work"
 
@@ -95,3 +101,15 @@ def test_the_timeout_holds_while_journald_is_frozen(host):
     finally:
         host.run(f"kill -CONT {journald}")
     assert "x" in host.runs("floods")[0]["output"]
+
+
+def test_a_dump_that_shrinks_fails_until_it_is_accepted(host):
+    for _ in range(5):
+        host.run("josh-units run dump")
+    assert all(3_000_000 <= run["bytes_written"] < 3_001_000 for run in host.runs("dump"))
+    host.run(f"echo 20 > {WORK}/dump/size; ! josh-units run dump")
+    last = host.runs("dump")[-1]
+    assert last["error"] == f"wrote {last['bytes_written']} bytes, usually 3 MB"
+    host.run("josh-units accept dump")
+    wait_for(lambda: any(run["started_at"] > last["finished_at"] for run in host.runs("upload")))
+    host.run("josh-units run dump")
