@@ -5,6 +5,7 @@ JOSH_TEST_POSTGRES_BIN may name the folder with the programs of another version 
 
 import glob
 import os
+import re
 import shutil
 import signal
 import socket
@@ -21,6 +22,7 @@ from psycopg.rows import dict_row
 from josh_units.host import clock
 from josh_units.sql import postgres
 from josh_units.sql.connection import Query
+from josh_units.sql.sqlite import MIGRATIONS
 from tests.needs import need_program, wait_for
 
 PORT, BOUNCERS_PORT = 5432, 6432
@@ -195,3 +197,16 @@ def follow_fake_clock(patches):
 def database_time():
     """That of the fake clock, whatever the clock of the host that asks is off by."""
     return clock.monotonic()
+
+
+def back_to_schema_3(site):
+    """Take from a cluster's database what schema 4 has added, and leave a view to be replaced."""
+    added = Path(MIGRATIONS, "both-4.sql").read_text()
+    site.sql("DROP FUNCTION ingestion_in_utc CASCADE")
+    site.sql("DROP VIEW ingestion_health")
+    for table in re.findall(r"CREATE TABLE (\w+)", added):
+        site.sql(f"DROP TABLE {table}")
+    for table, column in re.findall(r"ALTER TABLE (\w+) ADD COLUMN (\w+)", added):
+        site.sql(f"ALTER TABLE {table} DROP COLUMN {column}")
+    site.sql("CREATE VIEW ingestion_health AS SELECT name AS source FROM ingestion_sources")
+    site.sql("UPDATE ingestion_schema SET version = 3")

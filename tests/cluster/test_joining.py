@@ -12,7 +12,7 @@ from josh_units.install.uninstall import uninstall
 from josh_units.sql import postgres, sqlite
 from josh_units.sql.connection import VERSION
 from josh_units.store.session import Database
-from tests.postgres import PASSWORD, Server
+from tests.postgres import PASSWORD, Server, back_to_schema_3
 from tests.site import Site
 
 pytestmark = pytest.mark.slow
@@ -288,7 +288,7 @@ def test_a_host_is_not_uninstalled_in_mid_run_and_a_retired_ones_runner_ends(hos
 
 def test_a_cluster_of_schema_3_is_migrated_under_a_users_own_view(join):
     a = join("a", FEED)
-    a.sql("UPDATE ingestion_schema SET version = 3")
+    back_to_schema_3(a)
     a.sql("CREATE VIEW mine AS SELECT source FROM ingestion_health")
     a.cli("install", "--refresh")
     assert a.sql("SELECT max(version) FROM ingestion_schema") == [{"max": VERSION}]

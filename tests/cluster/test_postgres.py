@@ -1,11 +1,9 @@
 """The PostgreSQL engine against a real server: its waits, its connections and its settings."""
 
 import os
-import re
 import socket
 import threading
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 import psycopg
 import pytest
@@ -13,13 +11,12 @@ import pytest
 from josh_units.commands import why
 from josh_units.errors import DatabaseUnreachable, JoshUnitsError
 from josh_units.sql import postgres
-from josh_units.sql.sqlite import MIGRATIONS
 from josh_units.store import Store
 from josh_units.store.session import open_session
 from josh_units.text.times import HOUR, MINUTE, from_utc_text
 from tests.fakes import NOON
 from tests.needs import wait_for
-from tests.postgres import BOUNCERS_PORT, PASSWORD, PORT, Server
+from tests.postgres import BOUNCERS_PORT, PASSWORD, PORT, Server, back_to_schema_3
 
 pytestmark = pytest.mark.slow
 
@@ -205,12 +202,7 @@ def test_a_time_from_a_session_in_another_zone_keeps_its_moment(join, server, da
 
 def test_a_time_with_a_zone_in_schema_3_is_migrated(join):
     a = join("a", FEED)
-    a.sql("DROP FUNCTION IF EXISTS ingestion_in_utc CASCADE")
-    a.sql("DROP TABLE ingestion_deadlines")
-    added = Path(MIGRATIONS, "both-4.sql").read_text()
-    for table, column in re.findall(r"ALTER TABLE (\w+) ADD COLUMN (\w+)", added):
-        a.sql(f"ALTER TABLE {table} DROP COLUMN {column} CASCADE")
-    a.sql("UPDATE ingestion_schema SET version = 3")
+    back_to_schema_3(a)
     a.sql("UPDATE ingestion_sources SET muted_until = '2999-01-01 07:00:00-05'")
     a.cli("install", "--refresh")
     [row] = a.sql("SELECT muted_until FROM ingestion_health")
