@@ -123,6 +123,33 @@ def test_the_alert_rules_fire_on_our_own_metrics(site, promtool):
     add_run(site, "a", "failed")
     add_run(site, "b", "failed")
     change(site, "a", muted_until=ago(-HOUR))
+    expected = {
+        "5m": ['alertname="JoshUnitsSourceUnhealthy",source="b",state="failed"'],
+        "20m": [
+            'alertname="JoshUnitsSourceUnhealthy",source="b",state="failed"',
+            'alertname="JoshUnitsMetricsStale"',
+        ],
+        "60m": ['alertname="JoshUnitsMetricsGone"'],
+    }
+    check_alerts(site, promtool, expected)
+
+
+def test_the_alert_rules_warn_of_an_unusual_run_and_of_a_deadline_at_risk(site, promtool):
+    in_an_hour = time.strftime("%H:%M", time.gmtime(time.time() + HOUR))
+    site.install(
+        f'{CONFIG}[source.c]\ncommand = "true"\ntimezone = "UTC"\nready_by = "{in_an_hour}"'
+    )
+    add_run(site, "b", unusual="took 1s, usually 1h")
+    add_run(site, "c", age=3 * DAY, finished_at=ago(2 * DAY))
+    alerts = [
+        'alertname="JoshUnitsRunUnusual",source="b"',
+        'alertname="JoshUnitsDeadlineAtRisk",source="c"',
+    ]
+    check_alerts(site, promtool, {"5m": alerts})
+
+
+def check_alerts(site, promtool, expected):
+    """Have promtool say whether just these alerts fire at these times, on the site's metrics."""
     series = [
         {
             "series": row["name"]
@@ -133,14 +160,6 @@ def test_the_alert_rules_fire_on_our_own_metrics(site, promtool):
         }
         for row in site.json("metrics")
     ]
-    expected = {
-        "5m": ['alertname="JoshUnitsSourceUnhealthy",source="b",state="failed"'],
-        "20m": [
-            'alertname="JoshUnitsSourceUnhealthy",source="b",state="failed"',
-            'alertname="JoshUnitsMetricsStale"',
-        ],
-        "60m": ['alertname="JoshUnitsMetricsGone"'],
-    }
     checks = [
         {
             "expr": 'sum by (alertname, source, state) (ALERTS{alertstate="firing"})',
