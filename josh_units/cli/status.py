@@ -13,7 +13,7 @@ from josh_units.cli import options, terminal
 from josh_units.errors import BadInput
 from josh_units.host import clock
 from josh_units.text.times import duration_text, rough_wait, stored_time
-from josh_units.text.wording import counted, printable, some_of
+from josh_units.text.wording import counted, printable, size_text, some_of
 
 _MAX_OUTPUT_LINES = 20
 
@@ -205,7 +205,9 @@ def _history_row(entry: dict[str, Any]) -> list[str]:
             entry["window_start"] and f"{entry['window_start']} to {entry['window_end']}",
             entry["args"] and f"with {entry['args']}",
             entry["records_loaded"] is not None and f"{entry['records_loaded']} loaded",
-            isinstance(size := entry["bytes_written"], int) and f"{counted(size, 'byte')} written",
+            isinstance(size := entry["bytes_written"], int)
+            and size
+            and f"{size_text(size)} written",
             entry["accepted"] and "accepted as usual",
             entry["host"] and f"on {entry['host']}",
         ]

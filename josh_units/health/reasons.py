@@ -41,7 +41,7 @@ def full_reason(row: Health, clock: Clock) -> str:
     text += f", by {row.paused_by}" if row.paused_by else ""
     if row.pause_reason:
         text += f": {row.pause_reason}"
-    if row.warning:
+    if row.warning and row.warning != row.last_error:  # as it is with unusual = "fail"
         text += f": {row.warning}" if row.state == "ok" else f"; warning: {row.warning}"
     muter = f", by {row.muted_by}" if row.muted_by else ""
     return printable("; ".join([text, *_what_is_ahead(row, clock)]) + muter)
