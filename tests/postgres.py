@@ -209,4 +209,5 @@ def back_to_schema_3(site):
     for table, column in re.findall(r"ALTER TABLE (\w+) ADD COLUMN (\w+)", added):
         site.sql(f"ALTER TABLE {table} DROP COLUMN {column}")
     site.sql("CREATE VIEW ingestion_health AS SELECT name AS source FROM ingestion_sources")
+    site.sql("ALTER VIEW ingestion_health OWNER TO josh")
     site.sql("UPDATE ingestion_schema SET version = 3")

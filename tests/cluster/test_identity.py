@@ -4,6 +4,7 @@ import pytest
 
 from josh_units.model.paths import INSTALLED_DIR
 from tests.cluster.test_joining import FEED, own
+from tests.postgres import back_to_schema_3
 from tests.site import Site
 
 pytestmark = pytest.mark.slow
@@ -31,7 +32,7 @@ def lose_database(site):
 
 def as_made_by_schema_3(*sites):
     sites[0].sql("DROP TABLE ingestion_cluster")
-    sites[0].sql("UPDATE ingestion_schema SET version = 3")
+    back_to_schema_3(sites[0])
     for site in sites:
         site.path(f"{INSTALLED_DIR}/cluster.json").unlink()
 
