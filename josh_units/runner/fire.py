@@ -38,7 +38,12 @@ _LOCK_POLL = 0.02  # short enough to get in between two windows of a range
 _LOCK_TIMEOUT = 2
 _DATABASE_TIMEOUT = 20
 _PAUSE = 2
-_WAITING_FOR = {"dependency": "{}", "pool": "pool {}", "lock": "the lock"}
+_WAITING_FOR = {
+    "dependency": "{}",
+    "stale": "a recent success of {}",
+    "pool": "pool {}",
+    "lock": "the lock",
+}
 
 
 class Lock:
