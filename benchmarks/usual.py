@@ -132,11 +132,9 @@ def taxi_rows(path):
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.usual", description=__doc__)
     parser.add_argument("csv", nargs="?", metavar="CSV", help="NAB's nyc_taxi.csv")
-    parser.add_argument(
-        "--first-seed", type=int, default=100, help="those below 100 tuned the rule"
-    )
+    parser.add_argument("--first-seed", type=int, default=400, help="lower ones tuned the rule")
     parser.add_argument("--daily", type=int, default=14, metavar="N", help="years of daily runs")
-    parser.add_argument("--hourly", type=int, default=1, metavar="N", help="years of hourly runs")
+    parser.add_argument("--hourly", type=int, default=2, metavar="N", help="years of hourly runs")
     arguments = parser.parse_args()
     print(HEADING)
     taxis = list(taxi_rows(arguments.csv)) if arguments.csv else []

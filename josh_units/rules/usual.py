@@ -17,6 +17,7 @@ from typing import NamedTuple
 from josh_units.model.run import Outcome
 from josh_units.schedule.zones import offset_at
 from josh_units.text.times import DAY, HOUR, MINUTE, WEEK, duration_text
+from josh_units.text.wording import size_text
 
 RECENT_RUNS = 30  # that a habit is given
 LEVEL_RUNS = 7  # whose median is the level, so that a new one has held after four
@@ -29,12 +30,12 @@ _LEAST_STEPS = 3
 _LEAST_FALL = math.log(1 / 0.62)
 _LEAST_RISE = math.log(3)
 _NEAR = math.log(1.2)
-_SPREADS = 1.6  # in a difference that is far, for a source with no spread to speak of
-_SPREADS_PER_SPREAD = 3.0  # the looser a habit, the less sure it is
+_SPREADS = 1.25  # in a difference that is far, for a source with no spread to speak of
+_SPREADS_PER_SPREAD = 5.0  # the looser a habit, the less sure it is
 _FEW_STEPS = 12  # a spread that rests on only this many counts twice
 _WIDEST_SPREAD = math.log(2)  # of a habit
 _FIXED_SPREAD = math.log(1.03)  # of a source that no working week is likely to move
-_LEAST_ROOT_GAP = 2.25  # between the square roots of two counts, which chance moves by 0.5
+_LEAST_ROOT_GAP = 2.6  # between the square roots of two counts, which chance moves by 0.5
 _PRECEDENTS = 2  # what has happened this often is a part of the habit
 _SHORTEST_GAP = 50  # runs that are usually closer than this have no rhythm to be early for
 
@@ -50,13 +51,6 @@ class Sample(NamedTuple):
     is_retry: bool = False
     was_unusual: bool = False
     is_accepted: bool = False
-
-
-def _bytes_text(count: float) -> str:
-    for unit, size in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if count >= size * 0.9995:
-            return f"{round(count / size, 1 if count < 10 * size else 0):g} {unit}"
-    return "1 byte" if round(count) == 1 else f"{count:.0f} bytes"
 
 
 def _seconds_text(seconds: float) -> str:
@@ -78,7 +72,7 @@ class _Measure(NamedTuple):
 
 
 _RECORDS = _Measure(lambda run: run.records, "{:,.0f}".format, 10, 100)
-_BYTES = _Measure(lambda run: run.bytes_written, _bytes_text, 50e3, 10e6)
+_BYTES = _Measure(lambda run: run.bytes_written, size_text, 50e3, 10e6)
 _SECONDS = _Measure(lambda run: run.seconds, _seconds_text, MINUTE, LEAST_OVERRUN)
 
 _Row = list[
@@ -131,7 +125,8 @@ class Habit:
     def __init__(self, earlier: Iterable[Sample], at: float, zone: str) -> None:
         runs = sorted(earlier, key=lambda run: run.at)
         self._latest = runs[::-1][:RECENT_RUNS]
-        if sum(not run.is_by_hand for run in runs) >= _LEAST_RUNS:
+        if sum(not run.is_by_hand for run in self._latest) >= _LEAST_RUNS:
+            # Runs by hand come at odd times, and say little of those that have a rhythm.
             runs = [run for run in runs if not run.is_by_hand or _stood_out(run)]
         self._at, self._zone, self._runs = at, zone, runs
         self._times = [self._local(run.at) for run in runs]
@@ -155,7 +150,7 @@ class Habit:
             noun = "record" if run.records == 1 else "records"
             found.append(f"loaded {_RECORDS.spell(run.records or 0)} {noun}, usually {usual}")
         if usual := self._if_far(_BYTES, run):
-            found.append(f"wrote {_bytes_text(run.bytes_written or 0)}, usually {usual}")
+            found.append(f"wrote {size_text(run.bytes_written or 0)}, usually {usual}")
         if usual := self._if_far(_SECONDS, run):
             found.append(f"took {_seconds_text(run.seconds or 0)}, usually {usual}")
         return "; ".join(found) or None

@@ -77,6 +77,9 @@ def costs(folder, server, clock, messages, groups):
     for when in ("with news", "idle"):
         measure(f"the dispatcher {when}", host.dispatch)
         measure(f"a pass {when}", HealthPass(host.scope, lambda _: None).run)
+    with Store(host.scope) as store:
+        [run] = store.recent_runs("good0", 1)
+        measure("a habit", lambda: store.read_habit(run, "UTC"))
     measure("status", lambda: read_health(host.scope))
     measure("the page", lambda: page(host.scope))
     measure("an unchanged install", site.install)
@@ -94,3 +97,4 @@ def test_they_do_not_grow_with_the_sources(tmp_path, server, clock, messages):
     with_news = {"a first install", "the dispatcher with news", "a pass after an outage"}
     assert {step for step in few if few[step] != many[step]} <= with_news
     assert few["a fire of good"][0] + few["an end of good"][0] <= 24
+    assert few["a habit"][0] == 1

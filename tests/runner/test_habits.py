@@ -1,5 +1,6 @@
 """The rule that says what is usual."""
 
+import random
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -123,6 +124,24 @@ def test_an_accepted_run_is_the_level_at_once(gap):
     runs = every(gap, [1000] * 100 + [100, 100, 0])
     runs[100] = runs[100]._replace(is_accepted=True)
     assert warned(runs) == [100, 102]
+
+
+def test_any_history_gets_an_answer_and_an_accepted_run_is_no_news_again():
+    draw = random.Random(1)
+    for _ in range(400):
+        at, runs = START, []
+        gaps = draw.sample([0, 1, MINUTE, HOUR, DAY, 9 * DAY], draw.randint(1, 2))
+        values = draw.sample([None, 0, 1, 1000, 1000, 1010, 10**18], draw.randint(1, 3))
+        for _ in range(draw.choice([0, 1, 5, 9, 60])):
+            at += draw.choice(gaps)
+            flags = [draw.random() < 0.1 for _ in range(4)]
+            runs.append(Sample(at, *draw.choices(values, k=3), *flags))
+        odd = Sample(at + 1, *draw.choices([0, 77, 10**9], k=3), is_by_hand=draw.random() < 0.5)
+        habit = Habit(runs, odd.at, "Europe/Berlin")
+        assert habit.difference(odd) != ""
+        assert habit.longest() >= MINUTE
+        after = Habit([*runs, odd._replace(is_accepted=True)], odd.at + gaps[0], "Europe/Berlin")
+        assert after.difference(odd) is None
 
 
 def test_the_verdict_follows_the_jobs_own_warning():
