@@ -91,6 +91,8 @@ command = "until [ -e go ]; do sleep .1; done; [ ! -e fail ]"
 command = "true"
 depends_on = ["first"]
 needs_success_within = "1h"
+catch_up = false
+grace = "1d"
 {DAILY}
 """
 
