@@ -42,8 +42,8 @@ def run_source(
     origin = values.choice(triggered_by, TRIGGERED_BY)
     if run_mode == "backfill" and origin == "scheduler":
         raise BadInput("the scheduler only ever runs incremental", 'Use triggered_by="manual".')
-    if isinstance(args, str) or (args and run_mode != "backfill"):
-        raise BadInput("args is a list, for a backfill", 'Pass mode="backfill", args=["..."].')
+    if isinstance(args, str):
+        raise BadInput("args is a list", 'Pass args=["..."].')
     name = source if isinstance(source, str) else source.name
     request = Request(run_mode, origin, caller(), tuple(map(values.argument, args)), wait=wait)
     return run.run(_scope(root), name, request, Output())

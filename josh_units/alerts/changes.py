@@ -125,7 +125,7 @@ def _read_unusual(
         name: run
         for name, runs in store.outcomes_after(told).items()
         for run in runs
-        if run.mode == "incremental"
+        if run.is_regular
     }
     for name in (name for name, (row, _) in due.items() if row.last_status == "running"):
         found |= {run.source: run for run in store.open_runs(name) if run.unusual}
@@ -301,7 +301,7 @@ class _SourceChanges:
     def _post_job_warnings(self) -> None:
         """Post each run's new warning. An event about the state has had the last run's."""
         row, warnings = self._row, self._previous.warnings
-        runs = [run for run in self._ended if run.mode == "incremental"]
+        runs = [run for run in self._ended if run.is_regular]
         for run in runs[:-1] if warnings is not None else ():
             warnings, is_new = track_warning(warnings or {}, run.job_warning)
             if is_new:

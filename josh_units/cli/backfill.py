@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Optional
 import typer
 
 from josh_units.cli import options, terminal
-from josh_units.cli.run import DETACH, TIMEOUT, WAIT, make_request, run_and_report
+from josh_units.cli.run import (
+    ARGS,
+    DETACH,
+    DOWNSTREAM,
+    TIMEOUT,
+    WAIT,
+    followers,
+    make_request,
+    run_and_report,
+)
 from josh_units.errors import BadInput, JoshUnitsError
 from josh_units.host import clock
 from josh_units.host.scope import Scope
@@ -23,18 +32,25 @@ _BAR_WIDTH = 24
 
 def backfill(
     name: str = options.NAME,
-    args: Optional[list[str]] = typer.Argument(None, metavar="[-- ARGS...]", show_default=False),
+    args: Optional[list[str]] = ARGS,
     start: Optional[str] = typer.Option(
-        None, "--from", metavar="WHEN", help="Make one run for each window from this date or time."
+        None,
+        "--from",
+        metavar="WHEN",
+        help="Make one run for each window from this date, time or `yesterday`.",
     ),
     end: Optional[str] = typer.Option(
-        None, "--to", metavar="WHEN", help="Up to this one, which is not included."
+        None,
+        "--to",
+        metavar="WHEN",
+        help="Up to this one, which is not included. Default: all that have ended.",
     ),
     step: Optional[str] = typer.Option(
         None, metavar="LENGTH", help="Of a window, like 6h, 2w or 1mo. Default: 1d."
     ),
     again: bool = typer.Option(False, "--again", help="Also run the windows that have succeeded."),
     dry_run: bool = typer.Option(False, "--dry-run", help="List the windows, and run none."),
+    downstream: bool = DOWNSTREAM,
     detach: bool = DETACH,
     wait: bool = WAIT,
     timeout: Optional[str] = TIMEOUT,
@@ -48,6 +64,7 @@ def backfill(
     Examples:
       josh-units backfill crs-reports --detach -- --since 2020-01-01
       josh-units backfill crs-reports --from 2020-01-01 --to 2023-01-01 --step 1mo
+      josh-units backfill crs-reports --from yesterday --downstream
     """
     from josh_units.commands.backfill import plan_range, require_use_of_arguments
     from josh_units.host.settings import Range
@@ -56,13 +73,16 @@ def backfill(
     options.require_installed_config(scope, config)
     request = make_request("backfill", list(args or ()), timeout, wait)
     require_use_of_arguments(scope, name, request.args)
+    request = request._replace(downstream=followers(scope, name) if downstream else ())
     if start is None and end is None and not (step or again or dry_run):
         result = run_and_report(request, name, detach, root, as_json)
-        return _mention_sources_after(scope, name, is_finished=result.status == "success")
-    if start is None or end is None:
-        raise BadInput("a range needs both its ends", "Give --from and --to.")
-    wanted = Range(
-        name, start, end, step or "1d", request.args, actor=request.actor, timeout=request.timeout
+        if not downstream:
+            _mention_sources_after(scope, name, is_finished=result.status == "success")
+        return None
+    if start is None:
+        raise BadInput("a range needs a start", "Give --from, such as --from yesterday.")
+    wanted = Range(name, start, end or "", step or "1d", request.args)._replace(
+        actor=request.actor, timeout=request.timeout, downstream=request.downstream
     )
     options.warn_of_edits(scope)
     plan = plan_range(scope, wanted, again=again)
@@ -112,7 +132,7 @@ def _run_range(
         print(f"Started. `josh-units status {name}` shows how far it is.")
     elif not missing:
         print(f"The range is whole: {windows}.")
-    if is_detached or holes < asked.total:
+    if (is_detached or holes < asked.total) and not asked.downstream:
         _mention_sources_after(scope, name, is_finished=not is_detached)
     if holes and not is_detached:
         raise JoshUnitsError(
@@ -138,7 +158,7 @@ def _mention_sources_after(scope: Scope, name: str, *, is_finished: bool) -> Non
         f"{'' if is_finished else ' once it has finished'}:",
         *(f"  {scope.sudo}josh-units run {source}" for source in direct),
         *([f"{listed(further)} will follow."] if further else []),
-        "A source that loads only what is new needs a backfill of its own instead.",
+        "A source that loads only what is new needs the same dates: add --downstream.",
     ]
     terminal.inform("\n".join(lines))
 

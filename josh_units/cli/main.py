@@ -46,6 +46,7 @@ GROUPS: dict[str, tuple[Callable[..., None], ...]] = {
     ),
     "Running": (
         run.run,
+        run.rerun,
         backfill.backfill,
         trigger.trigger,
         run.stop,

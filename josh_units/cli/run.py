@@ -1,4 +1,4 @@
-"""run and stop."""
+"""run, rerun and stop."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Optional
@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Optional
 import typer
 
 from josh_units.cli import options, terminal
-from josh_units.errors import JoshUnitsError, LockHeld
+from josh_units.errors import BadInput, JoshUnitsError, LockHeld
+from josh_units.host.scope import Scope
 from josh_units.model.run import RunMode
-from josh_units.text.wording import printable
+from josh_units.text.wording import listed, printable
 
 if TYPE_CHECKING:
     from josh_units.commands.run import RunResult
@@ -17,10 +18,15 @@ if TYPE_CHECKING:
 DETACH = typer.Option(False, "--detach", help="Return once it has begun; it survives a logout.")
 WAIT = typer.Option(False, "--wait", help="Wait for a held lock, in place of exiting 75.")
 TIMEOUT = typer.Option(None, metavar="DURATION", help="End it after this long, or `none`.")
+ARGS = typer.Argument(None, metavar="[-- ARGS...]", show_default=False)
+DOWNSTREAM = typer.Option(
+    False, "--downstream", help="Then run all that comes after it, for the same date."
+)
 
 
 def run(
     name: str = options.NAME,
+    args: Optional[list[str]] = ARGS,
     detach: bool = DETACH,
     wait: bool = WAIT,
     timeout: Optional[str] = TIMEOUT,
@@ -30,14 +36,60 @@ def run(
 ) -> None:
     """Run a source now, as its timer would.
 
-    Ctrl-C stops the run. It exits 75 if another run holds the lock.
+    Ctrl-C stops the run. It exits 75 if another run holds the lock. A run with
+    arguments may do only a part of the work, so it does not make the source up
+    to date.
 
     \b
-    Example:
+    Examples:
       josh-units run crs-reports
+      josh-units run refunds -- acme
     """
-    options.require_installed_config(options.scope_of(root), config)
-    run_and_report(make_request("incremental", [], timeout, wait), name, detach, root, as_json)
+    from josh_units.commands.backfill import require_use_of_arguments
+
+    options.require_installed_config(scope := options.scope_of(root), config)
+    request = make_request("incremental", list(args or ()), timeout, wait)
+    require_use_of_arguments(scope, name, request.args)
+    run_and_report(request, name, detach, root, as_json)
+
+
+def rerun(
+    which: str = typer.Argument(..., metavar="ID|NAME", show_default=False),
+    downstream: bool = DOWNSTREAM,
+    detach: bool = DETACH,
+    wait: bool = WAIT,
+    timeout: Optional[str] = TIMEOUT,
+    yes: bool = typer.Option(False, "--yes", help="Trust arguments that were not given here."),
+    root: Optional[Path] = options.ROOT,
+    as_json: bool = options.JSON,
+) -> None:
+    """Repeat a run with its tick, date, window and arguments.
+
+    A source's name stands for its last failed run.
+
+    \b
+    Examples:
+      josh-units rerun orders
+      josh-units rerun 1234 --downstream
+    """
+    import shlex
+
+    from josh_units.commands.rerun import as_rerun, find_run
+    from josh_units.commands.run import are_arguments_trusted
+
+    (scope := options.scope_of(root)).require_rights("rerun")
+    earlier = find_run(scope, which)
+    request = as_rerun(scope, earlier, make_request(earlier.mode, [], timeout, wait))
+    name, words = earlier.source, printable(shlex.join(request.args))
+    if not (yes or are_arguments_trusted(scope, name, request.args)):
+        raise BadInput(
+            f"this host has no note that root gave run {earlier.id} its arguments: {words}",
+            "Operators can change the records. If these are right, add --yes.",
+        )
+    with_words = f", with the arguments {words}" if words else ""
+    terminal.inform(f"Repeating run {earlier.id} of {name}, for {request.local_date}{with_words}.")
+    request = request._replace(downstream=followers(scope, name) if downstream else ())
+    run_and_report(request, name, detach, root, as_json)
 
 
 def stop(
@@ -75,6 +127,32 @@ def make_request(mode: RunMode, args: list[str], timeout: str | None, wait: bool
     return Request(mode, "manual", caller(), tuple(args), seconds, wait)
 
 
+def followers(scope: Scope, name: str) -> tuple[str, ...]:
+    """Name the sources that `--downstream` runs, and say which those are."""
+    from josh_units.commands.rerun import followers_of
+
+    in_order, paused = followers_of(scope, name)
+    lines = [f"Downstream: {', '.join(in_order) or 'nothing'}."]
+    if paused:
+        lines.append(f"Paused, and so left out with what only they start: {', '.join(paused)}.")
+    terminal.inform(" ".join(lines))
+    return in_order
+
+
+def _report_downstream(scope: Scope, run_id: int, names: tuple[str, ...], as_json: bool) -> None:
+    """Wait for the sources that follow a run, and raise unless each has succeeded."""
+    from josh_units.commands.follow import Output
+    from josh_units.commands.rerun import follow_downstream
+
+    runs = follow_downstream(scope, run_id, names, Output(job=2 if as_json else 1))
+    for one in runs:
+        terminal.inform(f"Run {one.id} of {one.source}: {one.status}")
+    good = {one.source for one in runs if one.status == "success"}
+    if missing := [name for name in names if name not in good]:
+        hint = f"See `josh-units why {missing[0]}`."
+        raise JoshUnitsError(f"downstream, there is no success of {listed(missing)}", hint)
+
+
 def run_and_report(
     request: "Request", name: str, detach: bool, root: Path | None, as_json: bool
 ) -> "RunResult":
@@ -106,4 +184,6 @@ def run_and_report(
     if detach and not as_json:
         which = f"run {result.id} of {name}" if result.id else name
         print(f"Started {which}. Follow it with `josh-units logs {name} -f`.")
+    if request.downstream and result.id and not detach:
+        _report_downstream(scope, result.id, request.downstream, as_json)
     return result

@@ -200,6 +200,8 @@ def _history_row(entry: dict[str, Any]) -> list[str]:
             entry["triggered_by"] + (f" by {entry['actor']}" if entry["actor"] else ""),
             entry["cause"] == "after" and "after new data upstream",
             entry["cause"] == "boot" and "at boot",
+            entry["cause"] == "downstream" and f"downstream for {entry['local_date']}",
+            entry["rerun_of"] and f"rerun of {entry['rerun_of']} for {entry['local_date']}",
             entry["attempt"] != 1 and f"attempt {entry['attempt']}",
             entry["mode"] == "backfill" and "backfill",
             entry["window_start"] and f"{entry['window_start']} to {entry['window_end']}",

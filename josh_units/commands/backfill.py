@@ -17,7 +17,14 @@ from josh_units.install.settings_files import write_range
 from josh_units.model import paths
 from josh_units.model.health import RangeProgress
 from josh_units.model.run import Cause
-from josh_units.schedule.windows import Window, cut_into_windows, read_bound, read_step
+from josh_units.schedule.windows import (
+    Window,
+    cut_into_windows,
+    last_whole_step,
+    read_bound,
+    read_step,
+    with_day_spelt_out,
+)
 from josh_units.shell.scripts import shell_text
 from josh_units.store import Store, databases, lookup
 from josh_units.text.times import to_utc_text
@@ -45,7 +52,7 @@ class RangePlan(NamedTuple):
 
 
 def require_use_of_arguments(scope: Scope, name: str, args: tuple[str, ...]) -> None:
-    """Refuse a backfill whose arguments would be lost, so that it would load the wrong data."""
+    """Refuse a run whose arguments would be lost, so that it would load the wrong data."""
     source = lookup.source_here(scope, name).source if args else None
     command = source.command if source and not source.is_redacted else ()
     if (
@@ -64,9 +71,12 @@ def plan_range(scope: Scope, wanted: Range, *, again: bool) -> RangePlan:
     installed = lookup.source_here(scope, wanted.source)
     wanted = wanted._replace(args=run.conceal_secrets(scope, wanted.source, wanted.args))
     zone = installed.source.calendar_zone or scope.timezone()
-    step = read_step(wanted.step)
-    windows = cut_into_windows(read_bound(wanted.start, zone), read_bound(wanted.end, zone), step)
-    now = clock.now()
+    step, now = read_step(wanted.step), clock.now()
+    # From here on they are dates, so that the same command still means the same tomorrow.
+    start, end = (with_day_spelt_out(text, zone, now) for text in (wanted.start, wanted.end))
+    end = end or last_whole_step(read_bound(start, zone), step, now)
+    wanted = wanted._replace(start=start, end=end)
+    windows = cut_into_windows(read_bound(start, zone), read_bound(end, zone), step)
     ended = tuple(window for window in windows if window[1] <= now)
     asked = wanted._replace(step=str(step), total=len(ended), todo=ended)
     if databases.version(scope, installed.database) < _FIRST_SCHEMA_WITH_RANGES:
@@ -101,6 +111,7 @@ def start_range(scope: Scope, asked: Range, *, again: bool) -> None:
         elif todo := _still_to_do(store, asked):
             asked = asked._replace(todo=todo, asked_at=to_utc_text(clock.now()))
             write_range(scope, asked)
+            run.note_arguments(scope, name, asked.args)
             store.begin_range(asked)
         elif earlier and earlier.is_same_as(asked):
             store.cancel_range(name)

@@ -77,7 +77,7 @@ def has_work(store: Store) -> bool:
 
 def is_unattended(entry: QueueEntry) -> bool:
     """Whether any command may start the entry. A range or a manual start has its own follower."""
-    return entry.cause not in (Cause.WINDOW, Cause.MANUAL)
+    return entry.cause not in (Cause.WINDOW, Cause.MANUAL) and not entry.range_of
 
 
 def spawn(

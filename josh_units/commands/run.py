@@ -1,10 +1,12 @@
 """`run` and `backfill`: start the runner, wait, and read the outcome from the database."""
 
+import json
 import os
 import signal
 import subprocess
 from dataclasses import dataclass, fields
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 from typing import Literal
 
@@ -62,6 +64,7 @@ def run(
     """Run the source once. Detached, return when the run is on record or in the queue."""
     installed = lookup.source_here(scope, name)
     request = request._replace(args=conceal_secrets(scope, name, request.args))
+    note_arguments(scope, name, request.args)
     start = ManualStart(scope, name, new_instance_of_command(request.mode))
     if _runs_as_a_child(scope, installed):
         has_ended = start.as_a_child(installed, request, output, detach=detach)
@@ -224,6 +227,23 @@ def conceal_secrets(scope: Scope, name: str, args: Arguments) -> Arguments:
             if not scope.needs_sudo:  # whoever needs it can start no run, and so stores nothing
                 raise
     return conceal(args, variables | named_secrets(dict(source.environment)))
+
+
+def note_arguments(scope: Scope, name: str, args: Arguments) -> None:
+    """Remember that root has given these arguments, since operators can change those in a row."""
+    if args and scope.can_switch_user:
+        files.make_folder(scope.at(paths.ARGUMENTS_DIR), 0o700)
+        _mark_of_arguments(scope, name, args).touch(0o600)
+
+
+def are_arguments_trusted(scope: Scope, name: str, args: Arguments) -> bool:
+    """Whether arguments from a row may reach the job. Only root has more rights than the rows."""
+    return not (args and scope.can_switch_user) or _mark_of_arguments(scope, name, args).exists()
+
+
+def _mark_of_arguments(scope: Scope, name: str, args: Arguments) -> Path:
+    digest = sha256(json.dumps([name, *args]).encode()).hexdigest()
+    return Path(scope.at(paths.ARGUMENTS_DIR), digest)
 
 
 def run_in_background(*arguments: str) -> None:

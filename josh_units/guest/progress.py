@@ -60,7 +60,7 @@ class Progress:
         self._calendar = {
             key: os.environ[f"JOSH_{key.upper()}"] for key in ("timezone", "local_date")
         }
-        self.is_kept = inputs["mode"] == "incremental"
+        self.is_kept = inputs["mode"] == "incremental" and not inputs.get("is_partial")
         self._limit: int = inputs["max_failed_items"] if self.is_kept else 0
         self.inherited: list[str] = inputs["failed_references"] if self.is_kept else []
         self.remembered = set(self.inherited)

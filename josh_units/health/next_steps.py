@@ -52,7 +52,10 @@ def _for_state(row: Health, source: Source, ended: Run | None, skip: Skip | None
         case "paused" | "paused-too-long":
             return [f"`josh-units resume {name}` ends the pause."]
         case "failed" | "retrying":
-            return [*([remedy(source, ended)] if ended else []), *_after_failure(row, source)]
+            return [
+                *([remedy(source, ended)] if ended else []),
+                *_after_failure(row, source, ended),
+            ]
         case "running":
             return _under_way(row, source)
         case "blocked":
@@ -97,13 +100,13 @@ def _after_miss(row: Health, source: Source) -> list[str]:
     if row.blocked_by:
         return _blocked(row, source)
     if row.retry_at:
-        return _after_failure(row, source)
+        return _after_failure(row, source, None)
     if culprit := upstream_at_fault(row):
         return [*_ask_why([culprit]), f"It is late until it has run on the data of {culprit}."]
     return [f"It is late until it next succeeds. {_run_now(row)}"]
 
 
-def _after_failure(row: Health, source: Source) -> list[str]:
+def _after_failure(row: Health, source: Source, failed: Run | None) -> list[str]:
     if row.last_status == "running" or row.waiting_for or row.queued_for == "pool":
         return _under_way(row, source)
     if row.queued_for == "stale":
@@ -111,9 +114,13 @@ def _after_failure(row: Health, source: Source) -> list[str]:
     if row.retry_at:
         gives_up = f"`josh-units stop {row.source}` gives up."
         return [f"It is tried again by itself. {_run_now(row)} {gives_up}"]
-    if row.last_mode == "backfill" and row.last_outcome_run_id == row.last_run_id:
-        return [f"A good backfill clears this, and so does `josh-units run {row.source}`."]
-    return [_run_now(row)]
+    if failed is None or (failed.is_regular and failed.triggered_by != "scheduler"):
+        return [_run_now(row)]
+    kept = "its arguments" if failed.args else "its tick" if failed.scheduled_for else "its date"
+    rerun = f"`josh-units rerun {failed.id}` repeats it with {kept}."
+    if not failed.is_regular:
+        return [f"{rerun} That clears this, and so does `josh-units run {row.source}`."]
+    return [f"{rerun} {_run_now(row)}"]
 
 
 def _under_way(row: Health, source: Source) -> list[str]:

@@ -167,7 +167,10 @@ def wait_in_words(row: Health, clock: Clock) -> str | None:
     names, attempt = _names(row.queued_detail), _attempt(row)
     if row.queued_for == "fault":
         return f"a start cannot go, since {_names(row.queued_detail)}"
-    if row.queued_cause == Cause.WINDOW and row.queued_for not in ("pool", "blackout"):
+    if row.queued_cause in (Cause.WINDOW, Cause.DOWNSTREAM) and row.queued_for not in (
+        "pool",
+        "blackout",
+    ):
         return None
     if row.queued_for == "pool":
         place = f"{ordinal(row.place_in_line or 1)} in line for pool {names}"

@@ -13,12 +13,13 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Self
 
-from josh_units.errors import JoshUnitsError
+from josh_units.errors import BadInput, JoshUnitsError
 from josh_units.host import accounts
 from josh_units.host.accounts import find_group, find_user, is_root
 from josh_units.host.manager import Manager, Systemd, UsersSystemd
 from josh_units.model import paths
 from josh_units.model.source import Source
+from josh_units.schedule.zones import local_time
 
 _FOLDERS_FILE = ".josh-units-folders.json"
 _CONFIG_DIR = os.path.dirname(paths.CONFIG_FILE)
@@ -26,8 +27,12 @@ _CONFIG_DIR = os.path.dirname(paths.CONFIG_FILE)
 _OUR_COMMAND = (
     r"(`|sudo )josh-units (?!import-crontab)(token \w+|(?!token)[a-z-]+)(?![\w-]| --user)"
 )
-_ROOTS_VERBS = "run|backfill|stop|install|uninstall|add|edit|remove|alert-test|health-pass|logs"
+_ROOTS_VERBS = (
+    "run|rerun|backfill|stop|install|uninstall|add|edit|remove|alert-test|health-pass|logs"
+)
 _ROOTS_PROGRAMS = "journalctl|systemctl|install|chgrp|adduser"
+
+_LOCALTIME = "/etc/localtime"
 
 
 class Scope:
@@ -66,6 +71,22 @@ class Scope:
         from josh_units.schedule.zone_names import host_zone
 
         return host_zone(self.root)
+
+    def zone_of(self, source: Source) -> str:
+        """Return the zone whose days and hours the source follows."""
+        if source.calendar_zone:
+            return source.calendar_zone
+        files = [one for one in (self.at(_LOCALTIME), _LOCALTIME) if os.path.lexists(one)]
+        if not files or os.path.realpath(files[0]).endswith("/UTC"):
+            return "UTC"
+        try:
+            return self.timezone()
+        except BadInput:  # a zone that has no name must not keep every job from running
+            return "UTC"
+
+    def local_date(self, source: Source, moment: float) -> str:
+        """Return the date of that moment in the source's zone."""
+        return local_time(self.zone_of(source), moment).date().isoformat()
 
     def default_host_name(self) -> str:
         """Return the name that it has in a cluster, unless the configuration gives one."""

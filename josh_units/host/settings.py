@@ -94,16 +94,18 @@ class Range(NamedTuple):
     timeout: int | None = None
     after_run: int = 0  # successes up to this run do not count, since `--again`
     asked_at: str = ""  # ties the file to its row
+    downstream: tuple[str, ...] = ()  # the sources that follow each window, in order
 
     def is_same_as(self, other: "Range") -> bool:
         """Whether both ask for the same windows of one source, with the same arguments."""
-        return self[:5] == other[:5]
+        return self[:5] == other[:5] and bool(self.downstream) == bool(other.downstream)
 
     @property
     def arguments(self) -> list[str]:
         """The arguments of `josh-units backfill` that go on with it."""
         timeout = ["--timeout", f"{self.timeout}s"] if self.timeout else []
         bounds = ["--from", self.start, "--to", self.end, "--step", self.step]
+        bounds += ["--downstream"] if self.downstream else []
         return [self.source, *bounds, *timeout, *(["--", *self.args] if self.args else [])]
 
     @property

@@ -106,7 +106,7 @@ class HealthInputs(NamedTuple):
     running: Run | None = None
     last_success_at: str | None = None  # of an incremental run
     ended: Run | None = None  # the last that ended a series
-    incremental: Run | None = None  # the same, of the incremental runs
+    incremental: Run | None = None  # the same, of the regular runs
     to_retry: Run | None = None
     triggered_at: str | None = None
     idle_since: str | None = None  # when its last run of any kind ended

@@ -31,6 +31,7 @@ OUTBOX_FILE = f"{STATE_DIR}/outbox.json"
 TOKENS_FILE = f"{STATE_DIR}/tokens.json"
 LAST_BOOT_FILE = f"{STATE_DIR}/last-boot"  # the boot whose @reboot sources have been started
 MOUNT_POINTS_FILE = f"{STATE_DIR}/mount-points"  # the jobs' paths on which a disk has been seen
+ARGUMENTS_DIR = f"{STATE_DIR}/arguments"  # a mark for each list of arguments that root has given
 SCRATCH_DIR = "/var/cache/josh-units"
 
 UNIT_DIR = "/etc/systemd/system"

@@ -27,6 +27,7 @@ class Cause(StrEnum):
     WINDOW = "window"
     MANUAL = "manual"
     BOOT = "boot"
+    DOWNSTREAM = "downstream"
 
     @classmethod
     def of_instance(cls, instance: str | None) -> "Cause":
@@ -49,7 +50,7 @@ class Run(NamedTuple):
     origin_at: str | None = None
     actor: str | None = None
     scheduled_for: str | None = None
-    args: str | None = None  # a backfill's, as JSON
+    args: str | None = None  # as JSON
     window_start: str | None = None
     window_end: str | None = None
     timeout_seconds: int | None = None  # NO_TIMEOUT for none, and None for the source's own
@@ -75,6 +76,19 @@ class Run(NamedTuple):
     bytes_written: int | None = None
     unusual: str | None = None  # how it is far from the usual; `warning` ends with this too
     accepted: bool = False  # as the new usual
+    local_date: str | None = None  # the date that its job is given
+    rerun_of: int | None = None
+    is_past: bool = False  # an incremental run for an earlier tick or date than the latest
+    downstream: str | None = None  # the sources that are to follow it, with spaces between them
+    range_of: str | None = None  # the source upstream for whose range it runs
+
+    @property
+    def is_regular(self) -> bool:
+        """Whether its success brings the source up to date.
+
+        That of a backfill does not, nor that of a run with arguments or for an earlier date.
+        """
+        return self.mode == "incremental" and not (self.args or self.is_past)
 
     @property
     def job_warning(self) -> str | None:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, get_args
 from josh_units.model.run import NO_TIMEOUT, Cause, Run, RunMode, TriggeredBy
 from josh_units.model.source import Source
 from josh_units.schedule.windows import Window
+from josh_units.text.times import stored_time
 
 SkipReason = Literal[
     "lock_held", "missed", "paused", "blocked", "blackout", "condition", "no_new_data"
@@ -33,7 +34,15 @@ HELD_BACK = "its only_if said no"
 _ON_STDERR = "it wrote to stderr: "  # in a skip's detail, before the last line of an only_if
 
 # All that the file of a start by hand may say.
-_BY_HAND_FIELDS = ("mode", "triggered_by", "actor", "args", "timeout", "wait")
+_BY_HAND_FIELDS = (
+    *("mode", "triggered_by", "actor", "args", "timeout", "wait"),
+    *("tick", "window", "local_date", "rerun_of", "downstream"),
+)
+
+
+def checked_date(stored: str | None) -> str | None:
+    """Return a row's date, which reaches a job, unless it is anything else."""
+    return stored if re.fullmatch("[0-9]{4}-[0-9]{2}-[0-9]{2}", stored or "") else None
 
 
 def new_instance_of_command(mode: RunMode) -> str:
@@ -67,6 +76,40 @@ class QueueEntry(NamedTuple):
     held_at: float | None = None
     host: str | None = None  # of a start by hand in a cluster
     is_needed: bool = False  # of a chained run, which is then not skipped for want of new data
+    # These are taken over from the run that has led to it, and mean what they do in `Run`.
+    local_date: str | None = None
+    downstream: str | None = None
+    range_of: str | None = None
+    mode: RunMode | None = None
+    window_start: float | None = None
+    window_end: float | None = None
+
+    @classmethod
+    def following(cls, run: Run, cause: Cause, now: float) -> "QueueEntry":
+        """Build a start of the run's source that goes on with its work, for the same date."""
+        entry = cls(
+            run.source,
+            cause,
+            now,
+            origin_at=stored_time(run.origin_at),
+            local_date=run.local_date,
+            downstream=run.downstream,
+        )
+        if cause != Cause.DOWNSTREAM:
+            return entry
+        return entry._replace(
+            actor=run.actor,
+            triggered_by="manual",
+            range_of=run.range_of,
+            mode=run.mode,
+            window_start=stored_time(run.window_start) or None,
+            window_end=stored_time(run.window_end) or None,
+        )
+
+    @property
+    def is_regular(self) -> bool:
+        """Whether it is to bring its source up to date, and not to load something of the past."""
+        return self.cause not in (Cause.WINDOW, Cause.DOWNSTREAM)
 
     @property
     def tick(self) -> int | None:
@@ -105,13 +148,25 @@ class Request(NamedTuple):
     window: Window | None = None
     woke_at: float | None = None
     entry: QueueEntry | None = None  # its place in the queue, if it has one
+    local_date: str | None = None  # None for that of its window, its tick or its start
+    rerun_of: int | None = None
+    downstream: tuple[str, ...] = ()  # the sources that are to follow it, in order
+
+    @property
+    def fits_the_queue(self) -> bool:
+        """Whether a row can hold it. Operators can write rows, so none may hold arguments."""
+        return not (self.args or self.rerun_of) or self.entry is not None
 
     @classmethod
     def of_entry(cls, entry: QueueEntry) -> "Request":
         """Build the request that a queued start stands for."""
         usual: TriggeredBy = "external" if entry.cause == Cause.TRIGGER else "scheduler"
+        start, end = int(entry.window_start or 0), int(entry.window_end or 0)
         return cls(
-            mode="backfill" if entry.cause == Cause.WINDOW else "incremental",
+            mode="backfill" if entry.cause == Cause.WINDOW else entry.mode or "incremental",
+            window=(start, end) if start else None,
+            local_date=checked_date(entry.local_date),
+            downstream=tuple((entry.downstream or "").split()),
             triggered_by=entry.triggered_by or usual,
             actor=entry.actor,
             timeout=entry.timeout_seconds,

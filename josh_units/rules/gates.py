@@ -121,7 +121,8 @@ def lock(request: Request, source: Source, facts: Facts, now: float) -> Answer:
     is_now_or_never = is_new_by_hand or (request.woke_at and not source.catch_up)
     if is_now_or_never and (facts.is_busy or facts.is_locked):
         return Drop("lock_held")
-    if facts.is_busy or (request.cause in (Cause.RETRY, Cause.WINDOW) and facts.has_queued_tick):
+    yields_to_ticks = request.cause in (Cause.RETRY, Cause.WINDOW, Cause.DOWNSTREAM)
+    if facts.is_busy or (yields_to_ticks and facts.has_queued_tick):
         return Wait("lock")
     if facts.is_locked:
         # Nothing wakes us when another program lets go, so look again, less often as time goes by.
@@ -139,7 +140,7 @@ def dependencies(request: Request, source: Source, facts: Facts, now: float) -> 
 
 def fresh_inputs(request: Request, source: Source, facts: Facts, now: float) -> Answer:
     """Hold all but a start by hand while an input is too old. A tick waits only with `catch_up`."""
-    if request.mode != "incremental" or request.cause == Cause.MANUAL or not facts.stale_inputs:
+    if request.cause in (Cause.MANUAL, Cause.WINDOW, Cause.DOWNSTREAM) or not facts.stale_inputs:
         return None
     names = ", ".join(facts.stale_inputs)
     if request.cause == Cause.TICK and not source.catch_up:

@@ -165,7 +165,7 @@ def with_dead_run_closed(source: Source, facts: HealthInputs, run: Run, now: flo
         return facts._replace(to_retry=dead, queue=(*facts.queue, retry))
     return facts._replace(
         ended=dead,
-        incremental=dead if dead.mode == "incremental" else facts.incremental,
+        incremental=dead if dead.is_regular else facts.incremental,
         failures=min(facts.failures + 1, MAX_COUNTED_FAILURES),
         failing_since=facts.failing_since or at,
     )
@@ -187,11 +187,12 @@ def first_overdue(source: Source, facts: HealthInputs, now: float) -> tuple[floa
 def decisive_run(facts: HealthInputs) -> Run | None:
     """Return the run whose outcome decides whether the source is failed.
 
-    A good backfill says nothing of the incremental runs, unless the source is manual.
+    A good backfill says nothing of the regular runs, unless the source is manual. Nor does a good
+    run with arguments, or for an earlier date.
     """
     ended = facts.ended
-    is_good_backfill = ended and ended.status == "success" and ended.mode == "backfill"
-    if is_good_backfill and facts.row.schedule_mode != "manual":
+    says_nothing = ended and ended.status == "success" and not ended.is_regular
+    if says_nothing and facts.row.schedule_mode != "manual":
         return facts.incremental or ended
     return ended
 
@@ -269,7 +270,7 @@ def _allowances(source: Source, facts: HealthInputs) -> Iterator[tuple[Overdue, 
         expected.append(records_at + source.expect_records_every)
     if source.only_if and source.max_held_back and row.held_back_since:
         yield "condition", max(changed_at, stored_time(row.held_back_since)), source.max_held_back
-    starts = [entry for entry in facts.queue if entry.cause != Cause.WINDOW]
+    starts = [entry for entry in facts.queue if entry.is_regular]
     expected += (_due(source, entry) for entry in starts if entry.held_by not in _BLOCKS)
     is_waiting_its_turn = any(entry.held_by in _TURNS for entry in starts)
     if expected and source.max_overrun and (facts.running or is_waiting_its_turn):
@@ -284,7 +285,7 @@ def _allowances(source: Source, facts: HealthInputs) -> Iterator[tuple[Overdue, 
 
 def _is_free_to_start(entry: QueueEntry, queue: tuple[QueueEntry, ...]) -> bool:
     """Whether nothing of ours is in its way, once its time has come."""
-    if entry.cause == Cause.WINDOW:
+    if not entry.is_regular:
         return entry.held_by in (None, "lock") and len(queue) == 1
     is_behind_another = entry.held_by == "lock" and any(one.held_by in _TURNS for one in queue)
     return entry.held_by not in (*_TURNS, *_BLOCKS) and not is_behind_another
@@ -337,9 +338,7 @@ def _is_under_way(facts: HealthInputs, late: dict[Overdue, float]) -> bool:
             return False
         is_at_once = entry.cause in (Cause.TICK, Cause.AFTER, Cause.MANUAL, Cause.BOOT)
         is_next = is_at_once and entry.held_by in (None, "lock")
-        return is_next or (
-            entry.cause != Cause.WINDOW and entry.held_by in (*_TURNS, "startup_delay")
-        )
+        return is_next or (entry.is_regular and entry.held_by in (*_TURNS, "startup_delay"))
 
     if facts.running and not facts.running.window_start:
         return True
@@ -396,7 +395,7 @@ def _entry(facts: HealthInputs, cause: str) -> QueueEntry | None:
 def _most_telling(queue: tuple[QueueEntry, ...]) -> QueueEntry | None:
     def rank(entry: QueueEntry) -> tuple[object, ...]:
         hold = entry.held_by
-        return hold != "fault", entry.cause == Cause.WINDOW, hold != "pool", hold is None, entry.id
+        return hold != "fault", not entry.is_regular, hold != "pool", hold is None, entry.id
 
     return min(queue, key=rank, default=None)
 

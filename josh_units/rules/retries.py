@@ -11,20 +11,18 @@ _MAX_FAILED_WINDOWS_IN_A_ROW = 3
 
 def retry_of(source: Source, run: Run, outcome: Outcome, now: float) -> QueueEntry | None:
     """Return the next attempt of the run's series, if it has one."""
-    if outcome.status == "success" or outcome.was_stopped or run.cause in (None, Cause.MANUAL):
+    is_by_hand = run.cause in (None, Cause.MANUAL, Cause.DOWNSTREAM) and not run.range_of
+    if outcome.status == "success" or outcome.was_stopped or is_by_hand:
         return None
     if source.retry_exit_codes and outcome.exit_code not in source.retry_exit_codes:
         return None
-    entry = QueueEntry(
-        source.name,
-        Cause.WINDOW if run.window_start else Cause.RETRY,
-        queued_at=now,
+    cause = Cause.DOWNSTREAM if run.range_of else Cause.WINDOW if run.window_start else Cause.RETRY
+    entry = QueueEntry.following(run, cause, now)._replace(
         actor=run.actor,
         triggered_by=run.triggered_by,
         attempt=run.attempt + 1,
         retry_of=run.id,
         scheduled_for=stored_time(run.scheduled_for) or None,
-        origin_at=stored_time(run.origin_at),
         held_by="retry",
         held_at=now,
     )

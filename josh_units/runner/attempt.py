@@ -17,7 +17,7 @@ from josh_units.rules.admission import latest_fire
 from josh_units.runner import job
 from josh_units.runner.checkpoints import Checkpoints
 from josh_units.runner.comparison import Comparison
-from josh_units.runner.job import JobInputs, read_inputs, zone_of
+from josh_units.runner.job import JobInputs, read_inputs
 from josh_units.runner.job_files import JobFiles, records_of_series
 from josh_units.runner.journal import ERROR, NOTICE, WARNING, Journal
 from josh_units.runner.lease import Lease
@@ -168,7 +168,7 @@ def run_job(attempt: Attempt) -> tuple[Outcome, Progress]:
     mask, usage = mask_of(attempt.installed, variables), Usage()
     inputs = attempt.read(lambda store: read_inputs(store, source, run, request, variables))
     checkpoints = Checkpoints(run, attempt.store, attempt.journal, mask, inputs.failed_references)
-    comparison = Comparison(source, run, zone_of(scope, source), attempt.store, attempt.journal)
+    comparison = Comparison(source, run, scope.zone_of(source), attempt.store, attempt.journal)
     with JobFiles(scope, source, run) as files:
         try:
             attempt.lease.keep()
@@ -194,6 +194,8 @@ def run_job(attempt: Attempt) -> tuple[Outcome, Progress]:
 
         ending = supervisor.watch(attempt.deadline, while_running)
         attempt.lease.keep_after_job()
+    if run.args:  # it may do only a part of the work
+        source = source._replace(min_records=None)
     outcome = judge(ending, source, run.mode, attempt.time_limit, inputs.earlier, mask.clean)
     warnings = (outcome.warning, _untried_references_warning(source, inputs))
     outcome = outcome._replace(
@@ -229,5 +231,9 @@ def _describe_start(run: Run) -> str:
         cause = "at boot"
     if run.scheduled_for:
         cause = f"for {run.scheduled_for}"
+    if run.rerun_of:
+        cause += f", a rerun of {run.rerun_of}"
+    if run.cause == Cause.DOWNSTREAM:
+        cause += f", downstream for {run.local_date}"
     attempt = f", attempt {run.attempt}" if run.attempt > 1 else ""
     return f"{run.mode}, {run.triggered_by}, {cause}{attempt}"

@@ -106,7 +106,7 @@ class Checkpoints:
 
     def take(self, line: bytes) -> None:
         """Hold one line of the driver's progress for the next write. Ignore a malformed one."""
-        if self._run.mode != "incremental":
+        if not self._run.is_regular:
             return
         kind, _, body = line.partition(b" ")
         with suppress(RecursionError, TypeError, ValueError):

@@ -20,7 +20,7 @@ class Comparison:
     def __init__(self, source: Source, run: Run, zone: str, store: Store, journal: Journal) -> None:
         self._source, self._run, self._zone = source, run, zone
         self._store, self._journal = store, journal
-        self._is_wanted = run.mode == "incremental" and source.unusual != "ignore"
+        self._is_wanted = run.is_regular and source.unusual != "ignore"
         self._began = clock.monotonic()
         self._look_after: float = LEAST_OVERRUN if self._is_wanted else math.inf
 

@@ -29,7 +29,7 @@ from josh_units.model.start import (
     is_instance_of_command,
 )
 from josh_units.runner.attempt import Attempt, RunJob, run_job
-from josh_units.runner.journal import ERROR, WARNING, Journal
+from josh_units.runner.journal import ERROR, NOTICE, WARNING, Journal
 from josh_units.runner.signals import Signals
 from josh_units.store import Decision, InDoubt, NeedsReply, Store
 
@@ -208,7 +208,9 @@ class Runner:
                 continue
             # With the lock in hand, it is refused for a run whose lock file has been replaced.
             is_refused = isinstance(decision, Skipped) and decision.holder
-            if not (is_refused and waits_for_lock):
+            if isinstance(decision, Queued) and fire.request and not fire.request.fits_the_queue:
+                self._say_once(f"Waiting for {decision.detail}")
+            elif not (is_refused and waits_for_lock):
                 return decision
             self._lock.release()
             self._signals.sleep(1)
@@ -216,15 +218,18 @@ class Runner:
 
     def _wait_for_database(self, fire: Fire, installed: Installed, error: JoshUnitsError) -> None:
         """A start waits for a cluster's database through its grace. The queue's are tried anew."""
-        if not self._has_waited:
-            self._journal.log(f"Waiting, since {error.message}", WARNING)
-        self._has_waited = True
+        self._say_once(f"Waiting, since {error.message}", WARNING)
         if fire.is_from_timer:
             note_unrecorded(self._scope, self._name, fire.at, error.message)
         timeout = installed.source.grace if fire.is_from_timer else _DATABASE_TIMEOUT
         if clock.now() + _PAUSE > fire.at + timeout:
             raise error
         self._signals.sleep(_PAUSE)
+
+    def _say_once(self, why: str, level: int = NOTICE) -> None:
+        if not self._has_waited:
+            self._journal.log(why, level)
+        self._has_waited = True
 
     def _wait_for_lock(self, seconds: float, is_in_vain: Callable[[], bool]) -> None:
         limit = clock.monotonic() + seconds

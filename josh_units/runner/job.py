@@ -18,7 +18,6 @@ from josh_units.runner.job_files import JobFiles, records_file
 from josh_units.runner.rights import CannotStart, Rights, rights_of
 from josh_units.runner.tree import MARK_VARIABLE, ProcessTree
 from josh_units.runner.variables import inherited
-from josh_units.schedule.zones import local_time
 from josh_units.shell.scripts import hide_script, launch, shell_text
 from josh_units.store import Store
 from josh_units.text.times import stored_time
@@ -64,8 +63,6 @@ def run_variables(scope: Scope, source: Source, inputs: JobInputs) -> dict[str, 
     """Return the JOSH_* variables that describe a run to its job."""
     run = inputs.run
     window = {"JOSH_WINDOW_START": run.window_start or "", "JOSH_WINDOW_END": run.window_end or ""}
-    zone = zone_of(scope, source)
-    moment = stored_time(run.window_start or run.scheduled_for or run.started_at)
     return {
         "JOSH_SOURCE": source.name,
         "JOSH_RUN_ID": str(run.id),
@@ -73,29 +70,12 @@ def run_variables(scope: Scope, source: Source, inputs: JobInputs) -> dict[str, 
         "JOSH_MODE": run.mode,
         "JOSH_TRIGGERED_BY": run.triggered_by,
         "JOSH_SCHEDULED_FOR": run.scheduled_for or "",
-        "JOSH_TIMEZONE": zone,
-        "JOSH_LOCAL_DATE": local_time(zone, moment).date().isoformat(),
+        "JOSH_TIMEZONE": scope.zone_of(source),
+        "JOSH_LOCAL_DATE": run.local_date or "",
         "JOSH_LAST_SUCCESS_AT": inputs.last_success_at or "",
         "JOSH_RECORDS_FILE": records_file(scope, run),
         **(window if run.window_start else {}),
     }
-
-
-def zone_of(scope: Scope, source: Source) -> str:
-    """Return the zone whose days and hours the source follows."""
-    return source.calendar_zone or _zone_of_host(scope)
-
-
-def _zone_of_host(scope: Scope) -> str:
-    files = [
-        file for file in (scope.at("/etc/localtime"), "/etc/localtime") if os.path.lexists(file)
-    ]
-    if not files or os.path.realpath(files[0]).endswith("/UTC"):
-        return "UTC"
-    try:
-        return scope.timezone()
-    except BadInput:  # a zone that has no name must not keep every job from running
-        return "UTC"
 
 
 def driver_input(source: Source, inputs: JobInputs) -> str:
@@ -107,6 +87,7 @@ def driver_input(source: Source, inputs: JobInputs) -> str:
             "class": source.class_path,
             "registry": source.registry,
             "mode": run.mode,
+            "is_partial": not run.is_regular,
             "args": inputs.request.args,
             "run_id": run.id,
             "attempt": run.attempt,

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 from datetime import date, datetime, timedelta
-from itertools import count, pairwise
+from itertools import count, islice, pairwise, takewhile
 from typing import Literal, NamedTuple
 
 from josh_units.errors import BadInput
 from josh_units.schedule.ticks import month_length
-from josh_units.schedule.zones import zone_named
+from josh_units.schedule.zones import local_time, zone_named
 from josh_units.text.times import DAY, HOUR
 from josh_units.text.wording import quoted
 
@@ -24,6 +24,7 @@ _UNITS: dict[str, Unit] = {
     **dict.fromkeys(("mo", "mon", "month", "months"), "mo"),
 }
 _SECONDS: dict[Unit, float] = {"h": HOUR, "d": DAY, "w": 7 * DAY, "mo": 30.44 * DAY}
+_DAYS_FROM_TODAY = {"yesterday": -1, "today": 0, "tomorrow": 1}
 _YEARS = range(1000, 9000)
 
 
@@ -58,6 +59,27 @@ def read_bound(text: str, zone: str) -> datetime:
     time = time.replace(microsecond=0)
     return (
         time.astimezone(zone_named(zone)) if time.tzinfo else time.replace(tzinfo=zone_named(zone))
+    )
+
+
+def with_day_spelt_out(text: str, zone: str, now: float) -> str:
+    """Return the date that a word such as `yesterday` stands for, or else the text as it is."""
+    if (days := _DAYS_FROM_TODAY.get(text.strip().lower())) is None:
+        return text
+    return (local_time(zone, now).date() + timedelta(days)).isoformat()
+
+
+def last_whole_step(start: datetime, step: Step, now: float) -> str:
+    """Return the end of the last window that has ended, as a bound. Raises if none has."""
+    bounds = takewhile(lambda bound: bound <= now, _later_bounds(start, step))
+    if not (last := max(islice(bounds, MAX_WINDOWS + 2), default=None)):
+        hint = "Start earlier, or give a shorter --step."
+        raise BadInput(f"the first window of {step} has not ended yet", hint)
+    end = datetime.fromtimestamp(last, start.tzinfo)
+    return (
+        end.isoformat()
+        if end.fold
+        else end.replace(tzinfo=None).isoformat().removesuffix("T00:00:00")
     )
 
 

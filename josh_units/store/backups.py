@@ -281,7 +281,9 @@ def _drop_unfinished_work(backup: Session, made_at: float, now: float) -> list[D
             if not progress.ended_at:
                 ranges.save_progress(backup, progress._replace(ended_at=to_utc_text(now)))
     waiting = [
-        Dropped(entry.source, entry.cause) for entry in entries if entry.cause != Cause.WINDOW
+        Dropped(entry.source, entry.cause)
+        for entry in entries
+        if entry.cause != Cause.WINDOW and not entry.range_of
     ]
     return sorted([*waiting, *(Dropped(plan.source, "planned") for plan in overdue)])
 

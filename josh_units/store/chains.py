@@ -1,6 +1,7 @@
 """Chained runs: queueing them, and skipping those for which there is no new data."""
 
 from collections.abc import Collection
+from typing import Any
 
 from josh_units.model.run import Cause
 from josh_units.model.start import QueueEntry, Skip
@@ -36,8 +37,14 @@ def queue_followers(db: Session, chained: Collection[QueueEntry]) -> None:
         # What has been owed for long must wait for the work of today, too.
         if waiting.held_by in ("blocked", "stale", "pause", "blackout"):
             queue.update(db, waiting, queued_at=entry.queued_at)
-        if entry.is_needed and not waiting.is_needed:
-            queue.update(db, waiting, is_needed=True)
+        # Several runs upstream make one chained run, which is for the latest of their dates.
+        merged: dict[str, Any] = {
+            "is_needed": entry.is_needed or waiting.is_needed,
+            "local_date": max(entry.local_date or "", waiting.local_date or "") or None,
+            "downstream": entry.downstream or waiting.downstream,
+        }
+        if waiting._replace(**merged) != waiting:
+            queue.update(db, waiting, **merged)
 
 
 def may_be_skipped(entry: QueueEntry | None) -> bool:
@@ -69,6 +76,12 @@ def skip_unchanged(db: Session, entries: Collection[QueueEntry], now: float) -> 
         sources.set_time(db, name, "unchanged_at", now)
         skips.append(ticks.skip_start(db, name, Cause.AFTER, now, "no_new_data"))
     queue_followers(
-        db, [QueueEntry(one.source, Cause.AFTER, now, origin_at=one.origin_at) for one in entries]
+        db,
+        [
+            QueueEntry(
+                one.source, Cause.AFTER, now, origin_at=one.origin_at, local_date=one.local_date
+            )
+            for one in entries
+        ],
     )
     return skips

@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 from josh_units.model.health import DEADLINES_ON_RECORD, Readiness
 from josh_units.model.paths import is_source_name
-from josh_units.model.run import Cause
 from josh_units.model.source import Source
 from josh_units.rules.deadlines import Deadline, Judge, Stage, Success
 from josh_units.sql.connection import Rows, with_asked
 from josh_units.store import facts, sources
 from josh_units.store.session import Session
-from josh_units.store.state import FULL_SUCCESS
+from josh_units.store.state import FULL_SUCCESS, IS_REGULAR
 from josh_units.text.times import clamp_time, stored_time, to_utc_text
 
 _SUCCESSES = 9  # of each source, whose median is its usual length
@@ -22,7 +21,11 @@ _SELECT = f"""
         SELECT due_at FROM ingestion_deadlines WHERE source = asked.name
         ORDER BY due_at DESC LIMIT 1 OFFSET {DEADLINES_ON_RECORD}), '')
     ORDER BY due_at"""
-_HAS_ENDED = "status != 'running' AND mode = 'incremental'"
+_HAS_ENDED = f"status != 'running' AND {IS_REGULAR}"
+# The rerun of a chained run vouches for its inputs no more than that run did.
+_SUCCESS_COLUMNS = (
+    "source, started_at, finished_at, triggered_by != 'scheduler' AND rerun_of IS NULL"
+)
 
 
 class Judgement(NamedTuple):
@@ -37,10 +40,10 @@ def judge(db: Session, known: Mapping[str, Source], now: float) -> dict[str, Jud
     """Judge the deadlines of these sources, which have rows and `ready_by`. It writes nothing."""
     now = db.coordinator.agreed_time(now)
     involved = _with_all_upstream(db, known)
-    everyone, columns = dict.fromkeys(involved, 0), "source, started_at, finished_at, triggered_by"
+    everyone = dict.fromkeys(involved, 0)
     rows, successes, endings = db.sql.query_all(
         with_asked(dict.fromkeys(known, 0), _SELECT),
-        db.sql.newest_rows("ingestion_runs", columns, everyone, FULL_SUCCESS, _SUCCESSES),
+        db.sql.newest_rows("ingestion_runs", _SUCCESS_COLUMNS, everyone, FULL_SUCCESS, _SUCCESSES),
         db.sql.newest_rows("ingestion_runs", "source, status", everyone, _HAS_ENDED, 1),
     )
     stages = _stages(db, involved, successes, dict(endings), now)
@@ -84,9 +87,9 @@ def _stages(
     now: float,
 ) -> dict[str, Stage]:
     by_source: dict[str, list[Success]] = {name: [] for name in involved}
-    for name, started_at, finished_at, triggered_by in successes:
+    for name, started_at, finished_at, is_by_hand in successes:
         times = _times([started_at, finished_at or started_at])
-        by_source[name].append(Success(times[0] or 0, times[1] or 0, triggered_by != "scheduler"))
+        by_source[name].append(Success(times[0] or 0, times[1] or 0, bool(is_by_hand)))
     stages = {}
     for name, source in involved.items():
         state = db.state(name)
@@ -95,8 +98,8 @@ def _stages(
             source,
             sources.require(db, name).at(now),
             tuple(by_source[name]),
-            next((run for run in alive if run.mode == "incremental"), None),
-            tuple(entry for entry in state.queue.values() if entry.cause != Cause.WINDOW),
+            next((run for run in alive if run.is_regular), None),
+            tuple(entry for entry in state.queue.values() if entry.is_regular),
             last_status.get(name, "success") != "success",
             facts.stale_inputs(db, source, now),
         )

@@ -225,6 +225,8 @@ class _QueueScan:
             ticks.skip_claimed(self._db, source, entry.tick, self._now, *answer, was_queued=True)
         elif entry.cause == Cause.BOOT:
             ticks.skip_start(self._db, source.name, Cause.BOOT, self._now, answer.reason)
+        elif entry.range_of:
+            ranges.give_up(self._db, entry, self._now)
         elif answer.reason == "no_new_data":
             self.unchanged.append(entry)
         self.has_let_others_go = True

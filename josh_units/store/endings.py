@@ -4,11 +4,22 @@ from typing import NamedTuple
 
 from josh_units.errors import RunClosed
 from josh_units.host.manager import Service
+from josh_units.model.health import RangeProgress
 from josh_units.model.run import VANISHED, Cause, Outcome, Progress, Run
 from josh_units.model.source import Installed, Source
 from josh_units.model.start import QueueEntry
 from josh_units.rules.retries import after_window, goes_on, retry_of, retry_time
-from josh_units.store import chains, checkpoints, notices, queue, ranges, runs, sources, ticks
+from josh_units.store import (
+    chains,
+    checkpoints,
+    downstream,
+    notices,
+    queue,
+    ranges,
+    runs,
+    sources,
+    ticks,
+)
 from josh_units.store.session import Session
 from josh_units.store.writing import writing
 from josh_units.text.times import stored_time, to_utc_text
@@ -133,17 +144,20 @@ def close_run(
     retry = retry_of(source, run, outcome, now)
     is_retried = retry is not None and row.schedule_mode != "paused"
     notices.note_end(db, source, run, outcome, ended_at or now, is_retried=is_retried)
-    if run.window_start:
-        return _move_range_on(db, source, run, outcome, retry, now)
-    if run.mode != "incremental":
-        return FinishResult()
-    if source.timer_schedule:
+    schedule = source.timer_schedule
+    if run.window_start and schedule and schedule.latest(now) >= stored_time(run.started_at):
+        # A tick goes before the next window, though its random delay is not yet over.
+        ticks.queue_latest(db, Installed(source._replace(catch_up=True), ""), now)
+    if run.mode != "incremental" or run.is_past:
+        return _go_on_with_the_past(db, source, run, outcome, retry, now)
+    if run.is_regular and schedule:
         sources.set_next_due(db, source, now)
     if outcome.records_loaded:
         sources.set_time(db, source.name, "records_at", ended_at or now)
     if outcome.status == "success":
-        chained = QueueEntry(run.source, Cause.AFTER, now, origin_at=stored_time(run.origin_at))
-        chains.queue_followers(db, [chained._replace(is_needed=outcome.records_loaded != 0)])
+        is_needed = outcome.records_loaded != 0 or bool(run.downstream)
+        chained = QueueEntry.following(run, Cause.AFTER, now)
+        chains.queue_followers(db, [chained._replace(is_needed=is_needed)])
     if retry and row.schedule_mode != "paused":
         return FinishResult(retry_time(source, queue.add(db, retry)))
     return FinishResult()
@@ -153,24 +167,37 @@ def _dead_runs(db: Session) -> list[Run]:
     return [run for run in runs.all_running(db) if db.coordinator.has_ended(run)]
 
 
-def _move_range_on(
+def _go_on_with_the_past(
     db: Session, source: Source, run: Run, outcome: Outcome, retry: QueueEntry | None, now: float
 ) -> FinishResult:
-    """After a window's run, queue its retry or the next window."""
-    schedule = source.timer_schedule
-    if schedule and schedule.latest(now) >= stored_time(run.started_at):
-        # A tick goes before the next window, though its random delay is not yet over.
-        ticks.queue_latest(db, Installed(source._replace(catch_up=True), ""), now)
-    before = ranges.find_progress(db, source.name)
-    if before is None or before.run_id != run.id:
-        return FinishResult()
-    after = after_window(before, run, outcome)
+    """After a backfill or a run for an earlier date, queue its retry, follower or next window."""
+    progress = ranges.progress_of_run(db, run)
+    is_of_a_range = run.range_of or run.cause in (Cause.WINDOW, Cause.RETRY)
+    if is_of_a_range and progress is None:
+        return FinishResult()  # its range has been cancelled
     if retry:
         return FinishResult(retry_time(source, queue.add(db, retry)))
-    if outcome.was_stopped or after.succeeded >= after.total:
-        ranges.remove(db, source.name)
+    if outcome.status == "success" and run.downstream:
+        if downstream.queue_next(db, run._replace(range_of=progress and progress.source), now):
+            return FinishResult()
+        outcome = Outcome("failed")
+    if progress:
+        return _move_range_on(db, after_window(progress, run, outcome), outcome, now)
+    if run.rerun_of and run.window_start and outcome.status == "success":
+        ranges.count_again(db, run.source)
+    return FinishResult()
+
+
+def _move_range_on(
+    db: Session, progress: RangeProgress, outcome: Outcome, now: float
+) -> FinishResult:
+    """Queue the range's next window, or else end it."""
+    if outcome.was_stopped or progress.succeeded >= progress.total:
+        ranges.remove(db, progress.source)
         return FinishResult()
-    if goes_on(after):
-        queue.add(db, QueueEntry(source.name, Cause.WINDOW, now))
-    ranges.save_progress(db, after if goes_on(after) else after._replace(ended_at=to_utc_text(now)))
-    return FinishResult(has_range_ended=not goes_on(after))
+    if goes_on(progress):
+        queue.add(db, QueueEntry(progress.source, Cause.WINDOW, now))
+        ranges.save_progress(db, progress)
+        return FinishResult()
+    ranges.save_progress(db, progress._replace(ended_at=to_utc_text(now)))
+    return FinishResult(has_range_ended=True)

@@ -65,7 +65,7 @@ def stale_inputs(db: Session, source: Source, now: float) -> tuple[str, ...]:
 
 
 def _is_in_line(entry: QueueEntry) -> bool:
-    return entry.held_by in IN_LINE and entry.cause != Cause.WINDOW
+    return entry.held_by in IN_LINE and entry.is_regular
 
 
 def _awaited_by(entry: QueueEntry) -> str:
@@ -79,7 +79,7 @@ def _slots_taken(db: Session, pool: str, entry: QueueEntry | None) -> int:
 def _is_busy(db: Session, name: str) -> bool:
     """Whether it has an incremental run, or a start that waits its turn or is free to go."""
     for entry in queue.entries_of(db, name):
-        if entry.cause != Cause.WINDOW and entry.held_by in (None, "startup_delay", *IN_LINE):
+        if entry.is_regular and entry.held_by in (None, "startup_delay", *IN_LINE):
             return True
     running = runs.running(db, name)
     return any(run.mode == "incremental" and not db.coordinator.has_ended(run) for run in running)

@@ -9,7 +9,7 @@ from josh_units.model.run import Cause, Outcome, Run
 from josh_units.rules.usual import LEVEL_RUNS, RECENT_RUNS, Habit, Sample, moments_like
 from josh_units.store import endings, queue, runs
 from josh_units.store.session import Session
-from josh_units.store.state import FULL_SUCCESS
+from josh_units.store.state import FULL_SUCCESS, IS_REGULAR
 from josh_units.store.writing import writing
 from josh_units.text.times import clamp_time, seconds_between, stored_time, to_utc_text
 
@@ -87,7 +87,7 @@ def accept(db: Session, name: str) -> Run:
 
     One that failed only for being unusual becomes a success, with all that follows from one.
     """
-    query = """SELECT id FROM ingestion_runs WHERE source = ? AND mode = 'incremental'
+    query = f"""SELECT id FROM ingestion_runs WHERE source = ? AND {IS_REGULAR}
                AND status != 'running' ORDER BY id DESC LIMIT 1"""
     with writing(db) as now:
         if (run := runs.find(db, name, db.sql.value(query, name) or 0)) is None:

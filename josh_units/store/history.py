@@ -19,6 +19,7 @@ _RUN_COLUMNS = (
     *("id", "source", "status", "mode", "triggered_by", "actor", "scheduled_for", "started_at"),
     *("finished_at", "exit_code", "error", "items_discovered", "items_failed", "records_loaded"),
     *("invocation_id", "cause", "attempt", "args", "window_start", "window_end", "cpu_seconds"),
+    *("local_date", "rerun_of"),
     *("peak_memory_bytes", "warning", "host", "bytes_written", "unusual", "accepted"),
 )
 _SKIP_COLUMNS = ("source", "reason", "scheduled_for", "last_scheduled_for", "count", "detail")

@@ -93,7 +93,7 @@ def remove_notices(db: Session, done: Iterable[Notice]) -> None:
 
 def _is_pinged(source: Source, run: Run) -> bool:
     """A good backfill must not hide from the check that the runs it expects have stopped."""
-    return bool(source.ping_url_file) and run.mode == "incremental"
+    return bool(source.ping_url_file) and run.is_regular
 
 
 def _add(db: Session, run: Run, kind: Kind, outcome: Outcome, now: float, output: str = "") -> None:

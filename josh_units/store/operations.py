@@ -13,6 +13,7 @@ from josh_units.store import (
     checkpoints,
     cluster_operations,
     dispatch,
+    downstream,
     endings,
     habits,
     history,
@@ -113,6 +114,9 @@ class Store:
     recent_runs = _operation(runs.recent)
     open_runs = _operation(runs.running)
     find_run = _operation(runs.find)
+    run_by_id = _operation(runs.by_id)
+    last_failed_run = _operation(runs.last_failed)
+    downstream_status = _operation(downstream.read_status)
     skip_of = _operation(ticks.skip_of)
     running_sources = _operation(reports.running_sources)
     queued_starts = _operation(reports.queued_starts)

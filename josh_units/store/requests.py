@@ -134,7 +134,9 @@ def call_off(db: Session, name: str, *, with_waits: bool) -> bool:
         entries = queue.entries_of(db, source.name) if with_waits else []
         waits = ("pool", "upstream", "dependency", "stale", "fault", "startup_delay")
         waiting = [
-            entry for entry in entries if entry.held_by in waits or entry.cause == Cause.MANUAL
+            entry
+            for entry in entries
+            if entry.held_by in waits or entry.cause in (Cause.MANUAL, Cause.DOWNSTREAM)
         ]
         for entry in waiting:
             ticks.call_off(db, source, entry, now, "it was stopped")

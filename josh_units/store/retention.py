@@ -4,6 +4,7 @@ from josh_units.host import settings
 from josh_units.model.health import DEADLINES_ON_RECORD, MAX_COUNTED_FAILURES
 from josh_units.sql.connection import Query, marks
 from josh_units.store.session import Session
+from josh_units.store.state import FULL_SUCCESS, IS_REGULAR
 from josh_units.text.times import to_utc_text
 
 # Small transactions, so that a runner never waits long for the write lock.
@@ -13,17 +14,16 @@ _IS_OLD = "started_at < :before AND coalesce(finished_at, '') < :before AND stat
 _ENDS_A_SERIES = """status != 'running' AND window_start IS NULL AND retried = 0 AND id !=
     coalesce((SELECT retry_of FROM ingestion_queue WHERE source = :name AND cause = 'retry'), 0)"""
 _GOOD = "status = 'success' AND window_start IS NULL"
-_GOOD_INCREMENTAL = "status = 'success' AND mode = 'incremental'"
 _WITH_DEADLINES = "SELECT name FROM ingestion_sources WHERE ready_by IS NOT NULL"
 
 # A run of the first kind stays until its source has a later one of the second.
 _KEPT_UNTIL = (
     ("TRUE", "status != 'running'"),
     ("window_start IS NULL", _ENDS_A_SERIES),
-    ("mode = 'incremental'", f"mode = 'incremental' AND {_ENDS_A_SERIES}"),
+    (IS_REGULAR, f"{IS_REGULAR} AND {_ENDS_A_SERIES}"),
     (_GOOD, _GOOD),
-    (_GOOD_INCREMENTAL, _GOOD_INCREMENTAL),
-    ("triggered_by = 'external' AND mode = 'incremental'",) * 2,
+    (FULL_SUCCESS, FULL_SUCCESS),
+    (f"triggered_by = 'external' AND {IS_REGULAR}",) * 2,
     ("mode = 'incremental' AND records_loaded > 0",) * 2,
     ("coalesce(records_loaded, 1) != 0",) * 2,  # which a follower may not have seen
 )
@@ -78,8 +78,8 @@ def _needless_runs() -> str:
     # Failures in a row count from either kind of success. The first says since when.
     return f"""
         SELECT id FROM ingestion_runs AS old WHERE {old} AND {is_superseded}
-        AND id NOT IN ({_failures_since(_GOOD_INCREMENTAL)} DESC LIMIT {MAX_COUNTED_FAILURES})
-        AND id NOT IN ({_failures_since(_GOOD_INCREMENTAL)} LIMIT 1)
+        AND id NOT IN ({_failures_since(FULL_SUCCESS)} DESC LIMIT {MAX_COUNTED_FAILURES})
+        AND id NOT IN ({_failures_since(FULL_SUCCESS)} LIMIT 1)
         AND id NOT IN ({_failures_since(_GOOD)} LIMIT 1)
         AND id NOT IN (
             SELECT max(id) FROM ingestion_runs

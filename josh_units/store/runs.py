@@ -7,7 +7,7 @@ from josh_units.errors import DatabaseUnusable
 from josh_units.model.rows import parse_rows
 from josh_units.model.run import Outcome, Run
 from josh_units.store.session import Session
-from josh_units.store.state import SELECT_RUNS, Success
+from josh_units.store.state import IS_REGULAR, SELECT_RUNS, Success
 from josh_units.text.times import to_utc_text
 
 _MAX_ID = (1 << 63) - 1
@@ -45,7 +45,7 @@ def close(db: Session, run: Run, outcome: Outcome, ended_at: float) -> None:
     )
     state = db.cached_state(run.source)
     state.running = [one for one in state.running if one.id != run.id]
-    if (outcome.status, run.mode) == ("success", "incremental"):
+    if outcome.status == "success" and run.is_regular:
         state.last_success = Success(run.started_at, finished_at, run.id)
     db.running_in_pools, db.has_new_data = None, {}
     db.touched.add(run.source)
@@ -114,6 +114,24 @@ def find(db: Session, name: str, run_id: int) -> Run | None:
     """Read the source's run with that id, if it has one."""
     found = _select(db, "source = ? AND id = ?", name, run_id) if 0 < run_id <= _MAX_ID else []
     return found[0] if found else None
+
+
+def by_id(db: Session, run_id: int) -> Run | None:
+    """Read the run with that id, whatever its source."""
+    return by_ids(db, [run_id] if 0 < run_id <= _MAX_ID else []).get(run_id)
+
+
+def last_failed(db: Session, name: str) -> Run | None:
+    """Read the source's last run that did not succeed, and that no further attempt has followed."""
+    failed = "status NOT IN ('success', 'running') AND retried = 0"
+    return next(iter(_select(db, f"source = ? AND {failed} ORDER BY id DESC LIMIT 1", name)), None)
+
+
+def last_date(db: Session, name: str) -> str:
+    """Read the date of the source's last regular run, or "" if it has none."""
+    query = f"""SELECT local_date FROM ingestion_runs WHERE source = ? AND {IS_REGULAR}
+                ORDER BY id DESC LIMIT 1"""
+    return str(db.sql.value(query, name) or "")
 
 
 def by_ids(db: Session, ids: Collection[int], *, with_output: bool = True) -> dict[int, Run]:

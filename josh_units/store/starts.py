@@ -87,7 +87,7 @@ def _wake_after_no_run(db: Session, source: Source, fire: Fire, decision: Queued
         return  # another host has taken it, and sees to what follows
     queue.wake_dispatcher_unless_empty(db)
     is_held_back = isinstance(decision, Skipped) and decision.is_held_back
-    has_ended_series = is_held_back and fire.cause in (Cause.RETRY, Cause.WINDOW)  # or a range
+    has_ended_series = is_held_back and fire.cause in (Cause.RETRY, Cause.WINDOW, Cause.DOWNSTREAM)
     is_blocked = isinstance(decision, Queued) and decision.hold == "stale"
     is_news = any(one.reason == "blocked" or one.warning for one in decision.skips)
     if has_ended_series or is_blocked or is_news:
@@ -207,12 +207,16 @@ def _request_of_tick(
 
 
 def _waits_for_lock(db: Session, source: Source) -> bool:
-    """A tick does so with `catch_up`, or behind a window, but never behind an incremental run."""
+    """A tick does so behind all but a regular run. Behind a plain backfill it needs `catch_up`."""
     running = runs.running(db, source.name)
-    if any(run.mode == "incremental" for run in running):
+    if any(run.is_regular for run in running):
         return False
     is_window_next = not running and queue.find(db, source.name, Cause.WINDOW) is not None
-    return source.catch_up or is_window_next or any(run.window_start for run in running)
+    return (
+        source.catch_up
+        or is_window_next
+        or any(run.window_start or run.mode == "incremental" for run in running)
+    )
 
 
 def _request_of_window(db: Session, entry: QueueEntry) -> Request | None:
@@ -231,6 +235,7 @@ def _request_of_window(db: Session, entry: QueueEntry) -> Request | None:
         args=asked.args,
         timeout=asked.timeout,
         window=asked.todo[progress.position],
+        downstream=asked.downstream,
     )
 
 
@@ -281,6 +286,8 @@ def _hold(
     skips: tuple[Skip, ...],
     now: float,
 ) -> Queued | Skipped:
+    if not request.fits_the_queue:
+        return Queued(wait.hold, wait.detail, skips)  # its runner asks again
     if (entry := request.entry) is None:
         if earlier := queue.find(db, source.name, request.cause):
             if request.cause == Cause.MANUAL:
@@ -313,8 +320,8 @@ def _hold_back(
         queue.remove(db, name, cause)
     if cause == Cause.MANUAL:
         _note_refusal(db, fire, HELD_BACK, now)
-    elif cause == Cause.WINDOW and (progress := ranges.find_progress(db, name)):
-        ranges.save_progress(db, progress._replace(ended_at=to_utc_text(now)))
+    elif request.entry and not request.entry.is_regular:
+        ranges.give_up(db, request.entry, now)
     elif not sources.require(db, name).held_back_since:
         sources.set_time(db, name, "held_back_since", now)
     if cause in (Cause.TRIGGER, Cause.AFTER):
@@ -344,14 +351,9 @@ def _open_run(db: Session, source: Source, fire: Fire, request: Request, now: fl
         queue.remove(db, name, entry.cause)
     if entry and entry.retry_of:
         runs.mark_retried(db, name, entry.retry_of)
-    if request.mode == "incremental":
-        if queue.remove(db, name, Cause.RETRY):  # a new run ends the series before it
-            db.to_wake |= {Service.HEALTH_PASS, Service.DISPATCHER}  # to tell, and stop its timer
-        sources.set_time(db, name, "held_back_since", None)
-    if request.mode == "incremental" and source.timer_schedule:
-        sources.set_next_due(db, source, now)
     if request.cause == Cause.AFTER:
         sources.set_time(db, name, "chained_at", now)
+    moment = request.window[0] if request.window else request.tick or now
     run = Run(
         id=0,
         source=name,
@@ -371,9 +373,30 @@ def _open_run(db: Session, source: Source, fire: Fire, request: Request, now: fl
         invocation_id=fire.invocation_id,
         instance=fire.instance,
         process=fire.process,
+        local_date=request.local_date or db.scope.local_date(source, moment),
+        rerun_of=request.rerun_of,
+        is_past=request.mode == "incremental" and _is_for_the_past(db, source, request, now),
+        downstream=" ".join(request.downstream) or None,
+        range_of=entry.range_of if entry else None,
     )
+    if run.is_regular:
+        if queue.remove(db, name, Cause.RETRY):  # a new run ends the series before it
+            db.to_wake |= {Service.HEALTH_PASS, Service.DISPATCHER}  # to tell, and stop its timer
+        sources.set_time(db, name, "held_back_since", None)
+        if source.timer_schedule:
+            sources.set_next_due(db, source, now)
     run = runs.insert(db, db.coordinator.claim(run, source))
     notices.note_start(db, source, run, now)
-    if request.window and (progress := ranges.find_progress(db, name)):
+    if request.cause == Cause.WINDOW and (progress := ranges.find_progress(db, name)):
         ranges.save_progress(db, progress._replace(run_id=run.id))
     return run
+
+
+def _is_for_the_past(db: Session, source: Source, request: Request, now: float) -> bool:
+    """Whether it repeats work that a later tick has overtaken, or else a run of a later date."""
+    if not request.rerun_of:
+        return request.cause == Cause.DOWNSTREAM
+    if request.tick and (later := source.next_tick(request.tick)):
+        return later <= now
+    waiting = (entry.local_date or "" for entry in queue.entries_of(db, source.name))
+    return (request.local_date or "") < max([runs.last_date(db, source.name), *waiting])

@@ -12,9 +12,17 @@ from josh_units.text.times import clamp_time, stored_time, to_utc_text
 
 SELECT_RUNS = f"SELECT {', '.join(Run._fields)} FROM ingestion_runs"
 SELECT_ENTRIES = f"SELECT {', '.join(QueueEntry._fields)} FROM ingestion_queue"
-ENTRY_TIMES = ("queued_at", "held_at", "scheduled_for", "woke_at", "origin_at")
-# A run that has brought its source up to date.
-FULL_SUCCESS = "status = 'success' AND mode = 'incremental'"
+ENTRY_TIMES = (
+    "queued_at",
+    "held_at",
+    "scheduled_for",
+    "woke_at",
+    "origin_at",
+    "window_start",
+    "window_end",
+)
+IS_REGULAR = "mode = 'incremental' AND args IS NULL AND is_past = 0"  # as `Run.is_regular`
+FULL_SUCCESS = f"status = 'success' AND {IS_REGULAR}"
 SKIP_COLUMNS = ("scheduled_for", "last_scheduled_for", "count", "reason", "detail")
 
 _PARTS = {

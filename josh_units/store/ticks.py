@@ -6,7 +6,7 @@ from josh_units.model.source import Installed, Source
 from josh_units.model.start import QueueEntry, Skip, SkipReason
 from josh_units.rules.admission import Admission, TickHistory, admit_tick, unrun_ticks
 from josh_units.rules.gates import missing_success
-from josh_units.store import queue, runs, sources
+from josh_units.store import queue, ranges, runs, sources
 from josh_units.store.session import Session
 from josh_units.store.state import SKIP_COLUMNS, parse_skip
 from josh_units.text.times import stored_time, to_utc_text
@@ -18,6 +18,7 @@ _STARTS: dict[Cause, str] = {
     Cause.WINDOW: "a window of a backfill",
     Cause.MANUAL: "a run by hand",
     Cause.BOOT: "the run at boot",
+    Cause.DOWNSTREAM: "a run of --downstream",
 }
 
 
@@ -115,6 +116,8 @@ def skip_start(
 def call_off(db: Session, source: Source, entry: QueueEntry, now: float, when: str) -> None:
     """Take an entry out of the queue. A tick becomes a skip that says what it was waiting for."""
     queue.remove(db, source.name, entry.cause)
+    if entry.range_of:
+        ranges.give_up(db, entry, now)
     if entry.cause != Cause.TICK or not entry.tick:
         return
     if entry.held_by in ("dependency", "stale"):

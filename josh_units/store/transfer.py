@@ -21,6 +21,7 @@ _ORDERS = {"ingestion_failed_items": "rowid", "ingestion_queue": "id"}
 # The columns that hold an id, with the table that gives it out.
 _IDS = {
     ("ingestion_runs", "id"): "ingestion_runs",
+    ("ingestion_runs", "rerun_of"): "ingestion_runs",
     ("ingestion_skips", "id"): "ingestion_skips",
     ("ingestion_failed_items", "run_id"): "ingestion_runs",
     ("ingestion_notices", "run_id"): "ingestion_runs",
@@ -76,7 +77,7 @@ def append(
         if (name in aliases and table not in _HISTORY) or not is_new(table, row):
             return None
         for (holder, column), owner in _IDS.items():
-            if holder == table and row[column]:
+            if holder == table and row.get(column):
                 row[column] += offsets[owner]
         return row | {TABLES[table]: aliases.get(name, name)}
 

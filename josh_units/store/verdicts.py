@@ -26,7 +26,7 @@ from josh_units.sql.connection import marks, with_asked
 from josh_units.store import queue, runs, sources
 from josh_units.store.facts import stale_inputs
 from josh_units.store.session import Session
-from josh_units.store.state import FULL_SUCCESS
+from josh_units.store.state import IS_REGULAR
 from josh_units.text.times import stored_time, to_utc_text
 
 # The view takes these from the source's row or from the queue, where they may be newer.
@@ -50,8 +50,8 @@ _LAST_RUNS = ", ".join(
     [
         _LAST.format("id", "window_start IS NULL"),
         _LAST.format("id", _ENDS_A_SERIES),
-        _LAST.format("id", f"mode = 'incremental' AND {_ENDS_A_SERIES}"),
-        _LAST.format("started_at", "triggered_by = 'external' AND mode = 'incremental'"),
+        _LAST.format("id", f"{IS_REGULAR} AND {_ENDS_A_SERIES}"),
+        _LAST.format("started_at", f"triggered_by = 'external' AND {IS_REGULAR}"),
         _LAST.format("finished_at", "TRUE"),
         "(SELECT min(run_at) FROM ingestion_planned WHERE source = asked.name)",
     ]
@@ -60,17 +60,18 @@ _FAILURES = f"""
     SELECT id, coalesce(finished_at, started_at) AS at FROM ingestion_runs
     WHERE source = asked.name AND status != 'success' AND {_ENDS_A_SERIES}
       AND id > coalesce({_LAST.format("id", "status = 'success' AND {}")}, 0) ORDER BY id"""
-_LINKS = f"""
+_LINKS = """
     WITH RECURSIVE chain (member) AS (
-        SELECT name FROM ingestion_sources WHERE name IN ({{}})
+        SELECT name FROM ingestion_sources WHERE name IN ({})
         UNION SELECT link.upstream FROM chain JOIN ingestion_links AS link ON link.source = member)
     SELECT name, upstream, schedule_mode = 'paused', broken_since, is_tolerated,
         coalesce(unchanged_at, (SELECT started_at FROM ingestion_runs WHERE source = name
-            AND {FULL_SUCCESS} ORDER BY id DESC LIMIT 1)),
+            AND status = 'success' AND mode = 'incremental' ORDER BY id DESC LIMIT 1)),
         (SELECT min(coalesce(origin_at, started_at)) FROM ingestion_runs
             WHERE source = name AND status = 'running' AND mode = 'incremental'),
         (SELECT min(coalesce(origin_at, queued_at)) FROM ingestion_queue
-            WHERE source = name AND cause != 'window' AND coalesce(held_by, '') != 'fault'),
+            WHERE source = name AND cause NOT IN ('window', 'downstream')
+                AND coalesce(held_by, '') != 'fault'),
         (SELECT queued_at FROM ingestion_queue WHERE source = name AND cause = 'after')
     FROM chain JOIN ingestion_sources ON name = member LEFT JOIN ingestion_verdicts ON source = name
 """
@@ -263,8 +264,8 @@ def _with_failures(db: Session, found: dict[str, HealthInputs]) -> dict[str, Hea
     for name, facts in found.items():
         if (decisive := rules.decisive_run(facts)) and decisive.status != "success":
             # A good backfill ends a row of failures only where it would clear the last of them.
-            is_any = decisive.mode == "backfill" or facts.row.schedule_mode == "manual"
-            success = "window_start IS NULL" if is_any else "mode = 'incremental'"
+            is_any = not decisive.is_regular or facts.row.schedule_mode == "manual"
+            success = "window_start IS NULL" if is_any else IS_REGULAR
             by_success.setdefault(success, {})[name] = _retried_id(facts.queue)
     queries = []
     for success, retried in by_success.items():

@@ -22,3 +22,34 @@ INSERT INTO ingestion_skips
 DROP TABLE ingestion_skips_before;
 CREATE INDEX ingestion_skips_by_source ON ingestion_skips (source, id);
 CREATE INDEX ingestion_skips_by_end ON ingestion_skips (last_scheduled_for);
+
+-- The same for the causes of a queued start. Only runners of 0.2 wrote `not_before`.
+CREATE TABLE ingestion_queue_before AS SELECT * FROM ingestion_queue;
+DROP TABLE ingestion_queue;
+CREATE TABLE ingestion_queue (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    source TEXT NOT NULL,
+    cause TEXT NOT NULL CHECK (cause IN (
+        'tick', 'trigger', 'retry', 'after', 'window', 'manual', 'boot', 'downstream', 'files')),
+    queued_at TEXT NOT NULL,
+    actor TEXT,
+    triggered_by TEXT,
+    attempt INTEGER NOT NULL DEFAULT 1,
+    retry_of INTEGER,
+    scheduled_for TEXT,
+    origin_at TEXT,
+    held_by TEXT,
+    held_detail TEXT,
+    held_at TEXT,
+    woke_at TEXT,
+    instance TEXT,
+    timeout_seconds INTEGER,
+    host TEXT,
+    UNIQUE (source, cause)
+);
+INSERT INTO ingestion_queue
+    SELECT id, source, cause, queued_at, actor, triggered_by, attempt, retry_of, scheduled_for,
+        origin_at, held_by, held_detail, held_at, woke_at, instance, timeout_seconds, host
+    FROM ingestion_queue_before;
+DROP TABLE ingestion_queue_before;
+CREATE INDEX ingestion_queue_in_line ON ingestion_queue (held_detail, held_at, id) WHERE held_by = 'pool';

@@ -5,6 +5,20 @@ ALTER TABLE ingestion_runs ADD COLUMN bytes_written BIGINT;
 ALTER TABLE ingestion_runs ADD COLUMN unusual TEXT;
 ALTER TABLE ingestion_runs ADD COLUMN accepted BIGINT NOT NULL DEFAULT 0;
 
+ALTER TABLE ingestion_runs ADD COLUMN local_date TEXT;
+ALTER TABLE ingestion_runs ADD COLUMN rerun_of BIGINT;
+ALTER TABLE ingestion_runs ADD COLUMN is_past BIGINT NOT NULL DEFAULT 0;
+-- For `--downstream`: the sources that are still to follow, and the one whose range this is for.
+ALTER TABLE ingestion_runs ADD COLUMN downstream TEXT;
+ALTER TABLE ingestion_runs ADD COLUMN range_of TEXT;
+
+-- What a queued start takes over from the run that has led to it.
+ALTER TABLE ingestion_queue ADD COLUMN mode TEXT;
+ALTER TABLE ingestion_queue ADD COLUMN local_date TEXT;
+ALTER TABLE ingestion_queue ADD COLUMN window_start TEXT;
+ALTER TABLE ingestion_queue ADD COLUMN window_end TEXT;
+ALTER TABLE ingestion_queue ADD COLUMN downstream TEXT;
+ALTER TABLE ingestion_queue ADD COLUMN range_of TEXT;
 -- Of a chained run: what queued it may have loaded something, so it is not to be skipped.
 ALTER TABLE ingestion_queue ADD COLUMN is_needed BIGINT NOT NULL DEFAULT 0;
 

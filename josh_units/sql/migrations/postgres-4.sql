@@ -36,3 +36,5 @@ END $$;
 
 ALTER TABLE ingestion_skips DROP CONSTRAINT ingestion_skips_reason_check, ADD CHECK (reason IN (
     'lock_held', 'missed', 'paused', 'blocked', 'blackout', 'condition', 'no_new_data'));
+ALTER TABLE ingestion_queue DROP CONSTRAINT ingestion_queue_cause_check, ADD CHECK (cause IN (
+    'tick', 'trigger', 'retry', 'after', 'window', 'manual', 'boot', 'downstream', 'files'));

@@ -59,15 +59,14 @@ CREATE TABLE ingestion_planned (
 CREATE TABLE ingestion_queue (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     source TEXT NOT NULL,
-    cause TEXT NOT NULL
-        CHECK (cause IN ('tick', 'trigger', 'retry', 'after', 'window', 'manual', 'boot')),
+    cause TEXT NOT NULL CHECK (cause IN (
+        'tick', 'trigger', 'retry', 'after', 'window', 'manual', 'boot', 'downstream', 'files')),
     queued_at TEXT NOT NULL,
     actor TEXT,
     triggered_by TEXT,
     attempt INTEGER NOT NULL DEFAULT 1,
     retry_of INTEGER,
     scheduled_for TEXT,
-    not_before TEXT,
     origin_at TEXT,
     held_by TEXT,
     held_detail TEXT,
@@ -75,7 +74,7 @@ CREATE TABLE ingestion_queue (
     woke_at TEXT,
     instance TEXT,
     timeout_seconds INTEGER,
-    host TEXT, is_needed BIGINT NOT NULL DEFAULT 0,
+    host TEXT, mode TEXT, local_date TEXT, window_start TEXT, window_end TEXT, downstream TEXT, range_of TEXT, is_needed BIGINT NOT NULL DEFAULT 0,
     UNIQUE (source, cause)
 );
 CREATE TABLE ingestion_ranges (
@@ -95,7 +94,7 @@ CREATE TABLE ingestion_refusals (
     holder TEXT NOT NULL
 );
 CREATE TABLE ingestion_revision (id INTEGER PRIMARY KEY, revision INTEGER);
-INSERT INTO "ingestion_revision" VALUES(1,1798903596726745882);
+INSERT INTO "ingestion_revision" VALUES(1,1798904305072622598);
 CREATE TABLE ingestion_runs (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     source TEXT NOT NULL,
@@ -117,16 +116,16 @@ CREATE TABLE ingestion_runs (
     instance TEXT,
     process TEXT,
     output TEXT
-, attempt INTEGER NOT NULL DEFAULT 1, cause TEXT, warning TEXT, args TEXT, window_start TEXT, window_end TEXT, cpu_seconds REAL, peak_memory_bytes INTEGER, found_dead INTEGER NOT NULL DEFAULT 0, retried INTEGER NOT NULL DEFAULT 0, origin_at TEXT, timeout_seconds INTEGER, records_kept INTEGER, pool TEXT, host TEXT, boot TEXT, lease_until TEXT, is_told_to_stop INTEGER, bytes_written BIGINT, unusual TEXT, accepted BIGINT NOT NULL DEFAULT 0);
-INSERT INTO "ingestion_runs" VALUES(1,'nightly','incremental','manual','root',NULL,'2027-01-02T15:26:37.298Z','2027-01-02T15:26:37.328Z','success',0,NULL,NULL,NULL,NULL,NULL,'run-fb1eccce','27897:1276337','fetched
-',1,'manual',NULL,NULL,NULL,NULL,0.003,14561280,0,0,'2027-01-02T15:26:37.225Z',21600,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0);
-INSERT INTO "ingestion_runs" VALUES(2,'broken','incremental','manual','root',NULL,'2027-01-02T15:26:37.524Z','2027-01-02T15:26:37.547Z','failed',3,'exited with status 3',NULL,NULL,NULL,NULL,'run-7c398470','27907:1276356',NULL,1,'manual',NULL,NULL,NULL,NULL,0.003,14102528,0,0,'2027-01-02T15:26:37.415Z',21600,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0);
+, attempt INTEGER NOT NULL DEFAULT 1, cause TEXT, warning TEXT, args TEXT, window_start TEXT, window_end TEXT, cpu_seconds REAL, peak_memory_bytes INTEGER, found_dead INTEGER NOT NULL DEFAULT 0, retried INTEGER NOT NULL DEFAULT 0, origin_at TEXT, timeout_seconds INTEGER, records_kept INTEGER, pool TEXT, host TEXT, boot TEXT, lease_until TEXT, is_told_to_stop INTEGER, bytes_written BIGINT, unusual TEXT, accepted BIGINT NOT NULL DEFAULT 0, local_date TEXT, rerun_of BIGINT, is_past BIGINT NOT NULL DEFAULT 0, downstream TEXT, range_of TEXT);
+INSERT INTO "ingestion_runs" VALUES(1,'nightly','incremental','manual','root',NULL,'2027-01-02T15:38:25.772Z','2027-01-02T15:38:25.789Z','success',0,NULL,NULL,NULL,NULL,NULL,'run-65adb7fb','5492:1347181','fetched
+',1,'manual',NULL,NULL,NULL,NULL,0.003,15339520,0,0,'2027-01-02T15:38:25.665Z',21600,NULL,NULL,NULL,NULL,NULL,NULL,8,NULL,0,'2027-01-02',NULL,0,NULL,NULL);
+INSERT INTO "ingestion_runs" VALUES(2,'broken','incremental','manual','root',NULL,'2027-01-02T15:38:25.915Z','2027-01-02T15:38:25.928Z','failed',3,'exited with status 3',NULL,NULL,NULL,NULL,'run-a29347c9','5506:1347200',NULL,1,'manual',NULL,NULL,NULL,NULL,0.003,14245888,0,0,'2027-01-02T15:38:25.855Z',21600,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,0,'2027-01-02',NULL,0,NULL,NULL);
 CREATE TABLE ingestion_schema
                (version INTEGER PRIMARY KEY, applied_at TEXT);
-INSERT INTO "ingestion_schema" VALUES(1,'2027-01-02T15:26:36.684Z');
-INSERT INTO "ingestion_schema" VALUES(2,'2027-01-02T15:26:36.689Z');
-INSERT INTO "ingestion_schema" VALUES(3,'2027-01-02T15:26:36.692Z');
-INSERT INTO "ingestion_schema" VALUES(4,'2027-01-02T15:26:36.696Z');
+INSERT INTO "ingestion_schema" VALUES(1,'2027-01-02T15:38:24.933Z');
+INSERT INTO "ingestion_schema" VALUES(2,'2027-01-02T15:38:24.936Z');
+INSERT INTO "ingestion_schema" VALUES(3,'2027-01-02T15:38:24.939Z');
+INSERT INTO "ingestion_schema" VALUES(4,'2027-01-02T15:38:24.944Z');
 CREATE TABLE ingestion_skips (
     id INTEGER PRIMARY KEY,
     source TEXT NOT NULL,
@@ -137,7 +136,7 @@ CREATE TABLE ingestion_skips (
         'lock_held', 'missed', 'paused', 'blocked', 'blackout', 'condition', 'no_new_data')),
     detail TEXT
 );
-INSERT INTO "ingestion_skips" VALUES(1,'resting','2027-01-02T15:26:37.640Z','2027-01-02T15:26:37.640Z',1,'paused',NULL);
+INSERT INTO "ingestion_skips" VALUES(1,'resting','2027-01-02T15:38:25.974Z','2027-01-02T15:38:25.974Z',1,'paused',NULL);
 CREATE TABLE ingestion_sources (
     name TEXT PRIMARY KEY NOT NULL,
     schedule_mode TEXT NOT NULL DEFAULT 'manual'
@@ -164,9 +163,9 @@ CREATE TABLE ingestion_sources (
     max_pause_seconds INTEGER DEFAULT 604800,
     alert_after_failures INTEGER NOT NULL DEFAULT 1
 , timeout_seconds INTEGER DEFAULT 21600, max_overrun_seconds INTEGER DEFAULT 3600, is_max_overrun_set INTEGER NOT NULL DEFAULT 0, expect_records_seconds INTEGER, records_at TEXT, timer_changed_at TEXT, waiting_since TEXT, max_attempts INTEGER NOT NULL DEFAULT 1, pool TEXT, renamed_from TEXT, upstream TEXT, chained_at TEXT, blackout TEXT, blackout_since TEXT, blackout_until TEXT, held_back_since TEXT, muted_by TEXT, muted_until TEXT, unchanged_at TEXT, ready_by_since TEXT, ready_by TEXT, needs TEXT, needs_seconds BIGINT);
-INSERT INTO "ingestion_sources" VALUES('nightly','scheduled','2027-01-02T15:26:36.699Z','scheduled',NULL,NULL,NULL,NULL,NULL,1,'2027-01-03T07:30:00.000Z','2027-01-02T15:26:36.727Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "ingestion_sources" VALUES('resting','paused','2027-01-02T15:26:37.640Z','scheduled','scheduled','2027-01-02T15:26:36.699Z','root','upstream is down',NULL,1,'2027-01-02T15:30:00.000Z','2027-01-02T15:26:36.727Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "ingestion_sources" VALUES('broken','on-demand','2027-01-02T15:26:36.699Z','on-demand',NULL,NULL,NULL,NULL,NULL,0,NULL,'2027-01-02T15:26:36.727Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ingestion_sources" VALUES('nightly','scheduled','2027-01-02T15:38:24.963Z','scheduled',NULL,NULL,NULL,NULL,NULL,1,'2027-01-03T07:30:00.000Z','2027-01-02T15:38:25.073Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ingestion_sources" VALUES('resting','paused','2027-01-02T15:38:25.974Z','scheduled','scheduled','2027-01-02T15:38:24.963Z','root','upstream is down',NULL,1,'2027-01-02T15:45:00.000Z','2027-01-02T15:38:25.073Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ingestion_sources" VALUES('broken','on-demand','2027-01-02T15:38:24.963Z','on-demand',NULL,NULL,NULL,NULL,NULL,0,NULL,'2027-01-02T15:38:25.073Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
 CREATE TABLE ingestion_state (
     source TEXT PRIMARY KEY NOT NULL,
     state TEXT NOT NULL
@@ -225,9 +224,9 @@ CREATE TABLE ingestion_verdicts (
     held_back_since TEXT,
     last_host TEXT
 , unusual TEXT, last_bytes_written BIGINT, holds_up TEXT, ready_by_at TEXT, at_risk TEXT, missed_at TEXT, at_fault TEXT, deadlines_met BIGINT, deadlines_judged BIGINT, review_at TEXT);
-INSERT INTO "ingestion_verdicts" VALUES('resting','new',NULL,0,NULL,NULL,'new',NULL,NULL,'2027-01-02T15:26:37.640Z',NULL,0,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,1,NULL,1,NULL,'2027-01-02T15:35:30.000Z',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "ingestion_verdicts" VALUES('broken','failed','2027-01-02T15:26:37.547Z',0,NULL,NULL,'failed','2027-01-02T15:26:37.547Z',NULL,'2027-01-02T15:26:36.699Z','2027-01-02T15:26:37.547Z',0,0,2,'2027-01-02T15:26:37.524Z','failed','incremental','manual','root',NULL,'failed',2,'exited with status 3',0.023,0.003,14102528,NULL,NULL,NULL,NULL,1,1,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "ingestion_verdicts" VALUES('nightly','ok',NULL,0,NULL,'2027-01-03T07:35:30.000Z','late','2027-01-03T07:35:30.000Z','tick','2027-01-02T15:26:36.699Z',NULL,0,0,1,'2027-01-02T15:26:37.298Z','success','incremental','manual','root','2027-01-02T15:26:37.328Z','success',1,NULL,0.03,0.003,14561280,NULL,NULL,NULL,NULL,0,1,NULL,1,NULL,'2027-01-03T07:35:30.000Z',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ingestion_verdicts" VALUES('nightly','ok',NULL,0,NULL,'2027-01-03T07:35:30.000Z','late','2027-01-03T07:35:30.000Z','tick','2027-01-02T15:38:24.963Z',NULL,0,0,1,'2027-01-02T15:38:25.772Z','success','incremental','manual','root','2027-01-02T15:38:25.789Z','success',1,NULL,0.017,0.003,15339520,NULL,NULL,NULL,NULL,0,1,NULL,1,NULL,'2027-01-03T07:35:30.000Z',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,8,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ingestion_verdicts" VALUES('broken','failed','2027-01-02T15:38:25.928Z',0,NULL,NULL,'failed','2027-01-02T15:38:25.928Z',NULL,'2027-01-02T15:38:24.963Z','2027-01-02T15:38:25.928Z',0,0,2,'2027-01-02T15:38:25.915Z','failed','incremental','manual','root',NULL,'failed',2,'exited with status 3',0.013,0.003,14245888,NULL,NULL,NULL,NULL,1,1,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ingestion_verdicts" VALUES('resting','new',NULL,0,NULL,NULL,'new',NULL,NULL,'2027-01-02T15:38:25.974Z',NULL,0,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,1,NULL,1,NULL,'2027-01-02T15:50:30.000Z',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
 CREATE INDEX ingestion_runs_by_source ON ingestion_runs (source, id);
 CREATE INDEX ingestion_runs_succeeded ON ingestion_runs (source, id) WHERE status = 'success';
 CREATE INDEX ingestion_runs_running ON ingestion_runs (source, id) WHERE status = 'running';
@@ -256,7 +255,6 @@ BEGIN
     DELETE FROM ingestion_queue
     WHERE source = NEW.name AND cause = 'retry' AND NEW.schedule_mode = 'paused';
 END;
-CREATE INDEX ingestion_queue_in_line ON ingestion_queue (held_detail, held_at, id) WHERE held_by = 'pool';
 CREATE TRIGGER ingestion_tick_has_run AFTER INSERT ON ingestion_runs
 BEGIN
     DELETE FROM ingestion_queue
@@ -266,6 +264,7 @@ CREATE INDEX ingestion_sources_paused_until ON ingestion_sources (paused_until)
     WHERE schedule_mode = 'paused' AND paused_until IS NOT NULL;
 CREATE INDEX ingestion_skips_by_source ON ingestion_skips (source, id);
 CREATE INDEX ingestion_skips_by_end ON ingestion_skips (last_scheduled_for);
+CREATE INDEX ingestion_queue_in_line ON ingestion_queue (held_detail, held_at, id) WHERE held_by = 'pool';
 CREATE VIEW ingestion_line AS
 SELECT source, min(place) AS place FROM (
     SELECT source, row_number() OVER (PARTITION BY held_detail ORDER BY held_at, id) AS place
