@@ -54,6 +54,8 @@ SOURCE = {
     "retry_exit_codes": Key(v.EXIT_CODES, "Retry only these exit codes. Default: any failure."),
     "after": Key(v.list_of(v.NAME), "Run when these sources have new data."),
     "after_empty": Key(v.FLAG, "Run after them even if they have loaded 0 records."),
+    "watch": Key(v.list_of(v.PATH), "Run when a file that matches is new or has changed."),
+    "settle": Key(v.DURATION, "How long such a file must stay as it is. Default: 30s."),
     "pool": Key(v.POOL, "Share the slots of [pool.NAME], or one slot if it has no such table."),
     "blackout": Key(v.BLACKOUT, "Cron texts, dates and ranges in which nothing starts by itself."),
     "only_if": Key(v.CONDITION, "A command that is asked first. Exit 1 skips the run."),
@@ -83,7 +85,7 @@ _OF_ONE_SOURCE = ("class", "renamed_from", "ping_url_file")
 DEFAULTS = {
     name: key
     for name, key in SOURCE.items()
-    if name not in ("schedule", "every", "command", "after", *_OF_ONE_SOURCE)
+    if name not in ("schedule", "every", "command", "after", "watch", *_OF_ONE_SOURCE)
 }
 DISCOVER = {
     "target": Key(v.IMPORT_PATH, "The function that gives the sources, as module:function."),

@@ -111,7 +111,7 @@ class SourceBuilder:
             problem = "needs_success_within needs depends_on or after"
             yield BadInput(problem, "Name the sources there.")
         is_unscheduled = not has & {"schedule", "every"} and mode is None
-        is_chained = is_unscheduled and self.settings.get("after")
+        is_chained = is_unscheduled and (self.settings.get("after") or self.settings.get("watch"))
         if self.own.get("retry_exit_codes") and not self.settings.get("retry"):
             yield BadInput("retry_exit_codes needs retry", 'Give the pauses, like ["1m", "10m"].')
         if self.own.get("depends_on") and is_unscheduled and not is_chained:
@@ -121,6 +121,8 @@ class SourceBuilder:
             )
         if self.own.get("after_empty") and not self.settings.get("after"):
             self.warnings.append("after_empty has no effect without after")
+        if "settle" in self.own and not self.settings.get("watch"):
+            self.warnings.append("settle has no effect without watch")
         if self.own.get("max_held_back") and not self.settings.get("only_if"):
             self.warnings.append("max_held_back has no effect without only_if")
         if self.own.get("max_failed_items") and "command" in has:
@@ -214,7 +216,7 @@ def _mode(schedule: Schedule | None, given: dict[str, Any]) -> Mode:
         return stated or "scheduled"
     if given.get("at_boot") and stated in (None, "scheduled"):
         return "on-demand"
-    return stated or ("on-demand" if given.get("after") else "manual")
+    return stated or ("on-demand" if given.get("after") or given.get("watch") else "manual")
 
 
 def _long_step(minute_field: str) -> BadInput:

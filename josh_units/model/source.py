@@ -85,6 +85,8 @@ class Source(NamedTuple):
     unusual: OnUnusual = "warn"
     after_empty: bool = False
     ready_by: Schedule | None = None  # its ticks are the deadlines
+    watch: tuple[str, ...] = ()  # patterns of files
+    settle: int = 30
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -126,7 +128,8 @@ class Source(NamedTuple):
             return self.mode
         if self.schedule:
             return "scheduled"
-        return "on-demand" if self.expect_every or self.after or self.at_boot else "manual"
+        is_started = self.expect_every or self.after or self.at_boot or self.watch
+        return "on-demand" if is_started else "manual"
 
     @property
     def program(self) -> str:

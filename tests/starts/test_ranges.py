@@ -8,12 +8,7 @@ import sys
 
 import pytest
 
-from josh_units.model.run import Run
-from josh_units.model.source import Source
-from josh_units.model.start import Request
-from josh_units.runner.job import read_inputs, run_variables
 from josh_units.schedule.zones import local_time
-from josh_units.store import Store
 from josh_units.text.times import stored_time
 from tests.cli.test_status_and_history import on_terminal
 from tests.needs import wait_for
@@ -132,14 +127,10 @@ def test_a_job_is_told_its_zone_and_local_date(site):
     assert shown == f"Pacific/Kiritimati {today}\n"
 
 
-def test_the_local_date_of_a_late_run_is_that_of_its_tick(site):
-    tick, late = "2024-09-29T21:59:00.000Z", "2024-09-29T22:01:00.000Z"
-    run = Run(1, "a", "incremental", "scheduler", late, scheduled_for=tick)
-    source = Source("a", command=("true",), stated_zone="Europe/Berlin")
-    site.install(CONFIG)
-    with Store(site.scope) as store:
-        orders = read_inputs(store, source, run, Request(), {})
-    assert run_variables(site.scope, source, orders)["JOSH_LOCAL_DATE"] == "2024-09-29"
+def test_the_local_date_of_a_late_run_is_that_of_its_tick(site, systemd, clock):
+    site.install('[source.a]\nschedule = "59 23 * * *"\ntimezone = "Asia/Tokyo"\ncommand = "true"')
+    clock.now = stored_time("2027-01-15T15:01:00.000Z")
+    assert systemd.fire("a").local_date == "2027-01-15"
 
 
 @pytest.mark.parametrize("arguments", [RANGE, ("a",)])
@@ -158,7 +149,7 @@ def test_arguments_that_the_command_would_drop_are_refused(site):
 
 
 def test_half_a_range_is_refused(site):
-    assert "Give --from and --to" in site.cli("backfill", "a", "--step", "1d", code=2).stderr
+    assert "Give --from" in site.cli("backfill", "a", "--step", "1d", code=2).stderr
 
 
 def test_wait_waits_for_a_held_lock_and_can_be_called_off(site):

@@ -23,7 +23,7 @@ DROP TABLE ingestion_skips_before;
 CREATE INDEX ingestion_skips_by_source ON ingestion_skips (source, id);
 CREATE INDEX ingestion_skips_by_end ON ingestion_skips (last_scheduled_for);
 
--- The same for the causes of a queued start. Only runners of 0.2 wrote `not_before`.
+-- The same for the causes of a queued start. No column goes, since a user's view may name it.
 CREATE TABLE ingestion_queue_before AS SELECT * FROM ingestion_queue;
 DROP TABLE ingestion_queue;
 CREATE TABLE ingestion_queue (
@@ -37,6 +37,7 @@ CREATE TABLE ingestion_queue (
     attempt INTEGER NOT NULL DEFAULT 1,
     retry_of INTEGER,
     scheduled_for TEXT,
+    not_before TEXT,
     origin_at TEXT,
     held_by TEXT,
     held_detail TEXT,
@@ -47,9 +48,6 @@ CREATE TABLE ingestion_queue (
     host TEXT,
     UNIQUE (source, cause)
 );
-INSERT INTO ingestion_queue
-    SELECT id, source, cause, queued_at, actor, triggered_by, attempt, retry_of, scheduled_for,
-        origin_at, held_by, held_detail, held_at, woke_at, instance, timeout_seconds, host
-    FROM ingestion_queue_before;
+INSERT INTO ingestion_queue SELECT * FROM ingestion_queue_before;
 DROP TABLE ingestion_queue_before;
 CREATE INDEX ingestion_queue_in_line ON ingestion_queue (held_detail, held_at, id) WHERE held_by = 'pool';
