@@ -6,7 +6,7 @@ PYTEST := $(BIN)/pytest -q
 HOSTS ?= $(shell $(BIN)/python -m tests.live.capacity)
 SIDE_BY_SIDE = -n $(HOSTS) --dist loadgroup --no-loadscope-reorder
 
-.PHONY: demo test lint unit live prepare deb deb-proofs sweep simulate soak bench clean
+.PHONY: demo test lint unit live prepare deb deb-proofs sweep simulate soak bench bench-usual clean
 
 demo: .venv/runtime
 	@examples/demo $(BIN)
@@ -53,6 +53,9 @@ soak: prepare
 
 bench: .venv/dev
 	@$(BIN)/python -m benchmarks $(BENCH)
+
+bench-usual: .venv/dev
+	@$(BIN)/python -m benchmarks.usual $(CSV)
 
 clean:
 	rm -rf .venv .demo dist build *.egg-info .*_cache .hypothesis
