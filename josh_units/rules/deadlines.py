@@ -9,6 +9,7 @@ from josh_units.model.health import DEADLINES_ON_RECORD, Readiness, SourceRow
 from josh_units.model.run import Cause, Run
 from josh_units.model.source import Source
 from josh_units.model.start import QueueEntry
+from josh_units.rules.gates import UNDER_WAY
 from josh_units.rules.retries import retry_time
 from josh_units.schedule.blackout import HORIZON
 from josh_units.schedule.ticks import Schedule
@@ -60,6 +61,12 @@ class Stage(NamedTuple):
     def is_busy(self) -> bool:
         return bool(self.running or self.queue) and not self.is_paused
 
+    def is_in_the_way_at(self, moment: float) -> bool:
+        """Whether it has work from before then that a source which depends on it waits for."""
+        since = [entry.queued_at for entry in self.queue if entry.held_by in UNDER_WAY]
+        since += [stored_time(self.running.started_at)] if self.running else []
+        return any(at < moment for at in since)
+
     @property
     def usual_seconds(self) -> float:
         """The median length of its last successes, or 0 if it has had none."""
@@ -104,17 +111,20 @@ class Judge:
         passed = [due for due in known if due <= now]
         if stage.is_paused or (schedule := stage.source.ready_by) is None:
             return [known[due] for due in passed]
-        passed += _last_deadlines(schedule, max([_judged_since(stage.row), *passed]), now)
+        # The next one is always stored, so any before it that has no row was not to be judged.
+        since = _judged_since(stage.row)
+        passed += _last_deadlines(schedule, max([since, *known]), now)
         found: list[Deadline] = []
         for due in [*passed, schedule.next_after(now)]:
             deadline = known.get(due, Deadline(due))
-            # A miss is final once a further deadline has passed.
-            if due <= now and (deadline.ready_at or (deadline.at_fault and due < passed[-1])):
+            # The last row was stored ahead of its time. A miss is final once another has passed.
+            is_settled = deadline.ready_at and (due < max(known) or due <= since)
+            if due <= now and (is_settled or (deadline.at_fault and due < passed[-1])):
                 found.append(deadline)
                 continue
-            deadline = self._judge(name, deadline, found[-1] if found else None)
-            if not _is_blacked_out(stage.source, deadline):
-                found.append(deadline)
+            judged = self._judge(name, deadline, found[-1] if found else None)
+            if due > now or deadline.at_fault or not _is_blacked_out(stage.source, judged):
+                found.append(judged)
         return found
 
     def readiness(self, name: str, deadlines: Sequence[Deadline]) -> Readiness:
@@ -134,7 +144,8 @@ class Judge:
         record = record._replace(next_at=due, review_at=due + 1)
         if late_since := _late_since(passed, _judged_since(stage.row)):
             return record._replace(late_at=late_since)
-        if not any(one.due_at == due and one.ready_at is None for one in deadlines):
+        unmet = (one for one in deadlines if one.due_at == due and one.ready_at is None)
+        if all(_is_blacked_out(stage.source, one) for one in unmet):
             return record
         outlook, record = self._outlook(name, due), record._replace(late_at=due)
         if outlook.expected_at > due:
@@ -148,12 +159,15 @@ class Judge:
         tick, ready_at = self._outlook(name, due)[:2]
         if tick is None and stage.source.ready_by:
             # The success that has made up for the previous deadline does not count twice.
-            made_up_at = previous.ready_at if previous else None
-            since = max(stage.source.ready_by.latest(due - 1), made_up_at or 0)
+            since: float = stage.source.ready_by.latest(due - 1)
+            if previous and previous.due_at == since:
+                since = max(since, previous.ready_at or 0)
             ends = [*(run.finished_at for run in stage.successes), _unchanged_at(stage)]
             ready_at = min((end for end in ends if end > since), default=None)
         if tick == deadline.tick_at:  # the run that covered it may be past the last few by now
             ready_at = deadline.ready_at or ready_at
+        if deadline.at_fault and ready_at and ready_at <= due:
+            ready_at = self._now  # other settings may end a miss, and never undo it
         judged = Deadline(due, tick, ready_at)
         if due > self._now or judged.is_met:
             return judged
@@ -161,16 +175,17 @@ class Judge:
 
     def _outlook(self, name: str, due: float) -> _Outlook:
         known = self._outlooks.setdefault(due, {})
-        for one in _upstream_first(name, self._inputs_of, known):
+        for one in _upstream_first(name, lambda one: self._inputs_of(one, due), known):
             known[one] = self._work_out(self._stages[one], due, known)
         return known[name]
 
-    def _inputs_of(self, name: str) -> list[str]:
+    def _inputs_of(self, name: str, due: float) -> list[str]:
         stage = self._stages[name]
-        return [] if stage.is_paused else [n for n in stage.source.inputs if n in self._stages]
+        inputs = () if _is_paused_at(stage.row, due) else stage.source.inputs
+        return [one for one in inputs if one in self._stages]
 
     def _work_out(self, stage: Stage, due: float, known: Mapping[str, _Outlook]) -> _Outlook:
-        if stage.is_paused:
+        if _is_paused_at(stage.row, due):
             return _Outlook(expected_at=self._now)
         inputs = {name: known[name] for name in stage.source.inputs if name in known}
         ticking = [inputs[n] for n in stage.source.after if n in inputs and inputs[n].tick]
@@ -188,16 +203,18 @@ class Judge:
         ends = [
             run.finished_at for run in stage.successes if covers(run.started_at, run.is_by_hand)
         ]
-        has_own_tick = not own_tick or any(run.started_at >= own_tick for run in stage.successes)
-        if fed_at and has_own_tick and _unchanged_at(stage) >= fed_at:
-            ends.append(_unchanged_at(stage))
+        if fed_at and (unchanged_at := _unchanged_at(stage)) >= fed_at:
+            own = (run.finished_at for run in stage.successes if run.started_at >= (own_tick or 0))
+            ends += (max(end, unchanged_at) for end in (own if own_tick else [0]))
         outlook = _Outlook(tick, min(ends, default=None) if tick else None)
         run, usual, begins_at = stage.running, stage.usual_seconds, self._now
         if run:
             begins_at = max(stored_time(run.started_at) + usual, begins_at)
             if covers(stored_time(run.started_at), run.triggered_by != "scheduler"):
                 return outlook._replace(expected_at=begins_at)
-        awaited = {n: one for n, one in inputs.items() if self._is_awaited(stage, n, one, tick)}
+        awaited = {
+            n: one for n, one in inputs.items() if self._is_awaited(stage, n, one, tick, due)
+        }
         longest = max(awaited, key=lambda name: awaited[name].expected_at, default=None)
         after = [one.expected_at for one in awaited.values()]
         return outlook._replace(
@@ -206,13 +223,15 @@ class Judge:
             waits_for=longest,
         )
 
-    def _is_awaited(self, stage: Stage, name: str, outlook: _Outlook, tick: int | None) -> bool:
+    def _is_awaited(
+        self, stage: Stage, name: str, outlook: _Outlook, tick: int | None, due: float
+    ) -> bool:
         """Whether that input has to run before the source can become up to date."""
         other = self._stages[name]
         if name in stage.stale_inputs:
             return True
         if name not in stage.source.after:
-            return other.is_busy
+            return other.is_in_the_way_at(due)
         if other.has_failed and not other.is_paused:
             return True
         if tick:
@@ -234,7 +253,7 @@ class Judge:
         blamed = {name}
         while not (stage := self._stages[name]).has_failed:
             limit -= stage.usual_seconds
-            after = (one for one in self._inputs_of(name) if one in stage.source.after)
+            after = (one for one in self._inputs_of(name, due) if one in stage.source.after)
             ends = {one: self._outlook(one, due).ready_at or 0 for one in after}
             slowest = max(ends, key=ends.__getitem__, default=name)
             if slowest in blamed or ends[slowest] <= limit:
@@ -295,7 +314,8 @@ def _unchanged_at(stage: Stage) -> float:
 def _tick_before(stage: Stage, due: float) -> int | None:
     """Return its latest tick before the deadline that no blackout covers, if it has one."""
     source, schedule = stage.source, stage.source.timer_schedule
-    if schedule is None or stage.row.schedule_mode != "scheduled":
+    mode = stage.row.previous_mode if stage.is_paused else stage.row.schedule_mode
+    if schedule is None or mode != "scheduled":
         return None
     tick = schedule.latest(due - 1)
     if not (source.blackout and source.blackout.covers(tick)):
@@ -329,7 +349,7 @@ def _is_paused_at(row: SourceRow, moment: float) -> bool:
 
 def _is_blacked_out(source: Source, deadline: Deadline) -> bool:
     """Whether the source's blackout has left it no moment in which to run for the deadline."""
-    if not (source.blackout and source.ready_by) or deadline.ready_at:
+    if not (source.blackout and source.ready_by):
         return False
     since = deadline.tick_at or source.ready_by.latest(deadline.due_at - 1)
     return source.blackout.end_after(since) >= deadline.due_at

@@ -18,6 +18,8 @@ from josh_units.text.wording import some_of
 
 # The lock is not among them: whoever holds it may be another program, which tells nobody.
 IN_LINE: tuple[Hold, ...] = ("pool", "dependency")
+# A start that nothing holds, or only one of these, is waited for by those that depend on it.
+UNDER_WAY: tuple[Hold | None, ...] = (None, "startup_delay", *IN_LINE)
 
 
 class Facts(NamedTuple):

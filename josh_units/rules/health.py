@@ -327,8 +327,8 @@ def _late_even_while_running(facts: HealthInputs, late: dict[Overdue, float]) ->
 def _is_retrying(facts: HealthInputs, late: dict[Overdue, float]) -> bool:
     run = facts.running
     is_running_again = run is not None and run.cause == Cause.RETRY and run.mode == "incremental"
-    retry = _entry(facts, Cause.RETRY)
-    is_coming = retry is not None and retry.held_by != "stale" and "start" not in late
+    is_held = "start" in late or any(entry.held_by == "stale" for entry in facts.queue)
+    is_coming = _entry(facts, Cause.RETRY) is not None and not is_held
     return is_running_again or is_coming
 
 

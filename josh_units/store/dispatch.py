@@ -212,8 +212,8 @@ class _QueueScan:
             if wait.hold in ("fault", "stale"):
                 self._db.to_wake.add(Service.HEALTH_PASS)
             # Entries that were looked at before may have been waiting for this one.
-            was_under_way = entry.held_by in (None, "startup_delay", *gates.IN_LINE)
-            is_under_way = wait.hold in ("startup_delay", *gates.IN_LINE)
+            was_under_way = entry.held_by in gates.UNDER_WAY
+            is_under_way = wait.hold in gates.UNDER_WAY
             has_left_line = entry.held_by == "pool" and wait.hold != "pool"
             self.has_let_others_go |= has_left_line or (was_under_way and not is_under_way)
         if wait.until:

@@ -7,7 +7,7 @@ from josh_units.model.source import Source
 from josh_units.model.start import QueueEntry, Request
 from josh_units.rules.admission import admit_tick
 from josh_units.rules.chains import Chains
-from josh_units.rules.gates import IN_LINE, Facts
+from josh_units.rules.gates import IN_LINE, UNDER_WAY, Facts
 from josh_units.store import queue, runs, sources, ticks
 from josh_units.store.chains import has_new_data, may_be_skipped
 from josh_units.store.session import Session
@@ -79,7 +79,7 @@ def _slots_taken(db: Session, pool: str, entry: QueueEntry | None) -> int:
 def _is_busy(db: Session, name: str) -> bool:
     """Whether it has an incremental run, or a start that waits its turn or is free to go."""
     for entry in queue.entries_of(db, name):
-        if entry.is_regular and entry.held_by in (None, "startup_delay", *IN_LINE):
+        if entry.is_regular and entry.held_by in UNDER_WAY:
             return True
     running = runs.running(db, name)
     return any(run.mode == "incremental" and not db.coordinator.has_ended(run) for run in running)

@@ -232,6 +232,86 @@ def test_a_blackout_that_begins_at_the_deadline_excuses_nothing(days):
     assert days.verdict() == ("late", "orders")
 
 
+def test_a_run_after_the_blackout_makes_no_miss_of_a_deadline_in_it(days):
+    days.install(ORDERS + REPORT + 'blackout = "* 12-14 * * *"')
+    days.tick("orders", NOON)
+    days.end("orders")
+    days.until(DUE + HOUR + 1)
+    days.end("report")
+    assert (days.health().missed_at, days.health().deadlines_judged) == (None, 0)
+
+
+def test_a_run_for_its_own_tick_after_the_deadline_leaves_the_miss_on_record(days):
+    days.install(ORDERS + REPORT + 'schedule = "30 11 * * *"')
+    days.tick("orders", NOON)
+    days.end("orders", records=0)
+    days.until(DUE + 1)
+    days.end("report")
+    assert (days.verdict(), days.health().deadlines_met) == (("ok", False), 0)
+
+
+def test_pausing_the_source_at_fault_undoes_no_miss(days, site):
+    days.install(ORDERS + REPORT)
+    days.end("report")  # before the tick
+    days.until(DUE + MINUTE)
+    requests.pause(site.scope, ["orders"], "me", None, None)
+    assert (days.verdict(), days.health().deadlines_met) == (("late", "orders"), 0)
+
+
+def test_another_schedule_undoes_no_miss(days):
+    days.install(ORDERS + REPORT)
+    days.end("orders"), days.end("report")  # before the tick
+    days.until(DUE + MINUTE)
+    days.install(ORDERS.replace("0 12", "0 9") + REPORT)
+    assert (days.verdict(), days.health().deadlines_met) == (("ok", False), 0)
+
+
+def test_a_deadline_that_was_met_ahead_of_time_is_judged_when_it_comes(days, site, systemd, clock):
+    days.install(ORDERS + REPORT)
+    requests.pause(site.scope, ["orders"], "me", None, DUE + DAY)
+    days.end("report")  # which is enough while no tick counts
+    days.until(DUE + 1)
+    days.end("report")
+    site.sql(
+        "UPDATE ingestion_sources SET paused_until = ? WHERE name = 'orders'",
+        to_utc_text(DUE + HOUR),
+    )
+    clock.now = DUE + DAY + 1  # the host was down since before the pause ran out
+    systemd.dispatch()
+    assert days.verdict() == ("late", "orders")
+
+
+def test_without_ticks_a_miss_from_before_a_pause_uses_up_no_success(days, site):
+    days.install('[source.report]\nready_by = "14:00"')
+    days.until(DUE + MINUTE)
+    requests.pause(site.scope, ["report"], "me", None, None)
+    days.until(DUE + 2 * DAY - HOUR)
+    requests.resume(site.scope, ["report"])
+    days.end("report")
+    days.until(DUE + 2 * DAY + 1)
+    assert (days.verdict(), days.health().deadlines_met) == (("ok", False), 1)
+
+
+NEEDS_PRICES = ORDERS + 'depends_on = "prices"\nready_by = "14:00"\n[source.prices]\n'
+
+
+def test_a_dependency_that_begins_at_the_deadline_is_not_at_fault(days, systemd, clock):
+    days.install(NEEDS_PRICES + 'schedule = "0 14 * * *"')
+    clock.now = DUE + 0.5
+    assert systemd.fire("prices")
+    days.until(DUE + 1)
+    assert days.verdict("orders") == ("late", "orders")
+
+
+def test_a_dependency_whose_start_is_blocked_is_not_waited_for_and_not_at_fault(days, site):
+    needs = 'mode = "on-demand"\ndepends_on = "rates"\nneeds_success_within = "1h"\n'
+    days.install(NEEDS_PRICES + needs + "[source.rates]")
+    requests.request_run(site.scope, "prices", "hook")
+    days.systemd.dispatch()
+    days.until(DUE + 1)
+    assert days.verdict("orders") == ("late", "orders")
+
+
 def test_only_the_last_ninety_count_and_are_kept(days, site, systemd, clock):
     days.install('[history]\nretention = "1d"\n[source.report]\nready_by = "0 * * * *"')
     for _ in range(3):

@@ -199,3 +199,15 @@ def test_a_failed_source_names_those_that_it_will_block(site, systemd, install, 
     assert systemd.health()["prices"].holds_up == "cache, strict, mail"
     [row] = site.sql("SELECT holds_up FROM ingestion_health WHERE source = 'prices'")
     assert row == {"holds_up": "cache, strict, mail"}
+
+
+def test_a_retry_behind_a_blocked_tick_leaves_it_blocked(systemd, clock, install, step):
+    install(NOONLY + 'catch_up = true\nretry = "2h"')
+    step("prices")
+    clock.now = NOON
+    assert systemd.fire("report")
+    step("report", status="failed")
+    clock.now = NOON + DAY
+    systemd.fire("report")
+    systemd.dispatch()
+    assert systemd.states()["report"] == "blocked"
