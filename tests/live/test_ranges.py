@@ -1,4 +1,4 @@
-"""Backfills by date, `--wait` and a rename, through real systemd."""
+"""Backfills by date, reruns, `--wait` and a rename, through real systemd."""
 
 import subprocess
 
@@ -18,6 +18,13 @@ CONFIG = f"""
     command = "{GATED}"
     [source.called-off]
     command = "{GATED}"
+    [source.head]
+    command = 'echo $JOSH_LOCAL_DATE "$@"'
+    [source.tail]
+    after = "head"
+    command = "echo $JOSH_LOCAL_DATE >> dates"
+    [source.refunds]
+    command = ["echo"]
     [source.old]
     command = "echo ran >> log; cat log"
 """
@@ -39,6 +46,24 @@ def test_the_command_follows_the_range_and_shows_each_windows_output(host):
     again = f"josh-units backfill days {RANGE.replace('11', '12')} -- x"
     assert host.out(f"{again} && {again}").count("2025-03-11 x") == 1
     assert {(run["cause"], run["actor"]) for run in host.runs("days")} == {("window", host.actor)}
+
+
+def test_a_range_and_a_rerun_take_the_source_downstream_along(host):
+    host.run(f"josh-units backfill head {RANGE} --downstream -- x")
+    first = host.runs("head")[0]["id"]
+    assert host.out(f"josh-units rerun {first} --downstream") == "2025-03-08 x"
+    dates = host.path(f"{WORK}/tail/dates").read_text().split()
+    assert [date[-2:] for date in dates] == ["08", "09", "10", "08"]
+
+
+@pytest.mark.system
+def test_a_rerun_passes_no_arguments_that_an_operator_has_put_into_the_row(host):
+    run = host.json("josh-units run refunds --json -- acme")["id"]
+    assert host.out(f"josh-units rerun {run}") == "acme"
+    host.sql(f"""UPDATE ingestion_runs SET args = '["--all"]' WHERE id = {run}""")
+    refusal = host.run(f"josh-units rerun {run}", check=False)
+    assert (refusal.returncode, "add --yes" in refusal.stderr) == (2, True)
+    assert host.out(f"josh-units rerun {run} --yes") == "--all"
 
 
 def test_it_survives_a_power_cut(host):

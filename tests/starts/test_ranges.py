@@ -130,7 +130,10 @@ def test_a_job_is_told_its_zone_and_local_date(site):
 def test_the_local_date_of_a_late_run_is_that_of_its_tick(site, systemd, clock):
     site.install('[source.a]\nschedule = "59 23 * * *"\ntimezone = "Asia/Tokyo"\ncommand = "true"')
     clock.now = stored_time("2027-01-15T15:01:00.000Z")
-    assert systemd.fire("a").local_date == "2027-01-15"
+    systemd.fire("a")
+    clock.sleep(30)  # its startup_delay
+    systemd.dispatch()
+    assert systemd.open_runs["a"].local_date == "2027-01-15"
 
 
 @pytest.mark.parametrize("arguments", [RANGE, ("a",)])
