@@ -19,8 +19,14 @@ class Promise(Enum):
     AT_MOST_ONCE = "nothing is doubled or overlaps, and no pool is overfull"
     ACCOUNTED_FOR = "every tick ends as a run, or as a skip with its true reason"
     OK_MEANS_DONE = "no source is healthy while its work is not getting done"
+    NEW_DATA = "a chained run is skipped exactly when there is nothing new for it"
+    FRESH_INPUTS = "only a start by hand runs on inputs that are too old, and others are blocked"
+    ON_TIME = "a source is late for its deadline exactly when it is not up to date"
     MENDS = "nothing waits for ever"
     TELLS = "what breaks is told, and every alert is true and is sent once"
+    TELLS_OF_MISSES = "every missed deadline is told, with its cause, and is warned of once"
+    ONE_ALERT = "people hear of a failure once, from its cause, and a command hears of everything"
+    USUAL = "an unusual run is told at most once a day, and a steady source never has one"
     PLAIN_SYSTEMD = "nothing stays in memory while idle"
 
 

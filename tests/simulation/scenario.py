@@ -53,6 +53,18 @@ class Spec:
     has_condition: bool
     depends_on: tuple[str, ...] = ()
     needs_success_within: int | None = None
+    ready_by: tuple[int, ...] = ()  # minutes of each hour
+    after_empty: bool = False
+    expect_every: int | None = None
+    unusual: str | None = None
+    mail_to: str | None = None
+
+    @property
+    def inputs(self):
+        return (*self.depends_on, *self.after)
+
+    def has_deadline(self, minute):
+        return minute // MINUTE % 60 in self.ready_by
 
     def has_tick(self, moment):
         is_second = moment // MINUTE % 60 == self.also_at
@@ -75,10 +87,16 @@ class Spec:
             "after": list(self.after),
             "pool": self.pool and f'"{self.pool}"',
             "blackout": self.blackout and [f"{self.blackout[0]}-{self.blackout[-1]} * * * *"],
+            "depends_on": list(self.depends_on),
+            "ready_by": [f"{minute} * * * *" for minute in self.ready_by],
+            "after_empty": self.after and self.after_empty and "true",
+            "expect_every": self.expect_every and f'"{self.expect_every}s"',
+            "unusual": self.unusual and f'"{self.unusual}"',
+            "mail_to": self.mail_to and [self.mail_to],
+            "mode": not (self.period or self.after) and '"on-demand"',
         }
-        if self.depends_on:
-            within = self.needs_success_within and f'"{self.needs_success_within}s"'
-            keys |= {"depends_on": list(self.depends_on), "needs_success_within": within}
+        if self.inputs and self.needs_success_within:
+            keys["needs_success_within"] = f'"{self.needs_success_within}s"'
         if self.has_condition:
             keys |= {"only_if": '"true"', "max_held_back": f'"{MAX_HELD_BACK}s"'}
         keys["schedule"] = ["@reboot"] * self.at_boot

@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 
 from tests.simulation.cluster.world import Cluster
+from tests.simulation.freshness.world import Freshness
 from tests.simulation.operations.world import Operations
 from tests.simulation.world import World
 
-WORLDS = {"host": World, "operations": Operations, "cluster": Cluster}
+WORLDS = {"host": World, "operations": Operations, "freshness": Freshness, "cluster": Cluster}
 
 
 def simulate(seed, say=None, world="host"):

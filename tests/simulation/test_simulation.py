@@ -7,6 +7,8 @@ import pytest
 from tests.simulation import mutations, scenario
 from tests.simulation.cluster import incidents as cluster_incidents
 from tests.simulation.cluster import mutations as cluster_mutations
+from tests.simulation.freshness import incidents as freshness_incidents
+from tests.simulation.freshness import mutations as freshness_mutations
 from tests.simulation.operations import incidents as operations_incidents
 from tests.simulation.operations import mutations as operations_mutations
 from tests.simulation.promises import Broken
@@ -14,11 +16,26 @@ from tests.simulation.seeds import WORLDS, simulate
 
 pytestmark = pytest.mark.slow
 
-SEEDS = {"host": (4, 31, 39, 41, 60), "operations": (0, 1), "cluster": (0, 1)}
-SEEDS_FOR_MUTATIONS = {"host": (4, 7, 14, 3), "operations": (0,), "cluster": (1, 0)}
+SEEDS = {"host": (4, 31, 39, 41, 60), "operations": (1, 4), "freshness": (0, 9), "cluster": (0, 1)}
+SEEDS_FOR_MUTATIONS = {
+    "host": (4, 7, 14, 3),
+    "operations": (0,),
+    "freshness": (9,),
+    "cluster": (1, 0),
+}
+# Those that another seed shows, or shows much sooner.
+OWN_SEEDS = {
+    operations_mutations.a_stop_leaves_the_range: (2,),
+    operations_mutations.a_restore_keeps_what_was_waiting: (5,),
+    freshness_mutations.no_deadline_is_warned_of: (3,),
+    freshness_mutations.only_successes_have_new_data: (12,),
+    freshness_mutations.no_alarm_rings_at_a_deadline: (0,),
+    freshness_mutations.a_held_start_looks_healthy: (0,),
+}
 MUTATIONS = {
     "host": mutations.MUTATIONS,
     "operations": operations_mutations.MUTATIONS,
+    "freshness": freshness_mutations.MUTATIONS,
     "cluster": cluster_mutations.MUTATIONS,
 }
 MUST_HAPPEN = {
@@ -32,7 +49,16 @@ MUST_HAPPEN = {
         *(f"alerts of {one}" for one in ("failed", "late", "blocked", "ok", "range")),
         *("runs by window", "restores", "rows pruned"),
     ],
+    "freshness": [
+        *(one.__name__ for one in freshness_incidents.INCIDENTS),
+        *("skips as no_new_data", "runs after_empty", "skips as blocked"),
+        *("starts that waited for their inputs", "readings of a held start"),
+        *("deadlines met", "deadlines missed", "misses blamed on another"),
+        *("warnings of a deadline", "warnings of an unusual run"),
+        "blocks left to the alert of their cause",
+    ],
     "cluster": [
+        *("deadlines met", "deadlines missed"),
         *(one.__name__ for one in cluster_incidents.INCIDENTS),
         *("jobs ended for their lease", "runners killed by the watchdog", "runs by retry"),
     ],
@@ -65,7 +91,7 @@ def test_a_seed_replays_step_for_step(world):
 def test_a_rule_broken_on_purpose_is_caught_and_its_seed_is_told(monkeypatch, world, mutate):
     mutate(monkeypatch)
     with pytest.raises(Broken) as caught:
-        for seed in SEEDS_FOR_MUTATIONS[world]:
+        for seed in OWN_SEEDS.get(mutate, SEEDS_FOR_MUTATIONS[world]):
             simulate(seed, world=world)
     assert caught.value.promise is MUTATIONS[world][mutate]
     assert caught.value.__notes__[0].endswith(f"make simulate WORLD={world} SEED={seed}")

@@ -1,7 +1,10 @@
 """What is replaced beside the service manager: the clock, and what would only cost time."""
 
 import os
+from contextlib import contextmanager
 from functools import cache
+
+import pytest
 
 from josh_units.health import self_check
 from josh_units.host import clock, settings
@@ -25,7 +28,11 @@ def connect(patches, acting):
         patches.setattr(owner, name, stand_in)
 
 
-def forget_settings():
-    """They are kept from one install to the next."""
-    for name in _READERS:
-        getattr(settings, name).cache_clear()
+@contextmanager
+def installing():
+    """Settings are kept from one install to the next, and read afresh during one."""
+    with pytest.MonkeyPatch.context() as patches:
+        for name in _READERS:
+            getattr(settings, name).cache_clear()
+            patches.setattr(settings, name, getattr(settings, name).__wrapped__)
+        yield

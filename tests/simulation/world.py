@@ -68,8 +68,8 @@ class World:
         text = scenario.config_text([account.spec for account in self.ledger.accounts.values()])
         self._tell(f"installs\n{text}")
         self._config.write_text(text)
-        install(self.scope, self._config, lambda _: None, dry_run=False)
-        wiring.forget_settings()
+        with wiring.installing():
+            install(self.scope, self._config, lambda _: None, dry_run=False)
 
     def plan(self, seconds, action):
         heapq.heappush(self._planned, (self.machine.monotonic + seconds, next(self._order), action))

@@ -4,6 +4,7 @@ import math
 
 from josh_units.cluster import leases
 from josh_units.cluster.member import ClusterMember
+from josh_units.rules import deadlines
 from josh_units.runner import lease
 from josh_units.store import Store, ticks
 from tests.fakes import KeptJournal
@@ -43,7 +44,12 @@ def skips_are_not_recorded(patches):
     patches.setattr(ticks, "_add", lambda *_, **__: None)
 
 
+def every_deadline_is_met(patches):
+    patches.setattr(deadlines.Judge, "_judge", lambda _, __, one, ___: one._replace(ready_at=1))
+
+
 MUTATIONS = {
+    every_deadline_is_met: Promise.ON_TIME,
     each_host_claims_for_itself: Promise.AT_MOST_ONCE,
     a_lease_is_shorter_than_its_runner_thinks: Promise.AT_MOST_ONCE,
     a_job_outlives_its_lease: Promise.AT_MOST_ONCE,

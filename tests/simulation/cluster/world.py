@@ -16,6 +16,7 @@ from josh_units.runner import fire
 from josh_units.store.session import Database
 from tests.fakes import NOON
 from tests.simulation import scenario, wiring
+from tests.simulation.cluster.deadlines import Deadlines
 from tests.simulation.cluster.host import Host
 from tests.simulation.cluster.incidents import INCIDENTS, draw_skew
 from tests.simulation.cluster.judge import Judge
@@ -35,8 +36,9 @@ class Cluster:
     def __init__(self, seed, folder, say):
         self.random, self._folder, self._say = Random(seed), folder, say
         self.monotonic, self._began = 0.0, NOON + self.random.uniform(0, HOUR)
-        self._specs = _draw_sources(self.random)
+        self._specs = _with_deadlines(_draw_sources(self.random), Random(seed))
         self.judge, self._connection = Judge(self._specs), new_database(self.true_time)
+        self.deadlines = Deadlines(self._specs, self.true_time, self.judge.counts)
         [size] = self.random.choices(list(SIZES), list(SIZES.values()))
         self.hosts = [self._new_host(f"host-{number}") for number in range(size)]
         self._acting = self.hosts[0]
@@ -65,6 +67,7 @@ class Cluster:
                 self._act(host, host.lose_power)
         ticks = (self._began, self._began + end - _CALM, self._began + end)
         self.judge.check_record(self._connection, *ticks)
+        self.deadlines.check_record(self._connection, self._began + self._calm_at, ticks[-1])
         self._connection.close()
         self.judge.counts[f"clusters of {len(self.hosts)} hosts"] += 1
         return self.judge.counts
@@ -105,8 +108,8 @@ class Cluster:
         text = f"{own}[defaults]\nshared = true\n{scenario.config_text(self._specs)}"
         (folder / "config.toml").write_text(text)
         self._tell(f"installs\n{text}")
-        install(host.scope, folder / "config.toml", lambda _: None, dry_run=False)
-        wiring.forget_settings()
+        with wiring.installing():
+            install(host.scope, folder / "config.toml", lambda _: None, dry_run=False)
         host.arm()
 
     def _step(self):
@@ -143,7 +146,7 @@ class Cluster:
         name, process = attempt.run.source, host.hardware.current
         job = self.judge.begin(attempt.run)
         self._tell(f"{name} begins {job} for {attempt.run.scheduled_for}")
-        self._attempts[process] = attempt
+        self._attempts[process], began = attempt, host.hardware.now()
         self._watch(host, process)
         try:
             job.status = self._work(attempt, job)
@@ -151,6 +154,7 @@ class Cluster:
             del self._attempts[process]
             self.judge.end(name, job)
             self._tell(f"{name} ends {job}")
+        self.deadlines.enter(attempt.run, began, host.hardware.now(), job.status)
         if attempt.lease.loss:
             self.judge.counts["jobs ended for their lease"] += 1
         return Outcome(job.status), Progress()
@@ -198,4 +202,13 @@ def _draw_sources(random):
             has_condition=False,
         )
         for spec in scenario.draw_sources(random).values()
+    ]
+
+
+def _with_deadlines(specs, random):
+    """Give half of them a deadline every twenty minutes."""
+    firsts = [random.choice((None, random.randrange(20))) for _ in specs]
+    return [
+        spec if first is None else replace(spec, ready_by=tuple(range(first, 60, 20)))
+        for spec, first in zip(specs, firsts, strict=True)
     ]

@@ -29,10 +29,11 @@ class Past:
     last: Job | None = None  # of those that are no window
     succeeded_at: float = -math.inf
     is_told_broken: bool = False
+    is_told_failed: bool = False  # with no success since
     told_failures: set[int] = field(default_factory=set)
 
     def forget_alerts(self):
-        self.is_told_broken, self.told_failures = False, set()
+        self.is_told_broken, self.is_told_failed, self.told_failures = False, False, set()
 
 
 @dataclass
@@ -94,7 +95,7 @@ class Judge:
         if status == "success" and job.is_window:
             account.windows.discard(run.window_start)
         elif status == "success":
-            account.past.succeeded_at = now
+            account.past.succeeded_at, account.past.is_told_failed = now, False
 
     def settle(self, name, first, last):
         """The record has a run or a skip for these ticks."""
@@ -114,11 +115,13 @@ class Judge:
         if event.kind != "change":
             return
         is_old_failure = event.state == "failed" and event.run_id in past.told_failures
-        if event.is_healthy != past.is_told_broken or is_old_failure:
+        # A failure is news of a source that was only blocked or late, or has succeeded since.
+        is_new_failure = event.state == "failed" and not past.is_told_failed
+        if (event.is_healthy != past.is_told_broken and not is_new_failure) or is_old_failure:
             raise Broken(Promise.TELLS, account, f"has told again that it is {event.state}")
         if not self._is_true(account, event, queue):
             raise Broken(Promise.TELLS, account, f"is not {event.state} ({event.reason})")
-        past.is_told_broken = not event.is_healthy
+        past.is_told_broken, past.is_told_failed = not event.is_healthy, event.state == "failed"
         if event.state == "failed":
             past.told_failures.add(event.run_id)
         elif event.state == "paused":  # a failure that outlasts the pause is news again
@@ -159,8 +162,9 @@ class Judge:
         for other in map(self.accounts.get, account.spec.depends_on):
             if other.job and not other.job.is_window:
                 raise Broken(Promise.EXACT, account, f"began {job} beside {other.spec.name}")
-            if cause == "tick" and within and self._now() - other.past.succeeded_at > within + 1:
-                raise Broken(Promise.EXACT, account, f"began {job} on stale {other.spec.name}")
+        for name in account.spec.inputs if within and cause != "manual" else ():
+            if self._now() - self.accounts[name].past.succeeded_at > within + 1:
+                raise Broken(Promise.FRESH_INPUTS, account, f"began {job} on old {name}")
 
     def _is_behind(self, account, queue):
         """A tick has had its grace, or a start waits, or a run goes on for too long."""

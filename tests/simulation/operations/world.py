@@ -66,8 +66,8 @@ class Operations:
             self.systemd.set_timer(edited.name, account.is_installed and edited.period)
         specs = [account.spec for account in accounts.values() if account.is_installed]
         config.write_text(f'[alerts]\ncommand = "true"\n{scenario.config_text(specs)}')
-        install(self.scope, config, lambda _: None, dry_run=False)
-        wiring.forget_settings()
+        with wiring.installing():
+            install(self.scope, config, lambda _: None, dry_run=False)
 
     def plan(self, seconds, action):
         heapq.heappush(self._planned, (self.machine.monotonic + seconds, next(self._order), action))

@@ -1,0 +1,193 @@
+"""What truly became of each source's data, and so whether it was new, fresh and on time.
+
+It imports nothing of the product's. All times are true Unix times.
+"""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import count
+
+from tests.simulation.scenario import MINUTE, Spec
+
+NEVER = -math.inf
+
+
+@dataclass(eq=False)
+class Job:
+    run_id: int
+    cause: str
+    began: float
+    attempt: int = 1
+    is_asked_for: bool = False  # its series was started by hand or by a trigger
+    ended: float = math.inf
+    status: str = "running"
+    records: int | None = None
+    is_odd: bool = False  # far from the habit of its source
+    is_backfill: bool = False
+
+
+@dataclass(eq=False)
+class Deadline:
+    at: int
+    ticks: dict[str, int]  # to be covered, of the source and of those upstream
+    is_judged: bool
+    # Only a time, if that was before its `ready_by` was installed.
+    previous: "Deadline | int" = field(repr=False)
+    holders: dict[str, set[str]]  # by source: the inputs that were too old, failed or at work
+
+
+@dataclass
+class Account:
+    spec: Spec
+    jobs: list[Job] = field(default_factory=list)
+    empty_skips: list[float] = field(default_factory=list)  # of chained runs with no new data
+    deadlines: list[Deadline] = field(default_factory=list)
+    paused_until: float = NEVER
+    # When each of these was last so.
+    paused_at: float = NEVER
+    edited_at: float = NEVER
+
+    @property
+    def name(self):
+        return self.spec.name
+
+    @property
+    def job(self):
+        return self.jobs[-1] if self.jobs and self.jobs[-1].status == "running" else None
+
+    @property
+    def successes(self):
+        return [job for job in self.jobs if job.status == "success" and not job.is_backfill]
+
+    @property
+    def last_ended(self):
+        """Its last incremental run that is over."""
+        ended = (job for job in reversed(self.jobs) if job.status != "running")
+        return next((job for job in ended if not job.is_backfill), None)
+
+    @property
+    def fresh_at(self):
+        """When its data was last known to be current."""
+        good = (j for j in reversed(self.jobs) if j.status == "success" and not j.is_backfill)
+        return max([next((job.ended for job in good), NEVER), *self.empty_skips[-1:]])
+
+
+class History:
+    def __init__(self, specs, now, account=Account):
+        self.accounts = {spec.name: account(spec) for spec in specs}
+        self.counts, self.now = Counter(), now
+        self._minute = int(now()) // MINUTE * MINUTE
+
+    def new_minutes(self):
+        """Give the minutes that have begun since the last call, and enter their deadlines."""
+        while self._minute + MINUTE <= self.now():
+            self._minute += MINUTE
+            for account in self.accounts.values():
+                if account.spec.has_deadline(self._minute):
+                    account.deadlines.append(self.deadline(account, self._minute))
+            yield self._minute
+
+    def is_paused(self, account):
+        return self.now() < account.paused_until
+
+    def upstream(self, account, key="after"):
+        """All that it comes after, or with "inputs" all that it waits for, near or far."""
+        found = {}
+        for name in getattr(account.spec, key):
+            found |= {name: self.accounts[name]} | self.upstream(self.accounts[name], key)
+        return found
+
+    def new_data(self, account):
+        """The runs upstream that did not report 0, and that no success of its own began after."""
+        since = max((job.began for job in account.successes), default=NEVER)
+        jobs = (job for name in account.spec.after for job in self.accounts[name].jobs)
+        return [job for job in jobs if job.ended > since and job.records != 0]
+
+    def old_inputs(self, account, slack=0):
+        """Name the inputs that are older than `needs_success_within`, by more than the slack."""
+        if not (within := account.spec.needs_success_within):
+            return set()
+        limit = self.now() - within - slack
+        return {name for name in account.spec.inputs if self.accounts[name].fresh_at < limit}
+
+    def deadline(self, account, at):
+        """What a deadline at that time asks for, by the settings and pauses of now."""
+        members = self.feeders(account, at)
+        ticking = (one for one in members.values() if one.spec.period)
+        ticks = {one.name: _tick_before(one.spec, at) for one in ticking}
+        before = next(filter(account.spec.has_deadline, count(at - MINUTE, -MINUTE)))
+        last = next((one for one in account.deadlines[-1:] if one.at == before), before)
+        since = max(ticks.values(), default=before)
+        has_no_time = all(map(account.spec.is_blacked_out, range(since, at, MINUTE)))
+        holders = {name: self.holders(one, at) for name, one in members.items()}
+        return Deadline(at, ticks, at >= account.paused_until and not has_no_time, last, holders)
+
+    def feeders(self, account, at):
+        """The source and all whose data can reach it. None passes through one that is paused."""
+        found = {account.name: account} if at >= account.paused_until else {}
+        for name in account.spec.after if found else ():
+            found |= self.feeders(self.accounts[name], at)
+        return found
+
+    def ticks_for(self, account, deadline):
+        """Those of the deadline's ticks that are the source's own, or upstream of it."""
+        if account.name not in deadline.holders:  # it was paused
+            return []
+        own = [deadline.ticks[account.name]] if account.name in deadline.ticks else []
+        before = map(self.accounts.get, account.spec.after)
+        return own + [tick for one in before for tick in self.ticks_for(one, deadline)]
+
+    def ready_at(self, account, deadline):
+        """When the source was first up to date for the deadline, or infinity if it has not been."""
+        if not deadline.ticks:
+            return self._first_delivery(account, self._previous_settled_at(account, deadline))
+        if not (ticks := self.ticks_for(account, deadline)):
+            return NEVER
+        before = map(self.accounts.get, account.spec.after)
+        fed_at = max((self.ready_at(one, deadline) for one in before), default=NEVER)
+        own = deadline.ticks.get(account.name, NEVER)
+        times = [
+            job.ended
+            for job in account.successes
+            if job.began >= (max(ticks) if job.is_asked_for else max(own, fed_at))
+        ]
+        if fed_at > NEVER:
+            own_at = self.covered_at(account.name, own) if own > NEVER else NEVER
+            times += [max(at, own_at) for at in account.empty_skips if at >= fed_at]
+        return min(times, default=math.inf)
+
+    def is_missed(self, account, deadline):
+        return deadline.is_judged and self.ready_at(account, deadline) > deadline.at
+
+    def covered_at(self, name, tick):
+        """When the first success ended that began at or after the tick."""
+        ends = (job.ended for job in self.accounts[name].successes if job.began >= tick)
+        return next(ends, math.inf)
+
+    def holders(self, account, at):
+        """Name the inputs that would keep the source from starting."""
+        spec, found = account.spec, set()
+        for other in map(self.accounts.get, spec.inputs):
+            is_old = at - other.fresh_at > (spec.needs_success_within or math.inf)
+            has_failed = other.last_ended and other.last_ended.status != "success"
+            if is_old or other.job or (has_failed and other.name in spec.after):
+                found.add(other.name)
+        return found
+
+    def _first_delivery(self, account, since):
+        times = (*(job.ended for job in account.successes), *account.empty_skips)
+        return min((at for at in times if at > since), default=math.inf)
+
+    def _previous_settled_at(self, account, deadline):
+        """The previous deadline, or the end of the success that made up for missing it."""
+        previous = deadline.previous
+        if not isinstance(previous, Deadline):
+            return previous
+        made_up_at = self.ready_at(account, previous) if previous.is_judged else NEVER
+        return made_up_at if previous.at < made_up_at <= deadline.at else previous.at
+
+
+def _tick_before(spec, moment):
+    minutes = count(moment - MINUTE, -MINUTE)
+    return next(at for at in minutes if spec.has_tick(at) and not spec.is_blacked_out(at))
