@@ -11,7 +11,8 @@ from josh_units.text.times import to_utc_text
 _BATCH = 5000
 
 _IS_OLD = "started_at < :before AND coalesce(finished_at, '') < :before AND status != 'running'"
-_ENDS_A_SERIES = """status != 'running' AND window_start IS NULL AND retried = 0 AND id !=
+_HAS_ENDED = "status != 'running' AND window_start IS NULL"
+_ENDS_A_SERIES = f"""{_HAS_ENDED} AND retried = 0 AND id !=
     coalesce((SELECT retry_of FROM ingestion_queue WHERE source = :name AND cause = 'retry'), 0)"""
 _GOOD = "status = 'success' AND window_start IS NULL"
 _WITH_DEADLINES = "SELECT name FROM ingestion_sources WHERE ready_by IS NOT NULL"
@@ -75,9 +76,11 @@ def _needless_runs() -> str:
             SELECT 1 FROM ingestion_runs WHERE source = :name AND id > old.id AND {later}))"""
         for kept, later in _KEPT_UNTIL
     )
-    # Failures in a row count from either kind of success. The first says since when.
+    # Failures in a row count from either kind of success. The first attempt says since when.
     return f"""
         SELECT id FROM ingestion_runs AS old WHERE {old} AND {is_superseded}
+        AND id NOT IN (
+            {_failures_since(FULL_SUCCESS, _ENDS_A_SERIES)} DESC LIMIT {MAX_COUNTED_FAILURES})
         AND id NOT IN ({_failures_since(FULL_SUCCESS)} DESC LIMIT {MAX_COUNTED_FAILURES})
         AND id NOT IN ({_failures_since(FULL_SUCCESS)} LIMIT 1)
         AND id NOT IN ({_failures_since(_GOOD)} LIMIT 1)
@@ -87,10 +90,10 @@ def _needless_runs() -> str:
             GROUP BY window_start, window_end, args)"""
 
 
-def _failures_since(success: str) -> str:
+def _failures_since(success: str, kind: str = _HAS_ENDED) -> str:
     return f"""
         SELECT id FROM ingestion_runs
-        WHERE source = :name AND status != 'success' AND {_ENDS_A_SERIES} AND id > coalesce((
+        WHERE source = :name AND status != 'success' AND {kind} AND id > coalesce((
             SELECT id FROM ingestion_runs WHERE source = :name AND {success}
             ORDER BY id DESC LIMIT 1), 0)
         ORDER BY id"""
