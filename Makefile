@@ -42,7 +42,8 @@ deb-proofs: prepare
 sweep: .venv/dev
 	$(BIN)/python -m tests.schedule.sweep
 
-# A million ticks, or TICKS=N, of WORLD=host, operations or cluster. SEED=N alone replays that seed.
+# A million ticks, or TICKS=N, of WORLD=host, operations, freshness or cluster.
+# SEED=N alone replays that seed.
 simulate: .venv/dev
 	$(BIN)/python -m tests.simulation $(if $(WORLD),--world $(WORLD)) \
 		$(if $(TICKS),--ticks $(TICKS)) $(if $(SEED),--seed $(SEED))
