@@ -7,13 +7,15 @@ import argparse
 import csv
 import math
 import random
+import time
 from bisect import bisect_right
 from collections import Counter
+from collections.abc import Callable
 from datetime import UTC, date, datetime
 from typing import NamedTuple
 
 from josh_units.rules.usual import LEVEL_RUNS, RECENT_RUNS, Habit, Sample, moments_like
-from josh_units.text.times import DAY, HOUR
+from josh_units.text.times import DAY, HOUR, MINUTE
 
 START = datetime(2025, 1, 6, 6, tzinfo=UTC).timestamp()
 TRIED_FROM = 8  # the run from which on falls are tried
@@ -62,6 +64,44 @@ KINDS = {
 }
 
 
+def at_month_end(at):
+    return datetime.fromtimestamp(at + DAY, UTC).day == 1
+
+
+def heavy_tailed(draw):
+    """Student's t with three degrees of freedom."""
+    return draw.gauss() / math.sqrt(draw.gammavariate(1.5, 2) / 3)
+
+
+class Other(NamedTuple):
+    """A history with a rhythm or a measure of its own. A value of None means that nothing ran."""
+
+    gap: int
+    value: Callable
+    measure: str = "records"
+
+
+OTHERS = {
+    "every 5 minutes, weekly, 7% noise": Other(5 * MINUTE, KINDS["weekly, 7% noise"]),
+    "weekdays only, 5% noise": Other(
+        DAY, lambda draw, at: None if time.gmtime(at).tm_wday > 4 else noisy(draw, 1000, 0.05)
+    ),
+    "daily, five times as much at a month's end": Other(
+        DAY, lambda draw, at: noisy(draw, 5000 if at_month_end(at) else 1000, 0.05)
+    ),
+    "daily, doubling for good in July": Other(
+        DAY, lambda draw, at: noisy(draw, 2000 if at > START + 180 * DAY else 1000, 0.05)
+    ),
+    "daily, 30 MB, 5% noise": Other(DAY, lambda draw, at: noisy(draw, 30e6, 0.05), "bytes_written"),
+    "daily, 30m, heavy tails": Other(
+        DAY, lambda draw, at: round(1800 * math.exp(0.05 * heavy_tailed(draw))), "seconds"
+    ),
+    "hourly, 10m, heavy tails": Other(
+        HOUR, lambda draw, at: round(600 * math.exp(0.05 * heavy_tailed(draw))), "seconds"
+    ),
+}
+
+
 class Result(NamedTuple):
     """What the rule made of one history."""
 
@@ -73,10 +113,12 @@ class Result(NamedTuple):
 
 
 def seeded(kind, seed, gap, days):
-    """Make a history of (time, records), which begins on a weekday that the seed chooses."""
+    """Make a history of (time, value), which begins on a weekday that the seed chooses."""
     draw = random.Random(f"{kind} {seed} {gap}")
     first = START + seed % 7 * DAY
-    return [(at, KINDS[kind](draw, at)) for at in range(int(first), int(first + days * DAY), gap)]
+    value = KINDS.get(kind) or OTHERS[kind].value
+    made = ((at, value(draw, at)) for at in range(int(first), int(first + days * DAY), gap))
+    return [run for run in made if run[1] is not None]
 
 
 def habit_at(runs, times, at):
@@ -88,18 +130,18 @@ def habit_at(runs, times, at):
     return Habit([runs[index] for index in chosen], at, "UTC")
 
 
-def replay(history, try_every=1):
+def replay(history, try_every=1, measure="records"):
     """Judge each run by those before it, and also as if it had loaded a tenth and a half."""
     runs, times, warned_on, caught = [], [], set(), Counter()
-    for number, (at, records) in enumerate(history):
-        habit = habit_at(runs, times, at)
-        if warning := habit.difference(Sample(at, records)):
+    for number, (at, value) in enumerate(history):
+        habit, run = habit_at(runs, times, at), Sample(at, **{measure: value})
+        if warning := habit.difference(run):
             warned_on.add(datetime.fromtimestamp(at, UTC).date())
-        if number >= TRIED_FROM and number % try_every == 0 and records:
+        if number >= TRIED_FROM and number % try_every == 0 and value:
             caught[1] += 1
             for part in (10, 2):
-                caught[part] += bool(habit.difference(Sample(at, records // part)))
-        runs.append(Sample(at, records, seconds=1, was_unusual=bool(warning)))
+                caught[part] += bool(habit.difference(Sample(at, **{measure: value // part})))
+        runs.append(run._replace(seconds=run.seconds or 1, was_unusual=bool(warning)))
         times.append(at)
     days = (history[-1][0] - history[0][0]) / DAY
     return Result(days, sorted(warned_on), caught[1], caught[10], caught[2])
@@ -145,6 +187,12 @@ def main():
         for kind in KINDS if years else ():
             results = [replay(seeded(kind, s, gap, 365), 5 if gap == DAY else 11) for s in seeds]
             print(row(f"{name}, {kind}", results), flush=True)
+    for kind, (gap, _, measure) in OTHERS.items():
+        count = arguments.daily if gap == DAY else arguments.hourly
+        seeds = range(arguments.first_seed, arguments.first_seed + count)
+        histories = (seeded(kind, seed, gap, 365 if gap >= HOUR else 30) for seed in seeds)
+        if results := [replay(one, 3 if gap == DAY else 11, measure) for one in histories]:
+            print(row(kind, results), flush=True)
     for line, days in taxis:
         print(f"\nAll warnings for {line.split('|')[1].strip()}: {', '.join(map(str, days))}")
 

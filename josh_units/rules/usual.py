@@ -3,7 +3,8 @@
 Each earlier week predicts the run: it gives what the same weekday and time had then, scaled by how
 the last few runs compare with theirs. The median of those predictions is usual. Until there are
 enough weeks, earlier days serve, and until there are enough of those, the last few runs themselves.
-The spread is by how much a run differs from the one before it, beyond what its slot always does.
+The spread is by how much a run differs from the one before it. A run is unusual if it is far beyond
+the spread, got there suddenly, and the source has no habit of such runs.
 
 Sizes are compared as logarithms, so a difference between two of them is a ratio.
 """
@@ -19,7 +20,7 @@ from josh_units.schedule.zones import offset_at
 from josh_units.text.times import DAY, HOUR, MINUTE, WEEK, duration_text
 from josh_units.text.wording import size_text
 
-RECENT_RUNS = 30  # that a habit is given
+RECENT_RUNS = 200  # that a habit is given
 LEVEL_RUNS = 7  # whose median is the level, so that a new one has held after four
 LEAST_OVERRUN = MINUTE
 
@@ -30,13 +31,15 @@ _LEAST_STEPS = 3
 _LEAST_FALL = math.log(1 / 0.62)
 _LEAST_RISE = math.log(3)
 _NEAR = math.log(1.2)
-_SPREADS = 1.25  # in a difference that is far, for a source with no spread to speak of
-_SPREADS_PER_SPREAD = 5.0  # the looser a habit, the less sure it is
-_FEW_STEPS = 12  # a spread that rests on only this many counts twice
+_SPREADS = 1.8  # in a difference that is far
+_DOUBT = 3  # a spread that rests on n steps counts 1 + _DOUBT / sqrt(n) times
+_MOST = 0.7  # of a difference, which is enough to be about as far
 _WIDEST_SPREAD = math.log(2)  # of a habit
 _FIXED_SPREAD = math.log(1.03)  # of a source that no working week is likely to move
 _LEAST_ROOT_GAP = 2.6  # between the square roots of two counts, which chance moves by 0.5
-_PRECEDENTS = 2  # what has happened this often is a part of the habit
+_PRECEDENTS = 2  # what has been told this often is a part of the habit,
+_RUNS_PER_PRECEDENT = 40  # unless it is rarer than this
+_RHYTHM_RUNS = 30  # that show how often a source runs now
 _SHORTEST_GAP = 50  # runs that are usually closer than this have no rhythm to be early for
 
 
@@ -62,32 +65,24 @@ class _Measure(NamedTuple):
     spell: Callable[[float], str]
     least_fall: float  # smaller differences are never told
     least_rise: float
+    fall: float = _LEAST_FALL  # as a ratio
 
     def size(self, value: float) -> float:
         """Return the logarithm, in which values that are too small to matter lie close together."""
         return math.log(value + self.least_fall)
 
     def value(self, size: float) -> float:
-        return max(math.exp(size) - self.least_fall, 0)
+        return max(round(math.exp(size) - self.least_fall, 3), 0)
 
 
 _RECORDS = _Measure(lambda run: run.records, "{:,.0f}".format, 10, 100)
 _BYTES = _Measure(lambda run: run.bytes_written, size_text, 50e3, 10e6)
-_SECONDS = _Measure(lambda run: run.seconds, _seconds_text, MINUTE, LEAST_OVERRUN)
+# A job that is twice as quick is no news: caches and neighbours do that.
+_SECONDS = _Measure(lambda run: run.seconds, _seconds_text, MINUTE, LEAST_OVERRUN, _LEAST_RISE)
 
 _Row = list[
     Sample | None
 ]  # a run and those before it, newest first, or their like in a past period
-
-
-class _Step(NamedTuple):
-    """How a run differed from the one before it, and from its slot's median."""
-
-    change: float
-    offset: float
-    run: Sample
-    before: Sample
-    is_ordinary: bool  # neither of the two was unusual, and they were not both empty
 
 
 class _Usual(NamedTuple):
@@ -97,9 +92,6 @@ class _Usual(NamedTuple):
     text: str
     low: float  # what lies beyond these two is far
     high: float
-    steps: list[_Step]
-    seen: list[float]  # the sizes of the like runs that were not unusual
-    settled: list[float]  # sizes that were accepted, or have held
 
 
 def moments_like(at: float, zone: str) -> list[float]:
@@ -125,19 +117,20 @@ class Habit:
     def __init__(self, earlier: Iterable[Sample], at: float, zone: str) -> None:
         runs = sorted(earlier, key=lambda run: run.at)
         self._latest = runs[::-1][:RECENT_RUNS]
-        if sum(not run.is_by_hand for run in self._latest) >= _LEAST_RUNS:
+        if sum(not run.is_by_hand for run in self._latest[:_RHYTHM_RUNS]) >= _LEAST_RUNS:
             # Runs by hand come at odd times, and say little of those that have a rhythm.
             runs = [run for run in runs if not run.is_by_hand or _stood_out(run)]
         self._at, self._zone, self._runs = at, zone, runs
         self._times = [self._local(run.at) for run in runs]
         self._recent = [run for run in runs[::-1][:RECENT_RUNS] if run.at >= self._latest[-1].at]
-        gaps = [later.at - run.at for later, run in pairwise(self._recent)]
+        gaps = [later.at - run.at for later, run in pairwise(self._recent[:_RHYTHM_RUNS])]
         self._gap = _median(gaps) if gaps else 0
         last = self._recent[:LEVEL_RUNS]
         # No run before an accepted one says anything of the level.
         self._level_runs = next((n for n, run in enumerate(last, 1) if run.is_accepted), len(last))
         moments = [self._local(moment) for moment in (at, *(run.at for run in last))]
         mean_gap = sum(gaps) / len(gaps) if gaps else math.inf
+        self._found: dict[_Measure, _Usual | None] = {}
         self._weeks = self._rows(moments, WEEK) if mean_gap < 0.75 * WEEK else []
         self._days = self._rows(moments, DAY) if mean_gap < 0.75 * DAY else []
 
@@ -218,10 +211,9 @@ class Habit:
             return None
         if value < usual.low and self._may_be_low(measure, run, value, usual.middle):
             return None
-        size = measure.size(value)
-        if _count_near(size, usual.settled) or _count_near(size, usual.seen) >= _PRECEDENTS:
+        if _count_near(measure.size(value), self._settled(measure)):
             return None
-        return None if self._has_precedents(measure, usual, size) else usual.text
+        return None if self._has_precedents(measure, value, usual.middle) else usual.text
 
     def _may_be_low(self, measure: _Measure, run: Sample, value: float, middle: float) -> bool:
         """Whether an earlier attempt, or a run just before it, may have done most of the work."""
@@ -231,66 +223,89 @@ class Habit:
             return False
         return measure is _SECONDS or value <= 2 * share * middle + measure.least_fall
 
-    def _has_precedents(self, measure: _Measure, usual: _Usual, size: float) -> bool:
-        """Whether runs have often gone about as far, apart from those that are doing so now."""
-        since = next((run.at for run in self._recent if not run.was_unusual), 0)
-        far = size - measure.size(usual.middle)
-        steps = usual.steps
-        if size == measure.size(0):  # an empty run now and then takes more runs to see
-            steps = [*steps, *_steps_in_slots(measure, self._days)]
-        alike = {
-            step.run
-            for step in steps
-            if min(step.change / far, step.offset / far) > 0.7
-            if step.run.at <= since and not step.before.was_unusual
-        }
-        # What has been told each time gets one more chance, since it may be a fault that recurs.
-        return len(alike) >= _PRECEDENTS + all(run.was_unusual for run in alike)
+    def _has_precedents(self, measure: _Measure, value: float, middle: float) -> bool:
+        """Whether runs have often jumped about as far, other than by the rhythm of the week."""
+        runs, far = self._recent, measure.size(value) - measure.size(middle)
+        if runs[0].was_unusual:  # what follows a fault is more likely the same fault
+            return False
+
+        def is_as_far(size: float, others: Sequence[Sample]) -> bool:
+            sizes = _sizes(measure, others)
+            return bool(sizes) and (size - (_median(sizes) if value else max(sizes))) / far > _MOST
+
+        found = []
+        for place, (run, before) in enumerate(pairwise(runs)):
+            then = measure.of(run)
+            # That a source is empty at times does not excuse a run that loads only a part.
+            if then is None or (then == 0) != (value == 0) or run.is_retry or before.was_unusual:
+                continue
+            size, around = measure.size(then), runs[max(place - 3, 0) : place + 4]
+            is_jump = is_as_far(size, [before]) and is_as_far(size, around)
+            if is_jump and is_as_far(size, self._like(run) or around):
+                found.append(run)
+        least = _PRECEDENTS if value and all(run.was_unusual for run in found) else 1
+        return len(found) >= max(least, round(len(runs) / _RUNS_PER_PRECEDENT))
+
+    def _like(self, run: Sample) -> list[Sample]:
+        """List the runs at the same time as an earlier one, in the weeks or days around it."""
+        period = WEEK if self._gap * RECENT_RUNS > _LEAST_PERIODS * WEEK else DAY
+        at = self._local(run.at)
+        found = (self._run_near(at + n * period) for n in (-3, -2, -1, 1, 2, 3))
+        return [other for other in found if other]
 
     def _usual(self, measure: _Measure) -> _Usual | None:
         """Return None if the source has no habit in this measure."""
-        if sum(measure.of(run) is not None for run in self._runs) < _LEAST_RUNS:
-            return None
-        last: _Row = [None, *self._recent[:LEVEL_RUNS]]
-        if rows := self._slots(measure):
-            like = [row[0] for row in rows]
-            predicted = self._predictions(measure, rows)
-            steps = _steps_in_slots(measure, [last, *rows])
-        else:
-            like = list(self._recent)
-            predicted = _sizes(measure, self._recent[: self._level_runs])
-            steps = _steps(measure, self._recent)
-        changes = sorted(abs(step.change) for step in steps if step.is_ordinary)
-        if not predicted or len(changes) < _LEAST_STEPS:
-            return None
-        spread = changes[int(0.8 * (len(changes) - 1))]
+        if measure not in self._found:
+            is_known = len(_sizes(measure, self._runs)) >= _LEAST_RUNS
+            self._found[measure] = self._find_usual(measure) if is_known else None
+        return self._found[measure]
+
+    def _find_usual(self, measure: _Measure) -> _Usual | None:
+        rows, last = self._slots(measure), self._recent[: self._level_runs]
+        spread, far = self._spread(measure, rows)
         if spread > (_FIXED_SPREAD if self._is_new_kind_of_day() else _WIDEST_SPREAD):
             return None
-        far = spread * (_SPREADS + _SPREADS_PER_SPREAD * spread) * (1 + _FEW_STEPS / len(changes))
+        if not (predicted := self._predictions(measure, rows, range(len(last)), spread)):
+            return None
         middle = _median(predicted)
         if not (close := [one for one in predicted if abs(one - middle) <= max(far / 2, _NEAR)]):
             return None
         ends = dict.fromkeys(measure.spell(measure.value(end(close))) for end in (min, max))
-        return _Usual(
-            measure.value(middle),
-            " to ".join(ends),
-            *self._limits(measure, middle, far),
-            steps,
-            _sizes(measure, (run for run in like if run and not run.was_unusual)),
-            self._settled_sizes(measure),
-        )
+        ordinary = [n for n, run in enumerate(last) if run.records != 0 and not run.was_unusual]
+        drift = _median(self._predictions(measure, rows, ordinary[:1], 0) or [middle]) - middle
+        low, high = self._limits(measure, middle, far, drift)
+        return _Usual(measure.value(middle), " to ".join(ends), low, high)
 
-    def _limits(self, measure: _Measure, middle: float, far: float) -> tuple[float, float]:
-        usual, share = round(measure.value(middle), 3), self._share()
-        fall, rise = usual * math.exp(-_LEAST_FALL), usual * math.exp(_LEAST_RISE)
-        low = min(measure.value(middle - far) or 0.5, fall, usual - measure.least_fall + 0.5)
-        high = max(measure.value(middle + far), rise, usual + measure.least_rise)
+    def _spread(self, measure: _Measure, rows: list[_Row]) -> tuple[float, float]:
+        """Return what four steps in five stay within, and the difference that is far beyond it.
+
+        All the recent steps give the surer figure, and those of this slot allow for a rhythm.
+        """
+        spread = far = math.inf
+        in_slots = _steps_in_slots(measure, [[None, *self._recent[:LEVEL_RUNS]], *rows])
+        for steps in (_steps(measure, pairwise(self._recent)), in_slots):
+            if len(steps) >= _LEAST_STEPS:
+                one = sorted(map(abs, steps))[int(0.8 * (len(steps) - 1))]
+                doubt = (1 + one) * (1 + _DOUBT / math.sqrt(len(steps)))  # if loose, or from few
+                spread, far = min(spread, one), min(far, _SPREADS * one * doubt)
+        return spread, far
+
+    def _limits(
+        self, measure: _Measure, middle: float, far: float, drift: float
+    ) -> tuple[float, float]:
+        """Return the values beyond which a run is far. `drift` is how far the last one was off."""
+        usual, share = measure.value(middle), self._share()
+        fall = usual * math.exp(-_if_sudden(measure.fall, -drift))
+        rise = usual * math.exp(_if_sudden(_LEAST_RISE, drift))
+        low = measure.value(middle - _if_sudden(far, -drift)) or 0.5
+        low = min(low, fall, usual - measure.least_fall + 0.5)
+        high = max(measure.value(middle + _if_sudden(far, drift)), rise, usual + measure.least_rise)
         if measure is _RECORDS:
             low = min(low, max(math.sqrt(usual) - _LEAST_ROOT_GAP, 0) ** 2)
         if measure is not _SECONDS and usual < measure.least_fall:
             high = math.inf
         for size in _sizes(measure, self._hints()):
-            low = min(low, measure.value(size) * math.exp(-_LEAST_FALL))
+            low = min(low, measure.value(size) * math.exp(-measure.fall))
             high = max(high, measure.value(size) * math.exp(_LEAST_RISE))
         # A run that is early may find less to do, and one that follows an outage more.
         low *= share if 0.5 <= share < 0.9 else 1
@@ -300,31 +315,34 @@ class Habit:
         """List the runs that may show a pattern for which there is not yet enough history."""
         if len(self._weeks) >= _LEAST_PERIODS:
             return []
-        found = [row[0] for row in self._weeks]
-        if len(self._days) < _LEAST_PERIODS and self._gap < 0.75 * DAY:
-            # A first night comes on gradually, so the run before is a hint too.
-            ordinary = [run for run in self._recent[: self._level_runs] if not run.was_unusual]
-            found += [*ordinary[:1], *(row[0] for row in self._days)]
-        return found
+        has_no_days = len(self._days) < _LEAST_PERIODS
+        return [row[0] for row in self._weeks + (self._days if has_no_days else [])]
 
-    def _predictions(self, measure: _Measure, rows: list[_Row]) -> list[float]:
-        """Scale what each period had in this slot by how the last runs compare with its own."""
-        found, last = [], self._recent[: self._level_runs]
+    def _predictions(
+        self, measure: _Measure, rows: list[_Row], places: Sequence[int], noise: float
+    ) -> list[float]:
+        """Scale what each period had in this slot by how some recent runs compare with its own.
+
+        `places` says which of them. A change of level within `noise` is taken for chance.
+        """
+        found, last = [], [self._recent[place] for place in places]
+        if not rows or not last:
+            return _sizes(measure, last)
         for first, *others in rows:
-            ratios = [
+            ratios = sorted(
                 measure.size(now) - measure.size(then)
-                for run, other in zip(last, others, strict=False)
+                for run, other in zip(last, (others[place] for place in places), strict=True)
                 if other and (then := measure.of(other) or 0) >= measure.least_fall
                 if (now := measure.of(run)) is not None
-            ]
+            )
             is_known = 2 * len(ratios) > len(last)
-            if is_known or not last[-1].is_accepted:
-                found += [
-                    s + (_median(ratios) if is_known else 0) for s in _sizes(measure, [first])
-                ]
+            if first and first.records != 0 and (is_known or not last[-1].is_accepted):
+                # Not a mean of two, which would lie halfway between empty runs and full ones.
+                ratio = ratios[len(ratios) // 2] if is_known else 0
+                found += [s + ratio * (abs(ratio) > noise) for s in _sizes(measure, [first])]
         return found
 
-    def _settled_sizes(self, measure: _Measure) -> list[float]:
+    def _settled(self, measure: _Measure) -> list[float]:
         """List the sizes of accepted runs, and of a level that has held from day to day."""
         days, last = [row[0] for row in self._days], self._recent[:LEVEL_RUNS]
         like = [*days, *(row[0] for row in self._weeks), *last]
@@ -368,32 +386,27 @@ def _sizes(measure: _Measure, runs: Iterable[Sample | None]) -> list[float]:
     return [measure.size(value) for run in runs if run and (value := measure.of(run)) is not None]
 
 
-def _step(measure: _Measure, run: Sample | None, before: Sample | None) -> _Step | None:
-    if run is None or before is None or run is before:
-        return None
-    if (value := measure.of(run)) is None or (earlier := measure.of(before)) is None:
-        return None
-    is_idle = measure is _RECORDS and value == earlier == 0
-    size, is_ordinary = measure.size(value), not (is_idle or _stood_out(run) or _stood_out(before))
-    return _Step(size - measure.size(earlier), size, run, before, is_ordinary)
+def _if_sudden(limit: float, drift: float) -> float:
+    """Widen a limit, to twice at most, so that a run has to cross most of it in one step."""
+    return min(max(_MOST * limit + drift, limit), 2 * limit)
 
 
-def _steps(measure: _Measure, recent: list[Sample]) -> list[_Step]:
-    """Return the steps from each of these runs to the next."""
-    steps = [step for pair in pairwise(recent) if (step := _step(measure, *pair))]
-    middle = _median([step.offset for step in steps]) if steps else 0
-    return [step._replace(offset=step.offset - middle) for step in steps]
+def _steps(measure: _Measure, pairs: Iterable[Sequence[Sample | None]]) -> list[float]:
+    """List the changes within these pairs of runs, unless either stood out or loaded nothing."""
+    return [
+        measure.size(value) - measure.size(earlier)
+        for run, before in pairs
+        if run and before and run is not before and not (_stood_out(run) or _stood_out(before))
+        if (value := measure.of(run)) is not None and (earlier := measure.of(before)) is not None
+        if measure is not _RECORDS or (value and earlier)
+    ]
 
 
-def _steps_in_slots(measure: _Measure, rows: list[_Row]) -> list[_Step]:
+def _steps_in_slots(measure: _Measure, rows: list[_Row]) -> list[float]:
     """Return the steps within each row, less what is usual between the same two slots."""
     found = []
-    for slot in range(len(rows[0]) - 1 if rows else 0):
-        steps = [step for row in rows if (step := _step(measure, row[slot], row[slot + 1]))]
-        if len(steps) < _LEAST_PERIODS:
-            continue
-        change, middle = _median([s.change for s in steps]), _median([s.offset for s in steps])
-        # A slot that has nothing to do says nothing of the spread of those that have.
-        if measure is _SECONDS or measure.value(middle) >= measure.least_fall:
-            found += [_Step(s.change - change, s.offset - middle, *s[2:]) for s in steps]
+    for slot in range(len(rows[0]) - 1):
+        if len(steps := _steps(measure, (row[slot : slot + 2] for row in rows))) >= _LEAST_PERIODS:
+            usual = _median(steps)
+            found += [step - usual for step in steps]
     return found

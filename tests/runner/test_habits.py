@@ -62,6 +62,7 @@ def test_a_steady_source_that_falls_is_told_each_time(gap, more):
         ("bytes_written", [3000] * 5, 20, None),
         ("bytes_written", [3000] * 5, 50e6, None),
         ("seconds", [2880, 3180, 3000, 2950, 3100], 120, "took 2m, usually 48m to 53m"),
+        ("seconds", [3000] * 5, 1500, None),
         ("seconds", [2] * 5, 1800, "took 30m, usually 2s"),
         ("seconds", [4] * 5, 1, None),
         ("seconds", [1] * 5, 40, None),
@@ -76,6 +77,29 @@ def test_what_is_told(measure, usual, now, text):
 @pytest.mark.parametrize("level", [0, 100, 10_000])
 def test_a_new_level_has_held_after_four_runs(gap, level):
     assert warned(every(gap, [1000] * 100 + [level] * 100)) == [100, 101, 102, 103]
+
+
+@pytest.mark.parametrize("gap", [HOUR, DAY])
+def test_a_source_that_is_empty_at_times_is_told_once_and_its_falls_still_are(gap):
+    counts = [0 if n % 17 == 10 else 1000 for n in range(300)]
+    assert warned(every(gap, [*counts, 100, 0])) == [10, 300, 301]
+
+
+@pytest.mark.parametrize("level", [0, 100])
+def test_a_rare_fault_is_told_every_time(level):
+    counts = [level if n % 60 == 0 and n else 1000 for n in range(400)]
+    assert warned(every(DAY, counts)) == [*range(60, 400, 60)]
+
+
+def test_a_short_retry_is_no_precedent():
+    runs = every(DAY, [1000] * 10 + [100] + [1000] * 10 + [100])
+    earlier = [*runs[:10], runs[10]._replace(is_retry=True), *runs[11:-1]]
+    assert Habit(earlier, runs[-1].at, "UTC").difference(runs[-1])
+
+
+def test_a_slide_is_told_only_once_it_is_deep():
+    assert warned(every(DAY, [1000] * 60 + [750, 560, 350])) == [62]
+    assert warned(every(DAY, [1000] * 60 + [560])) == [60]
 
 
 def weekly(days):
@@ -157,6 +181,8 @@ def test_the_verdict_follows_the_jobs_own_warning():
         ("steady, 3% noise", True),
         ("weekly, 7% noise", True),
         ("growing 1% a day, 5% noise", True),
+        ("weekdays only, 5% noise", True),
+        ("loose, 25% noise", False),
         ("sparse, 80% empty", False),
         ("wild, 100% noise", False),
         ("small, about 4", False),
