@@ -174,7 +174,7 @@ def taxi_rows(path):
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.usual", description=__doc__)
     parser.add_argument("csv", nargs="?", metavar="CSV", help="NAB's nyc_taxi.csv")
-    parser.add_argument("--first-seed", type=int, default=400, help="lower ones tuned the rule")
+    parser.add_argument("--first-seed", type=int, default=500, help="lower ones tuned the rule")
     parser.add_argument("--daily", type=int, default=14, metavar="N", help="years of daily runs")
     parser.add_argument("--hourly", type=int, default=2, metavar="N", help="years of hourly runs")
     arguments = parser.parse_args()

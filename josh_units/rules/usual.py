@@ -31,8 +31,9 @@ _LEAST_STEPS = 3
 _LEAST_FALL = math.log(1 / 0.62)
 _LEAST_RISE = math.log(3)
 _NEAR = math.log(1.2)
-_SPREADS = 1.8  # in a difference that is far
+_SPREADS = 1.7  # in a difference that is far
 _DOUBT = 3  # a spread that rests on n steps counts 1 + _DOUBT / sqrt(n) times
+_UNEXPLAINED = 0.6  # of a spread, which a rhythm leaves at most
 _MOST = 0.7  # of a difference, which is enough to be about as far
 _WIDEST_SPREAD = math.log(2)  # of a habit
 _FIXED_SPREAD = math.log(1.03)  # of a source that no working week is likely to move
@@ -277,18 +278,17 @@ class Habit:
         return _Usual(measure.value(middle), " to ".join(ends), low, high)
 
     def _spread(self, measure: _Measure, rows: list[_Row]) -> tuple[float, float]:
-        """Return what four steps in five stay within, and the difference that is far beyond it.
+        """Return the spread, and the difference that is far beyond it.
 
-        All the recent steps give the surer figure, and those of this slot allow for a rhythm.
+        All the recent steps give the surer figure, unless a rhythm explains much of it.
         """
-        spread = far = math.inf
+        steps = _steps(measure, pairwise(self._recent))
         in_slots = _steps_in_slots(measure, [[None, *self._recent[:LEVEL_RUNS]], *rows])
-        for steps in (_steps(measure, pairwise(self._recent)), in_slots):
-            if len(steps) >= _LEAST_STEPS:
-                one = sorted(map(abs, steps))[int(0.8 * (len(steps) - 1))]
-                doubt = (1 + one) * (1 + _DOUBT / math.sqrt(len(steps)))  # if loose, or from few
-                spread, far = min(spread, one), min(far, _SPREADS * one * doubt)
-        return spread, far
+        if _most_within(in_slots) < _UNEXPLAINED * _most_within(steps):
+            steps = in_slots
+        spread = _most_within(steps)
+        doubt = (1 + spread) * (1 + _DOUBT / math.sqrt(len(steps) or 1))  # if loose, or from few
+        return spread, _SPREADS * spread * doubt
 
     def _limits(
         self, measure: _Measure, middle: float, far: float, drift: float
@@ -386,6 +386,13 @@ def _sizes(measure: _Measure, runs: Iterable[Sample | None]) -> list[float]:
     return [measure.size(value) for run in runs if run and (value := measure.of(run)) is not None]
 
 
+def _most_within(steps: list[float]) -> float:
+    """Return what four steps in five stay within, which too few of them cannot show."""
+    if len(steps) < _LEAST_STEPS:
+        return math.inf
+    return sorted(map(abs, steps))[int(0.8 * (len(steps) - 1))]
+
+
 def _if_sudden(limit: float, drift: float) -> float:
     """Widen a limit, to twice at most, so that a run has to cross most of it in one step."""
     return min(max(_MOST * limit + drift, limit), 2 * limit)
@@ -408,5 +415,7 @@ def _steps_in_slots(measure: _Measure, rows: list[_Row]) -> list[float]:
     for slot in range(len(rows[0]) - 1):
         if len(steps := _steps(measure, (row[slot : slot + 2] for row in rows))) >= _LEAST_PERIODS:
             usual = _median(steps)
+            if len(steps) % 2:
+                steps.remove(usual)  # its own median would make the spread look narrow
             found += [step - usual for step in steps]
     return found
