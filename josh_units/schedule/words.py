@@ -1,14 +1,16 @@
 """A schedule, and what it does at a clock change, in plain words."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 from josh_units.schedule.calendar import consecutive_ranges
 from josh_units.schedule.parse import DAY_NAMES, MONTH_NAMES
 from josh_units.schedule.ticks import MONTHS, WEEKDAYS, Days, Schedule, date_of
 from josh_units.schedule.zones import Change, changes_between
 from josh_units.text.times import DAY, HOUR, MINUTE, YEAR
-from josh_units.text.wording import listed
+from josh_units.text.wording import listed, ordinal
 
+_MOST_TIMES_LISTED = 6
 _WEEKS = {
     **{
         tuple(range(7 * index + 1, min(7 * index + 8, 32))): word
@@ -58,18 +60,41 @@ def _effect(schedule: Schedule, change: Change) -> str:
 
 
 def _times(schedule: Schedule) -> str:
+    """Describe the times of day: by their step if they have one, or else field by field."""
     minutes, hours = schedule.minutes, schedule.hours
-    if len(minutes) * len(hours) <= 6:
-        return "At " + listed([f"{hour:02}:{minute:02}" for hour in hours for minute in minutes])
-    step = 60 // len(minutes)
-    is_even = len(minutes) > 2 and minutes == tuple(range(0, 60, step)) and 60 % step == 0
-    if is_even:
-        often = "Every minute" if step == 1 else f"Every {step} minutes"
-    else:
-        often = f"At minute {_ranges(minutes, str)}"
-    if len(hours) < 24:
-        return f"{often} of hour {_ranges(hours, str)},"
-    return f"{often}," if is_even else f"{often} of every hour,"
+    times = [hour * HOUR + minute * MINUTE for hour in hours for minute in minutes]
+    first, step = times[0], _step(times)
+    if step and step * len(times) == DAY and (len(times) > 2 or first == 0):
+        if 0 < first < HOUR and step % HOUR == 0:
+            return f"{_every(step)} at minute {minutes[0]},"
+        return f"{_every(step)} from {_clock(first)}," if first else f"{_every(step)},"
+    if len(times) <= _MOST_TIMES_LISTED:
+        return "At " + listed([_clock(time) for time in times])
+    if step:
+        return f"{_every(step)} from {_clock(first)} to {_clock(times[-1])},"
+    step = _step(minutes)
+    is_even = len(minutes) > 2 and step * len(minutes) == 60 and minutes[0] == 0
+    often = _every(step * MINUTE) if is_even else f"At minute {_ranges(minutes, str)}"
+    return f"{often} of {_hours(hours)},"
+
+
+def _hours(hours: Sequence[int]) -> str:
+    step = _step(hours)
+    if len(hours) <= 2 or step * len(hours) != 24:
+        return f"hour {_ranges(hours, str)}"
+    every = "every hour" if step == 1 else f"every {ordinal(step)} hour"
+    return f"{every} from hour {hours[0]}" if hours[0] else every
+
+
+def _step(values: Sequence[int]) -> int:
+    """Return the gap between the values if it is always the same, and otherwise 0."""
+    gaps = {later - earlier for earlier, later in pairwise(values)}
+    return gaps.pop() if len(gaps) == 1 else 0
+
+
+def _every(seconds: int) -> str:
+    size, unit = (MINUTE, "minute") if seconds % HOUR else (HOUR, "hour")
+    return f"Every {unit}" if seconds == size else f"Every {seconds // size} {unit}s"
 
 
 def _days(days: Days) -> str:

@@ -100,7 +100,7 @@ def test_the_shortest_gap_counts_clock_changes(expression, zone, gap):
     ("expression", "words"),
     [
         ("30 7 * * 1-5", "At 07:30 on Monday to Friday, UTC"),
-        ("*/5 9-17 * * *", "Every 5 minutes of hour 9 to 17, every day, UTC"),
+        ("*/5 9-17 * * *", "Every 5 minutes from 09:00 to 17:55, every day, UTC"),
         ("0 0 * 3 tue#2", "At 00:00 on the second Tuesday of March, UTC"),
         ("0 0 1-7 * 6", "At 00:00 on day 1 to 7 of the month, and on Saturday, UTC"),
     ],
