@@ -103,7 +103,7 @@ def _gauges(snapshot: Snapshot) -> list[Metric]:
             lambda row: _time(row.blackout_until),
         ),
         each("mute_end_timestamp_seconds", "When its mute ends.", lambda r: _time(r.muted_until)),
-        each("planned_timestamp_seconds", "Its first planned run.", lambda r: _time(r.planned_at)),
+        each("planned_timestamp_seconds", "Its next planned run.", lambda r: _time(r.planned_at)),
         each(
             "held_back_since_timestamp_seconds",
             "Since when its only_if has said no.",

@@ -37,7 +37,7 @@ def _state_in_words(row: Health, clock: Clock) -> str:
 
 def full_reason(row: Health, clock: Clock) -> str:
     """Return the reason, with who paused the source and why, or with the last run's warning."""
-    text = reason(row._replace(planned_at=None, muted_until=None), clock)
+    text = reason(row._replace(has_plans=False, planned_at=None, muted_until=None), clock)
     text += f", by {row.paused_by}" if row.paused_by else ""
     if row.pause_reason:
         text += f": {row.pause_reason}"
@@ -49,7 +49,12 @@ def full_reason(row: Health, clock: Clock) -> str:
 
 def _what_is_ahead(row: Health, clock: Clock) -> list[str]:
     times = (("a run is planned for", row.planned_at), ("muted until", row.muted_until))
-    return [f"{words} {clock(stored_time(at))}" for words, at in times if at]
+    found = [f"{words} {clock(stored_time(at))}" for words, at in times if at]
+    if row.has_plans and not row.planned_at:
+        is_paused = row.schedule_mode == "paused" and not row.paused_until
+        hold = "the pause" if is_paused else "its blackout"
+        return [f"a planned run waits for the end of {hold}", *found]
+    return found
 
 
 def further_lines(row: Health, source: Source, clock: Clock) -> list[str]:
@@ -93,7 +98,9 @@ def _condition(row: Health, clock: Clock) -> str:
         case "failed":
             ending = _ENDINGS.get(row.last_outcome or "", "failed")
             count = capped(row.failures, MAX_COUNTED_FAILURES)
-            ending += f" ({count} in a row)" if row.failures > 1 else ""
+            in_a_row = f"{count} in a row" if row.failures > 1 else None
+            counts = [in_a_row, failed_attempts_in_words(row)]
+            ending += f" ({', '.join(filter(None, counts))})" if any(counts) else ""
             if row.overdue_for == "ready_by":
                 ending += f", {miss_in_words(row, clock)}"
             elif row.overdue:
@@ -232,6 +239,12 @@ def blocker_in_words(row: Health) -> str:
 def attempt_in_words(row: Health) -> str | None:
     """Say which attempt is running, unless it is the first."""
     return _attempt(row) if row.attempt and not row.retry_at else None
+
+
+def failed_attempts_in_words(row: Health) -> str | None:
+    """Say how many attempts have failed, unless each failure was a single one."""
+    count = capped(row.failed_attempts, MAX_COUNTED_FAILURES)
+    return f"{count} attempts" if row.failed_attempts > row.failures else None
 
 
 def _attempt(row: Health) -> str:

@@ -111,7 +111,8 @@ class HealthInputs(NamedTuple):
     triggered_at: str | None = None
     idle_since: str | None = None  # when its last run of any kind ended
     failures: int = 0
-    failing_since: str | None = None
+    failed_attempts: int = 0  # in all those failures
+    failing_since: str | None = None  # the first of those attempts
     last_skip: Skip | None = None
     queue: tuple[QueueEntry, ...] = ()
     place_in_line: int | None = None
@@ -193,6 +194,8 @@ class Health(NamedTuple):
     has_damaged_settings: bool = False
     obstacle: str | None = None  # why this host of a cluster does not run it
     lacks_lingering: bool = False
+    failed_attempts: int = 0  # since its last success, where `failures` counts whole series
+    has_plans: bool = False  # `planned_at` is None while they are held with no end in sight
 
     @property
     def job_warning(self) -> str | None:

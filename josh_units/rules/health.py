@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from josh_units.model.health import MAX_COUNTED_FAILURES, Health, HealthInputs, Overdue, State
+from josh_units.model.health import Health, HealthInputs, Overdue, SourceRow, State
 from josh_units.model.run import VANISHED, Cause, Run
 from josh_units.model.source import Source
 from josh_units.model.start import QueueEntry
@@ -91,6 +91,7 @@ def health(source: Source, facts: HealthInputs, now: float) -> Health:
         deadlines_met=ready.met,
         deadlines_judged=ready.judged,
         failures=facts.failures,
+        failed_attempts=facts.failed_attempts,
         alert_after_failures=source.alert_after_failures,
         attempt=attempt if attempt > 1 else None,
         max_attempts=max(len(source.retry) + 1, attempt),
@@ -123,7 +124,8 @@ def health(source: Source, facts: HealthInputs, now: float) -> Health:
         range_windows=facts.range.total if facts.range else None,
         range_succeeded=facts.range.succeeded if facts.range else None,
         range_ended_at=facts.range.ended_at if facts.range else None,
-        planned_at=facts.planned_at,
+        planned_at=next_planned(source, facts),
+        has_plans=facts.planned_at is not None,
         last_host=last.host if last else None,
         held_back_since=row.held_back_since if source.only_if else None,
         muted_by=row.muted_by if is_muted else None,
@@ -154,7 +156,10 @@ def without_lingering(row: Health) -> Health:
 
 
 def with_dead_run_closed(source: Source, facts: HealthInputs, run: Run, now: float) -> HealthInputs:
-    """Return the facts as the next writer will leave them, for a run whose runner has died."""
+    """Return the facts as the next writer will leave them, for a run whose runner has died.
+
+    Its failures are still to be counted.
+    """
     at = to_utc_text(now)
     dead = run._replace(status=VANISHED.status, error=VANISHED.error, finished_at=at)
     facts = facts._replace(running=None, idle_since=at)
@@ -163,12 +168,29 @@ def with_dead_run_closed(source: Source, facts: HealthInputs, run: Run, now: flo
     facts = facts._replace(last=dead)
     if facts.row.schedule_mode != "paused" and (retry := retry_of(source, dead, VANISHED, now)):
         return facts._replace(to_retry=dead, queue=(*facts.queue, retry))
-    return facts._replace(
-        ended=dead,
-        incremental=dead if dead.is_regular else facts.incremental,
-        failures=min(facts.failures + 1, MAX_COUNTED_FAILURES),
-        failing_since=facts.failing_since or at,
-    )
+    return facts._replace(ended=dead, incremental=dead if dead.is_regular else facts.incremental)
+
+
+def start_of_plan(source: Source, row: SourceRow | Health, at: float) -> float | None:
+    """Return when a run that is planned for that time can start, after any pause and blackout.
+
+    It is None if one of those has no end.
+    """
+    if row.schedule_mode == "paused":
+        if not row.paused_until:
+            return None
+        at = max(at, stored_time(row.paused_until))
+    at, blackout = clamp_time(at), source.blackout
+    if blackout and blackout.covers(at):
+        at = clamp_time(blackout.end_after(at))
+        return None if blackout.covers(at) else at
+    return at
+
+
+def next_planned(source: Source, facts: HealthInputs) -> str | None:
+    """Return when the first of its planned runs can start."""
+    at = facts.planned_at
+    return _text(start_of_plan(source, facts.row, stored_time(at))) if at else None
 
 
 def own_trouble(source: Source, facts: HealthInputs) -> tuple[float | None, bool]:

@@ -6,8 +6,9 @@ from itertools import islice
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from josh_units.model.run import RUN_STATUSES
+from josh_units.model.run import RUN_STATUSES, VANISHED
 from josh_units.model.start import SKIP_REASONS
+from josh_units.store.runs import all_running
 from josh_units.store.session import Session
 from josh_units.text.times import LATEST_TIME, seconds_between, stored_time, to_utc_text
 
@@ -26,10 +27,21 @@ _SKIP_COLUMNS = ("source", "reason", "scheduled_for", "last_scheduled_for", "cou
 _END_OF_SKIP = "coalesce(last_scheduled_for, scheduled_for)"
 
 
+def _runs_as_they_are(db: Session) -> dict[str, str]:
+    """Return the SQL for a run's `status` and `error`, as they are once dead runs are closed."""
+    dead = ", ".join(f"{run.id:d}" for run in all_running(db) if db.coordinator.has_ended(run))
+    when = f"CASE WHEN status = 'running' AND id IN ({dead})"
+    return {
+        column: f"{when} THEN '{value}' ELSE {column} END" if dead else column
+        for column, value in (("status", VANISHED.status), ("error", VANISHED.error))
+    }
+
+
 def rows(
     db: Session, name: str | None, since: float | None, statuses: Sequence[str], limit: int | None
 ) -> Iterator[HistoryRow]:
     """Yield the runs and skips. Within a transaction they are read as they are asked for."""
+    sql_of = _runs_as_they_are(db)
 
     def read(
         table: str, at: str, columns: Sequence[str], kind: str, of: list[str]
@@ -40,10 +52,11 @@ def rows(
         if since is not None:
             conditions[f"{at} >= ?"] = [to_utc_text(since)]
         if of:
-            conditions[f"{kind} IN ({', '.join('?' * len(of))})"] = of
+            conditions[f"{sql_of.get(kind, kind)} IN ({', '.join('?' * len(of))})"] = of
         # A source's index is by id, and gives its newest rows without a sort of them all.
         order = "id DESC" if name and limit else "at DESC, id DESC"
-        query = f"""SELECT {at} AS at, {", ".join(columns)} FROM {table}
+        selected = ", ".join(f"{sql_of.get(column, column)} AS {column}" for column in columns)
+        query = f"""SELECT {at} AS at, {selected} FROM {table}
                     WHERE {" AND ".join(conditions)} ORDER BY {order}"""
         query += f" LIMIT {limit:d}" if limit else ""
         if name and limit:
@@ -70,6 +83,16 @@ def rows(
     return islice(merged, limit)
 
 
+class RunDetails(NamedTuple):
+    """What is published of a run only on request."""
+
+    id: int
+    error: str | None
+    args: str | None  # as JSON
+    rerun_of: int | None
+    earlier_date: str | None  # the date that it ran for, unless that was the latest
+
+
 class Event(NamedTuple):
     """A run, or a stretch of skipped ticks."""
 
@@ -80,22 +103,30 @@ class Event(NamedTuple):
     seconds: float | None
     is_backfill: bool
     is_unusual: bool = False
+    attempt: int | None = None  # if its series has more than one
+    details: RunDetails | None = None
 
 
 class RecentEvents(NamedTuple):
     """The last runs and skips of one source."""
 
     events: list[Event]  # oldest first
-    last_error: str | None  # of the last run that has ended
+    last_error: str | None  # of the last run that has ended, if details were asked for
 
 
-def recent_events(db: Session, names: Collection[str], most: int) -> dict[str, RecentEvents]:
-    """Read up to `most` runs and as many skips of each source."""
+def recent_events(
+    db: Session, names: Collection[str], most: int, *, details: bool
+) -> dict[str, RecentEvents]:
+    """Read up to `most` runs and as many skips of each source, with or without `RunDetails`."""
     if not names:
         return {}
-    everything = dict.fromkeys(names, 0)
-    run_columns = """id, source, started_at, finished_at, status, mode, CAST(error AS TEXT),
-                     unusual IS NOT NULL AND accepted = 0"""
+    everything, sql_of = dict.fromkeys(names, 0), _runs_as_they_are(db)
+    run_columns = f"""id, source, started_at, finished_at, {sql_of["status"]}, mode,
+                      unusual IS NOT NULL AND accepted = 0,
+                      CASE WHEN attempt > 1 OR retried = 1 THEN CAST(attempt AS BIGINT) END"""
+    if details:
+        run_columns += f""", CAST({sql_of["error"]} AS TEXT), CAST(args AS TEXT),
+            CAST(rerun_of AS BIGINT), CASE WHEN is_past = 1 THEN CAST(local_date AS TEXT) END"""
     skip_columns = f"id, source, {_END_OF_SKIP}, reason, CAST(count AS BIGINT)"
     runs, skips = db.sql.query_all(
         db.sql.newest_rows("ingestion_runs", run_columns, everything, "TRUE", most),
@@ -103,15 +134,14 @@ def recent_events(db: Session, names: Collection[str], most: int) -> dict[str, R
     )
     events: dict[str, list[Event]] = {name: [] for name in names}
     errors = {}
-    for _, name, start, end, status, mode, error, is_unusual in sorted(runs, key=itemgetter(0)):
+    for row in sorted(runs, key=itemgetter(0)):
+        run_id, name, start, end, status, mode, is_unusual, attempt, *private = row
         seconds = max(taken, 0) if (taken := seconds_between(start, end)) is not None else None
-        events[name].append(
-            Event(
-                stored_time(start), False, status, 1, seconds, mode == "backfill", bool(is_unusual)
-            )
-        )
-        if status != "running":
-            errors[name] = error
+        more = RunDetails(run_id, *private) if details else None
+        facts = mode == "backfill", bool(is_unusual), attempt
+        events[name].append(Event(stored_time(start), False, status, 1, seconds, *facts, more))
+        if more and status != "running":
+            errors[name] = more.error
     for _, name, end, reason, ticks in sorted(skips, key=itemgetter(0)):
         events[name].append(Event(stored_time(end), True, reason, ticks, None, False))
     return {

@@ -56,10 +56,14 @@ _LAST_RUNS = ", ".join(
         "(SELECT min(run_at) FROM ingestion_planned WHERE source = asked.name)",
     ]
 )
-_FAILURES = f"""
-    SELECT id, coalesce(finished_at, started_at) AS at FROM ingestion_runs
-    WHERE source = asked.name AND status != 'success' AND {_ENDS_A_SERIES}
-      AND id > coalesce({_LAST.format("id", "status = 'success' AND {}")}, 0) ORDER BY id"""
+# The attempts that have failed since the last `success`. Those in `dead` are still stored as
+# running. Nobody saw when a runner died, so its run counts from its start.
+_FAILED_ATTEMPTS = f"""
+    SELECT CASE WHEN status = 'running' OR (status = 'interrupted' AND found_dead = 1)
+        THEN started_at ELSE coalesce(finished_at, started_at) END AS at
+    FROM ingestion_runs WHERE source = asked.name AND window_start IS NULL
+      AND status != 'success' AND (status != 'running' OR id IN ({{dead}}))
+      AND id > coalesce({_LAST.format("id", "status = 'success' AND {success}")}, 0)"""
 _LINKS = """
     WITH RECURSIVE chain (member) AS (
         SELECT name FROM ingestion_sources WHERE name IN ({})
@@ -125,17 +129,23 @@ def store_damaged(db: Session, names: Collection[str]) -> None:
     db.sql.upsert("ingestion_verdicts", "source", *rows)
 
 
+def last_pass(db: Session) -> float:
+    """Read when the last health pass was, or 0 if there has been none."""
+    return stored_time(db.sql.value("SELECT at FROM ingestion_last_pass"))
+
+
 def _read_all_but_deadlines(
     db: Session, known: Mapping[str, Source], armed: Mapping[str, bool], now: float
 ) -> dict[str, HealthInputs]:
     needy = [source for source in known.values() if source.needs_success_within]
     db.load([*known, *(name for source in needy for name in source.inputs)])
     present = {name: source for name, source in known.items() if sources.find(db, name)}
-    found = _with_failures(db, _read_own(db, present, armed, now)) if present else {}
+    found, dead = _read_own(db, present, armed, now) if present else {}, []
     for name, facts in found.items():
         if facts.running and db.coordinator.has_ended(facts.running):
             found[name] = rules.with_dead_run_closed(known[name], facts, facts.running, now)
-    return _with_held_up(db, _with_upstream(db, known, found), now)
+            dead.append(facts.running.id)
+    return _with_held_up(db, _with_upstream(db, known, _with_failures(db, found, dead)), now)
 
 
 def _judge_deadlines(
@@ -174,7 +184,7 @@ def _wake_for_deadlines(db: Session, before: Mapping[str, Any], after: Mapping[s
 def _verdict(db: Session, source: Source, facts: HealthInputs, now: float) -> dict[str, Any]:
     """Work out the row of `ingestion_verdicts`, and store what follows from it elsewhere."""
     row, facts = facts.row, _unblocked(db, facts, now)
-    is_paused = row.schedule_mode == "paused"
+    is_paused, planned_at = row.schedule_mode == "paused", rules.next_planned(source, facts)
     broken_since, is_tolerated = rules.own_trouble(source, facts)
     if is_paused:  # the view lays a pause over the verdict, so that an UPDATE can begin or end it
         facts = facts._replace(row=row.resumed(row.paused_until or to_utc_text(now)))
@@ -184,6 +194,7 @@ def _verdict(db: Session, source: Source, facts: HealthInputs, now: float) -> di
     if row.next_due_at is None and row.schedule_mode == "scheduled":
         sources.set_columns(db, source.name, next_due_at=health.next_due_at)
     return _columns_of(health, _HEALTH_COLUMNS) | {
+        "planned_at": planned_at,
         "for_mode_changed_at": row.mode_changed_at,
         "expires_at": expires_at and to_utc_text(expires_at),
         "later_state": later.state,
@@ -222,10 +233,14 @@ def _read_own(
     rows = db.sql.query(*with_asked(retried, f"SELECT name, {_LAST_RUNS} FROM asked"))
     ids = {one for row in rows for one in row[1:4]} | set(retried.values())
     by_id, found = runs.by_ids(db, ids - {0}, with_output=False), {}
+    changed = {n for n in known if n in armed and armed[n] != sources.require(db, n).timer_armed}
+    # Nobody saw when such a timer changed, so that counts from when it was last seen as it was.
+    seen_at = to_utc_text(last_pass(db)) if changed else ""
     for name, last, ended, incremental, triggered_at, idle_since, planned_at in rows:
         state, row = db.state(name), sources.require(db, name)
-        if name in armed and armed[name] != row.timer_armed:
-            row = row._replace(timer_armed=int(armed[name]), timer_changed_at=to_utc_text(now))
+        if name in changed:
+            since = max(seen_at, row.timer_changed_at or "")
+            row = row._replace(timer_armed=int(armed[name]), timer_changed_at=since)
         facts = HealthInputs(
             row.at(now),
             last=by_id.get(last),
@@ -258,8 +273,10 @@ def _retried_id(entries: Iterable[QueueEntry]) -> int:
     return next((entry.retry_of or 0 for entry in entries if entry.cause == Cause.RETRY), 0)
 
 
-def _with_failures(db: Session, found: dict[str, HealthInputs]) -> dict[str, HealthInputs]:
-    """Count the failures in a row of those that are failed."""
+def _with_failures(
+    db: Session, found: dict[str, HealthInputs], dead: Iterable[int]
+) -> dict[str, HealthInputs]:
+    """Count the failures in a row of those that are failed, with the runs whose runner is dead."""
     by_success: dict[str, dict[str, int]] = {}
     for name, facts in found.items():
         if (decisive := rules.decisive_run(facts)) and decisive.status != "success":
@@ -267,15 +284,23 @@ def _with_failures(db: Session, found: dict[str, HealthInputs]) -> dict[str, Hea
             is_any = not decisive.is_regular or facts.row.schedule_mode == "manual"
             success = "window_start IS NULL" if is_any else IS_REGULAR
             by_success.setdefault(success, {})[name] = _retried_id(facts.queue)
-    queries = []
+    queries, dead_ids = [], ", ".join(f"{one:d}" for one in (0, *dead))
     for success, retried in by_success.items():
-        failures = _FAILURES.format(success)
-        count = f"SELECT count(*) FROM ({failures} LIMIT {MAX_COUNTED_FAILURES}) AS counted"
-        first = f"SELECT at FROM ({failures} LIMIT 1) AS earliest"
-        queries.append(with_asked(retried, f"SELECT name, ({count}), ({first}) FROM asked"))
+        attempts = _FAILED_ATTEMPTS.format(success=success, dead=dead_ids)
+        series = f"{attempts} AND retried = 0 AND id != bound"
+        counts = ", ".join(
+            f"(SELECT count(*) FROM ({rows} ORDER BY id LIMIT {MAX_COUNTED_FAILURES}) AS counted)"
+            for rows in (series, attempts)
+        )
+        first = f"({attempts} ORDER BY id LIMIT 1)"
+        queries.append(with_asked(retried, f"SELECT name, {counts}, {first} FROM asked"))
     for rows in db.sql.query_all(*queries) if queries else ():
-        for name, count, since in rows:
-            found[name] = found[name]._replace(failures=count, failing_since=since and str(since))
+        for name, failures, failed_attempts, since in rows:
+            found[name] = found[name]._replace(
+                failures=failures,
+                failed_attempts=failed_attempts,
+                failing_since=since and str(since),
+            )
     return found
 
 

@@ -1,17 +1,20 @@
 """What the page's templates call: its sentences, and its small figures as coordinates. Pure."""
 
+import json
+import shlex
+from contextlib import suppress
 from dataclasses import dataclass
 from statistics import median
 from typing import Literal, NamedTuple
 
 from josh_units.health.freshness import deadline_facts, unusual_in_public
-from josh_units.health.reasons import capitalized, full_reason, reason
+from josh_units.health.reasons import capitalized, failed_attempts_in_words, full_reason, reason
 from josh_units.model.health import MAX_COUNTED_FAILURES, UNHEALTHY
 from josh_units.schedule.zones import local_time
 from josh_units.store import Event
 from josh_units.text.times import DAY, HOUR, YEAR, clamp_time, duration_text, rough_duration
-from josh_units.text.wording import capped, counted, some_of
-from josh_units.web.report import RECENT, SourceEntry
+from josh_units.text.wording import capped, counted, printable
+from josh_units.web.report import RECENT, SourceEntry, shortened
 
 Shape = Literal["good", "bad", "busy", "skip"]  # classes in page.css
 Point = tuple[int, int]
@@ -95,7 +98,33 @@ def in_words(event: Event) -> str:
         return f"{what} skipped ({_SKIPS.get(event.outcome, 'unknown')})"
     text = ("backfill " if event.is_backfill else "") + _run(event.outcome)[1]
     text += "" if event.seconds is None else f", {took(event.seconds)}"
+    text += f", attempt {event.attempt}" if event.attempt else ""
     return f"{text}, unusual" if event.is_unusual else text
+
+
+def run_details(event: Event) -> str:
+    """Say which run it is and what it was given, with its error below. A plain run gets ""."""
+    run = event.details
+    if run is None or not (run.error or run.args or run.rerun_of or run.earlier_date):
+        return ""
+    text = f"Run {run.id}"
+    if run.rerun_of:
+        text += f", a rerun of {run.rerun_of}"
+    if run.earlier_date:
+        text += f", for {printable(run.earlier_date[:10])}"
+    if run.args:
+        text += f", with {printable(shortened(_arguments(run.args)) or '')}"
+    if run.error:
+        text = "\n".join([text, *map(printable, (shortened(run.error) or "").splitlines())])
+    return text
+
+
+def _arguments(stored: str) -> str:
+    """Spell a run's arguments as they were typed. SQL by hand can put any text in the column."""
+    with suppress(ValueError, TypeError, RecursionError):
+        if isinstance(words := json.loads(stored), list):
+            return shlex.join(words)
+    return stored
 
 
 def tally(events: list[Event]) -> str:
@@ -174,7 +203,7 @@ def starts(entry: SourceEntry, clock: PageClock) -> str:
 
 def summary(entry: SourceEntry, clock: PageClock) -> str:
     """Return the reason, with the last run where the reason is about something else."""
-    row = entry.named._replace(failures=0)  # `trouble` gives the count
+    row = entry.named._replace(failures=0, failed_attempts=0)  # `trouble` gives the counts
     text = (full_reason if entry.details else reason)(row, clock)
     if entry.last_run_at and (entry.mode == "paused" or entry.state == "misconfigured"):
         last = "OK" if entry.last_status == "success" else ending(entry.last_status)
@@ -188,6 +217,8 @@ def trouble(entry: SourceEntry, clock: PageClock) -> list[str]:
         return []
     count = capped(entry.failures, MAX_COUNTED_FAILURES)
     failures = {0: "No failures", 1: "1 failure"}.get(entry.failures, f"{count} failures in a row")
+    if attempts := failed_attempts_in_words(entry.health):
+        failures += f" ({attempts})"
     if entry.health.is_tolerated and entry.state == "failed":
         failures += f", alerts at {entry.health.alert_after_failures:,}"
     since, success = entry.unhealthy_since, entry.last_success_at
@@ -202,7 +233,7 @@ def notes(entry: SourceEntry, clock: PageClock) -> list[str]:
     """List what the reason leaves out, whatever the state."""
     found = [f"A trigger is waiting, since {clock(entry.trigger_at)}"] if entry.trigger_at else []
     if entry.state == "blocked" and entry.recovered_dependencies:
-        found.append(f"{some_of(entry.recovered_dependencies)} succeeded since")
+        found.append(f"{', '.join(entry.recovered_dependencies)} succeeded since")
     if entry.health.job_warning and entry.state != "ok" and not entry.details:
         found.append("Its last run left a warning")
     return found

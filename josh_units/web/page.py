@@ -16,7 +16,7 @@ from josh_units.model.source import MODES
 from josh_units.services.health_pass import publish_file
 from josh_units.store import Store
 from josh_units.text.times import rough_wait, to_utc_text
-from josh_units.text.wording import counted, printable, some_of
+from josh_units.text.wording import counted, printable
 from josh_units.web import figures
 from josh_units.web.report import Report, make_report
 from josh_units.web.timeline import make_timeline
@@ -42,6 +42,7 @@ def render_page(report: Report) -> str:
             caveat="" if report.do_timers_fire else f"{NOTHING_FIRES}.",
             clock=figures.PageClock(zone, report.now),
             verdict=figures.verdict(report.entries),
+            troubled=sum(entry.needs_attention for entry in report.entries),
             groups={state: entries for state, entries in groups.items() if entries},
             timeline=make_timeline(report),
         )
@@ -81,12 +82,11 @@ def _environment() -> Environment:
         counted=counted,
         printable=printable,
         roughly=rough_wait,
-        some_of=some_of,
         to_utc_text=to_utc_text,
     )
     environment.globals.update(
         figures=figures,
-        keywords=" ".join([*BADGES, *MODES, "muted"]),
+        keywords=" ".join([*BADGES, *MODES, "muted", "attention"]),
         style=style,
         script=script,
         # Should escaping ever fail, the browser still runs nothing but these two.

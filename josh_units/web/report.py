@@ -1,6 +1,5 @@
 """What is published about each source. The page and the API show this and nothing else."""
 
-import math
 import shlex
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -9,11 +8,14 @@ from dataclasses import asdict, dataclass, field, replace
 from josh_units.config.describe import starts_in_words
 from josh_units.config.redaction import for_operators
 from josh_units.health.freshness import held_up
+from josh_units.health.next_steps import next_steps
 from josh_units.health.reasons import blockers_among, full_reason, has_no_new_data, reason
 from josh_units.health.snapshot import Snapshot, read_snapshot
 from josh_units.host.scope import Scope
 from josh_units.model.health import Health
+from josh_units.model.run import VANISHED, Run
 from josh_units.model.source import Source
+from josh_units.rules.health import start_of_plan
 from josh_units.schedule.blackout import Blackout
 from josh_units.schedule.ticks import Schedule
 from josh_units.shell.scripts import Command
@@ -40,6 +42,7 @@ class PrivateText:
     last_actor: str | None
     last_error: str | None
     warning: str | None
+    next_steps: list[str]  # with commands between backticks
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ class SourceEntry:
     blackout: Blackout | None
     timezone: str
     next_fire: int | None
-    plans: list[float]  # the times of its planned runs, earliest first
+    plans: list[float]  # when its planned runs will start, earliest first
     events: list[Event]  # oldest first
     timed_runs: list[Event]  # likewise
     details: PrivateText | None
@@ -87,18 +90,8 @@ class SourceEntry:
         return self.state == "running" and not self.has_job
 
     @property
-    def coming_plans(self) -> list[float]:
-        """The planned runs that will start on time, since no pause or blackout holds them."""
-        paused_until = _timestamp(self.health.paused_until) or math.inf
-        free_from = paused_until if self.mode == "paused" else 0
-        blackout = self.blackout
-        return [
-            at for at in self.plans if at >= free_from and not (blackout and blackout.covers(at))
-        ]
-
-    @property
     def next_start(self) -> float | None:
-        return min(filter(None, [self.next_fire, *self.coming_plans]), default=None)
+        return min(filter(None, [self.next_fire, *self.plans]), default=None)
 
     @property
     def badge(self) -> str:
@@ -126,9 +119,9 @@ def make_report(store: Store, snapshot: Snapshot, *, details: bool) -> Report:
     """Gather what is published of the sources. `details` adds the text of jobs and people."""
     known = {name: installed.source for name, installed in snapshot.sources.items()}
     stored = store.read_details(known, snapshot.rows, snapshot.now)
-    recent = store.recent_events(known, RECENT)
+    recent = store.recent_events(known, RECENT, details=details)
     entries = [
-        _entry(snapshot, row, stored[row.source], recent[row.source], details)
+        _entry(store.scope, snapshot, row, stored[row.source], recent[row.source], details)
         for row in snapshot.rows
     ]
     linked = _with_blockers(entries, known, stored)
@@ -151,6 +144,7 @@ def as_json(report: Report) -> list[dict[str, object]]:
             "needs_attention": entry.needs_attention,
             "unhealthy_since": entry.unhealthy_since and to_utc_text(entry.unhealthy_since),
             "failures": entry.failures,
+            "failed_attempts": entry.health.failed_attempts,
             "last_status": entry.last_status,
             "last_run_at": entry.last_run_at and to_utc_text(entry.last_run_at),
             "last_success_at": entry.last_success_at and to_utc_text(entry.last_success_at),
@@ -178,9 +172,16 @@ def as_json(report: Report) -> list[dict[str, object]]:
 
 
 def _entry(
-    snapshot: Snapshot, row: Health, stored: Details, recent: RecentEvents, details: bool
+    scope: Scope,
+    snapshot: Snapshot,
+    row: Health,
+    stored: Details,
+    recent: RecentEvents,
+    details: bool,
 ) -> SourceEntry:
-    source, events, plans = snapshot.sources[row.source].source, recent.events, stored.plans
+    source, events = snapshot.sources[row.source].source, recent.events
+    starts = {start_of_plan(source, row, plan.at) for plan in stored.plans}
+    steps = _next_steps(scope, snapshot, row, stored) if details else []
     stale, recovered = _blocking_dependencies(source, row, stored)
     # With these, the reason names whom it waits for in place of "a dependency".
     names = sorted({*blockers_among(source.inputs, row), *stale}) or recovered
@@ -214,7 +215,7 @@ def _entry(
         blackout=source.blackout,
         timezone=source.timezone,
         next_fire=snapshot.next_fire(row),
-        plans=[plan.at for plan in plans if snapshot.now < plan.at < LATEST_TIME],
+        plans=sorted(at for at in starts if at and snapshot.now < at < LATEST_TIME),
         events=events[-RECENT:],
         # A backfill would dwarf the rest, and an interrupted run is closed whenever it is found.
         timed_runs=[
@@ -223,7 +224,7 @@ def _entry(
             if event.seconds is not None
             if not event.is_backfill and event.outcome != "interrupted"
         ],
-        details=_private_text(source, row, stored, recent) if details else None,
+        details=_private_text(source, row, stored, recent, steps) if details else None,
         pool=source.pool,
         host=snapshot.host_of(row),
         has_job=row.last_status == "running" or has_window,
@@ -302,21 +303,43 @@ def _reversed(links: Links) -> Links:
     return {name: found[name] for name in links}
 
 
+def _next_steps(scope: Scope, snapshot: Snapshot, row: Health, stored: Details) -> list[str]:
+    """List what `why` advises for a failed source. For other trouble, `why` has to look closer."""
+    if row.state == "failed":
+        source = snapshot.sources[row.source].source
+        steps = next_steps(row, source, _decisive_run(stored), None)
+    else:
+        has_own_trouble = row.needs_attention and row.state != "blocked"
+        steps = [f"Ask `josh-units why {row.source}`."] if has_own_trouble else []
+    if not scope.is_trial:  # whoever makes the page cannot know who reads it
+        steps = [step.replace("`josh-units ", "`sudo josh-units ") for step in steps]
+    return [scope.as_typed(step) for step in steps]
+
+
+def _decisive_run(stored: Details) -> Run | None:
+    """Return the run that decides. If it is stored as running, then its runner has died."""
+    run = stored.decisive_run
+    if run and run.status == "running":
+        return run._replace(status=VANISHED.status, error=VANISHED.error)
+    return run
+
+
 def _private_text(
-    source: Source, row: Health, stored: Details, recent: RecentEvents
+    source: Source, row: Health, stored: Details, recent: RecentEvents, steps: list[str]
 ) -> PrivateText:
     # A good backfill may have come after the run that keeps the source failed.
-    failed = stored.decisive_run if row.last_outcome != "success" else None
+    failed = _decisive_run(stored) if row.last_outcome != "success" else None
     source = for_operators(source)
     return PrivateText(
-        description=_shortened(source.description),
-        command=_shortened(_as_typed(source.command) or source.class_path or source.registry),
-        only_if=_shortened(_as_typed(source.only_if)),
+        description=shortened(source.description),
+        command=shortened(_as_typed(source.command) or source.class_path or source.registry),
+        only_if=shortened(_as_typed(source.only_if)),
         user=source.user,
-        muted_by=_shortened(row.muted_by),
-        last_actor=_shortened(row.last_actor),
-        last_error=_shortened(failed.error if failed else recent.last_error),
-        warning=_shortened(row.warning),
+        muted_by=shortened(row.muted_by),
+        last_actor=shortened(row.last_actor),
+        last_error=shortened(failed.error if failed else recent.last_error),
+        warning=shortened(row.warning),
+        next_steps=steps,
     )
 
 
@@ -324,7 +347,8 @@ def _as_typed(command: Command) -> str:
     return command if isinstance(command, str) else shlex.join(command)
 
 
-def _shortened(stored: object) -> str | None:
+def shortened(stored: object) -> str | None:
+    """Cut a job's or a person's text to the length that is published."""
     text = str(stored or "")
     if len(text) > _MAX_DETAIL_LENGTH:
         return f"{text[:_MAX_DETAIL_LENGTH]}..."

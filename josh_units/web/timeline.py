@@ -95,7 +95,7 @@ def _ticks_and_sources(report: Report) -> list[tuple[set[int], list[str]]]:
         ticks = schedule.between(first - 1, report.now + DAY)
         groups.append(({tick for tick in ticks if not (blackout and blackout.covers(tick))}, names))
     for entry in report.entries:
-        coming = (at for at in entry.coming_plans if at <= report.now + DAY)
+        coming = (at for at in entry.plans if at <= report.now + DAY)
         if minutes := {int(at) // MINUTE * MINUTE for at in coming}:
             own_ticks = (ticks for ticks, names in groups if entry.name in names)
             groups.append((minutes.difference(*own_ticks), [entry.name]))

@@ -68,7 +68,7 @@ def test_a_spent_series_is_one_failure_and_the_next_stays_failed(systemd, clock,
         systemd.dispatch()
     row = systemd.health()["a"]
     assert (row.state, row.failures, systemd.wake_at) == ("failed", 1, None)
-    assert row.unhealthy_since == to_utc_text(NOON + 11 * MINUTE)
+    assert (row.unhealthy_since, row.failed_attempts) == (to_utc_text(NOON), 3)
     clock.now = NOON + HOUR
     systemd.fire("a")
     systemd.end("a", "failed")

@@ -92,6 +92,8 @@ def every_state(site, zone="America/New_York"):
             ["loaded 100 records, usually 990 to 1,010"],
         )
         _add_deadlines(db, "legislators", deadline)
+        armed_at = to_utc_text(now - 40 * MINUTE)
+        _set(db, "committees", mode_changed_at=armed_at, timer_changed_at=armed_at)
         _set(db, "federal-register", next_due_at=to_utc_text(now - 3 * HOUR))
         _set(db, "bill-summaries", next_due_at=to_utc_text(now - 3 * HOUR))
         _set(db, "lobbying", schedule_mode="paused", mode_changed_at=to_utc_text(now - 12 * DAY))

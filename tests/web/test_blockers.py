@@ -102,7 +102,7 @@ def test_a_chained_run_names_all_that_it_waits_for_however_many(site):
     add_start(site, "merge", "after", "upstream", "feed-01 and 10 more")
     merge = published(site)["merge"]
     assert (merge["is_waiting"], merge["held_up_by"]) == (True, feeds[1:])
-    assert "feed-08</a> and 3 more" in site.cli("dashboard").stdout
+    assert ">and 3 more</summary>" in site.cli("dashboard").stdout
 
 
 def test_a_long_chain_names_its_head_but_not_every_link():

@@ -8,6 +8,7 @@ from josh_units.health.snapshot import read_health
 from josh_units.store import Store
 from josh_units.web import page
 from josh_units.web.app import create_app
+from tests.health.helpers import add_run
 
 pytestmark = pytest.mark.both_engines
 
@@ -29,6 +30,8 @@ def private(site):
     site.cli("pause", "a", "--reason", "secret-reason")
     site.sql("UPDATE ingestion_runs SET actor = 'secret-actor', error = 'secret-error'")
     site.sql("UPDATE ingestion_runs SET warning = 'secret-warning'")
+    partial = {"args": '["secret-argument"]', "is_past": 1, "local_date": "secret-day"}
+    add_run(site, "a", "failed", error="secret-error", actor="secret-actor", **partial)
     site.cli("mute", "a", "--for", "2d")
     site.sql("UPDATE ingestion_sources SET paused_by = 'secret-person', muted_by = 'secret-muter'")
     return site

@@ -6,8 +6,9 @@ import time
 import pytest
 
 from josh_units.schedule.zones import local_time
-from josh_units.text.times import DAY, stored_time, to_utc_text
+from josh_units.text.times import DAY, HOUR, stored_time, to_utc_text
 from josh_units.web.page import BADGES
+from tests.health.helpers import add_run, ago
 from tests.needs import wait_for
 from tests.site import Site
 from tests.web import showcase
@@ -151,6 +152,7 @@ def test_users_text_stays_text(browser, site):
     browser.open(written(site, "--details").as_uri())
     texts = [MARKUP, f"echo # {MARKUP}", "_josh-units", MARKUP, f"{MARKUP}\n\\u202eend"]
     assert browser.each("dd") == texts
+    assert browser.each("samp") == [f"Run 1\n{texts[-1]}"]
     assert MARKUP in cell(browser, "a", "th small")[0]
     assert (browser.each("img, main script"), browser.complaints) == ([], [])
 
@@ -174,7 +176,10 @@ def visible(browser):
 
 def test_without_scripts_a_count_leads_to_its_rows(browser, page):
     browser.open(page.as_uri(), scripts=False)
-    assert browser.each("nav a", "document.querySelector(e.hash).className") == list(BADGES)
+    assert browser.each("nav a", "document.querySelector(e.hash).id") == [
+        "sources",
+        *(f"state-{badge}" for badge in BADGES),
+    ]
 
 
 def test_a_count_filters_to_just_its_state_and_the_address_keeps_the_filter(browser, page):
@@ -419,3 +424,124 @@ def test_a_mute_and_a_start_that_was_held_back_show(browser, site):
     assert "muted until" in cell(browser, "b", "th small")[0]
     browser.type("#filter", "muted")
     assert visible(browser) == ["b"]
+
+
+def test_with_details_each_run_has_its_own_error_and_a_failure_its_next_command(browser, site):
+    site.install('[source.a]\ncommand = "true"\nevery = "7d"\nretry = ["1h", "2h"]')
+    add_run(site, "a", age=30 * HOUR, args='["big corp", "<b>"]')
+    add_run(site, "a", age=20 * HOUR, rerun_of=1, is_past=1, local_date="2020-05-06")
+    add_run(site, "a", age=10 * HOUR, local_date="2020-05-07")
+    tick = {"triggered_by": "scheduler", "scheduled_for": ago(4 * HOUR)}
+    for attempt, age in ((1, 3.2 * HOUR), (2, 2.2 * HOUR), (3, 0.2 * HOUR)):
+        series = {"attempt": attempt, "retried": int(attempt < 3), **tick}
+        add_run(site, "a", "failed", age, error=f"error {attempt} {'x' * 200}", **series)
+    browser.open(written(site, "--details").as_uri(), width=320)
+    since, failures, _ = browser.each(".trouble li")
+    assert (since[-8:], failures) == ("(3h ago)", "1 failure (3 attempts)")
+    assert not any(browser.each("samp", "e.checkVisibility()"))
+    browser.tap("#runs-a")
+    assert all(browser.each("samp", "e.checkVisibility()"))
+    assert not browser.value(IS_TOO_WIDE)
+    assert browser.each(".runs i") == [
+        "Run 1, with 'big corp' '<b>'",
+        "Run 2, a rerun of 1, for 2020-05-06",
+        "",
+        *(f"Run {3 + n}\nerror {n} {'x' * 200}" for n in (1, 2, 3)),
+    ]
+    assert browser.each(".runs .bad", "e.title.split(', ').pop()") == [
+        f"attempt {n}" for n in (1, 2, 3)
+    ]
+    assert "josh-units rerun 6" in browser.each("kbd")
+    steps = site.json("dashboard", "--details")[0]["next_steps"]
+    assert steps == site.json("why", "a")["next_steps"][-len(steps) :]
+    assert browser.each(".steps p") == [step.replace("`", "") for step in steps]
+    browser.open(written(site).as_uri())
+    assert browser.each("samp, kbd, button, form") == []
+
+
+def test_one_count_finds_all_that_need_attention(browser, shown, page):
+    troubled = [row["source"] for row in shown.json("dashboard") if row["needs_attention"]]
+    browser.open(page.as_uri(), width=375)
+    assert browser.each("#count-attention") == ["6 Need attention"]
+    browser.tap("#count-attention b")
+    wait_for(lambda: visible(browser) == troubled)
+    assert browser.each("#shown") == ["6 of 14, only needing attention"]
+
+
+def test_a_chosen_state_says_that_it_hides_matches(browser, page):
+    browser.open(f"{page.as_uri()}#state=failed", width=375)
+    assert browser.each("#elsewhere", "e.checkVisibility()") == [False]
+    browser.type("#filter", "roll")
+    assert browser.each("#shown, #elsewhere:not([hidden]) span") == [
+        "0 of 14, only failed",
+        "1 match is hidden by the chosen state.",
+    ]
+    browser.tap("#any-state")
+    wait_for(lambda: visible(browser) == ["roll-calls"])
+    assert browser.each("#elsewhere", "e.checkVisibility()") == [False]
+
+
+def with_long_lists(site):
+    tables = (f'[source.f{n:02}]\ncommand = "true"\nafter = ["a"]\n' for n in range(12))
+    piled = (f'[source.p{n}]\ncommand = "true"\nevery = "1d"\n' for n in range(7))
+    site.install("".join(['[source.a]\ncommand = "true"\n', *tables, *piled]))
+    add_run(site, "a", "failed")
+    return site
+
+
+@pytest.mark.parametrize(
+    ("names", "words", "few", "every"),
+    [(".holds-up a", "and 4 more", 8, 12), (".piles span", "and 2 more", 5, 7)],
+)
+def test_the_rest_of_a_list_opens_without_scripts(browser, site, names, words, few, every):
+    more = f"{names.split()[0]} summary"
+    browser.open(written(with_long_lists(site)).as_uri(), width=375, scripts=False)
+    assert (browser.each(more), sum(browser.each(names, "e.checkVisibility()"))) == ([words], few)
+    browser.tap(more)
+    assert browser.each(names, "e.checkVisibility()") == [True] * every
+
+
+@pytest.mark.sqlite
+def test_a_refresh_keeps_the_focus_wherever_it_is(browser, site):
+    # It gives those of the elements that can have the focus which lose it.
+    sweep = """(async () => {
+        const text = await (await fetch(location.href)).text(), lost = [];
+        const stops = () => all("a, summary, input").filter((e) => !e.closest("[hidden]"));
+        for (const e of all("details")) e.open = true;
+        for (const index of stops().keys()) {
+            stops()[index].focus();
+            adopt(new DOMParser().parseFromString(text, "text/html"));
+            if (document.activeElement !== stops()[index]) lost.push(stops()[index].outerHTML);
+        }
+        return [stops().length > 30, lost];
+    })()"""
+    with serving(site) as (port, _):
+        with_long_lists(site)
+        browser.open(f"http://127.0.0.1:{port}/", width=375)
+        assert browser.value(sweep) == [True, []]
+        browser.each("#source-f03 .held-up-by a", "e.focus()")
+        add_run(site, "a", age=60)
+        browser.value("refresh()")
+        assert browser.each(".held-up-by") == []
+        assert browser.value("document.activeElement.id") == "source-f03"
+
+
+def test_an_old_copy_has_no_green_tick(browser, site):
+    def looks():
+        icons = browser.each(".seal svg", "e.checkVisibility() && e.firstChild.href.baseVal")
+        colours = browser.each(
+            "header, nav a, tbody", "getComputedStyle(e).getPropertyValue('--ink')"
+        )
+        return [icon for icon in icons if icon], set(colours), browser.value("document.title")
+
+    site.install('[source.a]\ncommand = "true"')
+    add_run(site, "a")
+    browser.open(written(site).as_uri(), width=375)
+    green, grey = (
+        browser.value(f"getComputedStyle(document.body).getPropertyValue('--{name}')")
+        for name in ("green", "grey")
+    )
+    title = "No source needs attention · josh-units"
+    assert looks() == (["#i-ok"], {green}, title)
+    browser.value("Date.now = () => receivedAt + 16 * 60000, warnIfStale()")
+    assert looks() == (["#i-unknown"], {grey}, f"Out of date: {title}")

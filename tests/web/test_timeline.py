@@ -17,7 +17,7 @@ def source(name, minutes, hours, zone="UTC", paused_for=0):
     return SimpleNamespace(
         name=name,
         blackout=None,
-        coming_plans=[],
+        plans=[],
         schedule=schedule,
         next_fire=schedule.next_after(NOW + paused_for),
     )
@@ -65,6 +65,6 @@ def test_the_axis_follows_the_zones_own_hours():
 
 def test_planned_runs_of_the_next_24_hours_count_but_not_twice_in_a_ticks_minute():
     entry = source("a", [0], [0])
-    entry.coming_plans = [entry.next_fire + 20, entry.next_fire + 3600, NOW + 90000]
+    entry.plans = [entry.next_fire + 20, entry.next_fire + 3600, NOW + 90000]
     found = timeline(entry)
     assert (found.fires, found.peak) == (2, 1)

@@ -11,6 +11,7 @@ const KEYWORDS = byId("filter").dataset.keywords.split(" ");
 
 let hasRefreshFailed = false;
 let receivedAt = Date.now();
+let title = document.title;
 
 function warnIfStale() {
   // The reader's clock may be behind, but no copy was made after it arrived.
@@ -19,10 +20,10 @@ function warnIfStale() {
     minutes >= 2880 ? [1440, "day"] : minutes >= 120 ? [60, "hour"] : [1, "minute"];
   const count = Math.floor(minutes / size);
   const age = count < 1 ? "less than a minute" : `${count} ${unit}${count === 1 ? "" : "s"}`;
-  // A screen reader speaks an alert whenever it is written to.
-  if (byId("age").textContent !== age) byId("age").textContent = age;
+  write(byId("age"), age);
   byId("unreachable").hidden = !hasRefreshFailed;
   byId("stale").hidden = minutes < STALE_MINUTES && !hasRefreshFailed;
+  document.title = byId("stale").hidden ? title : `Out of date: ${title}`;
 }
 
 // The filter lives in the address, as in #state=failed&q=feed.
@@ -48,12 +49,23 @@ function matches({ source, state, tags, related = "" }, word) {
   return isInAName || wordsOf(...labels).some((one) => one.startsWith(word));
 }
 
+function isInState({ state, tags }, wanted) {
+  return wanted === "attention" ? tags.split(" ").includes(wanted) : !wanted || state === wanted;
+}
+
+// A screen reader speaks a status or an alert whenever it is written to.
+function write(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
 function filter() {
   const { state, q } = chosen();
   const words = q.toLowerCase().split(/\s+/).filter(Boolean);
+  let inOtherStates = 0;
   for (const row of rows()) {
-    const isInState = !state || row.dataset.state === state;
-    row.hidden = !(isInState && words.every((word) => matches(row.dataset, word)));
+    const isMatch = words.every((word) => matches(row.dataset, word));
+    row.hidden = !(isMatch && isInState(row.dataset, state));
+    if (isMatch && row.hidden) inOtherStates += 1;
   }
   for (const link of all("nav a")) {
     const isOn = link.dataset.state === state;
@@ -64,7 +76,14 @@ function filter() {
   const [shown, total] = [rows().filter((row) => !row.hidden), rows()].map((some) =>
     some.length.toLocaleString("en"),
   );
-  byId("shown").textContent = isFiltered ? `${shown} of ${total}` : "Worst first";
+  // The state is named here, since its count leaves the page when no source is in it.
+  const only = state === "attention" ? "needing attention" : state.replaceAll("-", " ");
+  const suffix = KEYWORDS.includes(state) ? `, only ${only}` : "";
+  write(byId("shown"), isFiltered ? `${shown} of ${total}${suffix}` : "Worst first");
+  const more = `${inOtherStates.toLocaleString("en")} match${inOtherStates === 1 ? " is" : "es are"}`;
+  write(byId("elsewhere").firstChild, `${more} hidden by the chosen state.`);
+  byId("elsewhere").hidden = !(words.length && inOtherStates);
+  byId("any-state").href = addressOf({ q });
   byId("everything").hidden = !isFiltered;
   if (byId("filter").value !== q) byId("filter").value = q;
 }
@@ -75,9 +94,11 @@ function adopt(copy) {
   const heightOf = (row) => [row.dataset.source, row.getBoundingClientRect().height];
   const heights = new Map(rows().map(heightOf));
   const opened = all("details[open] > summary").map((summary) => summary.id);
-  const focused = document.activeElement.id;
+  // What has the focus may be gone from the new copy. Its row or its section then takes it.
+  const around = ["*", "tr", "section"].map((part) => document.activeElement.closest(part)?.id);
+  const focused = document.activeElement.closest("main") ? [...around, "sources"] : [];
   receivedAt = Date.now();
-  document.title = copy.title;
+  title = copy.title;
   for (const part of ["header", "nav", "#timeline", "table", "footer"]) {
     document.querySelector(part).replaceWith(copy.querySelector(part));
   }
@@ -88,7 +109,11 @@ function adopt(copy) {
   }
   for (const id of opened) byId(id)?.parentElement.setAttribute("open", "");
   filter();
-  byId(focused)?.focus({ preventScroll: true });
+  const heir = focused.map(byId).find((element) => element && !element.closest("[hidden]"));
+  if (heir?.matches("tr")) heir.tabIndex = -1;
+  // A link may have moved in among those that "and 4 more" hides.
+  if (heir?.matches(".more > a")) heir.parentElement.open = true;
+  heir?.focus({ preventScroll: true });
   scrollTo(scrollX, top);
 }
 
