@@ -202,7 +202,10 @@ def _check_own_units(
     if os.path.exists(scope.at(paths.UNFINISHED_FILE)):
         yield Finding("the last install did not finish", _INSTALL)
     if scope.manager.is_running:
-        for name in sorted(render.to_arm(own) - scope.manager.systemctl.armed_units()):
+        path_units = {name for name in expected if name.endswith(".path")}
+        for name in sorted(
+            (render.to_arm(own) | path_units) - scope.manager.systemctl.armed_units()
+        ):
             yield Finding(f"{name} is not armed", _INSTALL)
 
 

@@ -100,6 +100,7 @@ class Progress:
             "window_end",
         )
         self._context = Context(**{key: inputs[key] for key in keys}, **self._calendar, state=state)
+        self._context.files = inputs.get("files", [])  # which a runner of 0.3 does not send
         self._context._progress = self
         self._saved = self._first = _Checkpoint(json.dumps(state), 0, 0)
         return self._context

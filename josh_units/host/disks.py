@@ -15,6 +15,7 @@ from josh_units.errors import BadInput
 from josh_units.model import paths
 
 _USUAL_PARENTS = ("/mnt", "/media")
+_LOCAL_TYPES = {"ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "zfs", "tmpfs", "overlay"}
 _NETWORK_TYPES = {
     "nfs",
     "nfs4",
@@ -142,3 +143,34 @@ def network_file_system(path: str) -> str | None:
     types = subprocess.run(command, capture_output=True, text=True, check=False).stdout.split()
     # Of mounts on one folder, as with autofs, the last is on top.
     return types[-1] if types and types[-1] in _NETWORK_TYPES else None
+
+
+def local_devices() -> set[int]:
+    """Return the devices whose files are sure to be dated by this host's own clock."""
+    rows = (row for row in _table("/proc/self/mountinfo") if _type_of(row) in _LOCAL_TYPES)
+    return {os.makedev(*map(int, row[2].split(":"))) for row in rows}
+
+
+def may_hang(path: str) -> bool:
+    """Whether the path lies on or below a mount that depends on a server, or will by fstab.
+
+    It reads the tables, and follows no link that lies on such a mount.
+    """
+    mounts = [(row[4], _type_of(row)) for row in _table("/proc/self/mountinfo")]
+    mounts += [(row[1].rstrip("/"), row[2]) for row in _table("/etc/fstab") if len(row) > 2]
+    remote = {
+        point
+        for point, kind in mounts
+        if kind in _NETWORK_TYPES or kind == "autofs" or kind.partition(".")[0] == "fuse"
+    }
+    real, parts, links = "/", path.split("/"), 0
+    while parts and real not in remote and links < 40:
+        real = os.path.normpath(os.path.join(real, parts.pop(0)))
+        if real not in remote and os.path.islink(real):
+            target, links = os.path.join(os.path.dirname(real), os.readlink(real)), links + 1
+            real, parts = "/", [*target.split("/"), *parts]
+    return real in remote
+
+
+def _type_of(mount: list[str]) -> str:
+    return mount[mount.index("-") + 1]

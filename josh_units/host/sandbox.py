@@ -68,7 +68,7 @@ def _hiding(source: Source, quote: Quote) -> list[Setting]:
     """Return what hides the folders of other sources, but for those that its settings name."""
     if not _hides_other_sources(source):
         return []
-    named = (*source.chosen_paths, source.program, source.env_file or "")
+    named = (*source.chosen_paths, source.program, source.env_file or "", *source.watch)
     folders = {*map(paths.work_dir, source.after + source.depends_on), *map(_folder_around, named)}
     readable = sorted(folders - {"", paths.scratch_dir(source.name), *_writable(source)})
     return [

@@ -58,8 +58,10 @@ class Systemctl:
         return {row[0]: row[3] for row in self._listed(patterns) if row[2] != "inactive"}
 
     def armed_units(self) -> set[str]:
-        """Return the names of our timers, sockets and target that are active."""
-        found = self.states("josh-*.timer", "josh-units*.socket", "josh-units.target")
+        """Return the names of our timers, paths, sockets and target that are active."""
+        found = self.states(
+            "josh-*.timer", "josh-*.path", "josh-units*.socket", "josh-units.target"
+        )
         return {unit for unit, state in found.items() if state in _ARMED}
 
     def busy_units(self, *patterns: str) -> list[str]:

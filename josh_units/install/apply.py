@@ -219,8 +219,10 @@ def write_paths_for_purge(scope: Scope, host: settings.HostSettings) -> None:
 
 
 def _confirm_armed(scope: Scope, plan: Plan, refusal: str) -> None:
-    # Starting the target succeeds even when a member does not.
-    if unarmed := sorted(plan.units_to_arm - scope.manager.systemctl.armed_units()):
+    # Starting the target succeeds even when a member does not. A path unit may be waiting for its
+    # disk, and its source needs it only to be prompt.
+    needed = {name for name in plan.units_to_arm if not name.endswith(".path")}
+    if unarmed := sorted(needed - scope.manager.systemctl.armed_units()):
         raise JoshUnitsError(
             f"systemd did not arm {some_of(unarmed)} {' '.join(refusal.split())}".rstrip(". "),
             f"See `systemctl status {unarmed[0]}`, mend that, and install again.",

@@ -97,6 +97,8 @@ class Plan:
         theirs.update(map(paths.work_dir, touched), map(paths.scratch_dir, touched))
         units = {*self.units_to_write, *self.units_to_remove, *self.unarmed}
         units.update(os.path.basename(link) for link in self.links ^ existing.units.links)
+        if touched or self.removed:  # it comes and goes with the sources that need it
+            units.discard(paths.FILES_SERVICE)
         gone_or_touched = {*touched, *self.removed}
         return [
             *(["the host's settings"] if existing.host != config.host else []),

@@ -1,4 +1,4 @@
-"""The text of every unit. Pure but for reading the templates.
+"""The text of every unit. Pure but for reading the templates, and the mounts of watched folders.
 
 systemd reads each kind of setting by other rules, so each has its own function to quote it. What no
 rule can carry, such as a newline in a path, is refused when the configuration is read.
@@ -15,13 +15,14 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from josh_units import __version__
-from josh_units.host import sandbox, service_table, settings
+from josh_units.host import disks, sandbox, service_table, settings
 from josh_units.host.programs import clean_command, module_command, runner_command
 from josh_units.host.scope import Scope
 from josh_units.host.service_table import objection
 from josh_units.host.settings import HostSettings
 from josh_units.install.settings_files import public_part
 from josh_units.model import exit_status, paths
+from josh_units.model.files import split_pattern
 from josh_units.model.source import Installed, Source
 
 _PLAIN_WORD = re.compile(r"[A-Za-z0-9_./:=@+,-]+")
@@ -98,6 +99,12 @@ def source_units(scope: Scope, installed: Installed, host: HostSettings) -> dict
     if installed.calendar:
         units[paths.service_unit(name)] = _unit("source.service", is_template=False, **values)
         units[paths.timer_unit(name)] = _unit("source.timer", **values)
+    if folders := _folders_for_events(source):
+        units[paths.path_unit(name)] = _unit(
+            "source.path", folders=folders, files_service=paths.FILES_SERVICE, **values
+        )
+        fifo = scope.in_units(paths.DISPATCHER_FIFO)
+        units[paths.FILES_SERVICE] = _unit(paths.FILES_SERVICE, fifo=fifo)
     if _has_condition_unit(source):
         condition = source.condition
         values["service"] = [pair for pair in condition.service if not objection(*pair)]
@@ -139,7 +146,9 @@ def unit_names(installed: Installed) -> list[str]:
     name = installed.source.name
     pair = [paths.service_unit(name), paths.timer_unit(name)] if installed.calendar else []
     condition = [paths.condition_unit(name)] if _has_condition_unit(installed.source) else []
-    return [paths.instance_unit(name), *pair, *condition]
+    has_path = bool(_folders_for_events(installed.source))
+    path = [paths.path_unit(name), paths.FILES_SERVICE] if has_path else []
+    return [paths.instance_unit(name), *pair, *path, *condition]
 
 
 def links(units: dict[str, str]) -> set[str]:
@@ -149,8 +158,15 @@ def links(units: dict[str, str]) -> set[str]:
 
 
 def to_arm(units: dict[str, str]) -> set[str]:
-    """Return the names of those units that must be active: timers, sockets and the target."""
+    """Return the names of those units that must be active, which are all but the services."""
     return {name for name in units if not name.endswith(".service")}
+
+
+def _folders_for_events(source: Source) -> list[str]:
+    """systemd itself would hang on a mount whose server is gone, and gets no events from one."""
+    watched = {split_pattern(one)[0] for one in source.watch if source.starts_for_files}
+    # With its slash, no line ends in a backslash or a blank.
+    return sorted(os.path.join(folder, "") for folder in watched if not disks.may_hang(folder))
 
 
 def _has_condition_unit(source: Source) -> bool:

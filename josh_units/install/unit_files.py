@@ -19,9 +19,9 @@ from josh_units.host.scope import Scope
 from josh_units.model import paths
 from josh_units.model.paths import REVISION_VARIABLE, UNIT_MARK, source_of_unit
 
-_SUFFIXES = (".service", ".timer", ".socket", ".target")
+_SUFFIXES = (".service", ".timer", ".path", ".socket", ".target")
 _WANTS = (f"{paths.TARGET}.wants", "multi-user.target.wants", "default.target.wants")
-_UNIT_NAME = re.compile(r"josh-[\w.@-]+\.(?:service|timer|socket|target)")
+_UNIT_NAME = re.compile(r"josh-[\w.@-]+\.(?:service|timer|path|socket|target)")
 _NAME_DELIMITERS = (("-", ".lock"), ("/", "@"), ("/", "\n"), ("-", "\n"), (" ", " "), (" ", "\n"))
 _ALWAYS_VALID = re.compile(rf"^(#|BindReadOnlyPaths=).*\n|{REVISION_VARIABLE}=\w+", re.MULTILINE)
 

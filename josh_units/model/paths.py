@@ -64,6 +64,7 @@ TARGET = "josh-units.target"
 BOOT_SERVICE = "josh-units-boot.service"
 HEALTH_SERVICE = "josh-units-health.service"
 COURIER_SERVICE = "josh-units-courier.service"
+FILES_SERVICE = "josh-units-files.service"  # which the path units start
 CLUSTER_TIMER = "josh-units-cluster.timer"
 WEB_SOCKET = "josh-units-web.socket"
 WEB_SERVICE = "josh-units-web.service"
@@ -115,6 +116,11 @@ def log_name(name: str) -> str:
 def timer_unit(name: str) -> str:
     """Return the name of a source's timer."""
     return f"josh-{name}.timer"
+
+
+def path_unit(name: str) -> str:
+    """Return the name of the unit that watches a source's folders."""
+    return f"josh-{name}.path"
 
 
 def service_unit(name: str) -> str:

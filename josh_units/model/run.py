@@ -28,6 +28,7 @@ class Cause(StrEnum):
     MANUAL = "manual"
     BOOT = "boot"
     DOWNSTREAM = "downstream"
+    FILES = "files"
 
     @classmethod
     def of_instance(cls, instance: str | None) -> "Cause":
@@ -81,6 +82,7 @@ class Run(NamedTuple):
     is_past: bool = False  # an incremental run for an earlier tick or date than the latest
     downstream: str | None = None  # the sources that are to follow it, with spaces between them
     range_of: str | None = None  # the source upstream for whose range it runs
+    files_given: int | None = None  # by `watch`
 
     @property
     def is_regular(self) -> bool:

@@ -117,6 +117,11 @@ class Source(NamedTuple):
         return self.at_boot and self.unpaused_mode == usual
 
     @property
+    def starts_for_files(self) -> bool:
+        """Whether a new file starts it. A manual source gets its files only when it is run."""
+        return bool(self.watch) and self.mode != "manual"
+
+    @property
     def timer_schedule(self) -> Schedule | None:
         """The schedule, if a timer follows it. A paused source keeps its timer."""
         return self.schedule if self.mode in ("scheduled", "paused") else None

@@ -160,7 +160,8 @@ class Request(NamedTuple):
     @classmethod
     def of_entry(cls, entry: QueueEntry) -> "Request":
         """Build the request that a queued start stands for."""
-        usual: TriggeredBy = "external" if entry.cause == Cause.TRIGGER else "scheduler"
+        is_external = entry.cause in (Cause.TRIGGER, Cause.FILES)
+        usual: TriggeredBy = "external" if is_external else "scheduler"
         start, end = int(entry.window_start or 0), int(entry.window_end or 0)
         return cls(
             mode="backfill" if entry.cause == Cause.WINDOW else entry.mode or "incremental",
@@ -282,6 +283,7 @@ class Ticket(NamedTuple):
     warning: str | None = None
     failure: str | None = None  # of its only_if, with which the run fails before its job begins
     asked_at: float = 0  # as `clock.since_boot` counts; its lease runs from no earlier time
+    files: tuple[str, ...] = ()  # that its job is given
 
 
 class Queued(NamedTuple):

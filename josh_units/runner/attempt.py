@@ -167,6 +167,7 @@ def run_job(attempt: Attempt) -> tuple[Outcome, Progress]:
         return Outcome("failed", error=str(error)), Progress()
     mask, usage = mask_of(attempt.installed, variables), Usage()
     inputs = attempt.read(lambda store: read_inputs(store, source, run, request, variables))
+    inputs = inputs._replace(files=attempt.ticket.files)
     checkpoints = Checkpoints(run, attempt.store, attempt.journal, mask, inputs.failed_references)
     comparison = Comparison(source, run, scope.zone_of(source), attempt.store, attempt.journal)
     with JobFiles(scope, source, run) as files:
@@ -229,6 +230,8 @@ def _describe_start(run: Run) -> str:
     cause = f"by {run.actor}" if run.actor else "after new data upstream"
     if run.cause == Cause.BOOT:
         cause = "at boot"
+    if run.cause == Cause.FILES or (run.files_given and not run.actor):
+        cause = f"for {run.files_given} file{'' if run.files_given == 1 else 's'}"
     if run.scheduled_for:
         cause = f"for {run.scheduled_for}"
     if run.rerun_of:

@@ -8,6 +8,7 @@ import math
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from josh_units.errors import DatabaseMoved, DatabaseUnreachable, JoshUnitsError, LockHeld
 from josh_units.host import clock, settings
@@ -32,6 +33,9 @@ from josh_units.runner.attempt import Attempt, RunJob, run_job
 from josh_units.runner.journal import ERROR, NOTICE, WARNING, Journal
 from josh_units.runner.signals import Signals
 from josh_units.store import Decision, InDoubt, NeedsReply, Store
+
+if TYPE_CHECKING:
+    from josh_units.host.listing import Listing
 
 _LOCK_POLL = 0.02  # short enough to get in between two windows of a range
 # A lock that no run on record holds may be with a fire that is only deciding, or just leaving.
@@ -194,7 +198,10 @@ class Runner:
             try:
                 if in_doubt and (ticket := store.confirm(in_doubt)):
                     return ticket
-                decision = store.admit(installed, fire, self._lock.take, reply)
+                listing = self._scan(fire, installed.source, store)
+                if self._signals.asked_to_end:
+                    return None
+                decision = store.admit(installed, fire, self._lock.take, reply, listing)
             except NeedsReply:
                 reply = self._ask(self._scope, installed, self._signals)
                 continue
@@ -215,6 +222,16 @@ class Runner:
             self._lock.release()
             self._signals.sleep(1)
             reply = None
+
+    def _scan(self, fire: Fire, source: Source, store: Store) -> "Listing | None":
+        is_backfill = fire.cause == Cause.WINDOW or (
+            fire.request and fire.request.mode == "backfill"
+        )
+        if not source.watch or is_backfill:
+            return None
+        from josh_units.runner import watched  # here, since most sources watch no files
+
+        return watched.scan(store, source, self._signals)
 
     def _wait_for_database(self, fire: Fire, installed: Installed, error: JoshUnitsError) -> None:
         """A start waits for a cluster's database through its grace. The queue's are tried anew."""

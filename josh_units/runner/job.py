@@ -14,7 +14,7 @@ from josh_units.model.run import EarlierAttempts, Run
 from josh_units.model.source import Source
 from josh_units.model.start import Request
 from josh_units.runner.checkpoints import References
-from josh_units.runner.job_files import JobFiles, records_file
+from josh_units.runner.job_files import JobFiles, list_file, records_file
 from josh_units.runner.rights import CannotStart, Rights, rights_of
 from josh_units.runner.tree import MARK_VARIABLE, ProcessTree
 from josh_units.runner.variables import inherited
@@ -36,6 +36,7 @@ class JobInputs(NamedTuple):
     failed_references: References
     variables: dict[str, str]  # those that may be secrets
     new_references: list[str]  # of the failed ones, those that no successful run has followed
+    files: tuple[str, ...] = ()  # of `watch`
 
 
 def read_inputs(
@@ -74,6 +75,7 @@ def run_variables(scope: Scope, source: Source, inputs: JobInputs) -> dict[str, 
         "JOSH_LOCAL_DATE": run.local_date or "",
         "JOSH_LAST_SUCCESS_AT": inputs.last_success_at or "",
         "JOSH_RECORDS_FILE": records_file(scope, run),
+        **({"JOSH_FILES": list_file(scope, source)} if source.watch else {}),
         **(window if run.window_start else {}),
     }
 
@@ -89,6 +91,7 @@ def driver_input(source: Source, inputs: JobInputs) -> str:
             "mode": run.mode,
             "is_partial": not run.is_regular,
             "args": inputs.request.args,
+            "files": inputs.files,
             "run_id": run.id,
             "attempt": run.attempt,
             "window_start": run.window_start,
@@ -127,6 +130,8 @@ def start(scope: Scope, source: Source, inputs: JobInputs, files: JobFiles) -> J
     if scope.is_sandboxed(source) and source.chosen_paths:
         _require_disks(source, rights)
     environment = files.prepare(rights, environment.get("HOME", "")) | environment
+    if source.watch:
+        files.write_list(inputs.files)
     argv, script_variables = hide_script(_argv(source, files))
     argv += inputs.request.args if source.command else ()
     environment |= script_variables

@@ -1,4 +1,4 @@
-"""The files that last for one run: a job's script, its count, its shell's notes and its TMPDIR.
+"""The files that last for one run: a job's script, list, count, shell's notes and TMPDIR.
 
 They lie in the job's folders, so all that is done to them is done with the job's rights.
 """
@@ -44,6 +44,7 @@ class JobFiles:
         own_folder = scope.at(work_dir(source.name))
         self.records = records_file(scope, run)
         self.script = f"{own_folder}/.josh-units-script"
+        self._lists = [list_file(scope, source)] if source.watch else []
         self.notes: int | None = None  # the descriptor on which the script's checks report
         self._scratch = scope.at(scratch_dir(source.name)) if source.sandbox else None
         # Not in the working directory, where a FIFO would trouble a job that copies its files.
@@ -81,6 +82,15 @@ class JobFiles:
         with self._rights.as_job(), open(os.open(self.script, flags, 0o700), "wb") as file:
             file.write(text)
 
+    def write_list(self, paths: tuple[str, ...]) -> None:
+        """Create the file that JOSH_FILES names. Raises `CannotStart`."""
+        [name], flags = self._lists, os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        try:
+            with self._rights.as_job(), open(os.open(name, flags, 0o600), "wb") as file:
+                file.writelines(os.fsencode(path) + b"\n" for path in paths)
+        except OSError as error:
+            raise CannotStart(f"cannot write {name}: {error.strerror}") from None
+
     def take_count(self, mask: Mask) -> RecordCount:
         """Read and remove JOSH_RECORDS_FILE, with the job's rights."""
         with self._rights.as_job():
@@ -100,7 +110,7 @@ class JobFiles:
 
     def _remove(self) -> None:
         with self._rights.as_job():
-            for file in (self.records, self.script, *self._fifos):
+            for file in (self.records, self.script, *self._lists, *self._fifos):
                 discard(file)
             if not self._scratch or _remove_if_empty(f"{self._scratch}/tmp"):
                 return
@@ -133,6 +143,11 @@ def _remove_if_empty(folder: str) -> bool:
 def records_file(scope: Scope, run: Run) -> str:
     """Return a path in the source's own folder, which any user and any sandbox may write."""
     return scope.at(f"{work_dir(run.source)}/.records-{run.id}")
+
+
+def list_file(scope: Scope, source: Source) -> str:
+    """Return the path of the file that lists a run's watched files."""
+    return scope.at(f"{work_dir(source.name)}/.josh-units-files")
 
 
 def take_count(path: str, mask: Mask) -> RecordCount:

@@ -1,15 +1,20 @@
-"""The dispatcher: start what the queue has ready, set an alarm for the rest, and exit."""
+"""The dispatcher: scan for files, start what is ready, set an alarm for the rest, and exit."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from josh_units.errors import DatabaseMoved
 from josh_units.host import clock
 from josh_units.host.manager import Service
 from josh_units.host.scope import Scope
+from josh_units.model.run import Cause
 from josh_units.model.start import QueueEntry
 from josh_units.store import Store, WakeUp
+
+if TYPE_CHECKING:
+    from josh_units.services.scanner import Scanner
 
 _POLL = 0.5
 _LONGEST_PAUSE = 30
@@ -39,18 +44,26 @@ class Dispatcher:
     ) -> None:
         self._scope, self._manager, self._log, self._takes = scope, scope.manager, log, takes
         self._attempts: dict[int, _Attempts] = {}  # by the entry's id
+        self._scanner: Scanner | None = None
 
     def serve(self) -> None:
         """Start entries until all that is left waits for a wake-up or for the alarm."""
         self._manager.drain(Service.DISPATCHER)
         while True:
             is_starting, wake_up = self.step()
-            at, name = wake_up or (None, "")
-            if not is_starting and self._manager.set_alarm(at, name):
-                return
-            left = at - clock.now() if at else math.inf
-            if self._manager.await_start(max(min(left, _POLL) if is_starting else left, 0)):
+            if (scanner := self._scanner) and (scanner.advance(_POLL) or scanner.is_busy):
+                seconds = 0.0  # it has queued a start, or has just waited
+            else:
+                times = filter(None, [wake_up, scanner.wake_up if scanner else None])
+                at, name = min(times, default=(None, ""))
+                if not is_starting and self._manager.set_alarm(at, name):
+                    return
+                left = at - clock.now() if at is not None else math.inf
+                seconds = max(min(left, _POLL) if is_starting else left, 0)
+            if self._manager.await_start(seconds):
                 self._forget_refusals()
+                if scanner:
+                    scanner.scan_all_again()
 
     def step(self) -> tuple[bool, WakeUp | None]:
         """Start what is ready now. Return whether any start is still pending, and the alarm."""
@@ -60,12 +73,26 @@ class Dispatcher:
                     pass
         except DatabaseMoved:
             return True, None  # the next look is in its new place
-        ready = list(filter(self._takes, found.ready))
+        self._watch(found.watchers)
+        ready = [entry for entry in found.ready if self._takes(entry) and self._is_current(entry)]
         self._attempts = {entry.id: self._attempts.get(entry.id, _Attempts()) for entry in ready}
         pending = [entry for entry in ready if not self._attempts[entry.id].are_given_up]
         for entry in pending:
             self._start(entry, self._attempts[entry.id])
         return bool(pending), found.wake_up
+
+    def _watch(self, names: tuple[str, ...]) -> None:
+        if names and self._scanner is None:
+            from josh_units.services.scanner import Scanner  # here, since most hosts watch nothing
+
+            self._scanner = Scanner(self._scope)
+        if self._scanner:
+            self._scanner.watch(names)
+
+    def _is_current(self, entry: QueueEntry) -> bool:
+        """A start for files that has waited goes only once a scan has found them still there."""
+        scanner = self._scanner
+        return entry.cause != Cause.FILES or scanner is None or scanner.has_scanned(entry.source)
 
     def _forget_refusals(self) -> None:
         """Have refused starts tried again, as a dispatcher that has just been woken would.

@@ -65,7 +65,7 @@ def _record_failed_start(
         else None
     )
     fire = Fire(cause, clock.now(), instance, request, invocation_id=ending.invocation_id)
-    return store.admit_as_failed(installed, fire, error)
+    return store.admit_as_failed(installed, fire, error, was_killed=ending.result in _KILLS)
 
 
 def _error_of_start(scope: Scope, installed: Installed, unit: str, ending: UnitEnding) -> str:

@@ -26,7 +26,10 @@ _SET_TIMES = """
     WHERE schedule_mode = 'paused' AND paused_until IS NOT NULL
     UNION ALL SELECT * FROM (
         SELECT run_at, source FROM ingestion_planned ORDER BY run_at LIMIT 1) AS next_plan"""
-_REVIEW_TIMES = "SELECT review_at, source FROM ingestion_verdicts WHERE review_at IS NOT NULL"
+# A source that watches files has no time here, since each dispatcher scans for it.
+_REVIEW_TIMES = """
+    SELECT review_at, source FROM ingestion_verdicts WHERE review_at IS NOT NULL
+    UNION ALL SELECT NULL, name FROM ingestion_sources WHERE has_watch = 1"""
 # Of sources in line for a pool: what would have them answered otherwise than their peers.
 _PEERS = """
     SELECT name, pool, blackout FROM ingestion_sources WHERE schedule_mode != 'paused'
@@ -46,6 +49,7 @@ class Review(NamedTuple):
     ready: list[QueueEntry]  # at most one of each source, first in line first
     wake_up: WakeUp | None
     has_more: bool = False  # the queue has changed in a way that calls for another review
+    watchers: tuple[str, ...] = ()  # this host's sources that have `watch`
 
 
 def review_queue(db: Session) -> Review:
@@ -60,31 +64,34 @@ def review_queue(db: Session) -> Review:
             store_verdicts(db, now)
         # One step down the chain at a time, so that a long chain does not keep the write lock.
         chains.skip_unchanged(db, scan.unchanged, now)
-        wake_ups = [*scan.wake_ups, *_set_times(db, now)]
+        set_times, watchers = _set_times(db, now)
+        wake_ups = [*scan.wake_ups, *set_times]
     db.to_wake.discard(Service.DISPATCHER)  # which is about to set its alarm
     wake_up = min(wake_ups, key=lambda one: one.at, default=None)
-    return Review(list(scan.ready.values()), wake_up, bool(scan.unchanged))
+    return Review(list(scan.ready.values()), wake_up, bool(scan.unchanged), watchers)
 
 
-def _set_times(db: Session, now: float) -> list[WakeUp]:
-    """Judge the deadlines whose time has come, and list the times that are known in advance."""
+def _set_times(db: Session, now: float) -> tuple[list[WakeUp], tuple[str, ...]]:
+    """Judge the deadlines that are due. List the times known in advance, and who watches files."""
 
-    def read() -> tuple[list[WakeUp], list[WakeUp]]:
+    def read() -> tuple[list[WakeUp], list[WakeUp], tuple[str, ...]]:
         others, reviews = db.sql.query_all(Query(_SET_TIMES), Query(_REVIEW_TIMES))
         # Only a source's own hosts send its alerts, so no other may take the news from them.
         ours = set(settings.source_names(db.scope)) if reviews else set()
         return (
             [WakeUp(stored_time(at), name) for at, name in others],
-            [WakeUp(stored_time(at), name) for at, name in reviews if name in ours],
+            [WakeUp(stored_time(at), name) for at, name in reviews if at and name in ours],
+            tuple(name for at, name in reviews if at is None and name in ours),
         )
 
     store_verdicts(db, now)
-    others, reviews = read()
+    others, reviews, watchers = read()
     if due := {one.source for one in reviews if one.at <= now}:
         db.touched |= due
         store_verdicts(db, now)
-        others, reviews = read()
-    return [*(one for one in others if one.at), *(one for one in reviews if one.at > now)]
+        others, reviews, watchers = read()
+    times = [*(one for one in others if one.at), *(one for one in reviews if one.at > now)]
+    return times, watchers
 
 
 def mark_unstartable(db: Session, entry: QueueEntry, why: str) -> None:

@@ -143,6 +143,10 @@ def close_run(
     source = installed.source if installed else Source(run.source)
     retry = retry_of(source, run, outcome, now)
     is_retried = retry is not None and row.schedule_mode != "paused"
+    if run.files_given is not None:
+        from josh_units.store import files  # here, since most sources watch none
+
+        files.close(db, run, outcome, is_retried)
     notices.note_end(db, source, run, outcome, ended_at or now, is_retried=is_retried)
     schedule = source.timer_schedule
     if run.window_start and schedule and schedule.latest(now) >= stored_time(run.started_at):

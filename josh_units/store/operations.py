@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
-from typing import Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, Self, TypeVar
 
 from josh_units.host.manager import Service
 from josh_units.host.scope import Scope
-from josh_units.model.source import Installed
+from josh_units.model.source import Installed, Source
 from josh_units.sql.connection import LOCK_TIMEOUT
 from josh_units.store import (
     checkpoints,
@@ -29,6 +29,10 @@ from josh_units.store import (
     upkeep,
 )
 from josh_units.store.session import Database, Session
+
+if TYPE_CHECKING:
+    from josh_units.host.listing import Listing
+    from josh_units.store.files import ScanResult
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -166,6 +170,22 @@ class Store:
             yield
         finally:
             self._lock_timeout = before
+
+    def scan_number(self, name: str) -> int:
+        """Read what `record_scan` needs to know of the time before a scan began."""
+        from josh_units.store import files  # here, since most sources watch none
+
+        with self._session() as db:
+            return files.scan_number(db, name)
+
+    def record_scan(
+        self, source: Source, listing: "Listing", number: int, *, queues: bool = True
+    ) -> "ScanResult":
+        """Bring the record of a source's files in step with a listing."""
+        from josh_units.store import files
+
+        with self._session() as db:
+            return files.record_scan(db, source, listing, number, queues=queues)
 
     def published_sources(self) -> dict[str, Installed]:
         """Read all that a cluster's hosts declare. A single host has none, and asks no database."""

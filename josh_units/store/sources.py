@@ -1,7 +1,7 @@
 """The rows of `ingestion_sources`, and the copies of settings that are kept with them.
 
-`declared_mode`, `blackout` and `ready_by` are there to tell a change. `pool`, `needs` and
-`ingestion_links` are there so that nobody need read every source's settings. `writing.py` keeps
+`declared_mode`, `blackout` and `ready_by` are there to tell a change. `pool`, `needs`, `has_watch`
+and `ingestion_links` are there so that nobody need read every source's settings. `writing.py` keeps
 them all fresh.
 """
 
@@ -45,6 +45,7 @@ NAME_COLUMNS: dict[tuple[str, str], tuple[str, ...] | None] = {
     ("ingestion_ranges", "source"): (),
     ("ingestion_verdicts", "source"): (),
     ("ingestion_deadlines", "source"): ("due_at",),
+    ("ingestion_files", "source"): ("path",),
     ("ingestion_links", "source"): ("upstream",),
     ("ingestion_links", "upstream"): ("source",),
 }
@@ -348,6 +349,7 @@ def _copies(source: Source) -> dict[str, object]:
         "ready_by": source.ready_by and f"{source.ready_by.zone} {source.ready_by.text}",
         "needs": " ".join(source.inputs) or None if source.needs_success_within else None,
         "needs_seconds": source.needs_success_within,
+        "has_watch": int(bool(source.watch)),
     }
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from josh_units.cluster import leases
 from josh_units.errors import DatabaseUnreachable
@@ -31,6 +32,9 @@ from josh_units.store.session import Session
 from josh_units.store.writing import store_verdicts, writing
 from josh_units.text.times import HOUR, to_utc_text
 
+if TYPE_CHECKING:
+    from josh_units.host.listing import Listing
+
 Decision = Ticket | Queued | Skipped
 
 
@@ -52,13 +56,17 @@ def admit(
     fire: Fire,
     take_lock: Callable[[], bool],
     reply: Reply | None = None,
+    listing: "Listing | None" = None,
 ) -> Decision:
-    """Decide what becomes of a fire, and record that. With a ticket, the run's row is open."""
+    """Decide what becomes of a fire, and record that. With a ticket, the run's row is open.
+
+    `listing` is the runner's own, of the folders that the source watches.
+    """
     decision, asked_at = None, clock.since_boot()
     try:
         with writing(db) as now:
             # The lock is tried only now, since the wait for the database may have been long.
-            decision = _decide(db, installed, fire, take_lock(), reply, now)
+            decision = _decide(db, installed, fire, take_lock(), reply, listing, now)
             if isinstance(decision, Ticket):
                 decision = decision._replace(asked_at=asked_at)
             else:
@@ -95,7 +103,13 @@ def _wake_after_no_run(db: Session, source: Source, fire: Fire, decision: Queued
 
 
 def _decide(
-    db: Session, installed: Installed, fire: Fire, has_lock: bool, reply: Reply | None, now: float
+    db: Session,
+    installed: Installed,
+    fire: Fire,
+    has_lock: bool,
+    reply: Reply | None,
+    listing: "Listing | None",
+    now: float,
 ) -> Decision:
     source = installed.source
     load_with_dependencies(db, [source])
@@ -117,18 +131,37 @@ def _decide(
             return _drop(db, source, fire, request, answer, skips, now)
         case Wait() as answer:
             return _hold(db, source, fire, request, answer, skips, now)
+    offer = None
+    if listing and request.mode == "incremental":
+        from josh_units.store import files  # here, since most sources watch none
+
+        offer = files.find_offer(db, source.name, listing)
+    if request.cause == Cause.FILES and not (offer and (offer.has_untried or offer.obstacle)):
+        queue.remove(db, source.name, Cause.FILES)
+        return Skipped(skips)
     if source.only_if and reply is None:
         raise NeedsReply  # since nobody else can write while this transaction lasts
     if reply and not (reply.is_yes or reply.error):
         return Skipped((*skips, _hold_back(db, source, fire, request, reply, now)))
     is_stale = facts.stale_inputs and request.mode == "incremental"
     warning = gates.missing_success(source, ", ".join(facts.stale_inputs)) if is_stale else None
-    run = _open_run(db, source, fire, request, now)
-    return Ticket(run, request, skips, warning, reply.error if reply else None)
+    run = _open_run(db, source, fire, request, now, len(offer.paths) if offer else None)
+    ticket = Ticket(run, request, skips, warning, reply.error if reply else None)
+    if offer is None:
+        return ticket
+    if offer.obstacle and request.cause != Cause.FILES:
+        return ticket
+    files.give(db, run, offer.left_out)
+    return ticket._replace(failure=ticket.failure or offer.obstacle, files=offer.paths)
 
 
-def admit_as_failed(db: Session, installed: Installed, fire: Fire, error: str) -> Run | None:
-    """Use up what a unit was started for, as a run that failed before its job began."""
+def admit_as_failed(
+    db: Session, installed: Installed, fire: Fire, error: str, *, was_killed: bool = False
+) -> Run | None:
+    """Use up what a unit was started for, as a run that failed before its job began.
+
+    If it was for files and `was_killed`, it counts as interrupted, so that they start it again.
+    """
     source = installed.source
     with writing(db) as now:
         if db.coordinator.obstacles([source]):
@@ -144,9 +177,15 @@ def admit_as_failed(db: Session, installed: Installed, fire: Fire, error: str) -
         if is_busy and request.cause == Cause.TICK:  # it would not have run now in any case
             _hold(db, source, fire, request, Wait("lock"), skips, now)
             return None
-        run = _open_run(db, source, fire, request, now)
-        close_run(db, run, Outcome("failed", error=error), now)
-        return run._replace(status="failed", error=error)
+        is_for_files = request.cause in (Cause.FILES, Cause.RETRY) and bool(source.watch)
+        run = _open_run(db, source, fire, request, now, 0 if is_for_files else None)
+        if is_for_files:
+            from josh_units.store import files  # here, since most sources watch none
+
+            files.give(db, run)
+        outcome = Outcome("interrupted" if is_for_files and was_killed else "failed", error=error)
+        close_run(db, run, outcome, now)
+        return run._replace(status=outcome.status, error=error)
 
 
 def queue_lost_tick(db: Session, installed: Installed) -> None:
@@ -344,7 +383,9 @@ def _note_refusal(db: Session, fire: Fire, why: str, now: float) -> None:
     db.sql.upsert("ingestion_refusals", "instance", refusal)
 
 
-def _open_run(db: Session, source: Source, fire: Fire, request: Request, now: float) -> Run:
+def _open_run(
+    db: Session, source: Source, fire: Fire, request: Request, now: float, files_given: int | None
+) -> Run:
     """Add the run's row, which uses up the request's place in the queue."""
     name, entry = source.name, request.entry
     if entry:
@@ -378,6 +419,7 @@ def _open_run(db: Session, source: Source, fire: Fire, request: Request, now: fl
         is_past=request.mode == "incremental" and _is_for_the_past(db, source, request, now),
         downstream=" ".join(request.downstream) or None,
         range_of=entry.range_of if entry else None,
+        files_given=files_given,
     )
     if run.is_regular:
         if queue.remove(db, name, Cause.RETRY):  # a new run ends the series before it

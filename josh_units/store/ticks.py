@@ -18,6 +18,7 @@ _STARTS: dict[Cause, str] = {
     Cause.WINDOW: "a window of a backfill",
     Cause.MANUAL: "a run by hand",
     Cause.BOOT: "the run at boot",
+    Cause.FILES: "a run for new files",
     Cause.DOWNSTREAM: "a run of --downstream",
 }
 

@@ -24,6 +24,7 @@ _IDS = {
     ("ingestion_runs", "rerun_of"): "ingestion_runs",
     ("ingestion_skips", "id"): "ingestion_skips",
     ("ingestion_failed_items", "run_id"): "ingestion_runs",
+    ("ingestion_files", "run_id"): "ingestion_runs",
     ("ingestion_notices", "run_id"): "ingestion_runs",
     ("ingestion_queue", "retry_of"): "ingestion_runs",
     ("ingestion_ranges", "run_id"): "ingestion_runs",

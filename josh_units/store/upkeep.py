@@ -72,6 +72,8 @@ def record_pass(
         verdicts.store_damaged(db, set(damaged) - db.coordinator.other_hosts_of(damaged).keys())
     if db.sql.value("SELECT 1 FROM ingestion_queue UNION SELECT 1 FROM ingestion_planned LIMIT 1"):
         db.to_wake.add(Service.DISPATCHER)
+    if any(one.source.watch for one in installed.values()):
+        db.to_wake.add(Service.DISPATCHER)  # which scans, so that no mount can hold up an alert
 
 
 def compare_with_rows(db: Session, wanted: Collection[Source]) -> tuple[set[str], set[str]]:

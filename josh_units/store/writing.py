@@ -60,6 +60,8 @@ def sync_sources(
             queue.remove(db, source.name, Cause.AFTER)
         elif source and entry.cause == Cause.BOOT and not source.starts_at_boot:
             queue.remove(db, source.name, Cause.BOOT)
+        elif source and entry.cause == Cause.FILES and not source.starts_for_files:
+            queue.remove(db, source.name, Cause.FILES)
     sources.sync(db, wanted, damaged, now)
     db.touched.update(wanted)
 

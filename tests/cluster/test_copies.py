@@ -55,6 +55,8 @@ def fill(site, rng):
     for name in NAMES:
         insert(site, "state", source=name, state=f'{{"page": {rng.randint(0, 10**12)}}}')
         insert(site, "planned", source=name, run_at=later, actor=word())
+        file = {"path": word(), "version": "1 2 3", "folder_inode": "2", "changed_at": at}
+        insert(site, "files", source=name, state="done", run_id=run_id, **file)
         insert(site, "deadlines", source=name, due_at=at, at_fault=rng.choice(NAMES))
     progress = {"total": 5, "planned": 5, "succeeded": 2, "position": 5, "failures_in_a_row": 1}
     insert(site, "ranges", source="first", asked_at=at, ended_at=at, run_id=run_id, **progress)

@@ -50,3 +50,28 @@ ALTER TABLE ingestion_verdicts ADD COLUMN deadlines_met BIGINT;
 ALTER TABLE ingestion_verdicts ADD COLUMN deadlines_judged BIGINT;
 -- When the dispatcher is to judge its deadlines again.
 ALTER TABLE ingestion_verdicts ADD COLUMN review_at TEXT;
+
+-- The files that match a source's `watch`.
+CREATE TABLE ingestion_files (
+    source TEXT NOT NULL,
+    path TEXT NOT NULL,
+    version TEXT NOT NULL,
+    folder_inode TEXT NOT NULL,
+    state TEXT NOT NULL CHECK (state IN ('settling', 'pending', 'done')),
+    changed_at TEXT NOT NULL,
+    missing_since TEXT,
+    run_id BIGINT,
+    PRIMARY KEY (source, path)
+);
+CREATE INDEX ingestion_files_open ON ingestion_files (source, state) WHERE state != 'done';
+
+ALTER TABLE ingestion_runs ADD COLUMN files_given BIGINT;
+-- A copy of the setting, so that the dispatcher need not read every source's.
+ALTER TABLE ingestion_sources ADD COLUMN has_watch BIGINT NOT NULL DEFAULT 0;
+-- What the last scan found. One that finds the same digest need not read the rows.
+ALTER TABLE ingestion_sources ADD COLUMN scan_number BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE ingestion_sources ADD COLUMN scan_digest TEXT;
+ALTER TABLE ingestion_sources ADD COLUMN files_known BIGINT;
+ALTER TABLE ingestion_sources ADD COLUMN files_pending BIGINT;
+ALTER TABLE ingestion_sources ADD COLUMN files_settling BIGINT;
+ALTER TABLE ingestion_sources ADD COLUMN files_problem TEXT;

@@ -17,6 +17,17 @@ CREATE TABLE ingestion_failed_items (
     run_id INTEGER NOT NULL,
     PRIMARY KEY (source, reference)
 );
+CREATE TABLE ingestion_files (
+    source TEXT NOT NULL,
+    path TEXT NOT NULL,
+    version TEXT NOT NULL,
+    folder_inode TEXT NOT NULL,
+    state TEXT NOT NULL CHECK (state IN ('settling', 'pending', 'done')),
+    changed_at TEXT NOT NULL,
+    missing_since TEXT,
+    run_id BIGINT,
+    PRIMARY KEY (source, path)
+);
 CREATE TABLE ingestion_kept_pauses (
     name TEXT PRIMARY KEY NOT NULL,
     declared_mode TEXT,
@@ -95,7 +106,7 @@ CREATE TABLE ingestion_refusals (
     holder TEXT NOT NULL
 );
 CREATE TABLE ingestion_revision (id INTEGER PRIMARY KEY, revision INTEGER);
-INSERT INTO "ingestion_revision" VALUES(1,1798904482280389235);
+INSERT INTO "ingestion_revision" VALUES(1,1798905640150169053);
 CREATE TABLE ingestion_runs (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     source TEXT NOT NULL,
@@ -117,16 +128,16 @@ CREATE TABLE ingestion_runs (
     instance TEXT,
     process TEXT,
     output TEXT
-, attempt INTEGER NOT NULL DEFAULT 1, cause TEXT, warning TEXT, args TEXT, window_start TEXT, window_end TEXT, cpu_seconds REAL, peak_memory_bytes INTEGER, found_dead INTEGER NOT NULL DEFAULT 0, retried INTEGER NOT NULL DEFAULT 0, origin_at TEXT, timeout_seconds INTEGER, records_kept INTEGER, pool TEXT, host TEXT, boot TEXT, lease_until TEXT, is_told_to_stop INTEGER, bytes_written BIGINT, unusual TEXT, accepted BIGINT NOT NULL DEFAULT 0, local_date TEXT, rerun_of BIGINT, is_past BIGINT NOT NULL DEFAULT 0, downstream TEXT, range_of TEXT);
-INSERT INTO "ingestion_runs" VALUES(1,'nightly','incremental','manual','root',NULL,'2027-01-02T15:41:22.969Z','2027-01-02T15:41:23.008Z','success',0,NULL,NULL,NULL,NULL,NULL,'run-21490d91','16406:1364903','fetched
-',1,'manual',NULL,NULL,NULL,NULL,0.003,14757888,0,0,'2027-01-02T15:41:22.885Z',21600,NULL,NULL,NULL,NULL,NULL,NULL,8,NULL,0,'2027-01-02',NULL,0,NULL,NULL);
-INSERT INTO "ingestion_runs" VALUES(2,'broken','incremental','manual','root',NULL,'2027-01-02T15:41:23.130Z','2027-01-02T15:41:23.159Z','failed',3,'exited with status 3',NULL,NULL,NULL,NULL,'run-d8318807','16413:1364921',NULL,1,'manual',NULL,NULL,NULL,NULL,0.003,14209024,0,0,'2027-01-02T15:41:23.065Z',21600,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,0,'2027-01-02',NULL,0,NULL,NULL);
+, attempt INTEGER NOT NULL DEFAULT 1, cause TEXT, warning TEXT, args TEXT, window_start TEXT, window_end TEXT, cpu_seconds REAL, peak_memory_bytes INTEGER, found_dead INTEGER NOT NULL DEFAULT 0, retried INTEGER NOT NULL DEFAULT 0, origin_at TEXT, timeout_seconds INTEGER, records_kept INTEGER, pool TEXT, host TEXT, boot TEXT, lease_until TEXT, is_told_to_stop INTEGER, bytes_written BIGINT, unusual TEXT, accepted BIGINT NOT NULL DEFAULT 0, local_date TEXT, rerun_of BIGINT, is_past BIGINT NOT NULL DEFAULT 0, downstream TEXT, range_of TEXT, files_given BIGINT);
+INSERT INTO "ingestion_runs" VALUES(1,'nightly','incremental','manual','root',NULL,'2027-01-02T16:00:40.635Z','2027-01-02T16:00:40.647Z','success',0,NULL,NULL,NULL,NULL,NULL,'run-97f9e0d1','11592:1480670','fetched
+',1,'manual',NULL,NULL,NULL,NULL,0.002,15589376,0,0,'2027-01-02T16:00:40.555Z',21600,NULL,NULL,NULL,NULL,NULL,NULL,8,NULL,0,'2027-01-02',NULL,0,NULL,NULL,NULL);
+INSERT INTO "ingestion_runs" VALUES(2,'broken','incremental','manual','root',NULL,'2027-01-02T16:00:40.725Z','2027-01-02T16:00:40.732Z','failed',3,'exited with status 3',NULL,NULL,NULL,NULL,'run-a3b9c0a1','11599:1480682',NULL,1,'manual',NULL,NULL,NULL,NULL,0.002,14368768,0,0,'2027-01-02T16:00:40.675Z',21600,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,0,'2027-01-02',NULL,0,NULL,NULL,NULL);
 CREATE TABLE ingestion_schema
                (version INTEGER PRIMARY KEY, applied_at TEXT);
-INSERT INTO "ingestion_schema" VALUES(1,'2027-01-02T15:41:22.102Z');
-INSERT INTO "ingestion_schema" VALUES(2,'2027-01-02T15:41:22.106Z');
-INSERT INTO "ingestion_schema" VALUES(3,'2027-01-02T15:41:22.113Z');
-INSERT INTO "ingestion_schema" VALUES(4,'2027-01-02T15:41:22.119Z');
+INSERT INTO "ingestion_schema" VALUES(1,'2027-01-02T16:00:40.124Z');
+INSERT INTO "ingestion_schema" VALUES(2,'2027-01-02T16:00:40.127Z');
+INSERT INTO "ingestion_schema" VALUES(3,'2027-01-02T16:00:40.129Z');
+INSERT INTO "ingestion_schema" VALUES(4,'2027-01-02T16:00:40.135Z');
 CREATE TABLE ingestion_skips (
     id INTEGER PRIMARY KEY,
     source TEXT NOT NULL,
@@ -137,7 +148,7 @@ CREATE TABLE ingestion_skips (
         'lock_held', 'missed', 'paused', 'blocked', 'blackout', 'condition', 'no_new_data')),
     detail TEXT
 );
-INSERT INTO "ingestion_skips" VALUES(1,'resting','2027-01-02T15:41:23.234Z','2027-01-02T15:41:23.234Z',1,'paused',NULL);
+INSERT INTO "ingestion_skips" VALUES(1,'resting','2027-01-02T16:00:40.770Z','2027-01-02T16:00:40.770Z',1,'paused',NULL);
 CREATE TABLE ingestion_sources (
     name TEXT PRIMARY KEY NOT NULL,
     schedule_mode TEXT NOT NULL DEFAULT 'manual'
@@ -163,10 +174,10 @@ CREATE TABLE ingestion_sources (
     expect_every_seconds INTEGER,
     max_pause_seconds INTEGER DEFAULT 604800,
     alert_after_failures INTEGER NOT NULL DEFAULT 1
-, timeout_seconds INTEGER DEFAULT 21600, max_overrun_seconds INTEGER DEFAULT 3600, is_max_overrun_set INTEGER NOT NULL DEFAULT 0, expect_records_seconds INTEGER, records_at TEXT, timer_changed_at TEXT, waiting_since TEXT, max_attempts INTEGER NOT NULL DEFAULT 1, pool TEXT, renamed_from TEXT, upstream TEXT, chained_at TEXT, blackout TEXT, blackout_since TEXT, blackout_until TEXT, held_back_since TEXT, muted_by TEXT, muted_until TEXT, unchanged_at TEXT, ready_by_since TEXT, ready_by TEXT, needs TEXT, needs_seconds BIGINT);
-INSERT INTO "ingestion_sources" VALUES('nightly','scheduled','2027-01-02T15:41:22.144Z','scheduled',NULL,NULL,NULL,NULL,NULL,1,'2027-01-03T07:30:00.000Z','2027-01-02T15:41:22.281Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "ingestion_sources" VALUES('resting','paused','2027-01-02T15:41:23.234Z','scheduled','scheduled','2027-01-02T15:41:22.144Z','root','upstream is down',NULL,1,'2027-01-02T15:45:00.000Z','2027-01-02T15:41:22.281Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "ingestion_sources" VALUES('broken','on-demand','2027-01-02T15:41:22.144Z','on-demand',NULL,NULL,NULL,NULL,NULL,0,NULL,'2027-01-02T15:41:22.281Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+, timeout_seconds INTEGER DEFAULT 21600, max_overrun_seconds INTEGER DEFAULT 3600, is_max_overrun_set INTEGER NOT NULL DEFAULT 0, expect_records_seconds INTEGER, records_at TEXT, timer_changed_at TEXT, waiting_since TEXT, max_attempts INTEGER NOT NULL DEFAULT 1, pool TEXT, renamed_from TEXT, upstream TEXT, chained_at TEXT, blackout TEXT, blackout_since TEXT, blackout_until TEXT, held_back_since TEXT, muted_by TEXT, muted_until TEXT, unchanged_at TEXT, ready_by_since TEXT, ready_by TEXT, needs TEXT, needs_seconds BIGINT, has_watch BIGINT NOT NULL DEFAULT 0, scan_number BIGINT NOT NULL DEFAULT 0, scan_digest TEXT, files_known BIGINT, files_pending BIGINT, files_settling BIGINT, files_problem TEXT);
+INSERT INTO "ingestion_sources" VALUES('nightly','scheduled','2027-01-02T16:00:40.139Z','scheduled',NULL,NULL,NULL,NULL,NULL,1,'2027-01-03T07:30:00.000Z','2027-01-02T16:00:40.150Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,0,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ingestion_sources" VALUES('resting','paused','2027-01-02T16:00:40.770Z','scheduled','scheduled','2027-01-02T16:00:40.139Z','root','upstream is down',NULL,1,'2027-01-02T16:15:00.000Z','2027-01-02T16:00:40.150Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,0,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ingestion_sources" VALUES('broken','on-demand','2027-01-02T16:00:40.139Z','on-demand',NULL,NULL,NULL,NULL,NULL,0,NULL,'2027-01-02T16:00:40.150Z',NULL,NULL,NULL,NULL,NULL,NULL,0,300,NULL,604800,1,21600,3600,0,NULL,NULL,NULL,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,0,NULL,NULL,NULL,NULL,NULL);
 CREATE TABLE ingestion_state (
     source TEXT PRIMARY KEY NOT NULL,
     state TEXT NOT NULL
@@ -225,9 +236,9 @@ CREATE TABLE ingestion_verdicts (
     held_back_since TEXT,
     last_host TEXT
 , unusual TEXT, last_bytes_written BIGINT, holds_up TEXT, ready_by_at TEXT, at_risk TEXT, missed_at TEXT, at_fault TEXT, deadlines_met BIGINT, deadlines_judged BIGINT, review_at TEXT);
-INSERT INTO "ingestion_verdicts" VALUES('broken','failed','2027-01-02T15:41:23.159Z',0,NULL,NULL,'failed','2027-01-02T15:41:23.159Z',NULL,'2027-01-02T15:41:22.144Z','2027-01-02T15:41:23.159Z',0,0,2,'2027-01-02T15:41:23.130Z','failed','incremental','manual','root',NULL,'failed',2,'exited with status 3',0.029,0.003,14209024,NULL,NULL,NULL,NULL,1,1,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "ingestion_verdicts" VALUES('nightly','ok',NULL,0,NULL,'2027-01-03T07:35:30.000Z','late','2027-01-03T07:35:30.000Z','tick','2027-01-02T15:41:22.144Z',NULL,0,0,1,'2027-01-02T15:41:22.969Z','success','incremental','manual','root','2027-01-02T15:41:23.008Z','success',1,NULL,0.039,0.003,14757888,NULL,NULL,NULL,NULL,0,1,NULL,1,NULL,'2027-01-03T07:35:30.000Z',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,8,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "ingestion_verdicts" VALUES('resting','new',NULL,0,NULL,NULL,'new',NULL,NULL,'2027-01-02T15:41:23.234Z',NULL,0,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,1,NULL,1,NULL,'2027-01-02T15:50:30.000Z',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ingestion_verdicts" VALUES('broken','failed','2027-01-02T16:00:40.732Z',0,NULL,NULL,'failed','2027-01-02T16:00:40.732Z',NULL,'2027-01-02T16:00:40.139Z','2027-01-02T16:00:40.732Z',0,0,2,'2027-01-02T16:00:40.725Z','failed','incremental','manual','root',NULL,'failed',2,'exited with status 3',0.007,0.002,14368768,NULL,NULL,NULL,NULL,1,1,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ingestion_verdicts" VALUES('nightly','ok',NULL,0,NULL,'2027-01-03T07:35:30.000Z','late','2027-01-03T07:35:30.000Z','tick','2027-01-02T16:00:40.139Z',NULL,0,0,1,'2027-01-02T16:00:40.635Z','success','incremental','manual','root','2027-01-02T16:00:40.647Z','success',1,NULL,0.012,0.002,15589376,NULL,NULL,NULL,NULL,0,1,NULL,1,NULL,'2027-01-03T07:35:30.000Z',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,8,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "ingestion_verdicts" VALUES('resting','new',NULL,0,NULL,NULL,'new',NULL,NULL,'2027-01-02T16:00:40.770Z',NULL,0,1,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,1,NULL,1,NULL,'2027-01-02T16:20:30.000Z',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
 CREATE INDEX ingestion_runs_by_source ON ingestion_runs (source, id);
 CREATE INDEX ingestion_runs_succeeded ON ingestion_runs (source, id) WHERE status = 'success';
 CREATE INDEX ingestion_runs_running ON ingestion_runs (source, id) WHERE status = 'running';
@@ -266,6 +277,7 @@ CREATE INDEX ingestion_sources_paused_until ON ingestion_sources (paused_until)
 CREATE INDEX ingestion_skips_by_source ON ingestion_skips (source, id);
 CREATE INDEX ingestion_skips_by_end ON ingestion_skips (last_scheduled_for);
 CREATE INDEX ingestion_queue_in_line ON ingestion_queue (held_detail, held_at, id) WHERE held_by = 'pool';
+CREATE INDEX ingestion_files_open ON ingestion_files (source, state) WHERE state != 'done';
 CREATE VIEW ingestion_line AS
 SELECT source, min(place) AS place FROM (
     SELECT source, row_number() OVER (PARTITION BY held_detail ORDER BY held_at, id) AS place
