@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 import typer
-from typer.core import TyperGroup
 
 from josh_units import __version__
 from josh_units.cli import (
@@ -26,9 +25,9 @@ from josh_units.cli import (
     status,
     trigger,
 )
+from josh_units.cli.suggestions import VerbGroup
 from josh_units.cli.terminal import inform
 from josh_units.errors import JoshUnitsError, Mistakes
-from josh_units.text.wording import did_you_mean, quoted
 
 _MAX_MISTAKES = 1000
 
@@ -87,8 +86,8 @@ HIDDEN_VERBS: dict[str, Callable[..., None]] = {
 }
 
 
-class GroupedVerbs(TyperGroup):
-    """Lists the verbs in groups, and suggests one for a misspelt name.
+class GroupedVerbs(VerbGroup):
+    """Lists the verbs in groups.
 
     The types are click's, which the newest typer vendors, so they cannot be named here.
     """
@@ -105,7 +104,7 @@ class GroupedVerbs(TyperGroup):
             for title, verbs in GROUPS.items()
             for verb in verbs
         }
-        names = self._visible_names()
+        names = self.visible_names()
         width = max(map(len, names))
         for title in GROUPS:
             rows = [
@@ -115,15 +114,6 @@ class GroupedVerbs(TyperGroup):
             ]
             with formatter.section(title):
                 formatter.write_dl(rows)
-
-    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
-        if args[0] not in self.commands and not args[0].startswith("-"):
-            hint = did_you_mean(args[0], self._visible_names())
-            ctx.fail(f"There is no verb {quoted(args[0])}. {hint}".rstrip())
-        return super().resolve_command(ctx, args)
-
-    def _visible_names(self) -> list[str]:
-        return [name for name, command in self.commands.items() if not command.hidden]
 
 
 app = typer.Typer(

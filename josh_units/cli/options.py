@@ -11,6 +11,7 @@ import typer
 from typer.core import TyperCommand
 
 from josh_units.cli import terminal
+from josh_units.cli.suggestions import suggesting_options
 from josh_units.errors import BadInput
 from josh_units.host.scope import Scope, scope_of_caller
 from josh_units.model.paths import CONFIG_FILE, CONFIG_VARIABLE, ROOT_VARIABLE, SCOPE_VARIABLE
@@ -51,7 +52,9 @@ WITH_PENDING = typer.Option(
 JSON = typer.Option(False, "--json", help="Print JSON.")
 NAME = typer.Argument(..., metavar="NAME", show_default=False)
 ANY_NAME = typer.Argument(None, metavar="[NAME]", show_default=False)
-NAMES = typer.Argument(None, metavar="[NAME]...", show_default=False)
+NAMES = typer.Argument(
+    None, metavar="[NAME]...", show_default=False, help="Names, or patterns such as 'export-*'."
+)
 
 
 class Verb(TyperCommand):
@@ -64,6 +67,10 @@ class Verb(TyperCommand):
         super().__init__(*arguments, **settings)
         own = {name for parameter in self.params for name in parameter.opts}
         self.params += [option for option in _common_options() if own.isdisjoint(option.opts)]
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        with suggesting_options(ctx):
+            return super().parse_args(ctx, args)
 
 
 @cache

@@ -6,6 +6,7 @@ Each step can be done twice, so that the next install finishes a rename that was
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from difflib import get_close_matches
 
 from josh_units.errors import BadInput, JoshUnitsError, StillRunning
 from josh_units.host import files, tokens
@@ -15,7 +16,7 @@ from josh_units.install import folders
 from josh_units.install.plan import Plan
 from josh_units.model import paths
 from josh_units.store import Store, databases
-from josh_units.text.wording import did_you_mean
+from josh_units.text.wording import did_you_mean, listed
 
 
 def check(scope: Scope, plan: Plan) -> list[str]:
@@ -37,7 +38,10 @@ def check(scope: Scope, plan: Plan) -> list[str]:
             if old not in plan.existing.sources and not found.has_old_history:
                 problem = f"{place}: nothing here is named {old}"
                 # Once the new name had run, it would be too late to take the history over.
-                if hint := did_you_mean(old, set(plan.removed) - set(plan.renames.values())):
+                removed = set(plan.removed) - set(plan.renames.values())
+                if alike := get_close_matches(old.lower(), map(str.lower, removed)):
+                    alike = sorted(name for name in removed if name.lower() in alike)
+                    hint = did_you_mean(old, alike, f"Was it {listed(alike, 'or')}, which goes?")
                     raise BadInput(problem, f"{hint} If not, remove renamed_from.")
                 warnings.append(problem)
             elif found.has_new_history or new in with_files:

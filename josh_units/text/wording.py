@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 _COMPARED_WITH_ALL = 10
+_MAX_SUGGESTED = 3
+_SHORTEST_WORD = 3  # of fewer letters, too little is left to go by
 
 # The formatting that ordinary writing needs: the soft hyphen, the joiners, the marks of direction
 # (which override nothing), and the tags that spell a region's flag.
@@ -15,12 +17,46 @@ _ORDINARY_FORMATTING = frozenset(
 
 
 def did_you_mean(word: str, known: Iterable[str], otherwise: str = "") -> str:
-    """Return a hint that names the closest known word, or `otherwise` if none is close."""
-    from difflib import get_close_matches  # here, so that a fire does not pay for it
+    """Return a hint that names what `close_words` finds, or `otherwise` if that is no help."""
+    close = close_words(word, known)
+    if not 0 < len(close) <= _MAX_SUGGESTED:
+        return otherwise
+    return f"Did you mean {listed([quoted(name, 100) for name in close], 'or')}?"
 
-    by_lower_case = {name.lower(): name for name in known}
-    close = get_close_matches(word.lower()[:100], by_lower_case, n=1)
-    return f'Did you mean "{by_lower_case[close[0]]}"?' if close else otherwise
+
+def close_words(word: str, known: Iterable[str]) -> list[str]:
+    """Return the known words that this one is a slip of, or the beginning of.
+
+    Case and separators do not count. A looser likeness would find other words, and opposites such
+    as `min_records` for `max_records`.
+    """
+    typed, forms = _letters(word), {name: _letters(name) for name in known}
+    if same := [name for name, form in forms.items() if form == typed]:
+        return sorted(same)
+    may_begin = len(typed) >= _SHORTEST_WORD
+    return sorted(
+        name
+        for name, form in forms.items()
+        if _is_one_slip(typed, form) or (may_begin and form.startswith(typed))
+    )
+
+
+def _letters(word: str) -> str:
+    return "".join(filter(str.isalnum, word[:100].lower()))
+
+
+def _is_one_slip(typed: str, meant: str) -> bool:
+    """Whether one letter is added, dropped or wrong, or two neighbours are swapped."""
+    if not typed or abs(len(typed) - len(meant)) > 1:
+        return False
+    if [*filter(str.isdigit, typed)] != [*filter(str.isdigit, meant)]:
+        return False  # another number names another thing
+    may_differ = len(typed) >= _SHORTEST_WORD
+    while typed and typed[:1] == meant[:1]:
+        typed, meant = typed[1:], meant[1:]
+    if len(typed) != len(meant):
+        return typed[1:] == meant or typed == meant[1:]
+    return typed[1::-1] + typed[2:] == meant or (may_differ and typed[1:] == meant[1:])
 
 
 class NameSuggester:
@@ -33,7 +69,7 @@ class NameSuggester:
         self._known, self._asked = list(known), 0
 
     def did_you_mean(self, word: str, otherwise: str = "", *, but: str = "") -> str:
-        """Return a hint that names the closest known name other than `but`, or `otherwise`."""
+        """Return a hint that names the close names other than `but`, or `otherwise`."""
         self._asked += 1
         near = self._known
         if self._asked > _COMPARED_WITH_ALL:
@@ -54,7 +90,7 @@ def _deletions(word: str) -> set[str]:
 
     Two words that are one slip apart share a form.
     """
-    word = word.lower()[:100]
+    word = _letters(word)
     return {word[:index] + word[index + 1 :] for index in range(len(word) + 1)}
 
 
