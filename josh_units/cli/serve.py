@@ -6,6 +6,7 @@ from typing import Optional
 import typer
 
 from josh_units.cli import options, terminal
+from josh_units.cli.suggestions import VerbGroup
 from josh_units.errors import BadInput, JoshUnitsError
 from josh_units.host.scope import Scope
 
@@ -13,6 +14,7 @@ _IDLE_UNDER_SYSTEMD = 30
 _LABEL = typer.Argument(..., metavar="LABEL", show_default=False)
 
 token = typer.Typer(
+    cls=VerbGroup,
     help="Create, list and revoke tokens for the HTTP trigger.\n\n"
     "\b\nExample:\n  josh-units token create deploy --source crs-reports",
     no_args_is_help=True,
@@ -98,7 +100,10 @@ def serve(
 def create_token(
     label: str = _LABEL,
     sources: Optional[list[str]] = typer.Option(
-        None, "--source", metavar="NAME", help="A source that it may trigger. Default: all."
+        None,
+        "--source",
+        metavar="NAME",
+        help="What it may trigger, or a pattern. Default: all.",
     ),
     root: Optional[Path] = options.ROOT,
     as_json: bool = options.JSON,
@@ -111,12 +116,14 @@ def create_token(
     Example:
       josh-units token create deploy --source crs-reports
     """
+    from josh_units.store import lookup
     from josh_units.web import access
 
-    secret = access.create(_token_scope(root), label, sources or ())
+    scope = _token_scope(root)
+    names = sorted(lookup.expand_patterns(scope, sources or ()))
+    secret = access.create(scope, label, names)
     if as_json:
-        scope = sorted(set(sources)) if sources else None
-        terminal.print_json({"label": label, "sources": scope, "token": secret})
+        terminal.print_json({"label": label, "sources": names or None, "token": secret})
     else:
         print(secret)
         terminal.inform("Keep it now: only its hash is stored.")

@@ -19,7 +19,7 @@ _MAX_OUTPUT_LINES = 20
 
 
 def status(
-    name: Optional[str] = options.ANY_NAME,
+    names: Optional[list[str]] = options.NAMES,
     root: Optional[Path] = options.ROOT,
     as_json: bool = options.JSON,
 ) -> None:
@@ -35,7 +35,7 @@ def status(
     from josh_units.health.snapshot import read_health
 
     scope = options.scope_of(root)
-    snapshot = read_health(scope, *([] if name is None else [name]))
+    snapshot = read_health(scope, *names or ())
     options.warn_of_edits(scope)
     for trouble in current_troubles(scope, snapshot.host, snapshot.cluster.silent_hosts):
         terminal.warn(f"{trouble.problem}. {with_config_option(scope, snapshot.host, trouble.fix)}")

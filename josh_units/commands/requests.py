@@ -64,7 +64,8 @@ def edit_progress(scope: Scope, name: str, change: Callable[[Checkpoint], Progre
 
 
 def _find_sources(store: Store, names: list[str] | None) -> dict[str, Source]:
-    chosen = lookup.sources(store.scope, names or (), store.published_sources)
+    names = lookup.expand_patterns(store.scope, names or (), store.published_sources)
+    chosen = lookup.sources(store.scope, names, store.published_sources)
     return {
         name: found.source if (found := chosen[name]) else Source(name) for name in sorted(chosen)
     }

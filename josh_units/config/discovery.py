@@ -32,7 +32,11 @@ DEFAULT_TIMEOUT = 30
 
 
 def discover(
-    scope: Scope, table: Table, defaults: dict[str, Any], mistakes: list[BadInput]
+    scope: Scope,
+    table: Table,
+    defaults: dict[str, Any],
+    mistakes: list[BadInput],
+    host_faults: list[BadInput],
 ) -> Iterator[tuple[str, Table]]:
     """Yield each discovered name with its settings: the table's too, but not `[defaults]`."""
     shared = merge_layers(defaults, table.settings)
@@ -44,7 +48,7 @@ def discover(
     in_force = merge_layers(merge_layers(defaults, preset), table.settings)
     how = {key: in_force[key] for key in _HOW_IT_RUNS if key in in_force}
     how["writable"] = expand_homes(how, _NO_SOURCE, table.place, []).get("writable", ())
-    probe = with_drop_ins(Source(_NO_SOURCE, **expand_homes(how, None, table.place, mistakes)))
+    probe = with_drop_ins(Source(_NO_SOURCE, **expand_homes(how, None, table.place, host_faults)))
     [answer] = inspect(scope, probe, [("registry", target)], timeout)
     if "error" in answer:
         raise _failed_import(scope, probe, target, answer["error"])

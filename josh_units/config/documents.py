@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from josh_units.config import keys, values
+from josh_units.config import keys, templates, values
 from josh_units.config.fingerprints import config_files
 from josh_units.config.text_files import read_text
 from josh_units.errors import BadInput
@@ -22,7 +22,17 @@ class Table:
 
     place: str  # for messages: the file, and the table in it
     settings: dict[str, Any]
-    origins: dict[str, str] = field(default_factory=dict)  # of a discovered source's keys
+    origins: dict[str, str] = field(default_factory=dict)  # of a discovered or generated source
+
+
+@dataclass(frozen=True)
+class Generated:
+    """One of the sources of a template."""
+
+    file: Path
+    template: str  # the name in its heading
+    item: str
+    table: Table
 
 
 @dataclass(frozen=True)
@@ -42,15 +52,38 @@ class Documents:
         default_factory=lambda: {name: {} for name in keys.TABLES}
     )
     sources: dict[str, Table] = field(default_factory=dict)
+    generated: dict[str, Generated] = field(default_factory=dict)
+    templates: list[str] = field(default_factory=list)  # the names in their headings
     pools: dict[str, Table] = field(default_factory=dict)
     discoveries: list[Table] = field(default_factory=list)
     mistakes: list[BadInput] = field(default_factory=list)
     is_complete: bool = True  # False if a file could not be read, so that names may be missing
     file_of: dict[str, Path] = field(default_factory=dict)
     unreadable: list[Path] = field(default_factory=list)
+    _unread_sources: list[tuple[Path, str, object]] = field(default_factory=list)
 
-    def add(self, file: Path, text: str | None = None) -> None:
-        """Read a file, or `text` in its place, and add its tables."""
+    @property
+    def source_names(self) -> list[str]:
+        """The names that the files declare, by a table of their own or by a template."""
+        return list(dict.fromkeys([*self.generated, *self.sources]))
+
+    @property
+    def source_tables(self) -> list[tuple[str, Table]]:
+        """Each name with its table. A generated source may have a second, which changes it."""
+        return [*((name, one.table) for name, one in self.generated.items()), *self.sources.items()]
+
+    def read(self, texts: dict[Path, str | None]) -> "Documents":
+        """Add the tables of these files, each from its text or else from the disk."""
+        for file, text in texts.items():
+            self._add_file(file, text)
+        # Only now, since a table may change a source that a later file generates.
+        for file, name, table in self._unread_sources:
+            self._add_source(file, name, table)
+        if len(self.source_names) > keys.MAX_SOURCES:
+            raise too_many_sources(str(file))
+        return self
+
+    def _add_file(self, file: Path, text: str | None) -> None:
         try:
             document = _read_toml(file, read_text(file) if text is None else text)
         except BadInput as error:
@@ -75,17 +108,49 @@ class Documents:
             hint = "Head each one [source.NAME], in single brackets."
             self.mistakes.append(BadInput(f"{file}: sources need names", hint))
             return
-        if len(self.sources) + len(tables) > keys.MAX_SOURCES:
-            raise too_many_sources(str(file))
         for name, table in tables.items():
-            place = f"{file}: source {printable(name[:70])}"
-            try:
-                values.source_name(name)
-            except BadInput as error:
-                self.mistakes.append(error.within(str(file)))
-            settings = keys.read_table(table, keys.SOURCE, file.parent, place, self.mistakes)
-            if self._is_first(f"source {printable(name[:70])}", file) and isinstance(table, dict):
-                self.sources[name] = Table(place, settings)
+            if templates.is_template(name, table):
+                self._add_template(file, name, table)
+            else:
+                self._unread_sources.append((file, name, table))
+        if len(self._unread_sources) > keys.MAX_SOURCES:
+            raise too_many_sources(str(file))
+
+    def _add_source(self, file: Path, name: str, table: object) -> None:
+        place = f"{file}: source {printable(name[:70])}"
+        try:
+            values.source_name(name)
+        except BadInput as error:
+            self.mistakes.append(error.within(str(file)))
+        if name in self.generated:
+            table = templates.filled(table, self.generated[name].item)
+        settings = keys.read_table(table, keys.SOURCE, file.parent, place, self.mistakes)
+        if self._is_first(f"source {printable(name[:70])}", file) and isinstance(table, dict):
+            self.sources[name] = Table(place, settings)
+
+    def _add_template(self, file: Path, template: str, table: Any) -> None:
+        what = f"source {printable(template[:70])}"
+        place, mistakes = f"{file}: {what}", list[BadInput]()
+        self.file_of.setdefault(what, file)
+        self.templates.append(template)
+        try:
+            items = templates.items_by_name(template, table)
+        except BadInput as error:
+            self.mistakes.append(error.within(place))
+            self.is_complete = False
+            return
+        if len(self.generated) + len(items) > keys.MAX_SOURCES:
+            raise too_many_sources(f"{place}: for_each")
+        for name, item in items.items():
+            own = templates.table_for(name, item, table)
+            settings = keys.read_table(own, keys.SOURCE, file.parent, place, mistakes)
+            origins = dict.fromkeys(settings, "for_each")
+            read = Table(f"{file}: source {name} (from {template})", settings, origins)
+            first = self.generated.setdefault(name, Generated(file, template, item, read))
+            if first.table is not read:
+                problem = f"{place}: {name} is generated by {first.template} in {first.file} too"
+                mistakes.append(BadInput(problem, "Take its item out of one for_each."))
+        self.mistakes += {str(mistake): mistake for mistake in mistakes}.values()
 
     def _add_pools(self, file: Path, tables: object) -> None:
         if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
@@ -122,13 +187,18 @@ class Documents:
 
 def read_documents(main: Path, draft: Draft | None = None) -> Documents:
     """Read the main file and conf.d. A draft replaces the text of its file."""
-    documents = Documents()
+    texts: dict[Path, str | None] = {}
     for file in config_files(main, draft.file if draft else None):
         if draft and draft.file == file:
-            documents.add(file, draft.text)
+            texts[file] = draft.text
         elif file == main or os.path.lexists(file):  # or `remove` has just deleted it
-            documents.add(file)
-    return documents
+            texts[file] = None
+    return Documents().read(texts)
+
+
+def read_document(file: Path, text: str | None = None) -> Documents:
+    """Read one file alone, or `text` in its place."""
+    return Documents().read({file: text})
 
 
 def too_many_sources(place: str) -> BadInput:

@@ -16,6 +16,7 @@ from josh_units.schedule.parse import DIALECTS
 from josh_units.text.wording import did_you_mean, quoted
 
 MAX_SOURCES = 10_000
+_ITEM = r"\{item\}"
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ SOURCE = {
     "command": Key(v.COMMAND, "What runs. A list is an argv; a string is a bash script."),
     "class": Key(v.IMPORT_PATH, "In place of command: a Python class, as module:Class."),
     "python": Key(v.PROGRAM, "The interpreter that imports the class."),
+    "for_each": Key(v.ITEMS, "One source for each item, which {item} in its name stands for."),
     "preset": Key(v.one_of(PRESETS), "cron: what cron gives a job. It wins over [defaults]."),
     "randomized_delay": Key(v.DURATION, "The most that a fire is put off. Default: 30s at most."),
     "grace": Key(v.DURATION, "How late a tick may still run, after its delay. Default: 5m."),
@@ -52,7 +54,7 @@ SOURCE = {
     "ready_by": Key(v.DEADLINES, "It is late unless up to date by then: 07:00, or cron's fields."),
     "retry": Key(v.RETRY, "The pauses before further attempts of a run that fails."),
     "retry_exit_codes": Key(v.EXIT_CODES, "Retry only these exit codes. Default: any failure."),
-    "after": Key(v.list_of(v.NAME), "Run when these sources have new data."),
+    "after": Key(v.LINKS, "Run when these sources, or a pattern's, have new data."),
     "after_empty": Key(v.FLAG, "Run after them even if they have loaded 0 records."),
     "watch": Key(v.list_of(v.PATH), "Run when a file that matches is new or has changed."),
     "settle": Key(v.DURATION, "How long such a file must stay as it is. Default: 30s."),
@@ -62,7 +64,7 @@ SOURCE = {
     "max_held_back": Key(v.LIMIT, "Late once only_if has said no for so long. Default: 7d."),
     "shared": Key(v.FLAG, "In a cluster: any host that declares it may run it."),
     "renamed_from": Key(v.NAME, "Take over that name's history, state, pause and folder."),
-    "depends_on": Key(v.list_of(v.NAME), "Sources whose incremental runs it waits for."),
+    "depends_on": Key(v.LINKS, "Sources, or patterns, whose incremental runs it waits for."),
     "needs_success_within": Key(v.LIMIT, "Blocked unless all its inputs succeeded so lately."),
     "expect_every": Key(v.LIMIT, "On-demand: late with no trigger or chained run for so long."),
     "alert_after_failures": Key(v.COUNT, "Failures in a row before an alert. Default: 1."),
@@ -81,7 +83,7 @@ SOURCE = {
     "description": Key(v.LINE, "Shown by systemctl."),
     "service": Key(v.SERVICE, "Further [Service] settings, in systemd's own syntax."),
 }
-_OF_ONE_SOURCE = ("class", "renamed_from", "ping_url_file")
+_OF_ONE_SOURCE = ("class", "for_each", "renamed_from", "ping_url_file")
 DEFAULTS = {
     name: key
     for name, key in SOURCE.items()
@@ -153,6 +155,9 @@ _KNOWN_AS = {
     "ping_url": "ping_url_file",
     "persistent": "catch_up",
     "deadline": "ready_by",
+    "matrix": "for_each",
+    "items": "for_each",
+    "with_items": "for_each",
     "sla": "ready_by",
     "misfire_grace_time": "grace",
 }
@@ -198,6 +203,7 @@ def unknown_key(name: str, value: object, keys: Mapping[str, Key]) -> BadInput:
 
 def json_schema() -> dict[str, Any]:
     """Return the configuration's JSON Schema, which gives editors completion."""
+    source = _allowing_item(_table(SOURCE))
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "josh-units configuration",
@@ -206,8 +212,9 @@ def json_schema() -> dict[str, Any]:
         "properties": {
             "source": {
                 "type": "object",
-                "propertyNames": v.NAME.schema,
-                "additionalProperties": _table(SOURCE),
+                "propertyNames": _allowing_item(v.NAME.schema),
+                "patternProperties": {_ITEM: {**source, "required": ["for_each"]}},
+                "additionalProperties": {**source, "not": {"required": ["for_each"]}},
             },
             "pool": {"type": "object", "additionalProperties": _table(POOL)},
             "discover": {
@@ -226,4 +233,16 @@ def _table(table: Mapping[str, Key]) -> dict[str, Any]:
         "properties": {
             name: {"description": key.meaning, **key.kind.schema} for name, key in table.items()
         },
+    }
+
+
+def _allowing_item(schema: Any) -> Any:
+    """Return the schema with each pattern widened to text that has an item still to fill in."""
+    if isinstance(schema, list):
+        return list(map(_allowing_item, schema))
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: f"{inner}|{_ITEM}" if key == "pattern" else _allowing_item(inner)
+        for key, inner in schema.items()
     }

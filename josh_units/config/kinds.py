@@ -9,11 +9,14 @@ from datetime import date, time
 from pathlib import Path
 from typing import Any
 
+from josh_units.config import values
 from josh_units.config.values import (
+    ITEM_PATTERN,
     argument,
     choice,
     duration,
     limit,
+    name_or_pattern,
     normalize_keyword,
     one_line,
     path,
@@ -25,6 +28,7 @@ from josh_units.config.values import (
 from josh_units.errors import BadInput
 from josh_units.host.service_table import objection
 from josh_units.model.paths import NAME_PATTERN
+from josh_units.model.patterns import PATTERN
 from josh_units.schedule.zone_names import find_zone
 from josh_units.shell.scripts import Command
 from josh_units.text.wording import quoted
@@ -224,6 +228,12 @@ LINE = plain(one_line)
 ZONE = plain(lambda value: find_zone(text(value)[:200].strip()))
 URL = plain(url, type="string", pattern="^https?://")
 NAME = plain(source_name, type="string", pattern=f"^{NAME_PATTERN}$")
+LINKS = list_of(plain(name_or_pattern, type="string", pattern=f"^{PATTERN}$"))
+_ITEM = {"type": ["string", "integer"], "pattern": f"^{ITEM_PATTERN}$"}
+ITEMS = plain(
+    values.items,
+    anyOf=[{"type": "array", "items": _ITEM, "minItems": 1, "uniqueItems": True}, _ITEM],
+)
 DURATION = plain(duration, anyOf=[{"type": "string"}, {"const": 0}], examples=["90s", "5m", "7d"])
 LIMIT = plain(limit, type="string", examples=["6h", "7d", "none"])
 FLAG = Kind(_flag, {"type": "boolean"})

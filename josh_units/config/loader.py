@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 
 from josh_units.config import discovery, fingerprints, keys
 from josh_units.config.documents import Documents, Draft, Table, read_documents, too_many_sources
+from josh_units.config.links import PatternExpander
 from josh_units.config.presets import expand_homes, preset_settings
 from josh_units.config.resolve import (
     SourceBuilder,
@@ -18,6 +20,7 @@ from josh_units.config.resolve import (
     merge_layers,
     unknown_dependencies,
 )
+from josh_units.config.templates import ITEM
 from josh_units.errors import BadInput, Mistakes
 from josh_units.host import clock, settings
 from josh_units.host.scope import Scope
@@ -30,6 +33,7 @@ _ROOTS_SETTINGS = re.compile(
     r"Group|SupplementaryGroups|\w*Capabilit\w+|(Protect|Private)\w+|\w+Paths|TemporaryFileSystem"
     r"|IPAddress\w+|Device\w+"
 )
+_GENERATED_NAME = re.compile(r"(?<=: source )\S+ (?=\(from )")  # in a place
 
 
 @dataclass(frozen=True)
@@ -45,24 +49,41 @@ class Config:
     fingerprint: str | None = None  # of the files, from before they were read
     # Schedules that do not do what they seem to say, which a new or changed source may not have.
     misleading: dict[str, list[BadInput]] = field(default_factory=dict)
+    patterns: dict[str, list[str]] = field(default_factory=dict)  # as in `after` and `depends_on`
 
 
 def load(
-    scope: Scope, file: str | Path, *, import_classes: bool = False, draft: Draft | None = None
+    scope: Scope,
+    file: str | Path,
+    *,
+    import_classes: bool = False,
+    draft: Draft | None = None,
+    host_faults: list[BadInput] | None = None,
 ) -> Config:
-    """Read `file` and the conf.d beside it. Raises `Mistakes` with all that is wrong."""
+    """Read `file` and the conf.d beside it. Raises `Mistakes` with all that is wrong.
+
+    If there is a list `host_faults`, it gets what may be wrong on this machine only: a missing home
+    or a failed import. The result may then lack sources, and is not fit to be installed.
+    """
     path = Path(os.path.abspath(file))
     before_reading, origins = fingerprints.fingerprint(path), {}
     documents = read_documents(path, draft)
     mistakes = documents.mistakes
+    host_faults = mistakes if host_faults is None else host_faults
     documents.tables["defaults"] = scope.source_defaults() | documents.tables["defaults"]
-    discovered = _discovered(scope, documents)
+    discovered = _discovered(scope, documents, host_faults)
+    declared = _declared(documents, discovered)
+    # In a cluster a name may be another host's, which only `install` can find out.
+    is_in_cluster = "database_url_file" in documents.tables["cluster"]
+    expander = PatternExpander(discovered | declared, is_in_cluster)
     zone_of_host, now = cache(scope.timezone), clock.now()
     sources, places, warnings, is_valid, misleading = {}, {}, [], {}, {}
-    for name in discovered | documents.sources:
-        own = documents.sources.get(name) or Table(discovered[name].place, {})
+    for name in discovered | declared:
+        own = declared.get(name) or Table(discovered[name].place, {})
         given, origins[name] = _settings_in_force(documents, own, discovered.get(name))
-        given = expand_homes(given, name, own.place, mistakes)
+        given = expand_homes(given, name, own.place, host_faults)
+        stated = documents.sources[name].settings if name in documents.sources else {}
+        given, unmatched = expander.expand(name, given, stated)
         mistakes += (error.within(own.place) for error in _needs_root(given, scope.user))
         if pool := documents.pools.get(given.get("pool", "")):
             given["pool_slots"] = pool.settings.get("slots", 1)
@@ -70,34 +91,72 @@ def load(
         sources[name], places[name] = builder.source(), own.place
         if given.get("missing"):
             builder.mistakes.append(discovery.lacks_methods(given["missing"]))
+        if unmatched and documents.is_complete:
+            builder.mistakes, builder.warnings = unmatched, []  # the rest may follow from those
         # The table may only override a source that a failed discovery would have given.
-        if documents.is_complete or given.keys() & {"command", "class"}:
+        if given.keys() & {"command", "class"}:
             mistakes += [mistake.within(own.place) for mistake in builder.mistakes]
+        elif documents.is_complete:
+            found = _lacking_item(documents, name) or builder.mistakes
+            mistakes += [mistake.within(own.place) for mistake in found]
         warnings += [f"{own.place}: {warning}" for warning in builder.warnings]
         if builder.misleading:
             misleading[name] = [error.within(own.place) for error in builder.misleading]
         is_valid[name] = not builder.mistakes and keys.INVALID not in given.values()
-    # In a cluster a name may be another host's, which only `install` can find out.
-    is_in_cluster = "database_url_file" in documents.tables["cluster"]
     mistakes += dependency_mistakes(sources, places, documents.is_complete and not is_in_cluster)
     mistakes += _cluster_mistakes(documents, sources, places)
     mistakes += _rename_mistakes(sources, places)
     mistakes += _alert_mistakes(documents)
     warnings += _pool_warnings(documents, sources, places)
     if import_classes:
-        classes = [name for name, table in documents.sources.items() if "class" in table.settings]
+        classes = [name for name, table in declared.items() if "class" in table.settings]
         checked = {places[name]: sources[name] for name in classes if is_valid[name]}
-        mistakes += discovery.check_classes(scope, checked)
+        host_faults += discovery.check_classes(scope, checked)
     of_root = expand_homes(
-        documents.tables["alerts"] | {"user": scope.owner}, "", "[alerts]", mistakes
+        documents.tables["alerts"] | {"user": scope.owner}, "", "[alerts]", host_faults
     )
     if mistakes:
-        raise Mistakes(mistakes)
+        raise Mistakes([BadInput(*one) for one in _once_per_template(m.args for m in mistakes)])
     alerts = Alerts(**{key: of_root[key] for key in documents.tables["alerts"]})
     host = _host(scope, path, documents.tables)
+    told = tuple(text for text, _ in _once_per_template((text, "") for text in warnings))
     return Config(
-        host, alerts, sources, places, tuple(warnings), origins, before_reading, misleading
+        host, alerts, sources, places, told, origins, before_reading, misleading, expander.used
     )
+
+
+def _declared(documents: Documents, discovered: dict[str, Table]) -> dict[str, Table]:
+    """Return each source's own table. That of a generated one lies on top of its template."""
+    tables = dict(documents.sources)
+    for name, generated in documents.generated.items():
+        tables[name] = base = generated.table
+        if name in discovered:
+            hint = f"Take {generated.item} out of for_each. [source.{name}] can change it."
+            documents.mistakes.append(BadInput(f"{base.place}: it is discovered too", hint))
+        if own := documents.sources.get(name):
+            tables[name] = Table(
+                f"{base.place}, changed in {documents.file_of[f'source {name}']}",
+                merge_layers(base.settings, own.settings),
+                base.origins | dict.fromkeys(own.settings, "file"),
+            )
+    return tables
+
+
+def _lacking_item(documents: Documents, name: str) -> list[BadInput]:
+    """Return the error for a table that seems meant to change a source which no template gives."""
+    headings = () if name in documents.generated else documents.templates
+    for template in (one for one in headings if fnmatchcase(name, one.replace(ITEM, "*"))):
+        problem = f"it has nothing to run, and the for_each of {template} does not give it"
+        return [BadInput(problem, "Add its item there, or correct or remove this table.")]
+    return []
+
+
+def _once_per_template(findings: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Drop each message and hint that repeats those of another source of the same template."""
+    first: dict[tuple[str, str], tuple[str, str]] = {}
+    for message, hint in findings:
+        first.setdefault((_GENERATED_NAME.sub("", message, count=1), hint), (message, hint))
+    return list(first.values())
 
 
 def _settings_in_force(
@@ -109,7 +168,7 @@ def _settings_in_force(
     preset = preset_settings(merge_layers(defaults, stated))
     given = merge_layers(merge_layers(defaults, preset), stated)
     origins = dict.fromkeys(preset, "preset") | (found.origins if found else {})
-    origins |= dict.fromkeys(own.settings, "file")
+    origins |= dict.fromkeys(own.settings, "file") | own.origins
     return given, {key: origins.get(key, "defaults") for key in given if key in keys.SOURCE}
 
 
@@ -170,7 +229,9 @@ def _host(scope: Scope, path: Path, tables: dict[str, dict[str, Any]]) -> HostSe
     return HostSettings(str(path), **given)
 
 
-def _discovered(scope: Scope, documents: Documents) -> dict[str, Table]:
+def _discovered(
+    scope: Scope, documents: Documents, host_faults: list[BadInput]
+) -> dict[str, Table]:
     found: dict[str, Table] = {}
     defaults, mistakes = documents.tables["defaults"], documents.mistakes
     for table in documents.discoveries:
@@ -178,13 +239,14 @@ def _discovered(scope: Scope, documents: Documents) -> dict[str, Table]:
             documents.is_complete = False
             continue
         try:
-            for name, source in discovery.discover(scope, table, defaults, mistakes):
+            for name, source in discovery.discover(scope, table, defaults, mistakes, host_faults):
                 if found.setdefault(name, source) is not source:
                     mistakes.append(BadInput(f"{source.place} is discovered twice", "Rename one."))
         except BadInput as error:
-            mistakes.append(error.within(table.place))
+            is_whole = {"target", "python"} <= defaults.keys() | table.settings.keys()
+            (host_faults if is_whole else mistakes).append(error.within(table.place))
             documents.is_complete = False
-    if len(found.keys() | documents.sources.keys()) > keys.MAX_SOURCES:
+    if len(found.keys() | documents.source_names) > keys.MAX_SOURCES:
         raise too_many_sources("[[discover]]")
     return found
 

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from josh_units.errors import BadInput
 from josh_units.model.paths import NAME_PATTERN, is_reserved
+from josh_units.model.patterns import PATTERN, is_pattern
 from josh_units.shell.scripts import MAX_ARGUMENT_BYTES
 from josh_units.text.times import DAY, HOUR, MINUTE, WEEK, YEAR
 from josh_units.text.wording import did_you_mean, listed, quoted
@@ -17,6 +18,7 @@ from josh_units.text.wording import did_you_mean, listed, quoted
 Word = TypeVar("Word", bound=str)
 
 LONGEST_DURATION = 100 * YEAR
+ITEM_PATTERN = "[A-Za-z0-9_.-]+"
 
 _UNITS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
@@ -77,6 +79,9 @@ def path(value: object, base: Path) -> str:
 def source_name(value: object) -> str:
     """Return a valid name for a source, or refuse it."""
     name = text(value)
+    if "{item}" in name:
+        hint = 'It is filled in only under a heading like [source."a-{item}"], with for_each.'
+        raise BadInput(f"{quoted(name)} has no item to fill in", hint)
     if not re.fullmatch(NAME_PATTERN, name):
         raise BadInput(
             f"{quoted(name)} cannot name a source",
@@ -85,6 +90,32 @@ def source_name(value: object) -> str:
     if is_reserved(name):
         raise BadInput(f"{quoted(name)} is reserved for the tool's own units", "Pick another name.")
     return name
+
+
+def name_or_pattern(value: object) -> str:
+    """Return a source's name, or a pattern for several, or refuse it."""
+    if not is_pattern(word := text(value)):
+        return source_name(word)
+    if not re.fullmatch(PATTERN, word):
+        hint = "Use the characters of a name, with * ? or [...]. Several patterns go in a list."
+        raise BadInput(f"{quoted(word)} is not a pattern for sources", hint)
+    return word
+
+
+def items(value: object) -> tuple[str, ...]:
+    """Read the items of `for_each`, of which a whole number counts as its digits."""
+    given = value if isinstance(value, list) else [value]
+    if not given:
+        raise BadInput("the list is empty", "Give it an item, or remove the table.")
+    found: dict[str, None] = {}
+    for item in (str(one) if type(one) is int else text(one) for one in given):
+        if not re.fullmatch(ITEM_PATTERN, item):
+            hint = 'Use only A-Z a-z 0-9 _ . - and give each its own quotes, like ["a", "b"].'
+            raise BadInput(f"{quoted(item)} cannot be an item", hint)
+        if item in found:
+            raise BadInput(f"{quoted(item)} is listed twice", "Keep one.")
+        found[item] = None
+    return tuple(found)
 
 
 def pool_name(value: object) -> str:

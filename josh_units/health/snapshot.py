@@ -84,9 +84,9 @@ class Snapshot:
 
 
 def read_health(scope: Scope, *names: str) -> Snapshot:
-    """Read the health of the named sources, or of all, on a connection of its own."""
+    """Read the health of these names and patterns, or of all, on a connection of its own."""
     with Store(scope) as store:
-        return read_snapshot(store, *names)
+        return read_snapshot(store, *lookup.expand_patterns(scope, names, store.published_sources))
 
 
 def read_snapshot(store: Store, *names: str) -> Snapshot:

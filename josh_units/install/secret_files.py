@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from josh_units.config.documents import Documents
+from josh_units.config.documents import read_document
 from josh_units.config.fingerprints import config_files
 from josh_units.config.keys import INVALID
 from josh_units.config.loader import Config
@@ -237,11 +237,10 @@ def _close(file: Path) -> str | None:
 
 
 def _private_parts(file: Path) -> Iterator[str]:
-    documents = Documents()
-    documents.add(file)
+    documents = read_document(file)
     alerts = documents.tables["alerts"]
     yield from (f"a {key}" for key in ("webhook_url", "heartbeat_url") if key in alerts)
-    tables = [*documents.sources.values(), *documents.discoveries]
+    tables = [*(table for _, table in documents.source_tables), *documents.discoveries]
     for settings in (alerts, documents.tables["defaults"], *(table.settings for table in tables)):
         if settings.get("preset") == "cron":
             yield "lines of a crontab"

@@ -5,9 +5,10 @@ from collections.abc import Callable, Collection
 from josh_units.errors import BadInput
 from josh_units.host import settings
 from josh_units.host.scope import Scope
+from josh_units.model import patterns
 from josh_units.model.source import Installed
 from josh_units.store.operations import Store
-from josh_units.text.wording import listed
+from josh_units.text.wording import listed, quoted
 
 
 def sources(
@@ -25,11 +26,32 @@ def sources(
     if not (own or others):
         raise settings.NotInstalled(scope)
     for name in set(names) - {*own, *others}:
+        if patterns.is_pattern(name):
+            hint = f"Name one source. `josh-units status {name!r}` lists its matches."
+            raise BadInput(f"{quoted(name)} is a pattern, which this verb does not take", hint)
         raise settings.unknown_source(name, sorted({*own, *others}))
     return {
         name: settings.find_undamaged_source(scope, name) if name in own else others[name]
         for name in names or sorted({*own, *others})
     }
+
+
+def expand_patterns(
+    scope: Scope,
+    words: Collection[str],
+    read_published: Callable[[], dict[str, Installed]] | None = None,
+) -> list[str]:
+    """Return the names with each pattern's matches in its place. Raises if a pattern has none."""
+    found = {word: [word] for word in words}
+    if wanted := list(filter(patterns.is_pattern, words)):
+        others = read_published() if read_published else published(scope)
+        if not (known := sorted({*settings.source_names(scope), *others})):
+            raise settings.NotInstalled(scope)
+        for pattern in wanted:
+            found[pattern] = patterns.matches(pattern, known)
+            if not found[pattern]:
+                raise patterns.no_match(pattern, "`josh-units status` lists the sources.")
+    return list(dict.fromkeys(name for names in found.values() for name in names))
 
 
 def source(scope: Scope, name: str) -> Installed:

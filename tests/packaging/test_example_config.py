@@ -46,7 +46,8 @@ def test_its_examples_install_when_uncommented(site, example):
     site.write("app/secrets.env", "")
     text = uncommented(example).replace("/srv/ingest/.venv/bin/python", sys.executable)
     result = site.install(text.replace("/srv/ingest", f"{site.folder}/app"))
-    assert result["added"] == ["bills", "crs-reports", "filings", "legislators", "votes"]
+    exports = ["export-house", "export-senate"] if example is EVERY_KEY else []
+    assert result["added"] == ["bills", "crs-reports", *exports, "filings", "legislators", "votes"]
     assert result["warnings"] == []
 
 
