@@ -24,6 +24,7 @@ from josh_units.cli import (
     show,
     status,
     trigger,
+    validate,
 )
 from josh_units.cli.suggestions import VerbGroup
 from josh_units.cli.terminal import inform
@@ -36,6 +37,7 @@ GROUPS: dict[str, tuple[Callable[..., None], ...]] = {
         edit.add,
         edit.edit,
         edit.remove,
+        validate.validate,
         install.install,
         install.uninstall,
         schedule.convert,

@@ -15,7 +15,7 @@ from josh_units.config.loader import as_installed, config_file, differences, loa
 from josh_units.config.text_files import read_text
 from josh_units.errors import BadInput, JoshUnitsError
 from josh_units.host import callers_shell, files, settings
-from josh_units.host.accounts import caller, user_of
+from josh_units.host.accounts import caller, is_root, user_of
 from josh_units.host.programs import DEFAULT_PATH
 from josh_units.host.scope import Scope
 from josh_units.install import checks, cluster, install, secret_files, token_scopes
@@ -168,8 +168,9 @@ class ConfigChange:
         except JoshUnitsError as error:
             hint = f"{draft.file} is written; `josh-units install` completes the change."
             raise JoshUnitsError(str(error).rstrip("."), hint) from None
-        if draft.before is None:
-            secret_files.share_unless_secret(scope, draft.file)
+        is_new_here = draft.before is None and secret_files.is_ours(scope, draft.file)
+        if is_new_here and not secret_files.holds_secret(draft.file):
+            scope.share_with_operators(draft.file)
         return Result(result.plan, (*warnings, *result.warnings))
 
     def _side_effects(self, draft: Draft, name: str | None, preview: Result | None) -> list[str]:
@@ -201,13 +202,35 @@ class ConfigChange:
         return list(found)
 
     def _write(self, draft: Draft) -> None:
-        if draft.before is None:
+        if draft.before is None and not secret_files.is_ours(self._scope, draft.file):
+            _create_in_checkout(draft)
+        elif draft.before is None:
             files.ensure_folder(draft.file.parent)
             files.write_atomically(draft.file, draft.text, 0o600)
         elif not draft.text.strip() and draft.file != self.main:
             draft.file.unlink()
         elif draft.text != draft.before:
             files.replace_text(draft.file.resolve(), draft.text)  # it may be a link into a checkout
+
+
+def _create_in_checkout(draft: Draft) -> None:
+    """Write a new file into a folder that is not ours, for whoever works in that folder.
+
+    That is the caller of sudo if they may write it, and otherwise its owner. Either can already
+    choose what root installs, so neither gains by it.
+    """
+    folder = draft.file.parent
+    nearest = next(one for one in draft.file.parents if one.is_dir())
+    found, person = nearest.stat(), callers_shell.sudo_caller()
+    owner, group = (found.st_uid, found.st_gid) if is_root() else (-1, -1)
+    with callers_shell.as_caller():
+        if person and os.access(nearest, os.W_OK, effective_ids=True):
+            owner = person.uid
+    if nearest != folder:
+        files.make_folder(folder, found.st_mode & 0o2775, owner, group)
+    is_private = secret_files.holds_secret(draft.file, draft.text)
+    mode = 0o600 if is_private else found.st_mode & 0o644
+    files.write_all_atomically(folder, {draft.file.name: draft.text}, mode, group, owner)
 
 
 def _names_in(file: Path, text: str) -> set[str]:

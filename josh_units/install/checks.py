@@ -35,10 +35,17 @@ _MAX_WARNINGS = 20
 def objections(scope: Scope, config: Config, *, is_installing: bool) -> list[BadInput]:
     """Return all that `install` refuses. If it `is_installing`, leave out what it corrects."""
     return [
-        *secret_files.secrets_in_units(config),
+        *mistakes_on_any_host(config),
         *secret_files.exposed_files(scope, config, skip_own_folder=is_installing),
-        *_operators_as_group(config),
         *database_access.cut_off_runners(scope, config),
+    ]
+
+
+def mistakes_on_any_host(config: Config) -> list[BadInput]:
+    """Return those of the objections that do not depend on the host."""
+    return [
+        *secret_files.secrets_in_units(config),
+        *_operators_as_group(config),
         *script_mistakes(config),
     ]
 

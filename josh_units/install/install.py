@@ -8,7 +8,7 @@ from pathlib import Path
 
 from josh_units.alerts import readiness
 from josh_units.config.fingerprints import fingerprint
-from josh_units.config.loader import Config, as_installed, config_file, load
+from josh_units.config.loader import ALERTS, Config, as_installed, config_file, load
 from josh_units.errors import BadInput, DatabaseUnusable, JoshUnitsError, Mistakes
 from josh_units.health import self_check
 from josh_units.host import clock, disks, files, settings
@@ -20,6 +20,7 @@ from josh_units.install import (
     database,
     folders,
     preflight,
+    presence,
     renames,
     secret_files,
     settings_files,
@@ -58,7 +59,8 @@ def install(
     progress("Reading the configuration")
     config = _read(scope, named)
     if dry_run:
-        return _dry_run(scope, config, progress, named, start_empty)
+        result = _dry_run(scope, config, progress, named, start_empty)
+        return Result(result.plan, (*result.warnings, *_not_judged(scope, config)))
     scope.require_rights("install")
     scope.manager.enable_linger()
     scope.manager.require_running()
@@ -123,7 +125,7 @@ def _apply_and_secure(scope: Scope, result: Result, progress: Progress) -> Resul
     # After `apply`, which makes the operators' group.
     warnings += secret_files.restrict_own_files(scope, plan.config)
     if scope.has_accounts:
-        warnings += secret_files.restrict_config_files(plan.config.host.config)
+        warnings += secret_files.restrict_config_files(scope, plan.config.host.config)
         written = {path for one in plan.config.sources.values() for path in one.chosen_paths}
         disks.remember_mount_points(map(os.path.realpath, written))
     return Result(plan, tuple(warnings))
@@ -137,6 +139,16 @@ def _dry_run(
         return result
     warning = database.preview(scope, result.plan).warning
     return Result(result.plan, (*result.warnings, warning)) if warning else result
+
+
+def _not_judged(scope: Scope, config: Config) -> Iterator[str]:
+    """Yield a dry run's warnings of what was not found, and that `preflight` has let pass."""
+    for place, absence in presence.of_config(config):
+        is_judged = not scope.is_trial and (place != ALERTS or not scope.needs_sudo)
+        if not (absence.is_certain and is_judged):
+            yield str(absence.error.within(place))
+    if scope.needs_sudo:
+        yield "without sudo, what each job's user may use and the alerts' channels are not checked"
 
 
 def _read(scope: Scope, named: Path | None) -> Config:

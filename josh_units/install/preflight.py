@@ -27,6 +27,7 @@ from josh_units.host.programs import DEFAULT_PATH, FLOCK, find_program
 from josh_units.host.scope import Scope
 from josh_units.host.service_table import Setting
 from josh_units.host.settings import HostSettings, find_undamaged_source
+from josh_units.install import presence
 from josh_units.install.folders import can_adopt_folder
 from josh_units.install.upgrade import is_owned_by_jobs_account
 from josh_units.model import paths
@@ -98,7 +99,7 @@ def _find_all(scope: Scope, config: Config) -> Iterator[BadInput | _BadPath]:
     for source in config.sources.values():
         alike[source.user, _group_settings(source)].append(source)
         yield from (error.within(config.places[source.name]) for error in objections(source))
-        yield from _for_root(source) if is_root() else ()
+        yield from _for_root(source) if is_root() else _without_root(source)
     for (name, settings), sources in alike.items():
         try:
             identity = job_identity(name, None, settings)
@@ -150,6 +151,17 @@ def _for_root(source: Source) -> Iterator[_BadPath]:
     for path in filter(os.path.exists, source.chosen_paths if source.sandbox else ()):
         if error := disks.absent_disk(path, disks.seen_mount_points()):
             yield _BadPath(source, path, error, may_come_later=True)
+
+
+def _without_root(source: Source) -> Iterator[_BadPath]:
+    """Yield what root would surely refuse too."""
+    for absence in presence.of_source(source):
+        if absence.is_certain:
+            yield _BadPath(source, absence.path, absence.error, _may_come_later(absence.path))
+
+
+def _may_come_later(path: str) -> bool:
+    return os.path.isabs(path) and not os.path.lexists(path) and disks.is_on_absent_disk(path)
 
 
 def _bad_path(source: Source, path: str, problem: str, hint: str) -> _BadPath:

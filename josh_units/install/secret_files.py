@@ -171,8 +171,8 @@ def _can_replace(entry: Path, user: _JobUser) -> bool:
         return os.access(entry.parent, os.W_OK, effective_ids=True)
 
 
-def restrict_config_files(main: str) -> list[str]:
-    """Close the configuration's files to jobs, and those with secrets to operators too.
+def restrict_config_files(scope: Scope, main: str) -> list[str]:
+    """Close the configuration's files with secrets to all others, and the rest of ours to jobs.
 
     Returns warnings of the files that operators can no longer read, or that jobs still can.
     """
@@ -180,17 +180,24 @@ def restrict_config_files(main: str) -> list[str]:
     with suppress(OSError, BadInput):  # an upgrade must not stop at a configuration that has gone
         for file in filter(Path.is_file, _with_leftovers(Path(main))):
             try:
-                if reason := _close(file):
+                if reason := _close(file, is_ours(scope, file)):
                     warnings.append(f"{file} holds {reason}, so now only its owner can read it")
             except OSError as error:
                 warnings.append(f"any job can read {file}, which stays open ({error.strerror})")
     return warnings
 
 
-def share_unless_secret(scope: Scope, file: Path) -> None:
-    """Let operators read a configuration file that we have just made, unless it holds a secret."""
-    if not any(_private_parts(file)):
-        scope.share_with_operators(file)
+def is_ours(scope: Scope, file: Path) -> bool:
+    """Whether a configuration file really lies in our folder, and in no git checkout there."""
+    usual, real = Path(_own_folder(scope)), file.resolve()
+    own = usual.parent.resolve() / usual.name  # if that is a link, it leads to another's folder
+    inside = [folder for folder in real.parents if folder.is_relative_to(own)]
+    return bool(inside) and not any(os.path.lexists(folder / ".git") for folder in inside)
+
+
+def holds_secret(file: Path, text: str | None = None) -> bool:
+    """Whether a configuration file, or `text` in its place, is for its owner alone."""
+    return any(_private_parts(file, text))
 
 
 def secrets_in_units(config: Config) -> Iterator[BadInput]:
@@ -220,13 +227,15 @@ def _with_leftovers(main: Path) -> list[Path]:
     return [*files, *(one for one in leftovers if one.name not in names and not one.is_symlink())]
 
 
-def _close(file: Path) -> str | None:
+def _close(file: Path, may_close_to_jobs: bool) -> str | None:
     """Gives the reason, if it has been closed to operators as well."""
     found = file.stat()
     mode = stat.S_IMODE(found.st_mode)
     if mode & 0o077 and (reason := next(_private_parts(file), None)):
         os.chmod(file, mode & 0o700)
         return reason
+    if not may_close_to_jobs:
+        return None
     # A group that may edit the file keeps it.
     if mode & 0o004 and not (found.st_gid and mode & 0o020):
         os.chmod(file, mode & 0o700 | 0o040)
@@ -236,8 +245,8 @@ def _close(file: Path) -> str | None:
     return None
 
 
-def _private_parts(file: Path) -> Iterator[str]:
-    documents = read_document(file)
+def _private_parts(file: Path, text: str | None = None) -> Iterator[str]:
+    documents = read_document(file, text)
     alerts = documents.tables["alerts"]
     yield from (f"a {key}" for key in ("webhook_url", "heartbeat_url") if key in alerts)
     tables = [*(table for _, table in documents.source_tables), *documents.discoveries]
