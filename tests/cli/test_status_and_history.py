@@ -150,7 +150,7 @@ def test_every_verb_accepts_config_and_only_those_that_read_it_show_it():
         done = CliRunner().invoke(app, [*name.split(), "--config", "file", "--help"])
         assert done.exit_code == 0, name
         showing += [name] if "--config FILE" in done.stdout else []
-    readers = "add edit remove install schedule import-crontab run backfill doctor restore"
+    readers = "add edit remove validate install schedule import-crontab run backfill doctor restore"
     assert " ".join(showing) == readers
 
 
