@@ -237,7 +237,7 @@ class Judge:
         if tick:
             return bool(outlook.tick) and outlook.ready_at is None
         # With no tick to go by, it needs new data unless it has some to work on.
-        return other.is_busy or not (stage.is_busy or stage.has_failed)
+        return not stage.has_failed and (other.is_busy or not stage.is_busy)
 
     def _longest_path(self, name: str, due: float) -> Iterator[str]:
         """Yield the source, and then those that it waits for, up to the one that must go first."""

@@ -312,6 +312,15 @@ def test_a_dependency_whose_start_is_blocked_is_not_waited_for_and_not_at_fault(
     assert days.verdict("orders") == ("late", "orders")
 
 
+def test_without_ticks_a_source_that_failed_on_its_data_is_at_fault(days, systemd):
+    days.install("[source.orders]\n" + REPORT)
+    days.end("orders")
+    days.end("report", status="failed")
+    assert systemd.fire("orders", "by-hand", Request())
+    days.until(DUE + 1)
+    assert days.verdict() == ("failed", "report")
+
+
 def test_only_the_last_ninety_count_and_are_kept(days, site, systemd, clock):
     days.install('[history]\nretention = "1d"\n[source.report]\nready_by = "0 * * * *"')
     for _ in range(3):
