@@ -141,7 +141,7 @@ def schedule(
         has_times = source.schedule or its_plans
         rows.append([source.name, text or "-", zone if has_times else "-", first, notes])
         rows += [["", "", "", fire, ""] for fire in further]
-        rows += [["", "", "", _on_clock_of(zone, at), "planned, once"] for at in its_plans]
+        rows += [["", "", "", *_plan_cells(source, row, zone, at)] for at in its_plans]
     if as_json:
         terminal.print_json(entries)
     else:
@@ -192,6 +192,19 @@ def _conditions(source: "Source") -> Iterator[str]:
         yield f"ready by {listed([one.text for one in source.ready_by.members])}"
 
 
+def _plan_cells(source: "Source", row: "Health | None", zone: str, time: str) -> list[str]:
+    """Return when a planned run will start, and a note with the time that was asked for."""
+    from josh_units.rules.health import start_of_plan
+    from josh_units.schedule.zones import local_time
+
+    asked, at = _on_clock_of(zone, time), datetime.fromisoformat(time).timestamp()
+    start = start_of_plan(source, row, at) if row else at
+    if start == at:
+        return [asked, "planned, once"]
+    when = _on_clock_of(zone, local_time(zone, start).isoformat()) if start else "(held)"
+    return [when, f"planned for {asked}, in a pause or a blackout"]
+
+
 def _read_health_and_plans(scope: "Scope") -> tuple[dict[str, "Health"], dict[str, list[str]]]:
     """Read each source's health, and the local times of its planned runs."""
     from josh_units.errors import DatabaseUnusable
@@ -203,7 +216,7 @@ def _read_health_and_plans(scope: "Scope") -> tuple[dict[str, "Health"], dict[st
     try:
         with Store(scope) as store:
             snapshot = read_snapshot(store)
-            plans = store.plans() if any(row.planned_at for row in snapshot.rows) else []
+            plans = store.plans() if any(row.has_plans for row in snapshot.rows) else []
     except settings.NotInstalled:
         return {}, {}
     except DatabaseUnusable as error:

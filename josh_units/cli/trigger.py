@@ -87,10 +87,25 @@ def _plan(store: "Store", name: str, at: float, zone: str, as_json: bool) -> Non
         terminal.print_json({"source": name, "accepted": True, "planned_at": time})
     else:
         print(f"Planned a run of {name} for {terminal.clock(time)}, in {rough_wait(at - now)}.")
+    _tell_of_delay(store, name, at, zone)
     if store.scope.is_trial:
         terminal.inform("\n".join(store.scope.caveats))
     elif not store.is_dispatcher_listening:
         terminal.warn("josh-units-trigger.socket is not listening; run `josh-units install`")
+
+
+def _tell_of_delay(store: "Store", name: str, at: float, zone: str) -> None:
+    """Say so if a pause or a blackout will hold the run that is planned for that time."""
+    from josh_units.health.snapshot import read_snapshot
+    from josh_units.rules.health import start_of_plan
+
+    snapshot = read_snapshot(store, name)
+    start = start_of_plan(snapshot.sources[name].source, snapshot.rows[0], at)
+    if start is None:
+        terminal.inform("It will wait, since the source is in a pause or a blackout with no end.")
+    elif start > at:
+        time = terminal.clock(local_time(zone, start).isoformat())
+        terminal.inform(f"A pause or a blackout will hold it until {time}.")
 
 
 def _cancel(store: "Store", name: str, at: float | None, zone: str, as_json: bool) -> None:

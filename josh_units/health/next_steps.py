@@ -39,7 +39,7 @@ def next_steps(row: Health, source: Source, ended: Run | None, skip: Skip | None
         steps.append(_after_unusual_run(name))
     if row.at_risk:
         steps.append("If its deadline is often at risk, start the work earlier, or move ready_by.")
-    if row.planned_at:
+    if row.has_plans:
         steps.append(f"`josh-units trigger {name} --cancel` cancels its planned runs.")
     if row.muted_until:
         steps.append(f"It raises no alert. `josh-units unmute {name}` ends the mute.")

@@ -91,7 +91,7 @@ def read_details(
         by_id = runs.by_ids(db, {row.last_outcome_run_id or 0 for row in rows} - {0})
         chains = verdicts.chains(db, {name for source in wanted for name in source.after})
         plans: dict[str, list[Planned]] = {}
-        for plan in planned.plans(db) if any(row.planned_at for row in rows) else ():
+        for plan in planned.plans(db) if any(row.has_plans for row in rows) else ():
             plans.setdefault(plan.source, []).append(plan)
         for row, source in zip(rows, wanted, strict=True):
             state = db.state(name := row.source)

@@ -90,12 +90,13 @@ def set_next_due(db: Session, source: Source, now: float) -> None:
     set_time(db, source.name, "next_due_at", _next_tick(db, source, now))
 
 
-def set_timers_armed(db: Session, armed: Mapping[str, bool], now: float) -> None:
-    """Store whether this host's timers are armed."""
+def set_timers_armed(db: Session, armed: Mapping[str, bool], since: float) -> None:
+    """Store whether this host's timers are armed, and since when for those that have changed."""
     db.load(armed)
     for name, is_armed in db.coordinator.merge_timers(armed).items():
         if (row := find(db, name)) and row.timer_armed != is_armed:
-            set_columns(db, name, timer_armed=int(is_armed), timer_changed_at=to_utc_text(now))
+            at = max(to_utc_text(since), row.timer_changed_at or "")
+            set_columns(db, name, timer_armed=int(is_armed), timer_changed_at=at)
             db.touched.add(name)
 
 

@@ -52,11 +52,12 @@ def record_pass(
 ) -> None:
     """Store what no runner has: dead runs, armed timers, ticks with no fire, and verdicts."""
     with writing(db) as now:
+        seen_at = verdicts.last_pass(db)
         # So that each pass finds out whether the database can be written.
         db.sql.upsert("ingestion_last_pass", "id", {"id": 1, "at": to_utc_text(now)})
         close_all_dead(db, now)
         planned.queue_those_due(db, now)  # so that they turn late if no dispatcher starts them
-        sources.set_timers_armed(db, armed, now)
+        sources.set_timers_armed(db, armed, seen_at)  # the last time at which they were as stored
         for one in _ours_to_start(db, installed.values()):
             row = sources.require(db, one.source.name)
             is_due = stored_time(row.next_due_at) < now

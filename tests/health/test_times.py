@@ -93,6 +93,9 @@ def test_a_lost_timer_counts_from_when_it_was_last_seen(site, systemd, clock):
     (site.units / "josh-a.timer").unlink()
     for clock.now in (NOON + DAY + MINUTE, NOON + DAY + 2 * MINUTE):
         assert since(systemd) == to_utc_text(NOON + DAY)
+    for clock.now in (NOON + DAY + 5 * MINUTE, NOON + DAY + 10 * MINUTE):
+        record_pass(systemd.scope)
+        assert since(systemd) == in_view(site, "unhealthy_since") == to_utc_text(NOON + DAY)
 
 
 @pytest.mark.parametrize(
@@ -120,4 +123,5 @@ def test_a_pause_without_an_end_leaves_a_planned_run_without_a_time(site, system
     requests.pause(systemd.scope, ["a"], "ann", None, None)
     found = explain(systemd.scope, "a")
     assert found.reason.endswith("by ann; a planned run waits for the end of the pause")
+    assert "trigger a --cancel" in found.next_steps[-1]
     assert (in_view(site, "planned_at"), published(systemd)["planned_runs"]) == (None, [])

@@ -130,3 +130,14 @@ def test_schedule_gives_all_times_of_a_grid_in_the_zone_that_it_names(site):
     fire, plan = site.cli("schedule").stdout.splitlines()[1:]
     assert "Asia/Tokyo" in fire
     assert (fire.split()[-1], plan.split()[2]) == ("09:00", "15:30")
+
+
+def test_trigger_and_schedule_say_that_a_blackout_or_a_pause_will_hold_it(site):
+    site.install(CONFIG + 'blackout = ["* 9-10 * * *"]')
+    assert "hold it until" not in site.cli("trigger", "a", "--at", "2127-01-05 08:00").stderr
+    assert "hold it until" in site.cli("trigger", "a", "--at", "2127-01-05 09:30").stderr
+    listed = " ".join(site.cli("schedule").stdout.split())
+    assert "08:00 planned, once Sun 2127-01-05 11:00 planned for Sun 2127-01-05 09:30" in listed
+    site.cli("pause", "a")
+    assert "no end" in site.cli("trigger", "a", "--at", "2127-01-06 08:00").stderr
+    assert site.cli("schedule").stdout.count("(held)") == 3
