@@ -21,6 +21,7 @@ class _Row(NamedTuple):
     records_loaded: int | None = None
     bytes_written: int | None = None
     triggered_by: str | None = None
+    attempt: int = 1
     unusual: str | None = None
     accepted: bool = False
 
@@ -57,7 +58,7 @@ _SELECT = f"""
 
 
 def read_habit(db: Session, run: Run, zone: str) -> Habit:
-    """Read what is usual for the run, in one query for some 130 earlier runs at most."""
+    """Read what is usual for the run, in one query for some 300 earlier runs at most."""
     at = _moment_of(run)
     moments = {
         f"moment_{chr(ord('a') + number)}": to_utc_text(clamp_time(moment))
@@ -131,6 +132,7 @@ def _sample(row: _Row) -> Sample:
         written,
         seconds,
         is_by_hand=row.triggered_by == "manual" and not row.scheduled_for,
+        is_retry=row.attempt > 1,
         was_unusual=bool(row.unusual),
         is_accepted=bool(row.accepted),
     )
