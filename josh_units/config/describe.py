@@ -48,8 +48,9 @@ def settings_of(source: Source) -> dict[str, object]:
 
 
 def starts_in_words(source: Source) -> str:
-    """Describe when the schedule starts the source. Return "" if it never does."""
+    """Describe when its schedule or a file starts the source. Return "" if neither ever does."""
     ways = [in_words(source.timer_schedule)] if source.timer_schedule else []
+    ways += ["When a watched file arrives"] if source.starts_for_files else []
     return ". ".join([*ways, *(["At each boot"] if source.starts_at_boot else [])])
 
 

@@ -66,7 +66,7 @@ SOURCE = {
     "renamed_from": Key(v.NAME, "Take over that name's history, state, pause and folder."),
     "depends_on": Key(v.LINKS, "Sources, or patterns, whose incremental runs it waits for."),
     "needs_success_within": Key(v.LIMIT, "Blocked unless all its inputs succeeded so lately."),
-    "expect_every": Key(v.LIMIT, "On-demand: late with no trigger or chained run for so long."),
+    "expect_every": Key(v.LIMIT, "Late with no trigger, chained run or new file for so long."),
     "alert_after_failures": Key(v.COUNT, "Failures in a row before an alert. Default: 1."),
     "max_pause": Key(v.LIMIT, "A longer pause is unhealthy. Default: 7d."),
     "mail_to": Key(v.list_of(v.ADDRESS), "Further addresses for this source's alerts."),

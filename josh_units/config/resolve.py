@@ -127,7 +127,8 @@ class SourceBuilder:
             self.warnings.append("max_held_back has no effect without only_if")
         if self.own.get("max_failed_items") and "command" in has:
             self.warnings.append("max_failed_items has no effect on a command, only on a class")
-        if self.own.get("expect_every") and mode not in ("on-demand", "paused") and not is_chained:
+        is_expected = is_chained or (self.settings.get("watch") and mode != "manual")
+        if self.own.get("expect_every") and mode not in ("on-demand", "paused") and not is_expected:
             self.warnings.append('expect_every has no effect unless mode is "on-demand"')
 
     @staticmethod
