@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from josh_units.config.loader import Config, load
+from josh_units.config.loader import Config, load, once_per_template
 from josh_units.errors import BadInput, Mistakes
 from josh_units.host.accounts import job_identity
 from josh_units.host.scope import Scope
@@ -68,7 +68,8 @@ def validate(scope: Scope, file: Path, *, is_strict: bool) -> Report:
             report.mistakes.append(fault)
         else:
             report.warnings.append(f"on this machine only: {fault}")
-    return report
+    found = (once_per_template(report.warnings), once_per_template(report.not_checked))
+    return Report(report.sources, once_per_template(report.mistakes), *found)
 
 
 def _check(scope: Scope, config: Config, report: Report) -> list[BadInput]:

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from josh_units.config import discovery, fingerprints, keys
 from josh_units.config.documents import Documents, Draft, Table, read_documents, too_many_sources
@@ -28,6 +28,8 @@ from josh_units.host.settings import Alerts, HostSettings, NoAccess
 from josh_units.model.paths import CONFIG_FILE, HOST_FILE
 from josh_units.model.source import Installed, Source
 from josh_units.text.wording import NameSuggester
+
+Finding = TypeVar("Finding", BadInput, str)
 
 _ROOTS_SETTINGS = re.compile(
     r"Group|SupplementaryGroups|\w*Capabilit\w+|(Protect|Private)\w+|\w+Paths|TemporaryFileSystem"
@@ -116,10 +118,10 @@ def load(
         documents.tables["alerts"] | {"user": scope.owner}, "", "[alerts]", host_faults
     )
     if mistakes:
-        raise Mistakes([BadInput(*one) for one in _once_per_template(m.args for m in mistakes)])
+        raise Mistakes(once_per_template(mistakes))
     alerts = Alerts(**{key: of_root[key] for key in documents.tables["alerts"]})
     host = _host(scope, path, documents.tables)
-    told = tuple(text for text, _ in _once_per_template((text, "") for text in warnings))
+    told = tuple(once_per_template(warnings))
     return Config(
         host, alerts, sources, places, told, origins, before_reading, misleading, expander.used
     )
@@ -151,11 +153,11 @@ def _lacking_item(documents: Documents, name: str) -> list[BadInput]:
     return []
 
 
-def _once_per_template(findings: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
-    """Drop each message and hint that repeats those of another source of the same template."""
-    first: dict[tuple[str, str], tuple[str, str]] = {}
-    for message, hint in findings:
-        first.setdefault((_GENERATED_NAME.sub("", message, count=1), hint), (message, hint))
+def once_per_template(findings: Iterable[Finding]) -> list[Finding]:
+    """Drop each error or warning that repeats one of another source of the same template."""
+    first: dict[str, Finding] = {}
+    for finding in findings:
+        first.setdefault(_GENERATED_NAME.sub("", str(finding), count=1), finding)
     return list(first.values())
 
 

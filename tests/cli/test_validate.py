@@ -148,3 +148,8 @@ def test_a_new_file_in_a_checkout_belongs_to_its_owner(site):
     }
     modes = {"conf.d": 0o755, "crontab.toml": 0o600, "b.toml": 0o644}
     assert found == {name: (4242, 4343, mode) for name, mode in modes.items()}
+
+
+def test_what_all_sources_of_a_template_lack_is_told_once(validate):
+    report = validate('[source."a-{item}"]\nfor_each = [1, 2]\ncommand = ["pirntf"]')
+    assert len(report["warnings"]) == 1
