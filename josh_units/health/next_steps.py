@@ -35,6 +35,11 @@ def next_steps(row: Health, source: Source, ended: Run | None, skip: Skip | None
     `ended` is the run that keeps it failed, or else the last. `skip` is that of the last tick.
     """
     name, steps = row.source, _for_state(row, source, ended, skip)
+    if row.files_problem:
+        steps.insert(0, f"Mend this, and the next health pass scans again: {row.files_problem}.")
+    if row.files_settling:
+        settle = duration_text(source.settle)
+        steps.append(f"A file is handed over once it has not changed for {settle} (settle).")
     if row.unusual and row.last_status == "success":
         steps.append(_after_unusual_run(name))
     if row.at_risk:
@@ -114,6 +119,8 @@ def _after_failure(row: Health, source: Source, failed: Run | None) -> list[str]
     if row.retry_at:
         gives_up = f"`josh-units stop {row.source}` gives up."
         return [f"It is tried again by itself. {_run_now(row)} {gives_up}"]
+    if row.files_pending and row.queued_cause != Cause.FILES:
+        return [f"Its pending files wait for another file, or for you: {_run_now(row)}"]
     if failed is None or (failed.is_regular and failed.triggered_by != "scheduler"):
         return [_run_now(row)]
     kept = "its arguments" if failed.args else "its tick" if failed.scheduled_for else "its date"
@@ -173,6 +180,8 @@ def _late(row: Health, source: Source, skip: Skip | None) -> list[str]:
                 f"{what} is waiting for its run. Another program may hold the lock; see "
                 f"`journalctl -t {paths.log_name(name)} -t josh-units-trigger`."
             ]
+        case "trigger" if source.watch:
+            return [f"Check whoever should deliver {' or '.join(source.watch)}."]
         case "trigger" if source.after:
             return _ask_why(source.after)
         case "trigger":
@@ -191,6 +200,8 @@ def _while_held_back(row: Health) -> str:
 
 def _healthy(row: Health, source: Source) -> list[str]:
     name = row.source
+    if row.files_problem and row.files_problem == row.job_warning:
+        return []
     if row.job_warning and row.held_back_since:
         return ["Mend its only_if. If that is just how it says no, end it with 2>/dev/null."]
     if row.job_warning:
@@ -215,6 +226,8 @@ def _healthy(row: Health, source: Source) -> list[str]:
     if row.schedule_mode == "scheduled":
         outside = " outside a blackout" if source.blackout else ""
         return [f"It runs at its next tick{outside}. {_run_now(row)}"]
+    if source.starts_for_files:
+        return [f"It runs when a file matches {' or '.join(source.watch)}. {_run_now(row)}"]
     if source.starts_at_boot:
         return [f"It runs at the next boot. {_run_now(row)}"]
     if source.after:

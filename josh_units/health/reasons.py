@@ -15,8 +15,8 @@ _ENDINGS = {"failed": "failed", "timeout": "timed out", "interrupted": "interrup
 
 def reason(row: Health, clock: Clock) -> str:
     """Describe the state in words that are safe to publish: none are a job's or a person's."""
-    parts = [_state_in_words(row, clock), range_in_words(row), *_what_is_ahead(row, clock)]
-    return "; ".join(filter(None, parts))
+    parts = [_state_in_words(row, clock), files_in_words(row), range_in_words(row)]
+    return "; ".join(filter(None, [*parts, *_what_is_ahead(row, clock)]))
 
 
 def _state_in_words(row: Health, clock: Clock) -> str:
@@ -147,6 +147,8 @@ def _late(row: Health, last_run: str, clock: Clock) -> str:
             return f"triggered {ago(row.trigger_at, clock)}, but no run has begun"
         case "start":
             return "queued, but no run has begun"
+        case "trigger" if row.files_pending is not None:
+            return f"{last_run}, a file was expected {ago(row.unhealthy_since, clock)}"
         case "trigger":
             return f"{last_run}, trigger expected {ago(row.unhealthy_since, clock)}"
     return f"{last_run}, was due {ago(row.next_due_at, clock)}"
@@ -216,6 +218,14 @@ def has_no_new_data(row: Health) -> bool:
     """Whether the last thing that happened to it was a skip for want of new data upstream."""
     is_latest = stored_time(row.last_skip_at) > stored_time(row.last_run_at)
     return row.last_skip_reason == "no_new_data" and is_latest
+
+
+def files_in_words(row: Health) -> str | None:
+    """Say how many of the source's watched files are not done yet, if any."""
+    counts = ((row.files_pending, "pending"), (row.files_settling, "settling"))
+    return (
+        ", ".join(f"{counted(count, 'file')} {state}" for count, state in counts if count) or None
+    )
 
 
 def range_in_words(row: Health) -> str | None:

@@ -42,6 +42,9 @@ class SourceRow(NamedTuple):
     muted_until: str | None = None
     unchanged_at: str | None = None  # when a chained run was last skipped for want of new data
     ready_by_since: str | None = None  # when its present deadlines were installed
+    files_pending: int | None = None  # as the last scan of its `watch` has found
+    files_settling: int | None = None
+    files_problem: str | None = None
 
     def at(self, now: float) -> "SourceRow":
         """Return the row as it is at that time, with any pause that is over ended."""
@@ -196,6 +199,9 @@ class Health(NamedTuple):
     lacks_lingering: bool = False
     failed_attempts: int = 0  # since its last success, where `failures` counts whole series
     has_plans: bool = False  # `planned_at` is None while they are held with no end in sight
+    files_pending: int | None = None  # None for a source that has no `watch`
+    files_settling: int | None = None
+    files_problem: str | None = None  # which `warning` begins with
 
     @property
     def job_warning(self) -> str | None:

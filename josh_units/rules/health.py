@@ -58,6 +58,8 @@ def health(source: Source, facts: HealthInputs, now: float) -> Health:
     attempt = retry.attempt if retry else facts.running.attempt if facts.running else 1
     unusual, ready = _unusual(source, facts), facts.readiness
     stale = facts.stale_inputs if lacks_inputs(facts) else ()
+    files_problem = row.files_problem if source.watch else None
+    warnings = [files_problem, _warning(source, facts), unusual, ready.at_risk]
     is_muted = stored_time(row.muted_until) > now
     is_in_blackout = source.blackout and source.blackout.covers(now)
     return Health(
@@ -81,7 +83,10 @@ def health(source: Source, facts: HealthInputs, now: float) -> Health:
         last_peak_memory_bytes=ended.peak_memory_bytes if ended else None,
         last_records_loaded=incremental.records_loaded if incremental else None,
         last_bytes_written=incremental.bytes_written if incremental else None,
-        warning="; ".join(filter(None, [_warning(source, facts), unusual, ready.at_risk])) or None,
+        warning="; ".join(filter(None, warnings)) or None,
+        files_pending=row.files_pending or 0 if source.watch else None,
+        files_settling=row.files_settling or 0 if source.watch else None,
+        files_problem=files_problem,
         unusual=unusual,
         holds_up=", ".join(facts.holds_up) or None if state == "failed" else None,
         ready_by_at=_text(ready.next_at),
@@ -282,7 +287,8 @@ def _allowances(source: Source, facts: HealthInputs) -> Iterator[tuple[Overdue, 
     if row.schedule_mode == "scheduled" and (tick := next_due(source, facts)):
         yield "tick", tick, source.randomized_delay + source.grace
         expected.append(tick)
-    if row.schedule_mode == "on-demand" and source.expect_every:
+    awaits_files = source.watch and row.schedule_mode == "scheduled"
+    if source.expect_every and (row.schedule_mode == "on-demand" or awaits_files):
         asked_at = max(changed_at, stored_time(row.chained_at), stored_time(facts.triggered_at))
         yield "trigger", asked_at, source.expect_every
         expected.append(asked_at + source.expect_every)
@@ -358,7 +364,7 @@ def _is_under_way(facts: HealthInputs, late: dict[Overdue, float]) -> bool:
     def is_on_its_way(entry: QueueEntry) -> bool:
         if entry.cause == Cause.AFTER and facts.blockers.names:
             return False
-        is_at_once = entry.cause in (Cause.TICK, Cause.AFTER, Cause.MANUAL, Cause.BOOT)
+        is_at_once = entry.cause in (Cause.TICK, Cause.AFTER, Cause.MANUAL, Cause.BOOT, Cause.FILES)
         is_next = is_at_once and entry.held_by in (None, "lock")
         return is_next or (entry.is_regular and entry.held_by in (*_TURNS, "startup_delay"))
 
