@@ -234,14 +234,18 @@ def notes(entry: SourceEntry, clock: PageClock) -> list[str]:
     found = [f"A trigger is waiting, since {clock(entry.trigger_at)}"] if entry.trigger_at else []
     if entry.state == "blocked" and entry.recovered_dependencies:
         found.append(f"{', '.join(entry.recovered_dependencies)} succeeded since")
-    if entry.health.job_warning and entry.state != "ok" and not entry.details:
+    has_job_warning = entry.health.job_warning not in (None, entry.health.files_problem)
+    if has_job_warning and entry.state != "ok" and not entry.details:
         found.append("Its last run left a warning")
     return found
 
 
 def warnings(entry: SourceEntry) -> list[str]:
     """List the warnings that are in our own words. With details, the reason has all of them."""
-    found = [] if entry.details else [unusual_in_public(entry.named), entry.named.at_risk]
+    if entry.details:
+        return []
+    of_files = entry.health.files_problem and "not all of its watched files can be listed"
+    found = [of_files, unusual_in_public(entry.named), entry.named.at_risk]
     return [capitalized(text) for text in found if text]
 
 

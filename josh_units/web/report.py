@@ -37,6 +37,7 @@ class PrivateText:
     description: str | None
     command: str | None
     only_if: str | None
+    watch: list[str]
     user: str
     muted_by: str | None
     last_actor: str | None
@@ -158,6 +159,8 @@ def as_json(report: Report) -> list[dict[str, object]]:
             "at_fault": entry.named.at_fault,
             "deadlines_met": entry.named.deadlines_met,
             "deadlines_judged": entry.named.deadlines_judged,
+            "files_pending": entry.health.files_pending,
+            "files_settling": entry.health.files_settling,
             "trigger_at": entry.trigger_at and to_utc_text(entry.trigger_at),
             "planned_runs": [to_utc_text(at) for at in entry.plans],
             "held_back_since": entry.held_back_since and to_utc_text(entry.held_back_since),
@@ -334,6 +337,7 @@ def _private_text(
         description=shortened(source.description),
         command=shortened(_as_typed(source.command) or source.class_path or source.registry),
         only_if=shortened(_as_typed(source.only_if)),
+        watch=list(source.watch),
         user=source.user,
         muted_by=shortened(row.muted_by),
         last_actor=shortened(row.last_actor),

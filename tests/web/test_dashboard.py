@@ -76,6 +76,10 @@ def test_what_a_job_wrote_in_place_of_times_and_counts_is_not_published(private,
         junk,
     )
     assert not any("secret" in text for text in served(private))
+    private.install(PRIVATE + 'watch = "/srv/*.csv"')
+    private.sql("UPDATE ingestion_sources SET files_pending = ?1, files_settling = ?1", junk)
+    private.sql("UPDATE ingestion_runs SET attempt = ?, retried = 1", junk)
+    assert not any("secret" in text for text in served(private))
 
 
 def test_the_api_agrees_with_status(site):
@@ -152,3 +156,23 @@ def test_a_published_file_that_was_closed_stays_closed(site):
     site.path("/srv/a.html").chmod(0o640)
     site.cli("health-pass")
     assert site.path("/srv/a.html").stat().st_mode & 0o777 == 0o640
+
+
+def test_watched_files_are_counted_but_their_paths_are_details(site):
+    site.install(
+        '[source.a]\ncommand = "true"\nwatch = "/secret/*.csv"\n[source.b]\ncommand = "true"'
+    )
+    site.sql(
+        """UPDATE ingestion_sources SET files_pending = 2, files_settling = 1,
+           files_problem = 'cannot list /secret' WHERE name = 'a'"""
+    )
+    html, api, metrics = served(site)
+    assert "secret" not in html + api + metrics
+    assert "2 files pending, 1 file settling" in html
+    assert "Not all of its watched files can be listed" in html
+    assert (html.count(">watches files<"), "left a warning" in html) == (1, False)
+    counts = [(row["files_pending"], row["files_settling"]) for row in json.loads(api)]
+    assert counts == [(2, 1), (None, None)]
+    detailed = site.cli("dashboard", "--details").stdout
+    assert "<dd>/secret/*.csv</dd>" in detailed
+    assert "cannot list /secret" in detailed
