@@ -302,3 +302,29 @@ def test_a_file_that_a_job_could_swap_is_refused_unless_it_is_the_jobs_own(host)
     assert "a job of one could put another file in place" in refusal(host, keys)
     host.run("chown one /opt/app/secrets/a.env")
     assert refusal(host, keys) is None
+
+
+def test_a_checkout_is_checked_without_root_and_stays_its_owners(host, request):
+    host.run("install -d -o member -g member /opt/checkout")
+    request.addfinalizer(
+        lambda: host.run("josh-units install --config /etc/josh-units/config.toml")
+    )
+    file, table = "/opt/checkout/config.toml", '[source.new]\nuser = "one"\ncommand = ["{}"]\n'
+    host.run(f"umask 022; cat > {file}", user="member", input=table.format("/usr/bin/pirntf"))
+    assert "pirntf" in host.run(f"josh-units validate {file}", user="outsider").stderr
+    for verb, user in (("validate --strict", "outsider"), ("install --dry-run --config", "member")):
+        done = host.run(f"josh-units {verb} {file}", user=user, check=False)
+        assert (done.returncode, 'Did you mean "printf"' in done.stderr) == (2, True)
+    host.run(f"cat > {file}", user="member", input=CONFIG)
+    said = host.out(f"josh-units validate --strict {file}", user="outsider")
+    assert "two.env: Permission denied" in said and "no mistakes" in said
+    host.run(f"cat > {file}", user="member", input=table.format("true"))
+    assert (
+        "not checked"
+        in host.run(f"josh-units install --dry-run --config {file}", user="member").stderr
+    )
+    host.run(f"sudo josh-units install --config {file}", user="member")
+    host.run("echo '0 1 * * * true' | sudo josh-units import-crontab --install -", user="member")
+    assert host.out("cd /opt/checkout; stat -c '%U %G %a' config.toml conf.d conf.d/*") == (
+        "member member 644\nmember member 755\nmember member 600"
+    )
