@@ -15,6 +15,7 @@ from josh_units.host.scope import Scope
 from josh_units.install import database
 from josh_units.install.plan import Plan
 from josh_units.install.settings_files import write_range
+from josh_units.model.patterns import matches
 from josh_units.store import databases, joining
 from josh_units.text.wording import some_of
 
@@ -24,14 +25,15 @@ def is_involved(plan: Plan) -> bool:
     return _was_in_cluster(plan) or bool(plan.config.host.database_url_file)
 
 
-def check(scope: Scope, plan: Plan) -> None:
-    """Raise whatever the cluster would refuse, and change nothing."""
+def check(scope: Scope, plan: Plan) -> list[str]:
+    """Raise whatever the cluster would refuse, return warnings, and change nothing."""
     is_in_cluster = bool(plan.config.host.database_url_file)
     if plan.renames and plan.existing.host and is_in_cluster != _was_in_cluster(plan):
         hint = "Install the one first, and then the other."
         raise BadInput("[cluster] cannot change in the same install as a renamed_from", hint)
     if not is_in_cluster:
-        return _check_leaving(scope, plan)
+        _check_leaving(scope, plan)
+        return []
     preview = joining.preview(
         scope,
         plan.config.host.records,
@@ -39,7 +41,8 @@ def check(scope: Scope, plan: Plan) -> None:
         must_be_own=_was_in_cluster(plan) and not plan.may_start_empty,
         is_refresh=plan.is_refresh,
     )
-    return _check_links(preview, plan)
+    _check_links(preview, plan)
+    return list(_pattern_warnings(preview, plan))
 
 
 def overridden_sources(scope: Scope, plan: Plan) -> list[str]:
@@ -108,6 +111,18 @@ def _check_links(preview: joining.Preview, plan: Plan) -> None:
     mistakes = list(dependency_mistakes(everything, places | plan.config.places, True))
     if mistakes and not plan.is_refresh:
         raise Mistakes(mistakes)
+
+
+def _pattern_warnings(preview: joining.Preview, plan: Plan) -> Iterator[str]:
+    """Yield a warning for each pattern that looks as if it covered other hosts' sources."""
+    config, others = plan.config, sorted(preview.sources.keys() - plan.sources.keys())
+    for name, used in config.patterns.items():
+        for pattern in used:
+            if left_out := sorted(set(matches(pattern, others)) - set(config.sources[name].inputs)):
+                yield (
+                    f'{config.places[name]}: "{pattern}" covers only the sources of this host; '
+                    f"to include {some_of(left_out)}, add each by name"
+                )
 
 
 def _check_leaving(scope: Scope, plan: Plan) -> None:

@@ -176,14 +176,14 @@ def _checked_plan(
     progress("Rendering units")
     plan = make_plan(scope, config, clock.now())
     plan.may_start_empty = start_empty or not plan.existing.sources
-    _check_record(scope, plan)
+    of_cluster = _check_record(scope, plan)
     if named is None:
         _refuse_other_file(plan)
     _refuse_misleading(plan)
     _refuse_foreign_units(scope, plan)
     _refuse_move_during_run(scope, plan)
     progress("Verifying units")
-    warnings, before = [*config.warnings, *missing], plan.existing.host
+    warnings, before = [*config.warnings, *missing, *of_cluster], plan.existing.host
     warnings += _check_storage_and_alerts(scope, plan)
     warnings += _check_env_files(scope, config)
     warnings += secret_files.possible_exposures(scope, config)
@@ -193,11 +193,11 @@ def _checked_plan(
     return Result(plan, (*warnings, *verify(scope, plan.units_to_write, plan.units, config.places)))
 
 
-def _check_record(scope: Scope, plan: Plan) -> None:
+def _check_record(scope: Scope, plan: Plan) -> list[str]:
     if cluster.is_involved(plan):
-        cluster.check(scope, plan)
-    else:
-        database.refuse_loss(plan, database.preview(scope, plan))
+        return cluster.check(scope, plan)
+    database.refuse_loss(plan, database.preview(scope, plan))
+    return []
 
 
 def _check_storage_and_alerts(scope: Scope, plan: Plan) -> list[str]:

@@ -51,3 +51,14 @@ def test_it_does_not_ask_a_host_that_is_up_to_date_or_catches_up(pair):
     b.cli("edit", "feed", env={"VISUAL": "sed -i s/fetched/got/"})
     a.cli(*ADD)
     assert a.states()["feed"] == b.states()["feed"] == "new"
+
+
+def test_a_pattern_in_a_link_covers_one_host_and_in_a_verb_all(join):
+    join("a", own("export-a"))
+    b = join("b", own("export-b"))
+    [warning] = b.install(own("export-b") + own("report", 'after = "export-*"'))["warnings"]
+    assert "to include export-a, add each by name" in warning
+    both = own("export-b") + own("report", 'after = ["export-*", "export-a"]')
+    assert b.install(both)["warnings"] == []
+    assert b.json("show", "report")["settings"]["after"]["value"] == ["export-b", "export-a"]
+    assert b.json("pause", "export-*")["paused"] == ["export-a", "export-b"]
