@@ -63,12 +63,14 @@ def main():
             }
             (inbox / f"new-{number}.csv").touch()
             times["one new file"] = milliseconds(sys.executable, "-c", DISPATCHER, full.root)
+            (inbox / f"orders-{number:07}.csv").unlink()
+            times["one file gone"] = milliseconds(sys.executable, "-c", DISPATCHER, full.root)
             rounds.append(times)
     print(f"Our start takes {median(one['start'] for one in rounds):.0f} ms.\n")
     print(
         "| a scan that finds | against | ratio | ours less our start, theirs |\n|---|---|---|---|"
     )
-    for ours in ("nothing new", "one new file"):
+    for ours in ("nothing new", "one new file", "one file gone"):
         for theirs in ("`find -printf`", "`find`"):
             pairs = [(one[ours] - one["start"], one[theirs]) for one in rounds]
             ratios = sorted(a / b for a, b in pairs)

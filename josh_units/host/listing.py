@@ -40,15 +40,33 @@ class Listing(NamedTuple):
     ended_at: float
     problem: str | None  # the first thing that it could not list or hand over
     encoded: bytes = marshal.dumps({})
+    newest: int = 0  # the latest ctime of its files
 
     @property
     def digest(self) -> str:
         """A text that two listings share only if nothing has changed between them."""
-        return blake2b(self.encoded, digest_size=16).hexdigest()
+        return _digest(self.newest, self.encoded)
+
+    def added_since(self, digest: str) -> dict[str, Folder] | None:
+        """Return only the further files, if those are all that sets it apart from that listing."""
+        with suppress(ValueError):
+            newest, before, added = int(digest.partition(" ")[0]), {}, {}
+            for path, folder in self.folders().items():
+                new = {name: one for name, one in folder.files.items() if one[2] > newest}
+                for name in new:
+                    del folder.files[name]
+                before[path], added[path] = tuple(folder), folder._replace(files=new)
+            if _digest(newest, marshal.dumps(before, _MARSHAL_VERSION)) == digest:
+                return added
+        return None
 
     def folders(self) -> dict[str, Folder]:
         """Decode the folders that could be listed, by their paths, which end with a slash."""
         return {path: Folder(*one) for path, one in marshal.loads(self.encoded).items()}
+
+
+def _digest(newest: int, encoded: bytes) -> str:
+    return f"{newest} {blake2b(encoded, digest_size=16).hexdigest()}"
 
 
 class Scan:
@@ -60,10 +78,13 @@ class Scan:
         self._began_at, self._heard_at = clock.now(), clock.monotonic()
         self._pipe, writer = os.pipe()
         # By way of a second fork, so that nobody need wait for it, and no job is charged for it.
-        if (child := os.fork()) == 0:
-            _scan_in_grandchild(patterns, writer)
+        try:
+            if (child := os.fork()) == 0:
+                _scan_in_grandchild(patterns, writer)
+            os.waitpid(child, 0)
+        except OSError as error:
+            os.write(writer, marshal.dumps((f"cannot start a scan ({error.strerror})",)))
         os.close(writer)
-        os.waitpid(child, 0)
 
     def fileno(self) -> int:
         """Return the descriptor on which the answer comes."""
@@ -88,7 +109,8 @@ class Scan:
             answer = marshal.loads(self._received.lstrip(_HEARTBEAT))
         except (EOFError, ValueError):
             where = ", ".join(sorted({_shown(split_pattern(one)[0]) for one in self._patterns}))
-            answer = (f"the scan of {where} gave no answer for {duration_text(STALL_TIMEOUT)}",)
+            limit = duration_text(STALL_TIMEOUT)
+            answer = (f"the scan of {where} ended early, or gave no answer for {limit}",)
         self.listing = Listing(self._began_at, clock.now(), *answer)
 
 
@@ -142,8 +164,9 @@ def _scan(patterns: Sequence[str], writer: int) -> None:
         walk.problem = "the watched folders are nested too deeply to be listed"
     signal.alarm(0)
     encoded = marshal.dumps(walk.folders, _MARSHAL_VERSION)
+    ctimes = (one[2] for _, _, found, _ in walk.folders.values() for one in found.values())
     with open(writer, "wb") as pipe:
-        pipe.write(marshal.dumps((walk.problem, encoded), _MARSHAL_VERSION))
+        pipe.write(marshal.dumps((walk.problem, encoded, max(ctimes, default=0)), _MARSHAL_VERSION))
 
 
 class _TooMany(Exception):

@@ -87,9 +87,15 @@ def without_done(
     return [FileRow(path, version, inode, "done", "") for path, version, inode in rows], rest
 
 
-def compare_unchanged(settling: Iterable[FileRow], seen: Sighting) -> Changes:
-    """Do the same for a listing that equals the last, in which only time can change anything."""
-    changes = Changes([], [], {}, [], [], [])
+def compare_added(
+    missing: Iterable[FileRow],
+    settling: Iterable[FileRow],
+    added: Mapping[str, Folder],
+    seen: Sighting,
+    is_whole: bool,
+) -> Changes:
+    """Do as `compare` does for a listing that equals the last, but for the files `added`."""
+    changes = compare(missing, added, seen, is_whole)
     for row in settling:
         _settle(row, seen, changes)
     return changes

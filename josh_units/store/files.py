@@ -75,8 +75,14 @@ def record_scan(
     if not last or db.coordinator.obstacles([source]):
         return ScanResult()
     [(digest, has_same_rows, problem)], new_digest = last, listing.digest
-    if is_same := has_same_rows and (digest, problem) == (new_digest, listing.problem):
-        changes = rules.compare_unchanged(parse_rows(FileRow, settling), seen)
+    is_comparable = has_same_rows and problem == listing.problem
+    if is_same := is_comparable and digest == new_digest:
+        changes = rules.compare_added([], parse_rows(FileRow, settling), {}, seen, False)
+    elif is_comparable and (added := listing.added_since(str(digest))) is not None:
+        # Only a file that has been missing can have a row already.
+        missing = db.sql.query(f"{_SELECT} AND missing_since IS NOT NULL", [name])
+        rows = parse_rows(FileRow, missing), parse_rows(FileRow, settling)
+        changes = rules.compare_added(*rows, added, seen, problem is None)
     else:
         changes = _compare_all(db, name, listing, seen)
     is_queued = queue.find(db, name, Cause.FILES) is not None

@@ -355,7 +355,8 @@ def test_a_scan_that_gets_no_answer_is_given_up(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "lstat", lambda *_, **__: signal.pause())
     (tmp_path / "x").touch()
     found = scanned(tmp_path / "*")
-    assert (found.problem, found.folders()) == (f"the scan of {tmp_path} gave no answer for 1s", {})
+    assert found.problem == f"the scan of {tmp_path} ended early, or gave no answer for 1s"
+    assert found.folders() == {}
 
 
 @on_sqlite
@@ -457,3 +458,17 @@ def test_a_command_and_a_class_get_any_name_under_root(site):
         [1, 1],
         ["seen"],
     )
+
+
+@on_sqlite
+def test_a_further_file_is_told_from_any_other_change(site, inbox):
+    inbox.put("x.csv", "y.csv")
+    before = scanned(inbox.folder / "*")
+    inbox.put("z.csv")
+    inbox.put("z.csv")  # a tick of the kernel later than the others
+    [added] = scanned(inbox.folder / "*").added_since(before.digest).values()
+    assert [*added.files] == ["z.csv"]
+    inbox.put("x.csv")
+    assert scanned(inbox.folder / "*").added_since(before.digest) is None
+    (inbox.folder / "x.csv").unlink()
+    assert scanned(inbox.folder / "*").added_since(before.digest) is None
