@@ -24,7 +24,7 @@ from josh_units.shell.grammar import line_at, parse
 from josh_units.shell.scripts import BASH, Command, ShellOptions, interpreter_of, shell_for
 from josh_units.store.databases import sqlite_version
 
-_SQLITE = (3, 35)  # for RETURNING
+_SQLITE = (3, 34)  # RHEL 9's, and the oldest that is tested
 _SYSTEMD = 252
 _SHEBANG_HINT = (
     "begin it with a line such as #!/bin/bash, whose interpreter then runs it unchecked."

@@ -11,6 +11,7 @@ from josh_units.model.paths import is_source_name
 from josh_units.model.rows import parse_rows
 from josh_units.model.run import Outcome, Run, RunStatus
 from josh_units.model.source import Source
+from josh_units.sql.connection import Query
 from josh_units.store.session import Session
 from josh_units.text.times import to_utc_text
 
@@ -71,8 +72,12 @@ def begin_delivery(db: Session, notice: Notice) -> str:
 
     On a disk too full to store a delivery, this fails first. Or each round would repeat it.
     """
-    query = f"UPDATE ingestion_notices SET tries = tries + 1 WHERE {_ONE} RETURNING output"
-    return str(db.sql.value(query, notice.run_id, notice.kind))
+    key = [notice.run_id, notice.kind]
+    _, rows = db.sql.query_all(
+        Query(f"UPDATE ingestion_notices SET tries = tries + 1 WHERE {_ONE}", key),
+        Query(f"SELECT output FROM ingestion_notices WHERE {_ONE}", key),
+    )
+    return str(rows[0][0] if rows else None)
 
 
 def save_notice(db: Session, notice: Notice) -> None:

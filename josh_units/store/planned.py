@@ -32,8 +32,9 @@ def plans(db: Session, name: str | None = None) -> list[Planned]:
 def queue_those_due(db: Session, now: float) -> None:
     """Make a trigger of each plan whose time has come, however long ago."""
     now = db.coordinator.agreed_time(now)
-    query = "DELETE FROM ingestion_planned WHERE run_at <= ? RETURNING source, actor"
-    due = db.sql.query(query, [to_utc_text(now)])
+    rows, at = "FROM ingestion_planned WHERE run_at <= ?", [to_utc_text(now)]
+    if due := db.sql.query(f"SELECT source, actor {rows} ORDER BY run_at", at):
+        db.sql.write(f"DELETE {rows}", at)
     db.load([name for name, _ in due])
     for name, actor in due:
         queue.add(db, QueueEntry(name, Cause.TRIGGER, now, actor=actor))

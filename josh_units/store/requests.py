@@ -9,7 +9,7 @@ from josh_units.model.health import RangeProgress
 from josh_units.model.run import Cause
 from josh_units.model.source import Mode, Source
 from josh_units.model.start import Planned, QueueEntry
-from josh_units.sql.connection import marks
+from josh_units.sql.connection import Query, marks
 from josh_units.store import planned, queue, ranges, runs, sources, ticks
 from josh_units.store.session import Session
 from josh_units.store.writing import writing
@@ -59,11 +59,14 @@ def mute(db: Session, names: Collection[str], actor: str, until: float) -> None:
 
 def unmute(db: Session, names: Collection[str]) -> list[str]:
     """End the mutes of these sources, and return the names of those that had one."""
-    query = f"""UPDATE ingestion_sources SET muted_by = NULL, muted_until = NULL
-                WHERE muted_until > ? AND name IN ({marks(names)}) RETURNING name"""
+    muted = f"WHERE muted_until > ? AND name IN ({marks(names)})"
     with writing(db) as now:
+        values = [to_utc_text(now), *names]
+        rows = db.sql.query(f"SELECT name FROM ingestion_sources {muted}", values)
+        query = f"UPDATE ingestion_sources SET muted_by = NULL, muted_until = NULL {muted}"
+        db.sql.write(query, values)
         db.forget(names)
-        return sorted(name for (name,) in db.sql.query(query, [to_utc_text(now), *names]))
+    return sorted(name for (name,) in rows)
 
 
 def pause(
@@ -76,23 +79,26 @@ def pause(
     spares_the_paused: bool = False,
 ) -> dict[str, float | None]:
     """Pause the sources or lengthen their pauses, all or none. Returns the end of each pause."""
+    chosen = f"WHERE NOT (? = 1 AND schedule_mode = 'paused') AND name IN ({marks(names)})"
     # A comparison is null if either side is, and null is a pause without an end.
     query = f"""UPDATE ingestion_sources SET schedule_mode = 'paused', paused_by = ?,
                     pause_reason = coalesce(?, pause_reason),
                     paused_until = CASE
                         WHEN schedule_mode != 'paused' OR paused_until <= ? THEN ?
                         WHEN paused_until > ? THEN paused_until END
-                WHERE NOT (? = 1 AND schedule_mode = 'paused') AND name IN ({marks(names)})
-                RETURNING name, paused_until"""
-    end = until and to_utc_text(until)
+                {chosen}"""
+    end, values = until and to_utc_text(until), [spares_the_paused, *names]
     with writing(db):
-        paused = dict(
-            db.sql.query(query, [actor, reason, end, end, end, spares_the_paused, *names])
+        changed, _, ends = db.sql.query_all(
+            Query(f"SELECT name FROM ingestion_sources {chosen}", values),
+            Query(query, [actor, reason, end, end, end, *values]),
+            Query(f"SELECT name, paused_until FROM ingestion_sources {chosen}", [False, *names]),
         )
+        paused, end_of = {name for (name,) in changed}, dict(ends)
         db.forget(paused)
         db.touched.update(paused)
         db.to_wake.add(Service.DISPATCHER)  # a retry that it has ended leaves an alarm to take away
-    return {name: stored_time(paused[name]) or None for name in names if name in paused}
+    return {name: stored_time(end_of[name]) or None for name in names if name in paused}
 
 
 def resume(db: Session, chosen: Collection[Source], *, restores_modes: bool) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from josh_units.errors import DatabaseUnusable
 from josh_units.model.rows import parse_rows
 from josh_units.model.run import Outcome, Run
+from josh_units.sql.connection import Query
 from josh_units.store.session import Session
 from josh_units.store.state import IS_REGULAR, SELECT_RUNS, Success
 from josh_units.text.times import to_utc_text
@@ -18,8 +19,12 @@ def insert(db: Session, run: Run) -> Run:
     """Add an open run, whatever id it has, and return it with its real one."""
     columns = [column for column in run._fields if column != "id"]
     query = f"""INSERT INTO ingestion_runs ({", ".join(columns)})
-                VALUES ({", ".join(f":{column}" for column in columns)}) RETURNING id"""
-    [(run_id,)] = db.sql.query(query, run._asdict())
+                VALUES ({", ".join(f":{column}" for column in columns)})"""
+    newest = """SELECT max(id) FROM ingestion_runs
+                WHERE source = ? AND status = 'running' AND started_at = ?"""
+    _, [(run_id,)] = db.sql.query_all(
+        Query(query, run._asdict()), Query(newest, [run.source, run.started_at])
+    )
     if not isinstance(run_id, int):  # it becomes part of a path
         hint = "Use `josh-units restore`."
         raise DatabaseUnusable("the table ingestion_runs does not number its rows", hint)

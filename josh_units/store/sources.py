@@ -102,12 +102,16 @@ def set_timers_armed(db: Session, armed: Mapping[str, bool], since: float) -> No
 
 def end_timed_pauses(db: Session, now: float) -> None:
     """End each pause that has run out. The schema's trigger dates the change of mode to then."""
-    query = """UPDATE ingestion_sources SET schedule_mode = coalesce(previous_mode, 'manual')
-               WHERE schedule_mode = 'paused' AND paused_until IS NOT NULL
-                 AND julianday(paused_until) <= julianday(?) RETURNING name"""
-    at = to_utc_text(db.coordinator.agreed_time(now))
-    db.forget(ended := {name for (name,) in db.sql.query(query, [at])})
-    db.touched.update(ended)
+    over = """WHERE schedule_mode = 'paused' AND paused_until IS NOT NULL
+              AND julianday(paused_until) <= julianday(?)"""
+    at = [to_utc_text(db.coordinator.agreed_time(now))]
+    if ended := {
+        name for (name,) in db.sql.query(f"SELECT name FROM ingestion_sources {over}", at)
+    }:
+        mode = "coalesce(previous_mode, 'manual')"
+        db.sql.write(f"UPDATE ingestion_sources SET schedule_mode = {mode} {over}", at)
+        db.forget(ended)
+        db.touched.update(ended)
 
 
 def followers(db: Session, name: str) -> list[str]:

@@ -43,7 +43,8 @@ ARGUMENTS = ((), ("--all",))
 def insert(db, table, **row):
     marks = ", ".join("?" * len(row))
     query = f"INSERT INTO ingestion_{table} ({', '.join(row)}) VALUES ({marks})"
-    return db.sql.value(f"{query} RETURNING id", *row.values())
+    db.sql.write(query, [*row.values()])
+    return db.sql.value(f"SELECT max(id) FROM ingestion_{table}")
 
 
 def add_run(db, dice, name, now):
@@ -64,9 +65,10 @@ def add_run(db, dice, name, now):
         row["window_start"], row["window_end"] = to_utc_text(end - DAY), to_utc_text(end)
         row["args"] = json.dumps(args) if args else None
     if kind == "incremental":
-        taken = "DELETE FROM ingestion_queue WHERE source = ? RETURNING retry_of, attempt"
-        for earlier, row["attempt"] in db.sql.query(taken, [name]):
+        waiting = "FROM ingestion_queue WHERE source = ?"
+        for earlier, row["attempt"] in db.sql.query(f"SELECT retry_of, attempt {waiting}", [name]):
             runs.mark_retried(db, name, earlier)
+        db.sql.write(f"DELETE {waiting}", [name])
     run = insert(db, "runs", **row)
     if kind == "incremental" and row["status"] != "success" and dice.random() < 0.4:
         times = {"queued_at": to_utc_text(now)}

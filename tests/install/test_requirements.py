@@ -13,8 +13,8 @@ from josh_units.install import checks, install
 
 def test_an_old_sqlite_is_refused_by_each_way_in_and_named_by_doctor(site, monkeypatch):
     site.write("config.toml", '[source.a]\ncommand = "true"')
-    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
-    words = "has SQLite 3.34.1, and josh-units needs 3.35 or later"
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 33, 0))
+    words = "has SQLite 3.33.0, and josh-units needs 3.34 or later"
     for way in (
         lambda: install.install(site.scope, site.config, print, dry_run=False),
         lambda: install.refresh(site.scope, print),
@@ -24,7 +24,7 @@ def test_an_old_sqlite_is_refused_by_each_way_in_and_named_by_doctor(site, monke
             way()
     [finding] = examine(site.scope, str(site.config))
     assert (words in finding.problem, site.root.exists()) == (True, False)
-    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 35, 0))
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 0))
     assert site.install()["added"] == ["a"]
 
 
