@@ -73,7 +73,8 @@ def test_a_message_keeps_to_its_services_limits(site, web, one_pass, monkeypatch
 def test_discord_and_ntfy_take_the_longest_alert(site, web, one_pass, letter):
     site.write("urls", f"ntfy://{web.address}/topic\n")
     install(site, web.hook + 'apprise_file = "urls"')
-    add_run(site, "a", "failed", **dict.fromkeys(("error", "output", "warning"), letter * 1000))
+    text = letter * 1000
+    add_run(site, "a", "failed", error=text, output=text, warning=f"also {text}")
     one_pass()
     [event], [for_ntfy] = web.events(), web.bodies("/")
     assert len(event["text"].encode("utf-16-le")) <= 2 * 2000
