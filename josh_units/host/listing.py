@@ -237,9 +237,9 @@ class _Walk:
                 try:
                     one = os.lstat(name, dir_fd=descriptor)
                     if stat.S_ISREG(one.st_mode):
-                        found[name] = one.st_size, one.st_mtime_ns, one.st_ctime_ns
+                        found[name] = _numbers(one)
                     elif stat.S_ISREG((one := os.stat(name, dir_fd=descriptor)).st_mode):
-                        found[name] = one.st_size, one.st_mtime_ns, one.st_ctime_ns, one.st_ino
+                        found[name] = *_numbers(one), one.st_ino
                     elif name in last_parts and stat.S_ISDIR(one.st_mode):
                         shown = _shown(path + name)
                         self._note(f"{shown} is a folder: to watch its files, write {shown}/*")
@@ -266,6 +266,11 @@ class _Walk:
 
     def _note(self, problem: str) -> None:
         self.problem = self.problem or problem
+
+
+def _numbers(file: os.stat_result) -> tuple[int, ...]:
+    attributes = file.st_mode + file.st_uid + file.st_gid + file.st_nlink
+    return file.st_size, file.st_mtime_ns, file.st_ctime_ns, attributes
 
 
 def _expanded(wanted: set[_Parts]) -> set[_Parts]:

@@ -15,7 +15,8 @@ class Folder(NamedTuple):
 
     inode: int  # which tells a mounted disk from the bare folder below it
     has_our_clock: bool  # whether this host's clock dates its files
-    # By name: the size, the mtime and the ctime. A link has those of its target, and its inode.
+    # By name: the size, the mtime, the ctime, and a sum of the mode, the owners and the count of
+    # links. A symbolic link has those of its target, and then that one's inode.
     files: dict[str, tuple[int, ...]]
     other_names: list[str]
 
@@ -52,3 +53,9 @@ def path_text(path: str) -> str:
 def version_text(numbers: tuple[int, ...]) -> str:
     """Write what `Folder.files` holds of a file as its `FileRow.version`."""
     return " ".join(map(str, numbers))
+
+
+def is_same_content(version: str, numbers: tuple[int, ...]) -> bool:
+    """Whether only the ctime has changed, and a chmod, a chown or a hard link accounts for that."""
+    before, after = version.split(), version_text(numbers).split()
+    return (before[:2], before[4:]) == (after[:2], after[4:]) and before[3:4] != after[3:4]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from josh_units.model.files import FileRow, Folder, path_text, version_text
+from josh_units.model.files import FileRow, Folder, is_same_content, path_text, version_text
 from josh_units.text.times import DAY, stored_time, to_utc_text
 
 KEPT_WHILE_MISSING = 90 * DAY
@@ -30,6 +30,7 @@ class Changes(NamedTuple):
     returned: list[str]
     missing: list[str]
     forgotten: list[str]
+    versions: dict[str, str]  # by path, of the files that have only had their attributes changed
 
     @property
     def has_arrivals(self) -> bool:
@@ -41,15 +42,17 @@ def compare(
     rows: Iterable[FileRow], folders: Mapping[str, Folder], seen: Sighting, is_whole: bool
 ) -> Changes:
     """Set a listing against all the rows. It `is_whole` if nothing kept it from any folder."""
-    known, changes = {row.path: row for row in rows}, Changes([], [], {}, [], [], [])
+    known, changes = {row.path: row for row in rows}, Changes([], [], {}, [], [], [], {})
     for path, folder in folders.items():
         inode = str(folder.inode)
         for name, numbers in folder.files.items():
             text, version = path_text(path + name), version_text(numbers)
             row = known.pop(text, None)
-            if row is None or row.version != version:
+            if row and row.state != "settling" and is_same_content(row.version, numbers):
+                changes.versions[text] = version
+            elif row is None or row.version != version:
                 # Only our own clock says how long ago a change was. A link may lead to another's.
-                is_dated = folder.has_our_clock and len(numbers) == 3
+                is_dated = folder.has_our_clock and len(numbers) == 4
                 at = min(numbers[2] / 1e9, seen.ended_at) if is_dated else seen.ended_at
                 new = FileRow(text, version, inode, "settling", to_utc_text(at))
                 is_settled = seen.finds_settled(at)
@@ -77,7 +80,9 @@ def without_done(
     for path, folder in folders.items():
         opening, names = path_text(path), path_text("\n".join(folder.files)).split("\n")
         keys = [
-            f"{opening}{name}\n{one[0]} {one[1]} {one[2]}\n{folder.inode}" if len(one) == 3 else ""
+            f"{opening}{name}\n{one[0]} {one[1]} {one[2]} {one[3]}\n{folder.inode}"
+            if len(one) == 4
+            else ""
             for name, one in zip(names, folder.files.values(), strict=False)
         ]
         pairs = zip(keys, folder.files.items(), strict=True)

@@ -194,6 +194,8 @@ def _apply(db: Session, name: str, changes: rules.Changes, now: float) -> None:
     update = "UPDATE ingestion_files SET"
     _change(db, name, f"{update} state = 'pending'", [], changes.settled)
     _change(db, name, f"{update} missing_since = ?", [to_utc_text(now)], changes.missing)
+    for path, version in changes.versions.items():
+        _change(db, name, f"{update} version = ?", [version], [path])
     for inode, paths in changes.moved.items():
         _change(db, name, f"{update} folder_inode = ?", [inode], paths)
     # A run may have failed only because they had gone, so those that are back start another.

@@ -472,3 +472,16 @@ def test_a_further_file_is_told_from_any_other_change(site, inbox):
     assert scanned(inbox.folder / "*").added_since(before.digest) is None
     (inbox.folder / "x.csv").unlink()
     assert scanned(inbox.folder / "*").added_since(before.digest) is None
+
+
+def test_a_new_mode_or_hard_link_does_not_make_a_file_new(inbox):
+    inbox.install()
+    inbox.put("a.csv", "b.csv")
+    assert inbox.settled() == ["a.csv", "b.csv"]
+    (inbox.folder / "a.csv").chmod(0o400)  # by the job, before it ends
+    inbox.after(1)
+    inbox.systemd.end("a")
+    os.link(inbox.folder / "b.csv", inbox.folder / "b.archived")
+    assert inbox.settled() is None
+    inbox.put("b.csv", text="2")
+    assert inbox.settled() == ["b.csv"]
