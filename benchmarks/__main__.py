@@ -14,7 +14,7 @@ from tests.live.host import Host
 CLUSTER_ROWS = ("shared_fire", "claims", "shared_history", "distant")
 ROWS = (
     *("fire", "burst", "install", "history", "queue"),
-    *("idle", "startup", "checkpoints", "migration", "scale", "growth"),
+    *("idle", "startup", "checkpoints", "migration", "scale", "growth", "timers"),
     *CLUSTER_ROWS,
 )
 HEADING = "| what | against | ratio | ours, theirs | target |\n|---|---|---|---|---|"

@@ -23,6 +23,7 @@ from josh_units.cli import (
     services,
     show,
     status,
+    timers,
     trigger,
     validate,
 )
@@ -64,6 +65,7 @@ GROUPS: dict[str, tuple[Callable[..., None], ...]] = {
         status.history,
         show.logs,
         status.why,
+        timers.timers,
         check.doctor,
     ),
     "Keeping the records": (backup.backup, backup.restore, backup.hosts),

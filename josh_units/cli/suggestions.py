@@ -25,6 +25,7 @@ _SYNONYMS = {
     "start": "run",
     "list": "status",
     "ls": "status",
+    "list-timers": "timers",
     "lint": "validate",
     "verify": "validate",
     "apply": "install",

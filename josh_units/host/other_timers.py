@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from josh_units.errors import JoshUnitsError
 from josh_units.host import journalctl
@@ -26,7 +26,7 @@ ENTRIES_PER_SERVICE = 12  # enough for the last run that ended, and a few skips 
 _TIMER_PROPERTIES = (
     "Id,Description,LoadState,UnitFileState,ActiveState,SubState,Result,Unit,ConditionResult,"
     "ConditionTimestamp,ActiveEnterTimestamp,AccuracyUSec,RandomizedDelayUSec,TimersCalendar,"
-    "TimersMonotonic,OnClockChange,OnTimezoneChange"
+    "TimersMonotonic,OnClockChange,OnTimezoneChange,WantedBy"
 )
 _SERVICE_PROPERTIES = (
     "Id,LoadState,ActiveState,SubState,Result,InvocationID,InactiveExitTimestamp,"
@@ -66,13 +66,7 @@ def read_timers(scope: Scope, names: Collection[str] | None = None) -> dict[str,
     """
     if names is not None and not names:
         return {}
-    scope.manager.require_running()
-    if not scope.manager.is_running:
-        raise JoshUnitsError(
-            f"there is no systemd to ask for its timers{scope.location}", "Leave out --root."
-        )
-    systemctl = scope.manager.systemctl
-    listed = json.loads(systemctl.call("list-timers", "--all", "--output=json") or "[]")
+    systemctl, listed = scope.manager.systemctl, _list_timers(scope)
     times = {row["unit"]: row for row in listed}
     wanted = sorted({*times, *_timer_files(systemctl)} if names is None else names)
     timers = _show(systemctl, wanted, _TIMER_PROPERTIES)
@@ -158,6 +152,7 @@ def timer_from(
         description=printable(timer.get("Description", "")),
         load_state=timer["LoadState"],
         file_state=timer.get("UnitFileState", ""),
+        is_wanted="timers.target" in timer.get("WantedBy", "").split(),
         active_state=timer["ActiveState"],
         sub_state=timer["SubState"],
         result=timer.get("Result", "success"),
@@ -174,6 +169,23 @@ def timer_from(
         last_run=last_run,
         refusal=_refusal(service, last_run),
     )
+
+
+def _list_timers(scope: Scope) -> list[dict[str, Any]]:
+    if scope.user and not scope.manager.is_running:
+        hint = "Log in as that user, or use --system for the host's timers."
+        raise JoshUnitsError(f"the systemd of {scope.user} is not running", hint)
+    if not scope.manager.is_running:
+        hint = "Leave out --root." if scope.is_trial else "Use a host that is booted with it."
+        raise JoshUnitsError(f"there is no systemd to ask for its timers{scope.location}", hint)
+    try:
+        listed = scope.manager.systemctl.call("list-timers", "--all", "--output=json")
+    except JoshUnitsError as error:
+        if scope.needs_sudo:
+            hint = "Use sudo: without D-Bus, only root can ask systemd."
+            raise JoshUnitsError(error.message, hint) from None
+        raise
+    return list(json.loads(listed or "[]"))
 
 
 def _timer_files(systemctl: Systemctl) -> list[str]:

@@ -37,6 +37,7 @@ class Timer(NamedTuple):
     description: str = ""
     load_state: str = "loaded"  # or not-found, masked, bad-setting, error
     file_state: str = ""  # as `systemctl is-enabled` says
+    is_wanted: bool = False  # by timers.target, as a static timer is that its package has enabled
     active_state: str = "inactive"
     sub_state: str = "dead"  # or waiting, running, elapsed, failed
     result: str = "success"
@@ -61,7 +62,7 @@ class Timer(NamedTuple):
     @property
     def is_enabled(self) -> bool:
         """Whether it has been enabled, and so is meant to be armed."""
-        return self.file_state in ("enabled", "enabled-runtime")
+        return self.is_wanted or self.file_state in ("enabled", "enabled-runtime")
 
     @property
     def is_armed(self) -> bool:
