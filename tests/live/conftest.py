@@ -5,10 +5,10 @@ import random
 import pytest
 
 from tests.live.host import Host, UsersHost
-from tests.live.images import SUITES, package
+from tests.live.images import ALL_SUITES, SUITES, TESTING, package
 
-# Their subject is what systemd or dpkg itself does, so `make test` runs them on each Debian.
-_ON_EACH_DEBIAN = (
+# Their subject is what systemd or dpkg itself does, so `make test` runs them on each release.
+_ON_EACH_RELEASE = (
     *("test_ticks", "test_clock_changes", "test_boots", "test_sandbox", "test_env_file"),
     *("test_failed_starts", "test_package", "test_without_root", "test_user_sessions"),
 )
@@ -21,14 +21,15 @@ _WITHOUT_ROOT = (
     "test_progress",
     "test_pipx",
     "test_everyday_jobs",
+    "test_other_timers",
 )
 
 
 def pytest_generate_tests(metafunc):
     if "suite" not in metafunc.fixturenames or hasattr(metafunc.module, "suite"):
         return
-    module, users = metafunc.definition.path.stem, [f"{suite}-user" for suite in SUITES]
-    suites = [*SUITES, *users] if module in _WITHOUT_ROOT else SUITES
+    module, users = metafunc.definition.path.stem, [f"{suite}-user" for suite in ALL_SUITES]
+    suites = [*ALL_SUITES, *users] if module in _WITHOUT_ROOT else ALL_SUITES
     chosen = users if module == "test_without_root" else suites
     metafunc.parametrize("suite", chosen, indirect=True, scope="module")
 
@@ -46,7 +47,7 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if group := _group(item):
             item.add_marker(pytest.mark.xdist_group(group))
-            if _suite(item).startswith(SUITES[1:]) and item.path.stem not in _ON_EACH_DEBIAN:
+            if _is_repeat(item):
                 item.add_marker(pytest.mark.repeat)
 
 
@@ -63,6 +64,12 @@ def pytest_runtest_makereport(item, call):
 
 def _is_for_its_scope(item):
     return not item.get_closest_marker("system" if _suite(item).endswith("-user") else "user")
+
+
+def _is_repeat(item):
+    """Debian testing changes every day, so it never decides whether `make test` passes."""
+    repeats = (TESTING,) if item.path.stem in _ON_EACH_RELEASE else (*SUITES[1:], TESTING)
+    return _suite(item).startswith(repeats)
 
 
 def _lot(seed, item):

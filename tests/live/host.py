@@ -75,6 +75,9 @@ class Host:
         if cgroups := self._own_cgroups():
             enter = "".join(f"mkdir -p {c} && echo $$ > {c}/cgroup.procs && " for c in cgroups)
             command = ["sh", "-c", enter + 'exec "$@" --keep-unit', "sh", *command]
+        if self.suite == images.TESTING:
+            # Since 258, systemd refuses cgroup v1, which nspawn would pass on from this machine.
+            command = ["env", "SYSTEMD_NSPAWN_UNIFIED_HIERARCHY=1", *command]
         # After Ctrl-C, xdist kills its workers before they have taken their hosts down.
         command = ["setpriv", "--pdeathsig=TERM", *command]
         self._init_pid = None

@@ -12,6 +12,9 @@ from tests.needs import PROJECT, need_program, one_at_a_time
 
 CACHE = Path(os.environ.get("JOSH_UNITS_TEST_CACHE", "/var/cache/josh-units-tests"))
 SUITES = ("bookworm", "trixie")  # systemd 252 and 257
+# With the Rust coreutils and sudo, it stands in for Ubuntu 26.04. Only `make live` uses it.
+TESTING = "forky"
+ALL_SUITES = (*SUITES, TESTING)
 RELEASES = {"0.1.0": "ada505a", "0.2.0": "0b01587", "0.3.0": "eff26bb"}  # and their commits
 
 # What a package's scripts mount or start ends with them, and they see no process of this machine.
@@ -25,6 +28,7 @@ _PACKAGES = (
     "python3-psycopg",
     "python3-tomli-w",  # for the older releases from which the tests upgrade
 )
+_RUST_TOOLS = ("rust-coreutils", "sudo-rs")
 _PACKAGED = (
     *("josh_units", "unit_templates", "debian", "packaging", "docs", "examples"),
     *("pyproject.toml", "README.md"),
@@ -32,10 +36,11 @@ _PACKAGED = (
 
 
 def image(suite):
-    folder = CACHE / f"{suite}-{_digest(_PACKAGES)}"
+    packages = _PACKAGES + _RUST_TOOLS if suite == TESTING else _PACKAGES
+    folder = CACHE / f"{suite}-{_digest(packages)}"
     with one_at_a_time(suite):
         if not folder.exists():
-            _bootstrap(suite, folder)
+            _bootstrap(suite, packages, folder)
     return folder
 
 
@@ -73,27 +78,38 @@ def released_package(commit):
     return next(folder.glob("*.deb"))
 
 
-def _bootstrap(suite, folder):
+def _bootstrap(suite, packages, folder):
     draft = folder.with_suffix(".draft")
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
-    _run(*APART, need_program("debootstrap"), "--variant=minbase", suite, draft, *_mirror())
+    # Every Debian's script is sid's, and an older debootstrap has no link to it for a newer suite.
+    _run(*APART, need_program("debootstrap"), "--variant=minbase", suite, draft, _mirror(), "sid")
     (draft / "etc/hosts").write_text("127.0.0.1 localhost\n")
     (draft / "etc/dpkg/dpkg.cfg.d/throwaway").write_text("force-unsafe-io\n")
+    (draft / "etc/apt/apt.conf.d/50mirror").write_text(_settings_for_mirror())
     apt_get(draft, "update")
-    apt_get(draft, "install", *_PACKAGES)
+    apt_get(draft, "install", *packages)
     apt_get(draft, "clean")
+    if suite == TESTING:
+        _run(*APART, "chroot", draft, "bash", "-c", (PROJECT / "tests/live/rust-tools").read_text())
     draft.rename(folder)
 
 
 def _mirror():
-    """This machine's, if it has one for Debian; otherwise debootstrap picks."""
+    """This machine's, if it has one for Debian; otherwise Debian's own."""
     for file in (Path("/etc/apt/sources.list.d/debian.sources"), Path("/etc/apt/sources.list")):
         if file.exists() and (
             found := re.search(r"^[^#]*?(http\S+/debian)\s", file.read_text(), re.M)
         ):
-            return [found[1]]
-    return []
+            return found[1]
+    return "http://deb.debian.org/debian"
+
+
+def _settings_for_mirror():
+    """A machine whose mirror is a snapshot accepts its expired indexes, and its hosts follow it."""
+    if not shutil.which("apt-config"):
+        return ""
+    return subprocess.check_output(["apt-config", "dump", "Acquire::Check-Valid-Until"], text=True)
 
 
 def _digest(value):
