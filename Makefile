@@ -5,8 +5,10 @@ PYTEST := $(BIN)/pytest -q
 # `alone` load the machine, and would upset the others' timing.
 HOSTS ?= $(shell $(BIN)/python -m tests.live.capacity)
 SIDE_BY_SIDE = -n $(HOSTS) --dist loadgroup --no-loadscope-reorder
+UBUNTU ?= .venv/ubuntu
+TESTS ?= --ignore tests/live -m 'not slow'
 
-.PHONY: demo test lint unit live prepare deb deb-proofs sweep simulate soak bench bench-usual clean
+.PHONY: demo test lint unit unit-ubuntu live prepare deb deb-proofs sweep simulate soak bench bench-usual clean
 
 demo: .venv/runtime
 	@examples/demo $(BIN)
@@ -25,7 +27,14 @@ unit: export JOSH_TESTS_INSTALL = no
 unit: .venv/dev
 	$(PYTEST) -n 4 --ignore tests/live -m 'not slow'
 
+# With Ubuntu 24.04's Python and libraries, on SQLite 3.34. It needs micromamba.
+unit-ubuntu: export JOSH_TESTS_INSTALL = no
+unit-ubuntu: .venv/dev
+	$(BIN)/python -m tests.packaging.ubuntu $(UBUNTU)
+	$(UBUNTU)/bin/pytest -q -n 4 $(TESTS)
+
 live: prepare
+	$(BIN)/python -m tests.prepare --testing
 	$(PYTEST) tests/live $(SIDE_BY_SIDE) -m 'not alone'
 	$(PYTEST) tests/live -m alone
 
