@@ -96,12 +96,6 @@ class GroupedVerbs(VerbGroup):
     The types are click's, which the newest typer vendors, so they cannot be named here.
     """
 
-    def format_help(self, ctx: Any, formatter: Any) -> None:
-        """Write plain text, which Debian's typer would not do wherever rich is installed."""
-        self.format_usage(ctx, formatter)
-        self.format_help_text(ctx, formatter)
-        self.format_options(ctx, formatter)
-
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         title_of = {
             verb.__name__.replace("_", "-"): title

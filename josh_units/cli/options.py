@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import typer
 from typer.core import TyperCommand
 
-from josh_units.cli import terminal
+from josh_units.cli import plain_text, terminal
 from josh_units.cli.suggestions import suggesting_options
 from josh_units.errors import BadInput
 from josh_units.host.scope import Scope, scope_of_caller
@@ -67,6 +67,9 @@ class Verb(TyperCommand):
         super().__init__(*arguments, **settings)
         own = {name for parameter in self.params for name in parameter.opts}
         self.params += [option for option in _common_options() if own.isdisjoint(option.opts)]
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        plain_text.write_help(self, ctx, formatter)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         with suggesting_options(ctx):
