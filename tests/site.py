@@ -17,6 +17,8 @@ from josh_units.model.paths import DATABASE, UNIT_DIR
 from tests.forked import run_forked
 from tests.needs import wait_for
 
+# Ubuntu 24.04's click mixes stderr into stdout, unless it is told not to.
+_RUNNER = CliRunner(mix_stderr=False) if hasattr(CliRunner(), "mix_stderr") else CliRunner()
 COMMAND = str(Path(sys.executable).with_name("josh-units"))
 _PATIENCE = 120
 
@@ -59,7 +61,7 @@ class Site:
         if text is not None:
             self.write("config.toml", text)
         # In this process: nearly every test begins so, and most of the cost would be imports.
-        done = CliRunner().invoke(app, self.argv("install", "--json", "--config", self.config)[1:])
+        done = _RUNNER.invoke(app, self.argv("install", "--json", "--config", self.config)[1:])
         assert done.exit_code == 0, done.exception
         return json.loads(done.stdout)
 

@@ -7,7 +7,7 @@ _SSH = "ssh -i /root/key -o BatchMode=yes -o StrictHostKeyChecking=no -o LogLeve
 
 def start_sshd(host):
     """Root's key then opens every account."""
-    host.apt_get("install", "openssh-server", "libpam-systemd")
+    host.apt_get("install", "openssh-client", "openssh-server", "libpam-systemd")
     host.write("/etc/ssh/sshd_config.d/test.conf", "AuthorizedKeysFile /etc/ssh/everyone\n")
     host.as_root("""set -e
         ssh-keygen -q -t ed25519 -N '' -f /root/key && cp /root/key.pub /etc/ssh/everyone

@@ -9,7 +9,7 @@ from tests.live.host import CONFIG_FILE
 
 @pytest.fixture(scope="module", autouse=True)
 def _programs(host):
-    programs = ("restic", "gpg", "gpg-agent", "openssh-server", "exim4-daemon-light", "bsd-mailx")
+    programs = ("restic", "gpg", "gpg-agent", "ssh", "exim4-daemon-light", "bsd-mailx")
     host.apt_get("install", *programs)
     host.run("systemctl daemon-reload; useradd -m ann; install -d -o ann /usb /srv/data /srv/disk")
 

@@ -3,7 +3,7 @@
 from tests.packaging import without_deb
 from tests.packaging.without_deb import OFFLINE
 
-ORIGINS = {"bookworm": without_deb.git_url, "trixie": without_deb.wheel}
+ORIGINS = {"bookworm": without_deb.git_url, "trixie": without_deb.wheel, "forky": without_deb.wheel}
 
 
 def test_a_virtualenv_is_refused_under_root_and_from_opt_installs_and_fires(bare_host):

@@ -6,7 +6,7 @@ from tests.live.host import CONFIG_FILE
 from tests.packaging import without_deb
 from tests.packaging.without_deb import OFFLINE
 
-ORIGINS = {"bookworm": without_deb.wheel, "trixie": without_deb.git_url}
+ORIGINS = {"bookworm": without_deb.wheel, "trixie": without_deb.git_url, "forky": without_deb.wheel}
 
 
 @pytest.mark.system

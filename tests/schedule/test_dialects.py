@@ -2,6 +2,7 @@
 
 import random
 from datetime import UTC, datetime, timedelta
+from importlib.metadata import version
 from itertools import islice
 
 import pytest
@@ -41,6 +42,9 @@ def test_apscheduler(expression):
     assert ours(expression, "apscheduler") == fires
 
 
+@pytest.mark.skipif(
+    int(version("croniter").split(".")[0]) < 8, reason="the dialect is that of croniter 8"
+)
 @pytest.mark.parametrize(
     "expression",
     generated(

@@ -33,6 +33,8 @@ UPDATE ingestion_runs SET novelty = 'migrated';
 
 @pytest.fixture(params=range(1, SCHEMA_VERSION + 1))
 def old(request, site):
+    if request.param == 2 and sqlite3.sqlite_version_info < (3, 35):
+        pytest.skip("0.2.0 needed SQLite 3.35, and an older one cannot parse its view")
     release = RELEASES / str(request.param)
     shutil.copytree(release / "installed", site.path(INSTALLED_DIR))
     site.database.parent.mkdir()
