@@ -112,15 +112,17 @@ def connect(path: str, *, any_version: bool) -> sqlite3.Connection:
 
 
 def _open(path: str, *, any_version: bool, to_write: bool) -> sqlite3.Connection:
+    # SQLite 3.34 resolves no link among the folders, and later ones resolve them all.
+    resolved = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
     # Only a URI can forbid SQLite to create the file. These characters have a meaning in one.
-    escaped = path.replace("%", "%25").replace("?", "%3F").replace("#", "%23")
+    escaped = resolved.replace("%", "%25").replace("?", "%3F").replace("#", "%23")
     uri = f"file://{escaped}?mode=rw"
     connection = sqlite3.connect(uri, timeout=LOCK_TIMEOUT, isolation_level=None, uri=True)
     connection.text_factory = lambda data: data.decode(errors="replace")
     connection.create_function("julianday", 0, _julian_day)
     try:
         with _group_may_write():
-            _require_no_link_followed(connection, path)
+            _require_no_link_followed(connection, path, resolved)
             version = stored_version(connection)
             if not any_version:
                 _require_known(version, path)
@@ -135,13 +137,12 @@ def _open(path: str, *, any_version: bool, to_write: bool) -> sqlite3.Connection
     return connection
 
 
-def _require_no_link_followed(connection: sqlite3.Connection, path: str) -> None:
+def _require_no_link_followed(connection: sqlite3.Connection, path: str, resolved: str) -> None:
     """Catch a link that took the file's place only for the moment in which it was opened.
 
     SQLite resolves the path once, and from then on follows no link, to -wal and -shm either.
     """
-    folder, name = os.path.split(path)
-    expected = os.fsencode(os.path.join(os.path.realpath(folder), name)).decode(errors="replace")
+    expected = os.fsencode(resolved).decode(errors="replace")
     if connection.execute("PRAGMA database_list").fetchall()[0][2] != expected:
         raise _not_plain(path)
 

@@ -108,6 +108,8 @@ OF_TEAMS = f"https://{WORKFLOW}/powerautomate/automations/direct/workflows/1/tri
     ],
 )
 def test_install_says_if_apprise_cannot_reach_teams(site, monkeypatch, url, version, said):
+    if not said and not apprise.Apprise().add(url):
+        pytest.skip("the Apprise that is installed is too old to pass for a new one")
     monkeypatch.setattr(apprise, "__version__", version)
     site.write("urls", url)
     install(site, 'apprise_file = "urls"')  # which sends nothing
