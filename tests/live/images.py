@@ -28,7 +28,7 @@ _PACKAGES = (
     "python3-psycopg",
     "python3-tomli-w",  # for the older releases from which the tests upgrade
 )
-_RUST_TOOLS = ("rust-coreutils", "sudo-rs")
+_ON_TESTING = ("rust-coreutils", "sudo-rs", "bsdextrautils")  # which is where `rev` has moved
 _PACKAGED = (
     *("josh_units", "unit_templates", "debian", "packaging", "docs", "examples"),
     *("pyproject.toml", "README.md"),
@@ -36,7 +36,7 @@ _PACKAGED = (
 
 
 def image(suite):
-    packages = _PACKAGES + _RUST_TOOLS if suite == TESTING else _PACKAGES
+    packages = _PACKAGES + _ON_TESTING if suite == TESTING else _PACKAGES
     folder = CACHE / f"{suite}-{_digest(packages)}"
     with one_at_a_time(suite):
         if not folder.exists():
