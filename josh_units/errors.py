@@ -33,6 +33,10 @@ class Mistakes(BadInput):
         self.mistakes = mistakes
 
 
+class OnlyWatched(BadInput):
+    """A verb is refused because its source is a timer that is not ours."""
+
+
 class LockHeld(JoshUnitsError):
     """Another run of the source holds its lock."""
 

@@ -18,6 +18,7 @@ from josh_units.model.health import UNHEALTHY, Health
 from josh_units.model.run import Run
 from josh_units.store import Details, Store
 from josh_units.text.times import DAY, HOUR, clamp_time, stored_time, to_utc_text
+from josh_units.text.wording import printable
 
 _OUTPUT_LINES = 10
 _LONGEST_OUTPUT = 1000
@@ -100,8 +101,15 @@ def _read_runs(
     # Of a source that is new to the outbox, older failures are no news.
     found = store.outcomes_after(behind) | store.outcomes_after(new, snapshot.now - HOUR)
     details = store.read_details(known, troubled, snapshot.now) if troubled else {}
+    # Nor is what a watched timer did before it became a source.
+    since = {row.source: row.watched_since or "" for row in snapshot.rows}
     ended = {
-        name: [run for run in runs if run.id <= last_outcomes[name]] for name, runs in found.items()
+        name: [
+            run
+            for run in runs
+            if run.id <= last_outcomes[name] and (run.finished_at or "") >= since[name]
+        ]
+        for name, runs in found.items()
     }
     return ended, details
 
@@ -432,6 +440,9 @@ class _SourceChanges:
             failed = self._details.decisive_run
         blockers = causes.blockers(row) if state in ("blocked", "late") else []
         reason = full_reason(row, self._pass.snapshot.clock)
+        reason += (
+            f" ({printable(row.last_error)})" if row.last_error and state == "misconfigured" else ""
+        )
         reason += f" (on {failed.host})" if failed and failed.host else ""
         if state == "paused" and row.last_outcome not in (None, "success"):
             reason += "; it has not succeeded since it failed"

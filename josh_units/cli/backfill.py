@@ -68,9 +68,11 @@ def backfill(
     """
     from josh_units.commands.backfill import plan_range, require_use_of_arguments
     from josh_units.host.settings import Range
+    from josh_units.store import lookup
 
     scope = options.scope_of(root)
     options.require_installed_config(scope, config)
+    lookup.source_here(scope, name, "backfill")
     request = make_request("backfill", list(args or ()), timeout, wait)
     require_use_of_arguments(scope, name, request.args)
     request = request._replace(downstream=followers(scope, name) if downstream else ())

@@ -32,6 +32,9 @@ def add(
     ),
     every: Optional[str] = typer.Option(None, metavar="DURATION", help="Such as 15m."),
     after: Optional[list[str]] = typer.Option(None, metavar="NAME", help="Run after that source."),
+    timer: Optional[str] = typer.Option(
+        None, metavar="UNIT", help="In place of a command: watch that timer of the host."
+    ),
     timezone: Optional[str] = typer.Option(None, metavar="ZONE", help="Default: the host's."),
     user: Optional[str] = typer.Option(None, "--as", metavar="USER", help="Default: you."),
     assignments: Optional[list[str]] = typer.Option(
@@ -46,8 +49,9 @@ def add(
     """Schedule a command, to run as it would from your shell.
 
     \b
-    Example:
+    Examples:
       josh-units add backup --schedule '0 2 * * *' -- ./backup.sh --all
+      josh-units add certbot --timer certbot.timer
     """
     from josh_units.commands.edit import job_of_caller
     from josh_units.config.authoring import merged, read_assignment
@@ -56,6 +60,7 @@ def add(
     change = begin_change(scope, "add", config, yes)
     schedule = schedules[0] if schedules and len(schedules) == 1 else schedules or None
     stated = {"schedule": schedule, "every": every, "after": after or None, "timezone": timezone}
+    stated["timer"] = timer
     table: dict[str, Any] = {key: value for key, value in stated.items() if value is not None}
     further = [
         options.read_option("--set", lambda text: read_assignment(text, Path.cwd()), assignment)
@@ -64,9 +69,12 @@ def add(
     assigned: dict[str, Any] = reduce(merged, further, {})
     variables = assigned.get("environment")
     path = variables.get("PATH") if isinstance(variables, dict) else None
-    job = job_of_caller(command or (), assigned.get("user", user), path and str(path), scope)
+    if "timer" in table | assigned:  # what does not go with it is refused as it is in a file
+        job = {key: value for key, value in (("command", command), ("user", user)) if value}
+    else:
+        job = job_of_caller(command or (), assigned.get("user", user), path and str(path), scope)
     table = merged(table | job, assigned)
-    if not table.keys() & {"command", "class"}:
+    if not table.keys() & {"command", "class", "timer"}:
         raise BadInput("there is nothing to run", "Put the command at the end, after `--`.")
     draft = change.addition(name, table)
     with terminal.progress() as progress:
@@ -176,13 +184,12 @@ def _report_addition(
         facts_of_install = {"next_fires": fires, "alerts": channels, "warnings": result.warnings}
         return terminal.print_json(facts | facts_of_install)
     print(f"Would write {file}:\n\n{text}" if dry_run else f"Added {name}, in {file}.")
-    run_now = scope.with_sudo(scope.as_typed(f"`josh-units run {name}`")).strip("`")
+    verb = "history" if source.timer else "run"
+    run_now = scope.with_sudo(scope.as_typed(f"`josh-units {verb} {name}`")).strip("`")
+    how = f"as {source.user}, in {scope.directory_of(source)}"
     terminal.print_fields(
         [
-            (
-                "Runs",
-                [_describe_starts(source), f"as {source.user}, in {scope.directory_of(source)}"],
-            ),
+            ("Runs", [_describe_starts(source), *([] if source.timer else [how])]),
             ("Next", [terminal.clock(fire) for fire in fires]),
             ("Alerts", [", ".join(channels) or "nowhere"]),
             ("Try it", [] if dry_run else [run_now]),

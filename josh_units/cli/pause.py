@@ -208,6 +208,7 @@ def state(
 
     scope = options.scope_of(root)
     installed = lookup.source(scope, name)
+    lookup.refuse_watched(scope, installed.source, "state")
     if installed.source.command:
         raise BadInput(f"{name} runs a command, which has no state", "Name a source with a class.")
     if reset and (new_state is not None or forget):

@@ -104,10 +104,19 @@ def stop(
       josh-units stop crs-reports
     """
     from josh_units.commands.stop import stop as stop_run
+    from josh_units.errors import OnlyWatched
+    from josh_units.store import lookup
 
+    scope = options.scope_of(root)
+    try:
+        lookup.refuse_watched(scope, lookup.source(scope, name).source, "stop")
+    except OnlyWatched:
+        raise
+    except JoshUnitsError:
+        pass  # a source that was removed in mid-run can still be stopped
     with terminal.progress() as progress:
         progress(f"Stopping {name}")
-        was_running = stop_run(options.scope_of(root), name)
+        was_running = stop_run(scope, name)
     if as_json:
         terminal.print_json({"source": name, "stopped": was_running})
     else:

@@ -107,18 +107,20 @@ def schedule(
         raise unknown_source(name, list(loaded.sources))
     for warning in loaded.warnings:
         terminal.warn(warning)
-    health, plans = ({}, {}) if config else _read_health_and_plans(scope)
+    health, plans, watched = ({}, {}, {}) if config else _read_health_and_plans(scope)
     entries, rows = [], []
     for source in (loaded.sources[key] for key in ([name] if name else sorted(loaded.sources))):
         row = health.get(source.name)
         mode = row.schedule_mode if row else source.mode
         waiting = wait_in_words(row, HostClock(now)) if row else None
         fires = next_ticks(source, now, count) if mode == "scheduled" else []
+        fires += [watched[source.name]] if source.name in watched else []
         text, its_plans = source.schedule_text, plans.get(source.name, [])
         entries.append(
             {
                 "source": source.name,
                 "schedule": text,
+                "timer": source.timer,
                 "timezone": source.timezone,
                 "depends_on": source.depends_on,
                 "mode": mode,
@@ -135,11 +137,14 @@ def schedule(
                 "planned": its_plans,
             }
         )
-        zone = source.calendar_zone or source.timezone
-        first, *further = [_on_clock_of(zone, fire) for fire in fires] or [f"({mode})"]
+        zone = scope.zone_of(source) if source.timer else source.calendar_zone or source.timezone
+        no_fire = "(not known)" if source.timer else f"({mode})"
+        first, *further = [_on_clock_of(zone, fire) for fire in fires] or [no_fire]
         notes = "; ".join(filter(None, [*_conditions(source), waiting]))
-        has_times = source.schedule or its_plans
-        rows.append([source.name, text or "-", zone if has_times else "-", first, notes])
+        has_times = source.schedule or source.timer or its_plans
+        rows.append(
+            [source.name, text or source.timer or "-", zone if has_times else "-", first, notes]
+        )
         rows += [["", "", "", fire, ""] for fire in further]
         rows += [["", "", "", *_plan_cells(source, row, zone, at)] for at in its_plans]
     if as_json:
@@ -205,8 +210,10 @@ def _plan_cells(source: "Source", row: "Health | None", zone: str, time: str) ->
     return [when, f"planned for {asked}, in a pause or a blackout"]
 
 
-def _read_health_and_plans(scope: "Scope") -> tuple[dict[str, "Health"], dict[str, list[str]]]:
-    """Read each source's health, and the local times of its planned runs."""
+def _read_health_and_plans(
+    scope: "Scope",
+) -> tuple[dict[str, "Health"], dict[str, list[str]], dict[str, str]]:
+    """Read each source's health, the times of its planned runs, and a watched timer's next."""
     from josh_units.errors import DatabaseUnusable
     from josh_units.health.snapshot import read_snapshot
     from josh_units.host import settings
@@ -218,13 +225,16 @@ def _read_health_and_plans(scope: "Scope") -> tuple[dict[str, "Health"], dict[st
             snapshot = read_snapshot(store)
             plans = store.plans() if any(row.has_plans for row in snapshot.rows) else []
     except settings.NotInstalled:
-        return {}, {}
+        return {}, {}, {}
     except DatabaseUnusable as error:
         terminal.warn(f"pauses are not shown: {error}")
-        return {}, {}
+        return {}, {}, {}
     times: dict[str, list[str]] = {}
     for plan in plans:
         if installed := snapshot.sources.get(plan.source):
             zone = installed.source.calendar_zone or scope.timezone()
             times.setdefault(plan.source, []).append(local_time(zone, plan.at).isoformat())
-    return {row.source: row for row in snapshot.rows if row.mode_changed_at}, times
+    watched = {
+        r.source: at for r in snapshot.rows if r.timer and (at := snapshot.next_fire_time(r))
+    }
+    return {row.source: row for row in snapshot.rows if row.mode_changed_at}, times, watched

@@ -29,13 +29,14 @@ def show(
       josh-units show crs-reports
     """
     from josh_units.config.describe import as_text, settings_of
+    from josh_units.config.keys import OF_A_WATCHED_TIMER
     from josh_units.config.redaction import without_secrets
     from josh_units.install.render import unit_names
     from josh_units.install.settings_files import read_origins
     from josh_units.store import lookup
 
     scope = options.scope_of(root)
-    installed = lookup.source_here(scope, name)
+    installed = lookup.declared_here(scope, name)
     options.warn_of_edits(scope)
     place, origins = read_origins(scope, name)
     values = settings_of(without_secrets(installed.source))
@@ -45,6 +46,7 @@ def show(
             "from": "unknown" if origins is None else origins.get(key, "built in"),
         }
         for key, value in values.items()
+        if key in OF_A_WATCHED_TIMER or not installed.source.timer
     }
     units = sorted(unit_names(installed))
     if as_json:
@@ -86,6 +88,8 @@ def logs(
     scope = options.scope_of(root)
     if follow and as_json:
         raise BadInput("--follow has no --json", f"Use `journalctl -t josh-{name} -f -o json`.")
+    installed = settings.find_undamaged_source(scope, name)
+    timer = installed.source.timer if installed else None
     database = settings.read_host(scope).records
     with Store(scope, database) as store:
         if not store.recent_runs(name, 1):
@@ -97,7 +101,11 @@ def logs(
         )
     if run_id is not None and run is None:
         raise BadInput(f"{name} has no run {run_id}", f"`josh-units history {name}` lists them.")
-    if elsewhere:
+    is_watched = any(past.is_watched for past in shown[:1])
+    if is_watched and (elsewhere or not (timer and journal.can_read_journal(scope))):
+        where = f"of {listed(elsewhere)}" if elsewhere else "of its service"
+        terminal.warn(f"showing only how the runs ended; their output is in the journal {where}")
+    elif elsewhere:
         terminal.warn(
             f"showing only the tails kept with the runs; the journal is on {listed(elsewhere)}, "
             f"under `journalctl -t {log_name(name)}`"
@@ -107,9 +115,12 @@ def logs(
             "showing only the tails kept with the runs; for the journal use sudo, or join the "
             "group systemd-journal"
         )
-    if elsewhere or not journal.can_read_journal(scope):
+    if elsewhere or (is_watched and not timer) or not journal.can_read_journal(scope):
         return _show_kept_output(scope, database, name, run, follow, lines, as_json)
-    arguments = journal.journal_arguments(scope, name, run, lines)
+    if timer and (run is None or run.is_watched):
+        arguments = journal.journal_arguments_of_timer(scope, timer, run, lines)
+    else:
+        arguments = journal.journal_arguments(scope, name, run, lines)
     if as_json:
         return terminal.print_json([entry.as_json() for entry in journalctl.entries(arguments)])
     following = ["--follow"] if follow and not (run and run.finished_at) else []

@@ -159,7 +159,8 @@ def why(
         ("Since", [HostClock(clock.now())(since)] if since else []),
         ("Cause", [found.last_error] if found.last_error else []),
         ("Holds up", [some_of(found.holds_up, 20)] if found.holds_up else []),
-        ("Last tick", [tick or "none: it has no timer"]),
+        ("Timer", [found.timer] if found.timer else []),
+        ("Last tick", [tick or ("none on record" if found.timer else "none: it has no timer")]),
         ("Last run", [found.last_run or "never"]),
         ("Output", str(found.output or "").expandtabs().splitlines()[-_MAX_OUTPUT_LINES:]),
         (

@@ -67,7 +67,9 @@ def _plan_or_cancel(
     from josh_units.schedule.windows import read_moment
     from josh_units.store import Store, lookup
 
-    zone, at = lookup.source(scope, name).source.calendar_zone or scope.timezone(), None
+    source = lookup.source(scope, name).source
+    lookup.refuse_watched(scope, source, "trigger")
+    zone, at = source.calendar_zone or scope.timezone(), None
     if when is not None:
         at = options.read_option("--at", partial(read_moment, zone=zone), when).timestamp()
     with Store(scope) as store:

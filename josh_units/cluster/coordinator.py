@@ -11,7 +11,7 @@ from josh_units.host import settings
 from josh_units.host.scope import Scope
 from josh_units.host.settings import Range
 from josh_units.model.paths import is_source_name
-from josh_units.model.run import Run
+from josh_units.model.run import IN_SYSTEMD, Run
 from josh_units.model.source import Installed, Source
 from josh_units.sql.connection import Connection
 
@@ -269,7 +269,8 @@ class SingleHost(Coordinator):
 
     def running_sources(self, *, only_here: bool) -> set[str]:
         rows = self.sql.query("SELECT source, process FROM ingestion_runs WHERE status = 'running'")
-        return {name for name, process in rows if not self.scope.manager.has_ended(process)}
+        has_ended = self.scope.manager.has_ended
+        return {name for name, one in rows if one != IN_SYSTEMD and not has_ended(one)}
 
     def share_range(self, asked: Range) -> None:
         pass

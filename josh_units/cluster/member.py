@@ -165,6 +165,8 @@ class ClusterMember(Coordinator):
         return (run.host, run.boot) == (self.host, self._boot)
 
     def has_ended(self, run: Run) -> bool:
+        if run.is_watched:
+            return False
         if self.is_here(run):
             return self.scope.manager.has_ended(run.process)
         if run.lease_until:  # even under this host's name, which a clone may have too
@@ -179,7 +181,8 @@ class ClusterMember(Coordinator):
     def running_sources(self, *, only_here: bool) -> set[str]:
         query = f"SELECT {', '.join(Run._fields)} FROM ingestion_runs WHERE status = 'running'"
         alive = (run for run in parse_rows(Run, self.sql.query(query)) if not self.has_ended(run))
-        return {run.source for run in alive if self.is_here(run) or not only_here}
+        ours = (run for run in alive if not run.is_watched)
+        return {run.source for run in ours if self.is_here(run) or not only_here}
 
     def share_range(self, asked: Range) -> None:
         """Arguments reach the job, so they stay in root's file, and tie the range to this host."""

@@ -5,6 +5,7 @@ published. Neither that nor an address to mail is ever taken from the database.
 """
 
 import json
+import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import lru_cache
@@ -16,7 +17,7 @@ from josh_units.errors import BadInput
 from josh_units.host import clock, settings
 from josh_units.model.paths import is_source_name
 from josh_units.model.rows import parse_row, parse_rows
-from josh_units.model.source import Installed, Source
+from josh_units.model.source import TIMER_PATTERN, Installed, Source
 from josh_units.sql.connection import Connection, Query, marks
 from josh_units.text.times import to_utc_text
 
@@ -85,8 +86,7 @@ class PublishedSettings:
             if name in others and not (source.shared and others[name].is_shared):
                 raise _taken(name, others[name].host)
             own = {"source": name, "digest": digest(source)}
-            armed = bool(source.timer_schedule)
-            memberships.append(own | {"host": self._host, "timer_armed": armed})
+            memberships.append(own | {"host": self._host, "timer_armed": source.has_timer})
             if not (is_refresh and name in others):
                 text = json.dumps(settings.to_values(_without_job(wanted)))
                 row = {"settings": text, "is_shared": source.shared, "published_at": at}
@@ -202,6 +202,8 @@ def _parse(name: str, text: str) -> Installed | None:
     with suppress(Exception):  # whatever a made-up schedule or zone may raise
         installed = settings.installed_of(json.loads(text))
         source = parse_row(Source, installed.source)
+        if source and source.timer and not re.fullmatch(TIMER_PATTERN, source.timer):
+            return None
         if source and source.name == name and is_source_name(name):
             for schedule in filter(None, [source.schedule, source.ready_by]):
                 schedule.iso(schedule.next_after(clock.now()))

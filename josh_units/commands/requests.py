@@ -14,7 +14,7 @@ from josh_units.store import Checkpoint, Store, lookup
 
 def request_run(scope: Scope, name: str, actor: str) -> bool:
     """Queue a trigger, and return whether the dispatcher listens. If not, the trigger waits."""
-    lookup.source(scope, name)
+    lookup.refuse_watched(scope, lookup.source(scope, name).source, "trigger")
     with Store(scope) as store:
         store.trigger(name, actor)
     return store.is_dispatcher_listening
@@ -38,9 +38,15 @@ def unmute(scope: Scope, names: list[str] | None) -> list[str]:
 def pause(
     scope: Scope, names: list[str] | None, actor: str, reason: str | None, until: float | None
 ) -> dict[Source, float | None]:
-    """Pause the named sources, or all that are not paused yet. Return the end of each pause."""
+    """Pause the named sources, or all that are not paused yet. Return the end of each pause.
+
+    A pause would not hold a watched timer, so one is passed over, or refused if it is asked for.
+    """
     with Store(scope) as store:
-        chosen = _find_sources(store, names)
+        found = _find_sources(store, names)
+        chosen = {name: source for name, source in found.items() if not source.timer}
+        for name in (name for name in found if not chosen or name in (names or ())):
+            lookup.refuse_watched(scope, found[name], "pause")
         ends = store.pause(chosen, actor, reason, until, spares_the_paused=not names)
     return {chosen[name]: end for name, end in ends.items()}
 

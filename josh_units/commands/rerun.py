@@ -37,7 +37,7 @@ def find_run(scope: Scope, which: str) -> Run:
             if (found := store.run_by_id(int(which[:30]))) is None:
                 raise BadInput(f"there is no run {which}", "`josh-units history` lists the runs.")
         else:
-            lookup.source_here(scope, which)
+            lookup.source_here(scope, which, "rerun")
             if (found := store.last_failed_run(which)) is None:
                 hint = f"Give the id of a run, as `josh-units history {which}` lists them."
                 raise BadInput(f"{which} has no failed run", hint)
@@ -49,7 +49,7 @@ def find_run(scope: Scope, which: str) -> Run:
 
 def as_rerun(scope: Scope, earlier: Run, request: Request) -> Request:
     """Give a request by hand the mode, tick, date, window and arguments of an earlier run."""
-    source = lookup.source_here(scope, earlier.source).source
+    source = lookup.source_here(scope, earlier.source, "rerun").source
     tick, start, end = (
         int(clamp_time(stored_time(at)))
         for at in (earlier.scheduled_for, earlier.window_start, earlier.window_end)

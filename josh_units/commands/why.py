@@ -1,6 +1,7 @@
 """`why`: what became of a source's last tick, and what to do next."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from josh_units.commands import doctor
 from josh_units.config.loader import as_installed
@@ -17,7 +18,7 @@ from josh_units.model.run import VANISHED, Cause, Run
 from josh_units.model.source import Installed
 from josh_units.model.start import Skip
 from josh_units.store import Store
-from josh_units.text.times import stored_time, to_utc_text
+from josh_units.text.times import clamp_time, stored_time, to_utc_text
 
 _NOT_STARTED = "the timer did not fire, or the unit did not start"
 
@@ -47,6 +48,7 @@ class Explanation:
     deadlines_met: int | None
     deadlines_judged: int | None
     deadlines: list[str]  # the same in words
+    timer: str | None  # that it watches
 
 
 def explain(scope: Scope, name: str, *, timers_fire: bool = True) -> Explanation:
@@ -71,7 +73,9 @@ def explain(scope: Scope, name: str, *, timers_fire: bool = True) -> Explanation
         ended = next((run for run in recent if run.status not in ("running", "success")), ended)
     steps = next_steps(row, installed.source, ended, skip)
     awaits_tick = row.state == "new" or (row.state, row.overdue_for) == ("late", "tick")
-    if row.schedule_mode == "scheduled" and not timers_fire and awaits_tick:
+    if row.timer and not timers_fire:
+        steps = ["Under --root no journal is read, so none of its runs is recorded."]
+    elif row.schedule_mode == "scheduled" and not timers_fire and awaits_tick:
         steps = [f"{NOTHING_FIRES}. `josh-units run {name}` runs it now."]
     if row.state == "misconfigured" and not row.lacks_lingering:
         steps.append(doctor.mode_mismatch(row, installed).fix)
@@ -80,7 +84,9 @@ def explain(scope: Scope, name: str, *, timers_fire: bool = True) -> Explanation
         steps.append(
             f"{verb} its backfill: `{backfill.command}`. `josh-units stop {name}` cancels it."
         )
-    fate = None
+    fate, last_tick = None, schedule.iso(tick) if schedule and tick else None
+    if row.timer:
+        last_tick, fate = _last_of_timer(recent, details.last_skip)
     if tick:
         cause = write_error.message if write_error else _NOT_STARTED
         fate = _tick_outcome(tick, claimed, installed, row, recent, skip, snapshot.now)
@@ -109,7 +115,7 @@ def explain(scope: Scope, name: str, *, timers_fire: bool = True) -> Explanation
         name,
         row.state,
         full_reason(row, snapshot.clock),
-        last_tick=schedule.iso(tick) if schedule and tick else None,
+        last_tick=last_tick,
         what_became_of_it=fate,
         last_run=_run_in_words(recent[0]) if recent else None,
         output=ended.output if ended else None,
@@ -130,7 +136,20 @@ def explain(scope: Scope, name: str, *, timers_fire: bool = True) -> Explanation
         deadlines_met=row.deadlines_met,
         deadlines_judged=row.deadlines_judged,
         deadlines=deadline_facts(row, installed.source.ready_by, snapshot.clock),
+        timer=row.timer,
     )
+
+
+def _last_of_timer(recent: list[Run], skip: Skip | None) -> tuple[str | None, str | None]:
+    """Say when a watched timer last started its service, or should have, and what came of that."""
+    at, fate = 0.0, None
+    if recent:
+        at = stored_time(recent[0].started_at)
+        fate = f"it became run {recent[0].id} ({recent[0].status})"
+    if skip and skip.last > at:
+        at, fate = skip.last, f"skipped as {skip.reason}: {skip.in_words}"
+    moment = datetime.fromtimestamp(int(clamp_time(at))).astimezone()
+    return moment.isoformat() if fate else None, fate
 
 
 def _write_error(store: Store) -> DatabaseUnusable | None:

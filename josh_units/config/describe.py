@@ -50,6 +50,7 @@ def settings_of(source: Source) -> dict[str, object]:
 def starts_in_words(source: Source) -> str:
     """Describe when its schedule or a file starts the source. Return "" if neither ever does."""
     ways = [in_words(source.timer_schedule)] if source.timer_schedule else []
+    ways += [f"When {source.timer} fires"] if source.timer else []
     ways += ["When a watched file arrives"] if source.starts_for_files else []
     return ". ".join([*ways, *(["At each boot"] if source.starts_at_boot else [])])
 
@@ -65,6 +66,9 @@ def changes(old: Source, new: Source) -> Iterator[str]:
     """Yield a description of each setting that differs."""
     before, after = settings_of(old), settings_of(new)
     changed = [key for key in after if before[key] != after[key]]
+    if bool(old.timer) != bool(new.timer):
+        yield f"it now watches {new.timer}" if new.timer else f"it no longer watches {old.timer}"
+        changed = [key for key in changed if key in keys.OF_A_WATCHED_TIMER and key != "timer"]
     if old.schedule != new.schedule:
         yield _schedule_change(old.schedule, new.schedule)
         changed = [key for key in changed if key not in ("schedule", "every", "timezone")]

@@ -36,6 +36,7 @@ SOURCE = {
     "command": Key(v.COMMAND, "What runs. A list is an argv; a string is a bash script."),
     "class": Key(v.IMPORT_PATH, "In place of command: a Python class, as module:Class."),
     "python": Key(v.PROGRAM, "The interpreter that imports the class."),
+    "timer": Key(v.TIMER, "In place of command: a timer of the host, whose runs are only watched."),
     "for_each": Key(v.ITEMS, "One source for each item, which {item} in its name stands for."),
     "preset": Key(v.one_of(PRESETS), "cron: what cron gives a job. It wins over [defaults]."),
     "randomized_delay": Key(v.DURATION, "The most that a fire is put off. Default: 30s at most."),
@@ -83,7 +84,12 @@ SOURCE = {
     "description": Key(v.LINE, "Shown by systemctl."),
     "service": Key(v.SERVICE, "Further [Service] settings, in systemd's own syntax."),
 }
-_OF_ONE_SOURCE = ("class", "for_each", "renamed_from", "ping_url_file")
+# All that a source with `timer` takes. The other keys would need our runner.
+OF_A_WATCHED_TIMER = (
+    *("timer", "for_each", "renamed_from", "description", "timezone", "dialect", "grace"),
+    *("max_overrun", "max_held_back", "unusual", "ready_by", "alert_after_failures", "mail_to"),
+)
+_OF_ONE_SOURCE = ("class", "timer", "for_each", "renamed_from", "ping_url_file")
 DEFAULTS = {
     name: key
     for name, key in SOURCE.items()

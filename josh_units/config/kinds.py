@@ -29,6 +29,7 @@ from josh_units.errors import BadInput
 from josh_units.host.service_table import objection
 from josh_units.model.paths import NAME_PATTERN
 from josh_units.model.patterns import PATTERN
+from josh_units.model.source import TIMER_PATTERN
 from josh_units.schedule.zone_names import find_zone
 from josh_units.shell.scripts import Command
 from josh_units.text.wording import quoted
@@ -182,6 +183,15 @@ def _env_file(value: object, base: Path) -> str:
     return name
 
 
+def _timer(value: object) -> str:
+    if not re.fullmatch(TIMER_PATTERN, name := text(value)):
+        hint = 'Write it like "certbot.timer". `josh-units timers` lists them.'
+        raise BadInput(f"{quoted(name)} is not the name of a timer", hint)
+    if name.endswith("@.timer"):
+        raise BadInput(f"{quoted(name)} is a template", "Name an instance, after the @.")
+    return name
+
+
 def _matching(pattern: str, what: str, hint: str) -> Kind:
     def read(value: object, _: Path) -> str:
         if not re.fullmatch(pattern, text(value)):
@@ -226,6 +236,7 @@ def list_of(kind: Kind) -> Kind:
 TEXT = plain(text)
 LINE = plain(one_line)
 ZONE = plain(lambda value: find_zone(text(value)[:200].strip()))
+TIMER = plain(_timer, type="string", pattern=f"^{TIMER_PATTERN}$", examples=["certbot.timer"])
 URL = plain(url, type="string", pattern="^https?://")
 NAME = plain(source_name, type="string", pattern=f"^{NAME_PATTERN}$")
 LINKS = list_of(plain(name_or_pattern, type="string", pattern=f"^{PATTERN}$"))

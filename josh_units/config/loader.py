@@ -25,7 +25,7 @@ from josh_units.errors import BadInput, Mistakes
 from josh_units.host import clock, settings
 from josh_units.host.scope import Scope
 from josh_units.host.settings import Alerts, HostSettings, NoAccess
-from josh_units.model.paths import CONFIG_FILE, HOST_FILE
+from josh_units.model.paths import CONFIG_FILE, HOST_FILE, source_of_unit
 from josh_units.model.source import Installed, Source
 from josh_units.text.wording import NameSuggester
 
@@ -96,7 +96,7 @@ def load(
         if unmatched and documents.is_complete:
             builder.mistakes, builder.warnings = unmatched, []  # the rest may follow from those
         # The table may only override a source that a failed discovery would have given.
-        if given.keys() & {"command", "class"}:
+        if given.keys() & {"command", "class", "timer"}:
             mistakes += [mistake.within(own.place) for mistake in builder.mistakes]
         elif documents.is_complete:
             found = _lacking_item(documents, name) or builder.mistakes
@@ -108,6 +108,7 @@ def load(
     mistakes += dependency_mistakes(sources, places, documents.is_complete and not is_in_cluster)
     mistakes += _cluster_mistakes(documents, sources, places)
     mistakes += _rename_mistakes(sources, places)
+    mistakes += _timer_mistakes(sources, places)
     mistakes += _alert_mistakes(documents)
     warnings += _pool_warnings(documents, sources, places)
     if import_classes:
@@ -167,7 +168,10 @@ def _settings_in_force(
     """Merge a source's layers of settings, and say for each key which layer it came from."""
     defaults = documents.tables["defaults"]
     stated = merge_layers(found.settings if found else {}, own.settings)
-    preset = preset_settings(merge_layers(defaults, stated))
+    if "timer" in stated:  # a default of max_overrun counts from a tick, and not from a run's start
+        kept = set(keys.OF_A_WATCHED_TIMER) - {"max_overrun"}
+        defaults = {key: value for key, value in defaults.items() if key in kept}
+    preset = {} if "timer" in stated else preset_settings(merge_layers(defaults, stated))
     given = merge_layers(merge_layers(defaults, preset), stated)
     origins = dict.fromkeys(preset, "preset") | (found.origins if found else {})
     origins |= dict.fromkeys(own.settings, "file") | own.origins
@@ -176,7 +180,7 @@ def _settings_in_force(
 
 def _needs_root(given: dict[str, Any], user: str | None) -> Iterator[BadInput]:
     """Yield an error for each key that a user's own systemd would refuse or ignore."""
-    if user is None:
+    if user is None or "timer" in given:
         return
     service = given.get("service", ())
     for key in (
@@ -292,6 +296,17 @@ def _rename_mistakes(sources: dict[str, Source], places: dict[str, str]) -> Iter
             yield BadInput(f"{place}: {old} is still configured", "Remove its table, or this key.")
         elif old and renamed_to.setdefault(old, name) != name:
             yield BadInput(f"{place}: {renamed_to[old]} is renamed from {old} too", "Keep one.")
+
+
+def _timer_mistakes(sources: dict[str, Source], places: dict[str, str]) -> Iterator[BadInput]:
+    watched_by: dict[str, str] = {}
+    for name, timer in ((name, source.timer) for name, source in sources.items() if source.timer):
+        if timer.startswith("josh-") and source_of_unit(timer) in (None, *sources):
+            problem = f"{places[name]}: timer: {timer} is a name of josh-units' own"
+            yield BadInput(problem, "Name a timer that josh-units does not write.")
+        elif watched_by.setdefault(timer, name) != name:
+            problem = f"{places[name]}: timer: {watched_by[timer]} watches {timer} too"
+            yield BadInput(problem, "Keep one.")
 
 
 def _pool_warnings(

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from josh_units.config.keys import INVALID
+from josh_units.config.keys import INVALID, OF_A_WATCHED_TIMER
 from josh_units.errors import BadInput
 from josh_units.model import exit_status
 from josh_units.model.source import Mode, Source
@@ -27,10 +27,13 @@ from josh_units.schedule.parse import (
 from josh_units.schedule.ticks import Schedule
 from josh_units.schedule.words import days_in_words
 from josh_units.shell.scripts import shell_text
-from josh_units.text.times import DAY, duration_text
+from josh_units.text.times import DAY, HOUR, duration_text
 from josh_units.text.wording import NameSuggester, quoted
 
 DEFAULT_DELAY = 30
+
+# No timeout of ours ends the run of a watched timer, so it is late when ours would have.
+_OF_A_WATCHED_TIMER = {"sandbox": False, "timeout": None, "max_overrun": 6 * HOUR}
 
 _ALTERNATIVES = (("schedule", "every"), ("command", "class", "registry", "missing"))
 
@@ -62,8 +65,11 @@ class SourceBuilder:
 
     def source(self) -> Source:
         """Build the source, which is of use only if `mistakes` stays empty."""
-        self.mistakes += self._conflicts()
+        is_watched = "timer" in self.settings
+        self.mistakes += self._keys_for_a_runner() if is_watched else self._conflicts()
         given = {key: value for key, value in self.settings.items() if value is not INVALID}
+        if is_watched:
+            given = _OF_A_WATCHED_TIMER | {k: given[k] for k in OF_A_WATCHED_TIMER if k in given}
         self.warnings += _job_warnings(given, self.own)
         schedule = None
         try:
@@ -93,6 +99,15 @@ class SourceBuilder:
             "after": self._others("after", given),
         }
         return Source(self.name, **{key: given[key] for key in Source._fields if key in given})
+
+    def _keys_for_a_runner(self) -> Iterator[BadInput]:
+        if self.is_discovered:
+            yield BadInput("a discovered source cannot watch a timer", "Use another name for that.")
+        for key in (key for key in self.own if key not in OF_A_WATCHED_TIMER):
+            yield BadInput(
+                f"{key} does not apply to a source with timer, which josh-units only watches",
+                "Remove it. When and how the job runs is up to its own units.",
+            )
 
     def _conflicts(self) -> Iterator[BadInput]:
         has, mode = self.settings.keys(), self.settings.get("mode")
@@ -213,7 +228,7 @@ class SourceBuilder:
 def _mode(schedule: Schedule | None, given: dict[str, Any]) -> Mode:
     """Return the source's mode. Only one with a timer is `scheduled`, and @reboot needs none."""
     stated: Mode | None = given.get("mode")
-    if schedule:
+    if schedule or "timer" in given:
         return stated or "scheduled"
     if given.get("at_boot") and stated in (None, "scheduled"):
         return "on-demand"

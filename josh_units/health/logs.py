@@ -15,6 +15,8 @@ from josh_units.text.times import MINUTE, stored_time
 JOURNAL_GROUPS = ("systemd-journal", "adm")
 
 _LINES_OF_A_SOURCE = 1000
+# The seconds by which a service's output may come before and after systemd's own entries of it.
+_FIRST_WORDS, _LAST_WORDS = 0.1, 0.5
 
 
 def can_read_journal(scope: Scope) -> bool:
@@ -41,9 +43,30 @@ def journal_arguments(scope: Scope, name: str, run: Run | None, lines: int | Non
     if run.finished_at:
         matches.append(f"--until=@{int(stored_time(run.finished_at)) + MINUTE}")
     matches.append(f"_PID={pid_of(run.process) or 0}")
+    return _last_lines(matches, int(stored_time(run.started_at)) - 1, lines)
+
+
+def journal_arguments_of_timer(
+    scope: Scope, timer: str, run: Run | None, lines: int | None
+) -> list[str]:
+    """Build the same for the service of a watched timer. A run is found by its times."""
+    from josh_units.host.other_timers import read_timers  # here, since most sources are our own
+
+    service = (
+        read_timers(scope, [timer])[timer].service or f"{timer.removesuffix('.timer')}.service"
+    )
+    matches = [f"--{'user-' if scope.user else ''}unit={service}"]
+    if run is None:
+        return [*matches, f"--lines={_LINES_OF_A_SOURCE if lines is None else lines}"]
+    if run.finished_at and not run.found_dead:  # or nobody knows when it ended
+        matches.append(f"--until=@{stored_time(run.finished_at) + _LAST_WORDS:.3f}")
+    return _last_lines(matches, stored_time(run.started_at) - _FIRST_WORDS, lines)
+
+
+def _last_lines(matches: list[str], since: float, lines: int | None) -> list[str]:
     if lines == 0:
         return [*matches, "--lines=0"]
-    start = f"--since=@{max(int(stored_time(run.started_at)) - 1, 0)}"
+    start = f"--since=@{max(round(since, 3), 0)}"
     # Before systemd 254, --lines counts forwards from --since, unless the order is reversed.
     if lines:
         for entry in journalctl.entries([*matches, start, "--reverse", f"--lines={lines}"]):

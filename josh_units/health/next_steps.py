@@ -53,6 +53,10 @@ def next_steps(row: Health, source: Source, ended: Run | None, skip: Skip | None
 
 def _for_state(row: Health, source: Source, ended: Run | None, skip: Skip | None) -> list[str]:
     name = row.source
+    if source.timer:
+        from josh_units.health.watched_timers import steps_for_timer  # here, since few are
+
+        return steps_for_timer(row, ended)
     match row.state:
         case "paused" | "paused-too-long":
             return [f"`josh-units resume {name}` ends the pause."]

@@ -7,10 +7,11 @@ from josh_units.health.snapshot import Clock
 from josh_units.model.health import MAX_COUNTED_FAILURES, Health
 from josh_units.model.run import Cause
 from josh_units.model.source import Source
-from josh_units.text.times import rough_duration, rough_wait, stored_time
+from josh_units.text.times import MINUTE, rough_duration, rough_wait, stored_time
 from josh_units.text.wording import capped, counted, ordinal, printable, some_of
 
 _ENDINGS = {"failed": "failed", "timeout": "timed out", "interrupted": "interrupted"}
+_OLD_READING = 15 * MINUTE  # of a watched timer's runs, which each health pass reads
 
 
 def reason(row: Health, clock: Clock) -> str:
@@ -93,6 +94,8 @@ def _condition(row: Health, clock: Clock) -> str:
             return "but it can run only while its user is logged in"
         case "misconfigured" if row.mode_changed_at is None:
             return "but its row is missing from the database"
+        case "misconfigured" if row.timer and not row.timer_armed:
+            return f"but {row.timer} will not fire"
         case "misconfigured":
             return "but its timer is armed" if row.timer_armed else "but no timer is armed"
         case "failed":
@@ -124,7 +127,7 @@ def _condition(row: Health, clock: Clock) -> str:
         case "late":
             return _late(row, last_run, clock)
         case "new":
-            return last_run
+            return "no run on record" if row.timer else last_run
     return f"{last_run}, OK with a warning" if row.warning else f"{last_run}, OK"
 
 
@@ -206,7 +209,12 @@ def notes(row: Health, clock: Clock) -> list[str]:
     if has_no_new_data(row):
         found.append(f"skipped {ago(row.last_skip_at, clock)}, with no new data upstream")
     if row.held_back_since:
-        found.append(f"its only_if has said no since {clock(stored_time(row.held_back_since))}")
+        what = "a condition has skipped it" if row.timer else "its only_if has said no"
+        found.append(f"{what} since {clock(stored_time(row.held_back_since))}")
+    if row.timer and not row.journal_read_at:
+        found.append("the journal has not been read for it")
+    elif row.timer and clock.now - stored_time(row.journal_read_at) > _OLD_READING:
+        found.append(f"the journal was last read {ago(row.journal_read_at, clock)}")
     if row.blackout_until:
         found.append(f"in a blackout until {clock(stored_time(row.blackout_until))}")
     if row.paused_upstream:

@@ -11,6 +11,7 @@ from josh_units.host.settings import HostSettings
 from josh_units.model.health import STATES, Health
 from josh_units.model.source import Installed, Source
 from josh_units.rules.health import without_lingering
+from josh_units.schedule.zones import local_time
 from josh_units.store import ClusterView, Store, lookup
 from josh_units.text.times import HOUR, clamp_time, stored_time
 
@@ -73,14 +74,21 @@ class Snapshot:
         source = self.sources[row.source].source
         if not row.timer_armed:
             return None
+        if source.timer:
+            fire = int(clamp_time(stored_time(row.timer_next_at)))
+            return fire if fire > self.now else None
         if row.schedule_mode == "scheduled":
             return source.next_tick(self.now)
         return source.next_tick(stored_time(row.paused_until)) if row.paused_until else None
 
     def next_fire_time(self, row: Health) -> str | None:
         """Return `next_fire` as ISO text in the source's zone."""
-        schedule, fire = self.sources[row.source].source.schedule, self.next_fire(row)
-        return schedule.iso(fire) if schedule and fire else None
+        source, fire = self.sources[row.source].source, self.next_fire(row)
+        if fire and source.timer:  # whose zone is the host's, unless it states one
+            zone = source.calendar_zone
+            moment = local_time(zone, fire) if zone else datetime.fromtimestamp(fire).astimezone()
+            return moment.isoformat()
+        return source.schedule.iso(fire) if source.schedule and fire else None
 
 
 def read_health(scope: Scope, *names: str) -> Snapshot:

@@ -172,6 +172,10 @@ def _checked_plan(
         raise Mistakes(refused)
     progress("Checking users and programs")
     missing = [] if scope.is_trial else preflight.check(scope, config)
+    if any(source.timer for source in config.sources.values()):
+        from josh_units.install.watched_timers import check_timers  # here, since most watch none
+
+        missing += check_timers(scope, config)
     web_host.require_free_address(scope, config.host)
     progress("Rendering units")
     plan = make_plan(scope, config, clock.now())

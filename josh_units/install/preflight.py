@@ -91,12 +91,13 @@ def _find(scope: Scope, config: Config) -> Iterator[BadInput | _BadPath]:
 def _find_all(scope: Scope, config: Config) -> Iterator[BadInput | _BadPath]:
     if not os.path.exists(FLOCK):
         yield BadInput(f"{FLOCK} is missing", "Install util-linux.")
+    jobs = [source for source in config.sources.values() if not source.timer]
     if scope.user:
-        for source in config.sources.values():
+        for source in jobs:
             yield from (*_for_root(source), *_for_source(source))
         return
     alike: dict[tuple[str, tuple[Setting, ...]], list[Source]] = defaultdict(list)
-    for source in config.sources.values():
+    for source in jobs:
         alike[source.user, _group_settings(source)].append(source)
         yield from (error.within(config.places[source.name]) for error in objections(source))
         yield from _for_root(source) if is_root() else _without_root(source)

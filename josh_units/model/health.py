@@ -45,6 +45,14 @@ class SourceRow(NamedTuple):
     files_pending: int | None = None  # as the last scan of its `watch` has found
     files_settling: int | None = None
     files_problem: str | None = None
+    # The rest are of a watched timer.
+    timer: str | None = None
+    watched_since: str | None = None  # what ended before this starts no chain and raises no alert
+    journal_cursor: str | None = None
+    journal_read_at: str | None = None  # all that its service did before this is on record
+    timer_fault: str | None = None  # why it will not fire
+    timer_next_at: str | None = None  # where `next_due_at` may be one that has been missed
+    timer_leeway: int = 0  # its accuracy and its random delay
 
     def at(self, now: float) -> "SourceRow":
         """Return the row as it is at that time, with any pause that is over ended."""
@@ -99,6 +107,7 @@ class Readiness(NamedTuple):
     met: int | None = None
     judged: int | None = None
     review_at: float | None = None  # when time alone changes any of this
+    awaits_journal: bool = False  # that time has come, and a watched timer has not been read since
 
 
 class HealthInputs(NamedTuple):
@@ -202,6 +211,10 @@ class Health(NamedTuple):
     files_pending: int | None = None  # None for a source that has no `watch`
     files_settling: int | None = None
     files_problem: str | None = None  # which `warning` begins with
+    timer: str | None = None  # that it watches; the next three are as in `SourceRow`
+    watched_since: str | None = None
+    journal_read_at: str | None = None
+    timer_next_at: str | None = None
 
     @property
     def job_warning(self) -> str | None:

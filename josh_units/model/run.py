@@ -12,6 +12,7 @@ TRIGGERED_BY: tuple[TriggeredBy, ...] = get_args(TriggeredBy)
 RUN_STATUSES: tuple[RunStatus, ...] = get_args(RunStatus)
 
 NO_TIMEOUT = 0
+IN_SYSTEMD = "systemd"  # as the `process` of a watched timer's run, which has no runner
 LEASE_LENGTH = 120  # of the run of a shared source, from its last renewal
 
 Renewal = Literal["renewed", "told to stop", "refused"]
@@ -91,6 +92,11 @@ class Run(NamedTuple):
         That of a backfill does not, nor that of a run with arguments or for an earlier date.
         """
         return self.mode == "incremental" and not (self.args or self.is_past)
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether it is a watched timer's, which only the journal can end."""
+        return self.process == IN_SYSTEMD
 
     @property
     def job_warning(self) -> str | None:

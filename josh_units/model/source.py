@@ -19,6 +19,8 @@ MODES: tuple[Mode, ...] = get_args(Mode)
 OnUnusual = Literal["warn", "fail", "ignore"]  # what a run that is far from the usual leads to
 ON_UNUSUAL: tuple[OnUnusual, ...] = get_args(OnUnusual)
 
+TIMER_PATTERN = r"[A-Za-z0-9_:][A-Za-z0-9_:.@\\-]{0,248}\.timer"
+
 _SETTINGS_FOR_A_CONDITION = (
     *("Environment", "EnvironmentFile", "PassEnvironment", "UnsetEnvironment"),
     *("Group", "SupplementaryGroups"),
@@ -87,6 +89,7 @@ class Source(NamedTuple):
     ready_by: Schedule | None = None  # its ticks are the deadlines
     watch: tuple[str, ...] = ()  # patterns of files
     settle: int = 30
+    timer: str | None = None  # a unit that is not ours, whose runs are copied from the journal
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -127,6 +130,16 @@ class Source(NamedTuple):
         return self.schedule if self.mode in ("scheduled", "paused") else None
 
     @property
+    def has_timer(self) -> bool:
+        """Whether a timer is meant to start it, be that ours or one that it watches."""
+        return bool(self.timer_schedule or self.timer)
+
+    @property
+    def has_condition(self) -> bool:
+        """Whether a condition may skip its runs: its `only_if`, or one of a watched service."""
+        return bool(self.only_if or self.timer)
+
+    @property
     def unpaused_mode(self) -> Mode:
         """The mode that it has when it is not paused."""
         if self.mode != "paused":
@@ -161,7 +174,7 @@ class Source(NamedTuple):
     @property
     def own_group(self) -> str | None:
         """The group that keeps it from the processes of the default user's other sources."""
-        return group_of_source(self.name) if self.user == ACCOUNT else None
+        return group_of_source(self.name) if self.user == ACCOUNT and not self.timer else None
 
     @property
     def calendar_zone(self) -> str | None:

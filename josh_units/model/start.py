@@ -31,6 +31,7 @@ Hold = Literal[
 ]
 
 HELD_BACK = "its only_if said no"
+UNMET_CONDITION = "a condition of its service was not met"  # of a watched timer
 _ON_STDERR = "it wrote to stderr: "  # in a skip's detail, before the last line of an only_if
 
 # All that the file of a start by hand may say.
@@ -236,7 +237,7 @@ class Skip(NamedTuple):
         """Its reason and detail as a phrase."""
         if self.reason == "lock_held" and self.detail:
             return f"the source was {self.detail}"
-        if self.reason == "missed" and self.detail:
+        if self.detail and (self.reason == "missed" or self.detail.startswith(UNMET_CONDITION)):
             return self.detail
         cause = _SKIP_CAUSES[self.reason]
         return f"{cause}: {self.detail}" if self.detail else cause

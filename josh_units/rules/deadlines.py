@@ -18,6 +18,7 @@ from josh_units.text.times import MINUTE, rough_wait, stored_time
 
 # A warning that is due later than this before its deadline would only double the alert of the miss.
 _LEAST_NOTICE = 10
+_LONGEST_WAIT_FOR_JOURNAL = 15 * MINUTE  # of a timer upstream, whose host may be down
 _WAITS = {"pool": "waits for its pool", "blackout": "is in a blackout", "fault": "cannot start"}
 
 
@@ -268,6 +269,23 @@ class Judge:
         rest = self._outlook(name, due).expected_at - begins_at
         text = f"will miss {_clock(zone, due)}: {first} {_activity(stage, zone)}"
         return f"{text}, and the rest usually takes {rough_wait(rest)}" if rest >= 1 else text
+
+
+def known_until(name: str, stages: Mapping[str, Stage], now: float) -> float:
+    """Return the moment at which to judge the source: the last for which all its facts are in.
+
+    The runs of a watched timer, its own or one upstream, are known only as far as they are read.
+    """
+    found, seen = now, dict[str, None]()
+    for one in _upstream_first(
+        name, lambda n: [i for i in stages[n].source.inputs if i in stages], seen
+    ):
+        seen[one], stage = None, stages[one]
+        if stage.source.timer:
+            read_at = stored_time(stage.row.journal_read_at or stage.row.watched_since)
+            found = min(found, max(read_at, 0 if one == name else now - _LONGEST_WAIT_FOR_JOURNAL))
+    # A deadline that has been installed since then is still the next one.
+    return min(max(found, _judged_since(stages[name].row)), now)
 
 
 def _activity(stage: Stage, zone: str) -> str:

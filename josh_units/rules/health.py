@@ -8,12 +8,21 @@ from josh_units.model.run import VANISHED, Cause, Run
 from josh_units.model.source import Source
 from josh_units.model.start import QueueEntry
 from josh_units.rules.retries import retry_of, retry_time
-from josh_units.text.times import MINUTE, clamp_time, seconds_between, stored_time, to_utc_text
+from josh_units.text.times import (
+    HOUR,
+    MINUTE,
+    clamp_time,
+    seconds_between,
+    stored_time,
+    to_utc_text,
+)
 
 # What a start may wait for without being stuck. Such a wait counts against `max_overrun`.
 _TURNS = ("pool", "upstream", "dependency")
 # What holds a start through another source's fault. The source is then blocked, and not late.
 _BLOCKS = ("blocked", "stale")
+# How long a watched timer is given the benefit of the doubt while no pass reads the journal.
+_UNREAD_FOR = HOUR
 
 
 class Deadline(NamedTuple):
@@ -75,7 +84,7 @@ def health(source: Source, facts: HealthInputs, now: float) -> Health:
         last_success_at=facts.last_success_at,
         last_outcome=decisive.status if decisive else None,
         last_outcome_run_id=decisive.id if decisive else None,
-        last_error=at_fault.error if at_fault else None,
+        last_error=at_fault.error if at_fault else _timer_fault(source, row, state),
         last_duration_seconds=seconds_between(ended.started_at, ended.finished_at)
         if ended
         else None,
@@ -132,7 +141,11 @@ def health(source: Source, facts: HealthInputs, now: float) -> Health:
         planned_at=next_planned(source, facts),
         has_plans=facts.planned_at is not None,
         last_host=last.host if last else None,
-        held_back_since=row.held_back_since if source.only_if else None,
+        held_back_since=row.held_back_since if source.has_condition else None,
+        timer=source.timer,
+        watched_since=row.watched_since,
+        journal_read_at=row.journal_read_at,
+        timer_next_at=row.timer_next_at,
         muted_by=row.muted_by if is_muted else None,
         muted_until=row.muted_until if is_muted else None,
         is_block_tolerated=(
@@ -277,7 +290,14 @@ def deadlines(source: Source, facts: HealthInputs) -> list[Deadline]:
         if kind == "overrun":
             at = max(at, _end_by_timeout(source, facts.running))
         found.append(Deadline(at, kind))
-    return found
+    return _once_read(found, facts.row) if source.timer else found
+
+
+def _once_read(found: list[Deadline], row: SourceRow) -> list[Deadline]:
+    """Put off a watched timer's deadlines that are later than the last reading of the journal."""
+    if not (read_at := stored_time(row.journal_read_at)):
+        return []
+    return [one if one.at < read_at else one._replace(at=one.at + _UNREAD_FOR) for one in found]
 
 
 def _allowances(source: Source, facts: HealthInputs) -> Iterator[tuple[Overdue, float, float]]:
@@ -285,8 +305,11 @@ def _allowances(source: Source, facts: HealthInputs) -> Iterator[tuple[Overdue, 
     row, changed_at = facts.row, stored_time(facts.row.mode_changed_at)
     expected = []  # when a start was, or would have been, held back
     if row.schedule_mode == "scheduled" and (tick := next_due(source, facts)):
-        yield "tick", tick, source.randomized_delay + source.grace
+        delay = row.timer_leeway if source.timer else source.randomized_delay
+        yield "tick", tick, delay + source.grace
         expected.append(tick)
+    if source.timer and facts.running:  # systemd names no next time while the service runs
+        expected = [stored_time(facts.running.started_at)]
     awaits_files = source.watch and row.schedule_mode == "scheduled"
     if source.expect_every and (row.schedule_mode == "on-demand" or awaits_files):
         asked_at = max(changed_at, stored_time(row.chained_at), stored_time(facts.triggered_at))
@@ -296,7 +319,7 @@ def _allowances(source: Source, facts: HealthInputs) -> Iterator[tuple[Overdue, 
         records_at = max(changed_at, stored_time(row.records_at))
         yield "records", records_at, source.expect_records_every
         expected.append(records_at + source.expect_records_every)
-    if source.only_if and source.max_held_back and row.held_back_since:
+    if source.has_condition and source.max_held_back and row.held_back_since:
         yield "condition", max(changed_at, stored_time(row.held_back_since)), source.max_held_back
     starts = [entry for entry in facts.queue if entry.is_regular]
     expected += (_due(source, entry) for entry in starts if entry.held_by not in _BLOCKS)
@@ -400,6 +423,10 @@ def _unhealthy_since(
             kind = _late_even_while_running(facts, late)
             return _text(late[kind] if kind else min(late.values()))
     return None
+
+
+def _timer_fault(source: Source, row: SourceRow, state: State) -> str | None:
+    return row.timer_fault if source.timer and state == "misconfigured" else None
 
 
 def _warning(source: Source, facts: HealthInputs) -> str | None:

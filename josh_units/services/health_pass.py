@@ -146,7 +146,7 @@ class HealthPass:
             # Half-way through an install, timers and modes disagree.
             with files.exclusive(scope.at(paths.INSTALL_LOCK)):
                 # A source that counted as unhealthy already would fail without an alert.
-                snapshot = read_raw_snapshot(self._store())
+                snapshot = self._with_watched_timers(read_raw_snapshot(self._store()))
                 if scope.manager.is_running:
                     unit_files.forget_retired(scope)
             # Otherwise the changes would count as alerted, and most channels would miss them.
@@ -160,6 +160,16 @@ class HealthPass:
                 self._sender.drop_removed_channels(addresses)
             return with_linger_check(scope, snapshot)
         return None
+
+    def _with_watched_timers(self, snapshot: Snapshot) -> Snapshot:
+        """Copy the runs of any watched timers from the journal, and then read health anew."""
+        if not (watching := [one.source for one in snapshot.own_sources if one.source.timer]):
+            return snapshot
+        from josh_units.services import watched_timers  # here, since most hosts watch none
+
+        with self._step("reading the watched timers"):
+            watched_timers.copy_runs(self._store(), watching)
+        return read_raw_snapshot(self._store())
 
     def _write_metrics(self, snapshot: Snapshot) -> None:
         if textfile := snapshot.host.textfile:

@@ -267,7 +267,7 @@ def _drop_unfinished_work(backup: Session, made_at: float, now: float) -> list[D
     Whatever was under way or waiting may have been done since, by the host that made the backup.
     """
     with backup.transaction():
-        for run in runs.all_running(backup):
+        for run in (run for run in runs.all_running(backup) if not run.is_watched):
             runs.close(backup, run, _WAS_RUNNING, made_at)
         overdue = [plan for plan in planned.plans(backup) if plan.at <= now]
         for plan in overdue:
@@ -310,6 +310,8 @@ def _replace_records(
                 ticks.record_unrun(db, Installed(source, "", since=0), now, _LOST)
             last_tick = ticks.history(db, name).last_tick
             ticks.claim(db, name, max(now, last_tick, claimed.get(name, 0)))
+            if sources.require(db, name).timer:  # the runs since the backup have had their effects
+                sources.set_columns(db, name, watched_since=to_utc_text(now))
 
 
 # The file

@@ -28,11 +28,8 @@ _WITH_NEW_DATA = """
 def queue_followers(db: Session, chained: Collection[QueueEntry]) -> None:
     """Queue a copy of each of these entries for all that come after the entry's source."""
     by_upstream = {entry.source: entry for entry in chained}
-    query = f"""SELECT upstream, source FROM ingestion_links
-                WHERE upstream IN ({marks(by_upstream)}) ORDER BY source"""
-    links = db.sql.query(query, [*by_upstream]) if chained else []
-    db.load([name for _, name in links])
-    for upstream, name in links:
+    load_followers(db, by_upstream)
+    for name, upstream in sorted((name, one) for one in by_upstream for name in db.followers[one]):
         waiting = queue.add(db, entry := by_upstream[upstream]._replace(source=name))
         # What has been owed for long must wait for the work of today, too.
         if waiting.held_by in ("blocked", "stale", "pause", "blackout"):
@@ -45,6 +42,16 @@ def queue_followers(db: Session, chained: Collection[QueueEntry]) -> None:
         }
         if waiting._replace(**merged) != waiting:
             queue.update(db, waiting, **merged)
+
+
+def load_followers(db: Session, names: Collection[str]) -> None:
+    """Read all that come straight after these, so that `queue_followers` needs no round trip."""
+    if missing := [name for name in names if name not in db.followers]:
+        query = f"SELECT upstream, source FROM ingestion_links WHERE upstream IN ({marks(missing)})"
+        db.followers |= {name: [] for name in missing}
+        for upstream, name in db.sql.query(query, missing):
+            db.followers[upstream].append(name)
+    db.load([follower for name in names for follower in db.followers[name]])
 
 
 def may_be_skipped(entry: QueueEntry | None) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from josh_units.model.health import DEADLINES_ON_RECORD, Readiness
 from josh_units.model.paths import is_source_name
 from josh_units.model.source import Source
-from josh_units.rules.deadlines import Deadline, Judge, Stage, Success
+from josh_units.rules.deadlines import Deadline, Judge, Stage, Success, known_until
 from josh_units.sql.connection import Rows, with_asked
 from josh_units.store import facts, sources
 from josh_units.store.session import Session
@@ -50,10 +50,16 @@ def judge(db: Session, known: Mapping[str, Source], now: float) -> dict[str, Jud
     stored: dict[str, list[Deadline]] = {name: [] for name in known}
     for name, *values in rows:
         stored[name].append(_parse(*values))
-    judged, found = Judge(stages, now, db.coordinator.clock_tolerance), {}
+    judges: dict[float, Judge] = {}
+    found, has_watched = {}, any(source.timer for source in involved.values())
     for name, before in stored.items():
+        at = known_until(name, stages, now) if has_watched else now
+        judged = judges.setdefault(at, Judge(stages, at, db.coordinator.clock_tolerance))
         present = judged.deadlines(name, before)
-        found[name] = Judgement(before, present, judged.readiness(name, present))
+        readiness = judged.readiness(name, present)
+        if readiness.review_at and readiness.review_at <= now and at < now:
+            readiness = readiness._replace(review_at=None, awaits_journal=True)
+        found[name] = Judgement(before, present, readiness)
     return found
 
 

@@ -205,7 +205,7 @@ class _QueueScan:
             return None
         if (installed := found[entry.source]) is None:
             return "its installed settings are damaged"
-        if installed.source.name != entry.source:
+        if installed.source.name != entry.source or installed.source.timer:
             return None
         try:
             if entry.cause == Cause.WINDOW and ranges.read_asked(self._db, entry.source) is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from josh_units.host.manager import Service
 from josh_units.model.run import Cause
 from josh_units.model.source import Source
 from josh_units.model.start import QueueEntry, Request
@@ -39,6 +40,8 @@ def read_facts(db: Session, source: Source, request: Request, chains: Chains, no
         for name in (source.depends_on if request.cause == Cause.TICK else ())
         if name not in busy and (limit := _tick_due_by(db, name, request.origin_at or now, now))
     }
+    if request.entry is None and any(sources.require(db, name).timer for name in due_by):
+        db.to_wake.add(Service.HEALTH_PASS)  # which finds out whether that timer has fired
     blockers, awaited = chains.upstream_of(source.after, request.entry)
     return Facts(
         row.schedule_mode if row else "manual",
@@ -92,4 +95,8 @@ def _tick_due_by(db: Session, name: str, asked_at: float, now: float) -> float |
     limit = asked_at + other.source.randomized_delay + other.source.startup_delay + _TICK_TIMEOUT
     if now >= limit or runs.running(db, name):
         return None
+    if other.source.timer:
+        row = sources.require(db, name)
+        is_unread = stored_time(row.journal_read_at) < stored_time(row.next_due_at) <= asked_at
+        return limit if is_unread else None
     return limit if admit_tick(other, ticks.history(db, name), now, now).tick else None

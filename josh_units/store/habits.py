@@ -76,10 +76,8 @@ def note_overrun(db: Session, run: Run, unusual: str) -> None:
     """Store that an open run is far over its usual time, and have that told."""
     with writing(db):
         if db.coordinator.may_write(run, runs.running(db, run.source)):
-            query = "UPDATE ingestion_runs SET unusual = ? WHERE id = ? AND status = 'running'"
-            db.sql.write(query, [unusual, run.id])
+            runs.set_unusual(db, run, unusual)
             db.forget([run.source])
-            db.touched.add(run.source)
             db.to_wake.add(Service.HEALTH_PASS)
 
 

@@ -1,12 +1,13 @@
 """Finding the sources that a user names: this host's, and in a cluster those of the others."""
 
+import shlex
 from collections.abc import Callable, Collection
 
-from josh_units.errors import BadInput
+from josh_units.errors import BadInput, OnlyWatched
 from josh_units.host import settings
 from josh_units.host.scope import Scope
 from josh_units.model import patterns
-from josh_units.model.source import Installed
+from josh_units.model.source import Installed, Source
 from josh_units.store.operations import Store
 from josh_units.text.wording import listed, quoted
 
@@ -59,8 +60,26 @@ def source(scope: Scope, name: str) -> Installed:
     return sources(scope, [name])[name] or settings.read_source(scope, name)
 
 
-def source_here(scope: Scope, name: str) -> Installed:
-    """Read the same, for what only a host that declares the source can do."""
+def source_here(scope: Scope, name: str, verb: str = "run") -> Installed:
+    """Read the same, for a verb that needs this host's runner. A watched timer has none."""
+    refuse_watched(scope, source(scope, name).source, verb)
+    return declared_here(scope, name)
+
+
+def refuse_watched(scope: Scope, wanted: Source, verb: str) -> None:
+    """Raise `OnlyWatched` if the source is a timer that is not ours, which the verb would steer."""
+    if wanted.timer:
+        timer = shlex.quote(wanted.timer)
+        hint = f"Use systemctl on its service, which `systemctl status {timer}` names."
+        if verb == "pause":
+            mute = f"`josh-units mute {wanted.name}`"
+            hint = f"`systemctl stop {timer}` holds the timer, and {mute} its alerts."
+        problem = f"`{verb}` does not apply to {wanted.name}, which only watches {wanted.timer}"
+        raise OnlyWatched(problem, scope.as_typed(hint))
+
+
+def declared_here(scope: Scope, name: str) -> Installed:
+    """Read one source's settings, for what only a host that declares it can do."""
     if name not in settings.source_names(scope) and source(scope, name):
         with Store(scope) as store:
             hosts = listed(store.other_hosts_of([name]).get(name, ["other hosts"]))

@@ -1,6 +1,6 @@
 """`Store`: the records as a set of whole operations."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, Self, TypeVar
@@ -32,6 +32,7 @@ from josh_units.store.session import Database, Session
 
 if TYPE_CHECKING:
     from josh_units.host.listing import Listing
+    from josh_units.rules.watched_timers import Copied, Reading
     from josh_units.store.files import ScanResult
 
 _Arguments = ParamSpec("_Arguments")
@@ -186,6 +187,22 @@ class Store:
 
         with self._session() as db:
             return files.record_scan(db, source, listing, number, queues=queues)
+
+    def read_copied(self, watching: Collection[Source]) -> dict[str, "Copied"]:
+        """Read what is on record of these watched timers."""
+        from josh_units.store import watched_timers  # here, since most hosts watch none
+
+        with self._session() as db:
+            return watched_timers.read_copied(db, watching)
+
+    def record_readings(
+        self, copied: Mapping[str, "Copied"], readings: Mapping[Source, "Reading"]
+    ) -> None:
+        """Store what is new in these readings of watched timers."""
+        from josh_units.store import watched_timers
+
+        with self._session() as db:
+            watched_timers.record_readings(db, copied, readings)
 
     def published_sources(self) -> dict[str, Installed]:
         """Read all that a cluster's hosts declare. A single host has none, and asks no database."""

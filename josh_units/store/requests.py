@@ -180,5 +180,5 @@ def cancel_range(db: Session, name: str) -> bool:
 def _is_off_its_mode(source: Source, mode: Mode) -> bool:
     """A source that is declared paused may be in any mode that agrees with its timer."""
     if source.mode == "paused":
-        return (mode == "scheduled") != (source.timer_schedule is not None)
+        return (mode == "scheduled") != source.has_timer
     return mode != source.mode

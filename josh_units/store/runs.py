@@ -35,6 +35,30 @@ def insert(db: Session, run: Run) -> Run:
     return run
 
 
+def append(db: Session, run: Run) -> None:
+    """Add a run without waiting for its id. The caller must have its source read again."""
+    values = {column: value for column, value in run._asdict().items() if column != "id"}
+    query = f"""INSERT INTO ingestion_runs ({", ".join(values)})
+                VALUES ({", ".join(f":{column}" for column in values)})"""
+    db.sql.write(query, values)
+    db.touched.add(run.source)
+
+
+def delete(db: Session, run: Run) -> None:
+    """Delete an open run that has turned out to be none."""
+    db.sql.write("DELETE FROM ingestion_runs WHERE source = ? AND id = ?", [run.source, run.id])
+    state = db.cached_state(run.source)
+    state.running = [one for one in state.running if one.id != run.id]
+    db.touched.add(run.source)
+
+
+def set_unusual(db: Session, run: Run, unusual: str) -> None:
+    """Store that an open run is far over its usual time. Its source must then be read again."""
+    query = "UPDATE ingestion_runs SET unusual = ? WHERE id = ? AND status = 'running'"
+    db.sql.write(query, [unusual, run.id])
+    db.touched.add(run.source)
+
+
 def close(db: Session, run: Run, outcome: Outcome, ended_at: float) -> None:
     """Store how the run ended."""
     finished_at = to_utc_text(ended_at)

@@ -41,6 +41,7 @@ class Session:
         self.lines: dict[str, dict[tuple[str, str], Place]] | None = None  # by pool, then entry
         self.running_in_pools: dict[str, int] | None = None
         self.has_new_data: dict[str, bool] = {}  # by follower
+        self.followers: dict[str, list[str]] = {}
         self.coordinator.clear_cache()
 
     def load(self, names: Collection[str]) -> None:
@@ -61,6 +62,7 @@ class Session:
         """Have these sources read again, after a write whose effect only the database knows."""
         self._states = {name: one for name, one in self._states.items() if name not in names}
         self.lines = self.running_in_pools = None
+        self.followers = {}
 
     @contextmanager
     def transaction(self, *, to_write: bool = True) -> Iterator[None]:

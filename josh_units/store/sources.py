@@ -1,8 +1,8 @@
 """The rows of `ingestion_sources`, and the copies of settings that are kept with them.
 
-`declared_mode`, `blackout` and `ready_by` are there to tell a change. `pool`, `needs`, `has_watch`
-and `ingestion_links` are there so that nobody need read every source's settings. `writing.py` keeps
-them all fresh.
+`declared_mode`, `blackout`, `ready_by` and `timer` are there to tell a change. `pool`, `needs`,
+`has_watch` and `ingestion_links` are there so that nobody need read every source's settings.
+`writing.py` keeps them all fresh.
 """
 
 from collections.abc import Collection, Iterable, Mapping
@@ -11,6 +11,7 @@ from typing import Any, Literal
 from josh_units.errors import DatabaseUnusable
 from josh_units.model.health import SourceRow
 from josh_units.model.paths import is_source_name
+from josh_units.model.run import IN_SYSTEMD
 from josh_units.model.source import Source
 from josh_units.schedule.blackout import Blackout
 from josh_units.sql.connection import marks
@@ -86,8 +87,9 @@ def set_columns(db: Session, name: str, **values: Any) -> None:
 
 
 def set_next_due(db: Session, source: Source, now: float) -> None:
-    """Store the source's next tick after now."""
-    set_time(db, source.name, "next_due_at", _next_tick(db, source, now))
+    """Store the source's next tick after now. That of a watched timer is systemd's to say."""
+    if not source.timer:
+        set_time(db, source.name, "next_due_at", _next_tick(db, source, now))
 
 
 def set_timers_armed(db: Session, armed: Mapping[str, bool], since: float) -> None:
@@ -168,7 +170,8 @@ def sync(db: Session, wanted: Mapping[str, Source], spared: Collection[str], now
                WHERE for_mode_changed_at = mode_changed_at AND schedule_mode = 'scheduled'"""
     judged = {name for (name,) in db.sql.query(query)}
     for name, source in wanted.items():
-        if name in judged or (row := find(db, name)) is None or row.next_due_at:
+        has_left_timer = name in stale and stored.get(name, {}).get("timer")
+        if has_left_timer or name in judged or (row := find(db, name)) is None or row.next_due_at:
             _move_next_due(db, source, now)
 
 
@@ -188,7 +191,7 @@ def _add(db: Session, sources: list[Source], now: float) -> None:
         return
     new, at = [source.name for source in sources], to_utc_text(now)
     for has_timer in (False, True):
-        if alike := [one.name for one in sources if bool(one.timer_schedule) == has_timer]:
+        if alike := [one.name for one in sources if one.has_timer == has_timer]:
             db.sql.write(
                 f"""INSERT INTO ingestion_sources
                         (schedule_mode, last_tick_at, timer_armed, {_PAUSE})
@@ -202,7 +205,7 @@ def _add(db: Session, sources: list[Source], now: float) -> None:
                    previous_mode, timer_armed, last_tick_at, mode_changed_at)
                VALUES (?1, ?2, ?2, CASE WHEN ?2 = 'paused' THEN ?3 END, ?4, ?5, ?5)
                ON CONFLICT DO NOTHING""",
-            [source.name, source.mode, source.unpaused_mode, bool(source.timer_schedule), at],
+            [source.name, source.mode, source.unpaused_mode, source.has_timer, at],
         )
     # Whatever still waits under a name is of the source that once had it.
     db.sql.write(f"DELETE FROM ingestion_queue WHERE source IN ({marks(new)})", new)
@@ -256,6 +259,9 @@ def _update(db: Session, source: Source, before: Mapping[str, object], now: floa
         copies["ready_by_since"] = to_utc_text(now)
         query = "DELETE FROM ingestion_deadlines WHERE source = ? AND due_at > ?"
         db.sql.write(query, [name, copies["ready_by_since"]])
+    if "timer" in changed:
+        copies |= _watching_anew(source, now)
+        _drop_watched_runs(db, [name])
     if "upstream" in changed:
         copies["unchanged_at"] = None  # a further input may have data that it has never seen
         db.sql.write("DELETE FROM ingestion_links WHERE source = ?", [name])
@@ -264,6 +270,22 @@ def _update(db: Session, source: Source, before: Mapping[str, object], now: floa
     assignments = ", ".join(f"{column} = :{column}" for column in copies)
     query = f"UPDATE ingestion_sources SET {assignments} WHERE name = :name"
     db.sql.write(query, copies | {"name": name})
+
+
+def _watching_anew(source: Source, now: float) -> dict[str, object]:
+    """The columns of a source that begins to watch a timer, or another one, or none any more."""
+    unread = ("journal_cursor", "journal_read_at", "timer_fault", "timer_next_at", "next_due_at")
+    return dict.fromkeys((*unread, "held_back_since")) | {
+        "watched_since": to_utc_text(now) if source.timer else None,
+        "timer_armed": int(source.has_timer),
+    }
+
+
+def _drop_watched_runs(db: Session, gone: Collection[str]) -> None:
+    """Delete the open runs of timers that are no longer watched, whose end nobody will read."""
+    query = f"""DELETE FROM ingestion_runs
+                WHERE status = 'running' AND process = ? AND source IN ({marks(gone)})"""
+    db.sql.write(query, [IN_SYSTEMD, *gone])
 
 
 def _move_next_due(db: Session, source: Source, now: float) -> None:
@@ -282,6 +304,7 @@ def _remove(db: Session, gone: Collection[str], now: float) -> None:
     paused = f"FROM ingestion_sources WHERE name {among} AND schedule_mode = 'paused'"
     db.sql.write(f"DELETE FROM ingestion_kept_pauses WHERE name IN (SELECT name {paused})", values)
     db.sql.write(f"INSERT INTO ingestion_kept_pauses ({_PAUSE}) SELECT {_PAUSE} {paused}", values)
+    _drop_watched_runs(db, gone)
     for table in ("queue", "planned", "links", "verdicts", "ranges"):
         db.sql.write(f"DELETE FROM ingestion_{table} WHERE source {among}", values)
     is_unjudged = "at_fault IS NULL AND (ready_at IS NULL OR due_at > ?)"
@@ -355,6 +378,7 @@ def _copies(source: Source) -> dict[str, object]:
         "needs": " ".join(source.inputs) or None if source.needs_success_within else None,
         "needs_seconds": source.needs_success_within,
         "has_watch": int(bool(source.watch)),
+        "timer": source.timer,
     }
 
 

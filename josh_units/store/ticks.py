@@ -90,7 +90,8 @@ def skip_claimed(
 ) -> Skip:
     """Record that a tick which was admitted will not run after all."""
     skip = Skip(tick, tick, 1, reason, detail)
-    _add(db, source.name, skip, follows=source.schedule.latest(tick - 1) if source.schedule else 0)
+    follows = source.schedule.latest(tick - 1) if source.schedule else 0
+    add_skip(db, source.name, skip, follows)
     allowed = source.max_overrun if was_queued else source.randomized_delay + source.grace
     # It would have run but for the blackout, which must neither make it late nor clear it.
     if reason == "blackout" and (allowed is None or now <= tick + allowed):
@@ -110,7 +111,7 @@ def skip_start(
 ) -> Skip:
     """Record that a start which is no tick will not run."""
     skip = Skip(int(now), int(now), 0, reason, "; ".join(filter(None, [_STARTS[cause], detail])))
-    _add(db, name, skip, follows=0)
+    add_skip(db, name, skip, follows=0)
     return skip
 
 
@@ -159,7 +160,7 @@ def _record(db: Session, source: Source, skips: list[Skip], last_tick: float) ->
         if skip.reason == "missed" and source.schedule and not skip.detail:
             until = source.schedule.next_after(skip.last)
             skip = skip._replace(detail=why_unrecorded(db.scope, name, skip.first, until))
-        _add(db, name, skip, follows=last_tick)
+        add_skip(db, name, skip, follows=last_tick)
         recorded.append(skip)
         last_tick = skip.last
     if skips:
@@ -167,7 +168,7 @@ def _record(db: Session, source: Source, skips: list[Skip], last_tick: float) ->
     return recorded
 
 
-def _add(db: Session, name: str, skip: Skip, follows: float) -> None:
+def add_skip(db: Session, name: str, skip: Skip, follows: float) -> None:
     """Add a row, or lengthen the last one if it ends at `follows` and has the same reason."""
     state, last = db.state(name), to_utc_text(skip.last)
     before = state.last_skip

@@ -57,7 +57,8 @@ def record_pass(
         db.sql.upsert("ingestion_last_pass", "id", {"id": 1, "at": to_utc_text(now)})
         close_all_dead(db, now)
         planned.queue_those_due(db, now)  # so that they turn late if no dispatcher starts them
-        sources.set_timers_armed(db, armed, seen_at)  # the last time at which they were as stored
+        # That is the last time at which they were as stored.
+        sources.set_timers_armed(db, _of_own_timers(armed, installed), seen_at)
         for one in _ours_to_start(db, installed.values()):
             row = sources.require(db, one.source.name)
             is_due = stored_time(row.next_due_at) < now
@@ -105,7 +106,7 @@ def rename(db: Session, renames: Iterable[tuple[str, Installed | None, Source]])
     with writing(db, follows_settings=False) as now:
         for old, installed, source in renames:
             if installed and sources.find(db, old):
-                for run in runs.running(db, old):
+                for run in (run for run in runs.running(db, old) if not run.is_watched):
                     close_run(db, run, VANISHED, now)
                 ticks.record_unrun(db, installed, now)
             sources.rename(db, old, source, now)
@@ -143,10 +144,12 @@ def commit_install(
             ticks.claim(db, name, max(at, ticks.history(db, name).last_tick))
             sources.set_next_due(db, wanted[name].source, at)
         sync_sources(db, in_force, (), agreed)
-        sources.set_timers_armed(db, armed, now)
+        sources.set_timers_armed(db, _of_own_timers(armed, wanted), now)
         with own_rights():
             put_settings_in_place()
         db.coordinator.note_settings_copied()
+    if any(one.source.timer for one in wanted.values()):
+        db.to_wake.add(Service.HEALTH_PASS)  # which reads the journal
 
 
 def record_uninstall(db: Session, names: Collection[str], *, leaves: bool) -> None:
@@ -170,6 +173,11 @@ def retire(db: Session, name: str) -> None:
         db.cluster.published.withdraw(name)
         db.cluster.membership.mark_retired(name)
         sync_with_settings(db, db.coordinator.agreed_time(now))
+
+
+def _of_own_timers(armed: Mapping[str, bool], known: Mapping[str, Installed]) -> dict[str, bool]:
+    """Leave out the watched timers, which have no unit of ours to be armed."""
+    return {n: one for n, one in armed.items() if not (n in known and known[n].source.timer)}
 
 
 def _new_to_all_hosts(

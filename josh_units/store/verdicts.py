@@ -113,6 +113,9 @@ def store(db: Session, known: Mapping[str, Source], now: float) -> list[str]:
     )
     for name, verdict in new.items():
         _wake_for_deadlines(db, stored.get(name, {}), verdict)
+        # Only once, or a pass that cannot read the journal and the dispatcher would never rest.
+        if found[name].readiness.awaits_journal and stored.get(name, {}).get("review_at"):
+            db.to_wake.add(Service.HEALTH_PASS)
     return [
         name
         for name, verdict in new.items()

@@ -54,6 +54,8 @@ def sync_sources(
         source = wanted.get(entry.source)
         if source is None and entry.source not in damaged:
             ticks.call_off(db, Source(entry.source), entry, now, "it was removed")
+        elif source and source.timer:
+            ticks.call_off(db, source, entry, now, "it became a watched timer")
         elif source and entry.cause == Cause.TICK and source.timer_schedule is None:
             ticks.call_off(db, source, entry, now, "its schedule was taken away")
         elif source and entry.cause == Cause.AFTER and not source.after:

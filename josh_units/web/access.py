@@ -31,7 +31,7 @@ def create(scope: Scope, label: str, sources: Sequence[str]) -> str:
         )
     settings.read_host(scope)
     for name in sources:
-        lookup.source(scope, name)
+        lookup.refuse_watched(scope, lookup.source(scope, name).source, "token")
     secret = _PREFIX + secrets.token_urlsafe(32)
     token = Token(label, sorted(set(sources)) or None, to_utc_text(clock.now()), _hash(secret))
     with files.exclusive(scope.at(paths.TOKENS_LOCK)):

@@ -12,7 +12,7 @@ from flask import Flask, Response, request
 from werkzeug.exceptions import HTTPException
 
 from josh_units.commands.requests import request_run
-from josh_units.errors import JoshUnitsError, Paused
+from josh_units.errors import JoshUnitsError, OnlyWatched, Paused
 from josh_units.health.metrics import exposition
 from josh_units.health.snapshot import read_health
 from josh_units.host import clock, settings
@@ -125,6 +125,8 @@ class _Trigger:
         try:
             with self._writes.turn():
                 is_listening = request_run(self._scope, name, token.label)
+        except OnlyWatched:
+            return _error(409, f"{name} only watches a timer, and so refuses triggers")
         except Paused:
             return _error(409, f"{name} is paused, and so refuses triggers")
         if self._scope.is_trial:

@@ -38,7 +38,7 @@ class PrivateText:
     command: str | None
     only_if: str | None
     watch: list[str]
-    user: str
+    user: str | None  # that of a watched timer is not known
     muted_by: str | None
     last_actor: str | None
     last_error: str | None
@@ -73,6 +73,7 @@ class SourceEntry:
     blackout: Blackout | None
     timezone: str
     next_fire: int | None
+    next_fire_time: str | None
     plans: list[float]  # when its planned runs will start, earliest first
     events: list[Event]  # oldest first
     timed_runs: list[Event]  # likewise
@@ -165,9 +166,10 @@ def as_json(report: Report) -> list[dict[str, object]]:
             "planned_runs": [to_utc_text(at) for at in entry.plans],
             "held_back_since": entry.held_back_since and to_utc_text(entry.held_back_since),
             "muted_until": entry.muted_until and to_utc_text(entry.muted_until),
-            "schedule": entry.schedule_text,
+            "schedule": None if entry.health.timer else entry.schedule_text,
+            "timer": entry.health.timer,
             "timezone": entry.timezone,
-            "next_fire_time": _next_fire_time(entry),
+            "next_fire_time": entry.next_fire_time,
             **(asdict(entry.details) if entry.details else {}),
         }
         for entry in report.entries
@@ -212,12 +214,13 @@ def _entry(
         held_back_since=_timestamp(row.held_back_since),
         muted_until=_timestamp(row.muted_until),
         schedule=source.schedule,
-        schedule_text=source.schedule_text,
-        schedule_in_words=starts_in_words(source),
+        schedule_text=source.schedule_text or source.timer,
+        schedule_in_words="A watched timer" if source.timer else starts_in_words(source),
         ready_by=source.ready_by,
         blackout=source.blackout,
         timezone=source.timezone,
         next_fire=snapshot.next_fire(row),
+        next_fire_time=snapshot.next_fire_time(row),
         plans=sorted(at for at in starts if at and snapshot.now < at < LATEST_TIME),
         events=events[-RECENT:],
         # A backfill would dwarf the rest, and an interrupted run is closed whenever it is found.
@@ -338,7 +341,7 @@ def _private_text(
         command=shortened(_as_typed(source.command) or source.class_path or source.registry),
         only_if=shortened(_as_typed(source.only_if)),
         watch=list(source.watch),
-        user=source.user,
+        user=None if source.timer else source.user,
         muted_by=shortened(row.muted_by),
         last_actor=shortened(row.last_actor),
         last_error=shortened(failed.error if failed else recent.last_error),
@@ -367,7 +370,3 @@ def _timestamp(stored: str | None) -> float | None:
 
 def _checked_time(stored: str | None) -> str | None:
     return to_utc_text(seconds) if (seconds := _timestamp(stored)) else None
-
-
-def _next_fire_time(entry: SourceEntry) -> str | None:
-    return entry.schedule.iso(entry.next_fire) if entry.schedule and entry.next_fire else None

@@ -84,7 +84,7 @@ def make_timeline(report: Report) -> Timeline:
 def _ticks_and_sources(report: Report) -> list[tuple[set[int], list[str]]]:
     """Return the coming day's ticks of each schedule, with the sources that share it.
 
-    A source's planned runs count as a schedule of its own.
+    A source's planned runs count as a schedule of its own, and so does a watched timer's next time.
     """
     sharing: dict[tuple[Schedule, Blackout | None, int], list[str]] = defaultdict(list)
     for entry in report.entries:
@@ -95,7 +95,8 @@ def _ticks_and_sources(report: Report) -> list[tuple[set[int], list[str]]]:
         ticks = schedule.between(first - 1, report.now + DAY)
         groups.append(({tick for tick in ticks if not (blackout and blackout.covers(tick))}, names))
     for entry in report.entries:
-        coming = (at for at in entry.plans if at <= report.now + DAY)
+        watched = [entry.next_fire] if entry.next_fire and not entry.schedule else []
+        coming = (at for at in (*entry.plans, *watched) if at <= report.now + DAY)
         if minutes := {int(at) // MINUTE * MINUTE for at in coming}:
             own_ticks = (ticks for ticks, names in groups if entry.name in names)
             groups.append((minutes.difference(*own_ticks), [entry.name]))

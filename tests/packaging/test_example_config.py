@@ -47,8 +47,10 @@ def test_its_examples_install_when_uncommented(site, example):
     text = uncommented(example).replace("/srv/ingest/.venv/bin/python", sys.executable)
     result = site.install(text.replace("/srv/ingest", f"{site.folder}/app"))
     exports = ["export-house", "export-senate"] if example is EVERY_KEY else []
-    assert result["added"] == ["bills", "crs-reports", *exports, "filings", "legislators", "votes"]
-    assert result["warnings"] == []
+    watched = ["certbot"] if example is EVERY_KEY else []
+    usual = ["bills", "crs-reports", "filings", "legislators", "votes"]
+    assert result["added"] == sorted([*usual, *exports, *watched])
+    assert ["no journal is read" in one for one in result["warnings"]] == [True] * len(watched)
 
 
 def test_its_examples_fit_the_schema_and_show_every_key_of_a_source():

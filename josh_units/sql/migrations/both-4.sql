@@ -75,3 +75,12 @@ ALTER TABLE ingestion_sources ADD COLUMN files_known BIGINT;
 ALTER TABLE ingestion_sources ADD COLUMN files_pending BIGINT;
 ALTER TABLE ingestion_sources ADD COLUMN files_settling BIGINT;
 ALTER TABLE ingestion_sources ADD COLUMN files_problem TEXT;
+
+-- A copy of the setting `timer`, how far the journal has been read, and what systemd said then.
+ALTER TABLE ingestion_sources ADD COLUMN timer TEXT;
+ALTER TABLE ingestion_sources ADD COLUMN watched_since TEXT;
+ALTER TABLE ingestion_sources ADD COLUMN journal_cursor TEXT;
+ALTER TABLE ingestion_sources ADD COLUMN journal_read_at TEXT;
+ALTER TABLE ingestion_sources ADD COLUMN timer_fault TEXT;
+ALTER TABLE ingestion_sources ADD COLUMN timer_next_at TEXT;
+ALTER TABLE ingestion_sources ADD COLUMN timer_leeway BIGINT NOT NULL DEFAULT 0;
