@@ -89,7 +89,7 @@ def logs(
     if follow and as_json:
         raise BadInput("--follow has no --json", f"Use `journalctl -t josh-{name} -f -o json`.")
     installed = settings.find_undamaged_source(scope, name)
-    timer = installed.source.timer if installed else None
+    watching = installed.source if installed and installed.source.timer else None
     database = settings.read_host(scope).records
     with Store(scope, database) as store:
         if not store.recent_runs(name, 1):
@@ -102,7 +102,7 @@ def logs(
     if run_id is not None and run is None:
         raise BadInput(f"{name} has no run {run_id}", f"`josh-units history {name}` lists them.")
     is_watched = any(past.is_watched for past in shown[:1])
-    if is_watched and (elsewhere or not (timer and journal.can_read_journal(scope))):
+    if is_watched and (elsewhere or not (watching and journal.can_read_journal(scope))):
         where = f"of {listed(elsewhere)}" if elsewhere else "of its service"
         terminal.warn(f"showing only how the runs ended; their output is in the journal {where}")
     elif elsewhere:
@@ -115,10 +115,10 @@ def logs(
             "showing only the tails kept with the runs; for the journal use sudo, or join the "
             "group systemd-journal"
         )
-    if elsewhere or (is_watched and not timer) or not journal.can_read_journal(scope):
+    if elsewhere or (is_watched and not watching) or not journal.can_read_journal(scope):
         return _show_kept_output(scope, database, name, run, follow, lines, as_json)
-    if timer and (run is None or run.is_watched):
-        arguments = journal.journal_arguments_of_timer(scope, timer, run, lines)
+    if watching and (run is None or run.is_watched):
+        arguments = journal.journal_arguments_of_timer(scope, watching, run, lines)
     else:
         arguments = journal.journal_arguments(scope, name, run, lines)
     if as_json:

@@ -4,12 +4,14 @@ import grp
 import os
 from glob import glob
 
+from josh_units.errors import JoshUnitsError
 from josh_units.host import journalctl
 from josh_units.host.accounts import is_root
 from josh_units.host.processes import pid_of
 from josh_units.host.scope import Scope
 from josh_units.model import paths
 from josh_units.model.run import Run
+from josh_units.model.source import Source
 from josh_units.text.times import MINUTE, stored_time
 
 JOURNAL_GROUPS = ("systemd-journal", "adm")
@@ -47,14 +49,15 @@ def journal_arguments(scope: Scope, name: str, run: Run | None, lines: int | Non
 
 
 def journal_arguments_of_timer(
-    scope: Scope, timer: str, run: Run | None, lines: int | None
+    scope: Scope, source: Source, run: Run | None, lines: int | None
 ) -> list[str]:
     """Build the same for the service of a watched timer. A run is found by its times."""
-    from josh_units.host.other_timers import read_timers  # here, since most sources are our own
+    from josh_units.host import watched_timers  # here, since most sources are our own
 
-    service = (
-        read_timers(scope, [timer])[timer].service or f"{timer.removesuffix('.timer')}.service"
-    )
+    try:
+        service = watched_timers.timers_of(scope, [source])[source.name].service
+    except JoshUnitsError:  # without D-Bus only root can ask
+        service = watched_timers.usual_service(str(source.timer))
     matches = [f"--{'user-' if scope.user else ''}unit={service}"]
     if run is None:
         return [*matches, f"--lines={_LINES_OF_A_SOURCE if lines is None else lines}"]

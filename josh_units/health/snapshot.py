@@ -1,10 +1,12 @@
 """Reading health. It writes nothing, and so waits for no writer."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple, Protocol
 
+from josh_units.errors import JoshUnitsError
 from josh_units.host import settings
 from josh_units.host.scope import Scope
 from josh_units.host.settings import HostSettings
@@ -114,11 +116,30 @@ def read_raw_snapshot(store: Store, *names: str) -> Snapshot:
     scope = store.scope
     host, own = settings.read_host(scope), set(settings.source_names(scope))
     named = lookup.sources(scope, names, store.published_sources)
-    armed = scope.manager.armed_timers([name for name in own if named.get(name)])
+    sound = [installed.source for name in own if (installed := named.get(name))]
+    armed = scope.manager.armed_timers([source.name for source in sound if not source.timer])
+    faults = _faults_of_watched(scope, [source for source in sound if source.timer])
+    armed |= {name: fault is None for name, fault in faults.items()}
     now, rows, cluster = store.read_health(named, own & named.keys(), armed)
+    for place, row in enumerate(rows):
+        if row.state == "misconfigured" and (fault := faults.get(row.source)):
+            rows[place] = row._replace(last_error=fault)
     sources = {name: named[name] or Installed(Source(name), host.database) for name in named}
     rows.sort(key=_worst_first)
     return Snapshot(now, host, sources, rows, cluster, frozenset(named.keys() - own), scope.user)
+
+
+def _faults_of_watched(scope: Scope, watching: list[Source]) -> dict[str, str | None]:
+    """Say of each watched timer why it will not fire, or None, as far as that can be found out."""
+    if not watching:
+        return {}
+    from josh_units.host import watched_timers  # here, since most hosts watch none
+
+    with suppress(JoshUnitsError):  # without D-Bus only root can ask; the last health pass has
+        if watched_timers.can_read(scope):
+            faults = watched_timers.faults_of(scope, watched_timers.timers_of(scope, watching))
+            return {source.name: faults.get(source.name) for source in watching}
+    return {}
 
 
 def _worst_first(row: Health) -> tuple[int, str]:

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from josh_units.config.loader import Config
 from josh_units.errors import BadInput, JoshUnitsError, Mistakes
 from josh_units.health.watched_timers import fix_for_timer
-from josh_units.host.other_timers import read_timers
 from josh_units.host.scope import Scope
 from josh_units.host.settings import find_undamaged_source
-from josh_units.rules.timers import fault_of
+from josh_units.host.watched_timers import faults_of, timers_of
 from josh_units.text.wording import some_of
 
 
@@ -28,14 +27,14 @@ def check_timers(scope: Scope, config: Config) -> list[str]:
 
 def _faults(scope: Scope, config: Config) -> Iterator[tuple[BadInput, bool]]:
     """Yield each timer's fault, and whether it stops the install."""
-    units = {name: source.timer for name, source in config.sources.items() if source.timer}
-    timers = read_timers(scope, set(units.values()))
-    for name, unit in units.items():
+    timers = timers_of(scope, config.sources.values())
+    for name, fault in faults_of(scope, timers).items():
+        unit = str(config.sources[name].timer)
         installed, place = find_undamaged_source(scope, name), config.places[name]
         is_new = installed is None or installed.source.timer != unit
-        if is_new and timers[unit].load_state == "not-found":
+        if is_new and timers[name].load_state == "not-found":
             hint = scope.as_typed("`josh-units timers` lists those that there are.")
             yield BadInput(f"{place}: there is no timer {unit}{scope.location}", hint), True
-        elif fault := fault_of(timers[unit]):
+        else:
             hint = scope.as_typed(fix_for_timer(name, unit))
             yield BadInput(f"{place}: {unit}: {fault}", hint), False

@@ -3,12 +3,11 @@
 import re
 from collections.abc import Collection, Mapping
 
-from josh_units.host import clock, other_timers
+from josh_units.host import clock, other_timers, watched_timers
 from josh_units.host.other_timers import NewRuns
 from josh_units.host.scope import Scope
 from josh_units.model.source import Source
 from josh_units.model.timers import Timer, UnitRun
-from josh_units.rules.timers import fault_of
 from josh_units.rules.watched_timers import Copied, Reading
 from josh_units.store import Store
 from josh_units.text.times import MINUTE, clamp_time, stored_time
@@ -21,13 +20,11 @@ _JOURNAL_LAG = MINUTE  # read again after a lost cursor, since journald may have
 def copy_runs(store: Store, watching: Collection[Source]) -> None:
     """Bring the records of these sources up to date with their timers."""
     scope = store.scope
-    if not can_read(scope):
+    if not (watched_timers.can_read(scope) and (copied := store.read_copied(watching))):
         return
-    copied, at = store.read_copied(watching), clock.now()
-    watching = [source for source in watching if source.name in copied]
-    found = other_timers.read_timers(scope, [str(source.timer) for source in watching])
-    timers = {source.name: _with_service(found[str(source.timer)]) for source in watching}
-    faults = _faults(scope, timers)
+    watching, at = [source for source in watching if source.name in copied], clock.now()
+    timers = watched_timers.timers_of(scope, watching)
+    faults = watched_timers.faults_of(scope, timers)
     earlier = _earlier_runs(scope, timers, copied)
     # All that have been read before are at the same place, so a pass mostly makes one reading.
     by_cursor: dict[str | None, list[Source]] = {}
@@ -52,24 +49,6 @@ def copy_runs(store: Store, watching: Collection[Source]) -> None:
                 new.has_more,
             )
     store.record_readings(copied, readings)
-
-
-def can_read(scope: Scope) -> bool:
-    """Whether there is a systemd to ask, which there is not under --root."""
-    return scope.manager.is_running
-
-
-def _with_service(timer: Timer) -> Timer:
-    """A timer that is gone names no service, whose last runs the journal may still hold."""
-    return timer._replace(service=timer.service or f"{timer.unit.removesuffix('.timer')}.service")
-
-
-def _faults(scope: Scope, timers: Mapping[str, Timer]) -> dict[str, str]:
-    """Say why each timer will not fire. One that waits to be armed, as in a boot, has no fault."""
-    found = {name: fault for name, timer in timers.items() if (fault := fault_of(timer))}
-    unarmed = [timers[n].unit for n in found if timers[n].is_loaded and not timers[n].is_armed]
-    starting = scope.manager.systemctl.busy_units(*unarmed) if unarmed else []
-    return {name: fault for name, fault in found.items() if timers[name].unit not in starting}
 
 
 def _earlier_runs(

@@ -67,10 +67,7 @@ def read_health(
         view = db.coordinator.view([known[name] for name in own if named[name]], armed)
         now = clock.now()
         # A shared source's timer counts as armed while any host's is, which only the row knows.
-        # So it is with a watched timer, which the health pass asks about.
-        of_one_host = {
-            n: one for n, one in armed.items() if not (known[n].shared or known[n].timer)
-        }
+        of_one_host = {name: one for name, one in armed.items() if not known[name].shared}
         found = verdicts.read_inputs(db, known, of_one_host, now)
         is_any_in_line = any(e.held_by == "pool" for one in found.values() for e in one.queue)
         query = "SELECT source, place FROM ingestion_line"

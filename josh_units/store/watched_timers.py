@@ -66,6 +66,7 @@ def record_readings(
         updates.append(_Update(source, before, reading, news, unusual))
     with writing(db) as now:
         db.load(names := [source.name for source in readings])
+        db.coordinator.prefetch(names)
         # After a restore in the meantime, the next pass reads from where that has put the cursor.
         current = [
             u for u in updates if _place(sources.find(db, u.source.name)) == _place(u.copied.row)
@@ -75,7 +76,6 @@ def record_readings(
             return
         db.forget(names)  # so that the new rows are read back with their ids, all at once
         db.load(names)
-        db.coordinator.prefetch(names)
         chains.load_followers(db, names)
         for name, ended in to_close.items():
             for run in runs.running(db, name):
