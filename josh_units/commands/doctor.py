@@ -25,7 +25,7 @@ from josh_units.model import paths
 from josh_units.model.health import Health
 from josh_units.model.source import Installed
 from josh_units.store import Store, databases
-from josh_units.text.wording import counted, some_of
+from josh_units.text.wording import counted, printable, some_of
 
 _INSTALL = "Run `josh-units install`."
 
@@ -100,6 +100,11 @@ def mode_mismatch(row: Health, installed: Installed) -> Finding:
         return Finding(f"{name} does not run here: {row.obstacle}", OUT_OF_SYNC_HINT, name)
     if row.mode_changed_at is None:
         return Finding(f"{name} has no row in the database", _INSTALL, name)
+    if row.timer and not row.timer_armed:
+        from josh_units.health.watched_timers import fix_for_timer  # here, since few are
+
+        problem = f"{name} watches {row.timer}: {row.last_error}"
+        return Finding(printable(problem), fix_for_timer(name, row.timer), name)
     timer = "its timer is armed" if row.timer_armed else "no timer is armed"
     problem = f"{name} is {row.schedule_mode}, but {timer}"
     if row.schedule_mode == declared:

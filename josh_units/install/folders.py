@@ -190,6 +190,9 @@ def _managed_paths(
     else:
         yield from _of_database(scope, host.database)
     for source in sources:
+        if source.timer:
+            yield _settings(source_file(source.name))
+            continue
         # Whoever can read a lock can hold it, and so pause the source.
         yield ManagedPath(
             paths.lock_file(host.lock_dir, source.name), 0o640, "root", OPERATORS, False

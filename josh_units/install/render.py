@@ -61,6 +61,8 @@ def revision(installed: Installed) -> str:
 def source_units(scope: Scope, installed: Installed, host: HostSettings) -> dict[str, str]:
     """Return the text of a source's units, by name."""
     source, name = installed.source, installed.source.name
+    if source.timer:
+        return {}
     of_runner = [paths.UNRECORDED_DIR, *([paths.MOUNT_POINTS_FILE] if source.chosen_paths else [])]
     confinement = sandbox.sandbox_settings(
         source,
@@ -143,6 +145,8 @@ def own_units(scope: Scope, host: HostSettings) -> dict[str, str]:
 
 def unit_names(installed: Installed) -> list[str]:
     """Return the names of a source's units, without rendering them."""
+    if installed.source.timer:
+        return []
     name = installed.source.name
     pair = [paths.service_unit(name), paths.timer_unit(name)] if installed.calendar else []
     condition = [paths.condition_unit(name)] if _has_condition_unit(installed.source) else []
