@@ -1,10 +1,12 @@
 """The end of a run, with all that follows from it. A dead runner's run ends here too."""
 
+import os
 from typing import NamedTuple
 
 from josh_units.errors import RunClosed
 from josh_units.host.manager import Service
 from josh_units.model.health import RangeProgress
+from josh_units.model.rows import parse_rows
 from josh_units.model.run import VANISHED, Cause, Outcome, Progress, Run
 from josh_units.model.source import Installed, Source
 from josh_units.model.start import QueueEntry
@@ -21,6 +23,7 @@ from josh_units.store import (
     ticks,
 )
 from josh_units.store.session import Session
+from josh_units.store.state import IS_REGULAR, SELECT_RUNS
 from josh_units.store.writing import writing
 from josh_units.text.times import stored_time, to_utc_text
 
@@ -38,6 +41,11 @@ class UnitEnding(NamedTuple):
     invocation_id: str
     result: str
     exit_status: str
+
+    @property
+    def is_crash(self) -> bool:
+        """Whether the runner has ended of an exception, which it has logged."""
+        return self.exit_status == str(os.EX_SOFTWARE)
 
     def __str__(self) -> str:
         return f"{self.result}: {self.exit_status}" if self.exit_status else self.result
@@ -74,11 +82,16 @@ def finish(
 
 
 def _wake_after_run(db: Session, run: Run, result: FinishResult) -> None:
-    """A failure or a warning is news for the health pass, and so is the first run after one."""
-    query = """SELECT status != 'success' OR warning IS NOT NULL,
-                   EXISTS (SELECT 1 FROM ingestion_queue)
-               FROM ingestion_runs WHERE source = ? AND id <= ? ORDER BY id DESC LIMIT 2"""
-    rows = db.sql.query(query, [run.source, run.id])
+    """A failure or a warning is news for the health pass, and so is the first run after one.
+
+    A failed regular run is made up for by the next regular one, whatever has run in between.
+    """
+    last_regular = f"""SELECT status FROM ingestion_runs WHERE source = ? AND id < ?
+                       AND {IS_REGULAR} ORDER BY id DESC LIMIT 1"""
+    query = f"""SELECT status != 'success' OR warning IS NOT NULL OR ({last_regular}) != 'success',
+                    EXISTS (SELECT 1 FROM ingestion_queue)
+                FROM ingestion_runs WHERE source = ? AND id <= ? ORDER BY id DESC LIMIT 2"""
+    rows = db.sql.query(query, [run.source, run.id if run.is_regular else 0, run.source, run.id])
     if result.has_range_ended or any(is_news for is_news, _ in rows):
         db.to_wake.add(Service.HEALTH_PASS)
     if not rows or rows[0][1]:
@@ -104,8 +117,22 @@ def record_unit_ending(db: Session, name: str, ending: UnitEnding) -> Run | None
         if ending.result == "oom-kill" and run.status != "success":
             runs.set_error(db, run, "killed for want of memory (oom-kill)")
         elif run.found_dead:
-            runs.set_error(db, run, f"the runner ended before it could close the run ({ending})")
+            how = "crashed" if ending.is_crash else "ended"
+            runs.set_error(db, run, f"the runner {how} before it could close the run ({ending})")
         return runs.find(db, name, run.id)
+
+
+def standing_failure(db: Session, name: str) -> Run | None:
+    """Read the failed run that no success has made up for, as the source's state counts them."""
+    row = sources.find(db, name)
+    regular = [] if row and row.schedule_mode == "manual" else [f"AND {IS_REGULAR}"]
+    for which in ("", "AND window_start IS NULL", *regular):
+        query = f"""{SELECT_RUNS} WHERE source = ? AND status != 'running' {which}
+                    ORDER BY id DESC LIMIT 1"""
+        for run in parse_rows(Run, db.sql.query(query, [name])):
+            if run.status != "success":
+                return run
+    return None
 
 
 def close_all_dead(db: Session, now: float) -> bool:
