@@ -25,6 +25,7 @@ from josh_units.alerts import healthchecks, pagerduty, transport
 from josh_units.alerts.events import Event, body, chat_body, payload, shortened, subject
 from josh_units.alerts.transport import Refused, Undelivered, read_secret_file, within
 from josh_units.host import clock
+from josh_units.host.memory_file import open_memory_file
 from josh_units.host.scope import Scope
 from josh_units.host.settings import Alerts
 from josh_units.model.paths import ACCOUNT
@@ -177,7 +178,7 @@ def _kind(channel: str) -> str:
 def _send_to_command(alerts: Alerts, event: Event, output: int | None) -> None:
     line = json.dumps(payload(event)).encode() + b"\n"
     # In memory, since an alert must get out when the disk is full.
-    with open(os.memfd_create("josh-units"), "w", encoding="utf-8") as script:
+    with open(open_memory_file(), "w", encoding="utf-8") as script:
         path = f"/proc/{os.getpid()}/fd/{script.fileno()}"
         argv, text = launch(alerts.command, ShellOptions(), path, os.devnull)
         print(text or "", file=script, flush=True)

@@ -39,6 +39,8 @@ def journal_arguments(scope: Scope, name: str, run: Run | None, lines: int | Non
     """
     matches = [*scope.manager.systemctl.options, f"--identifier={paths.log_name(name)}"]
     matches += [f"_UID={scope.owner_uid}", "_TRANSPORT=stdout"]
+    if scope.user:  # whose instances send entries, and whose jobs are the runner's user anyway
+        matches.append("_TRANSPORT=journal")
     if run is None:
         count = _LINES_OF_A_SOURCE if lines is None else lines
         return [*scope.journal_options, *matches, f"--lines={count}"]

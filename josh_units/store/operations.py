@@ -121,6 +121,7 @@ class Store:
     find_run = _operation(runs.find)
     run_by_id = _operation(runs.by_id)
     last_failed_run = _operation(runs.last_failed)
+    standing_failure = _operation(endings.standing_failure)
     downstream_status = _operation(downstream.read_status)
     skip_of = _operation(ticks.skip_of)
     running_sources = _operation(reports.running_sources)

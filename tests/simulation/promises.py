@@ -30,7 +30,9 @@ class Promise(Enum):
     PLAIN_SYSTEMD = "nothing stays in memory while idle"
 
 
-class Broken(AssertionError):
+class Broken(BaseException):
+    """No `Exception`, which a runner would record as the failure of its run."""
+
     def __init__(self, promise, account, what):
         super().__init__(f"{promise.name} ({promise.value}): {account.spec.name} {what}")
         self.promise, self.account = promise, account

@@ -9,6 +9,7 @@ import pytest
 from tests.simulation.cluster.world import Cluster
 from tests.simulation.freshness.world import Freshness
 from tests.simulation.operations.world import Operations
+from tests.simulation.promises import Broken
 from tests.simulation.world import World
 
 WORLDS = {"host": World, "operations": Operations, "freshness": Freshness, "cluster": Cluster}
@@ -23,7 +24,7 @@ def simulate(seed, say=None, world="host"):
     ):
         try:
             return WORLDS[world](seed, Path(folder), say).run(patches)
-        except Exception as error:
+        except (Broken, Exception) as error:
             command = f"make simulate WORLD={world} SEED={seed}"
             error.add_note(f"Seed {seed}. Replay it with: {command}")
             raise
