@@ -1,5 +1,6 @@
 """`timers` on 200 timers, with a journal of 1 GB and with next to none."""
 
+import itertools
 import json
 import subprocess
 from pathlib import Path
@@ -7,11 +8,11 @@ from pathlib import Path
 from rows import measure as m
 
 PAIRS = 5
-TIMERS, JOURNAL_BYTES, CHATTY_STARTS = 200, 2**30, 3000
+TIMERS, JOURNAL_BYTES, CHATTY_STARTS = 200, 2**30, 2000
 UNITS, JOURNAL = Path("/run/systemd/system"), Path("/var/log/journal")
 JOURNALD = "[Journal]\nStorage=persistent\nRateLimitIntervalSec=0\nSystemMaxUse=4G\n"
 SERVICE = "[Unit]\nStartLimitIntervalSec=0\n[Service]\nType=oneshot\nExecStart={}\n"
-NOISE = "seq -f 'line %.0f of some other service, which is about as long as lines are' 100000"
+NOISE = "line {} of some other service, which is about as long as the lines of a web server are\n"
 OURS = ["josh-units", "timers", "--json"]
 SYSTEMDS = "systemctl list-timers --all; systemctl status 'peer*.service' --all --lines=3"
 
@@ -23,9 +24,14 @@ def journal_bytes():
 def fill_journal(size, starts):
     """With other services' lines, and among them the runs of one timer's service."""
     chatty = f"for n in $(seq {starts}); do systemctl start peer1.service; done"
-    with subprocess.Popen(chatty, shell=True):
+    lines = map(NOISE.format, itertools.count())
+    # One stream, since each would buffer 8 MB and so run far ahead of journald.
+    with (
+        subprocess.Popen(chatty, shell=True),
+        subprocess.Popen(["systemd-cat"], stdin=subprocess.PIPE, text=True) as noise,
+    ):
         while journal_bytes() < size:
-            m.sh(f"{NOISE} | systemd-cat")
+            noise.stdin.writelines(itertools.islice(lines, 10_000))
     m.sh("journalctl --sync")
 
 
