@@ -105,7 +105,9 @@ def read_runs(
     return NewRuns(runs, last["__CURSOR"], is_complete, has_more, boot)
 
 
-def read_last_runs(scope: Scope, services: Collection[str]) -> LastRuns:
+def read_last_runs(
+    scope: Scope, services: Collection[str], per_service: int = ENTRIES_PER_SERVICE
+) -> LastRuns:
     """Return the last few runs of each service. Raises an error if journalctl fails.
 
     It reads backwards, and each reading leaves out the services of which enough is known. So one
@@ -123,12 +125,12 @@ def read_last_runs(scope: Scope, services: Collection[str]) -> LastRuns:
         rows = _rows(scope, wanted, ["--reverse", *start])
         for entry in (_entry(scope, row) for row in rows if row["__CURSOR"] != cursor):
             counts[entry.service] += 1
-            if counts[entry.service] <= ENTRIES_PER_SERVICE:
+            if counts[entry.service] <= per_service:
                 entries.append(entry)
         if len(rows) < MOST_ENTRIES:
             wanted.clear()
         else:
-            wanted = {name for name in wanted if counts[name] < ENTRIES_PER_SERVICE}
+            wanted = {name for name in wanted if counts[name] < per_service}
             cursor = rows[-1]["__CURSOR"]
             start = [f"--cursor={cursor}"]
     runs: dict[str, list[UnitRun]] = {}

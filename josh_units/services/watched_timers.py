@@ -14,6 +14,7 @@ from josh_units.text.times import MINUTE, clamp_time, stored_time
 
 _CURSOR = re.compile(r"([a-z]=[0-9a-f]{1,32};?){1,8}")
 _MOST_READINGS = 10  # in one pass; the next goes on from there
+_EARLIER_ENTRIES = 600  # of each service: some 200 runs, which give it a habit from the start
 _JOURNAL_LAG = MINUTE  # read again after a lost cursor, since journald may have been behind
 
 
@@ -64,7 +65,8 @@ def _earlier_runs(
         for name, timer in timers.items()
     }
     if unread := [name for name in timers if not copied[name].row.journal_read_at]:
-        last = other_timers.read_last_runs(scope, {timers[name].service for name in unread}).runs
+        services = {timers[name].service for name in unread}
+        last = other_timers.read_last_runs(scope, services, _EARLIER_ENTRIES).runs
         for name in unread:
             since = _read_until(copied[name])
             past = [run for run in last.get(timers[name].service, ()) if run.started_at < since]
