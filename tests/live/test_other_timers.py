@@ -90,6 +90,8 @@ def test_debians_own_timers(host):
     rows = timers(host)
     assert [(rows[name]["state"], rows[name]["armed"]) for name in names] == [("ok", True)] * 4
     assert rows["fstrim"]["state"] == "blocked"  # by ConditionVirtualization=!container
+    host.run("systemctl mask --now man-db.timer")
+    assert states(host)["man-db"] == "paused"
 
 
 @pytest.mark.system
