@@ -15,7 +15,7 @@ from josh_units.errors import BadInput, JoshUnitsError, Mistakes
 from josh_units.health import drift, self_check
 from josh_units.health.next_steps import OUT_OF_SYNC_HINT, with_config_option
 from josh_units.health.snapshot import read_raw_snapshot
-from josh_units.host import clock, settings
+from josh_units.host import clock, sandbox, service_table, settings
 from josh_units.host.accounts import is_root
 from josh_units.host.scope import Scope
 from josh_units.install import checks, folders, preflight, render
@@ -63,6 +63,7 @@ def examine(scope: Scope, config_file: str) -> list[Finding]:
     for error in objections(scope, installed, is_installing=False):
         found.append(Finding(error.message, error.hint))
     found += _check_own_units(scope, installed, sources)
+    found += _check_drop_ins_for_all_services(scope, installed)
     found += _check_alerts(scope, installed)
     found += [
         Finding(*duplicate)
@@ -186,7 +187,7 @@ def _check_unit_files(scope: Scope, wanted: dict[str, str]) -> Iterator[Finding]
 
 def _check_drop_ins(scope: Scope, sources: dict[str, Installed]) -> Iterator[Finding]:
     """Find drop-ins that the timer's starts get, and the queue's and those by hand do not."""
-    for name in (name for name, installed in sources.items() if installed.calendar):
+    for name in (name for name, installed in sources.items() if not installed.source.timer):
         units = (paths.service_unit(name), paths.instance_unit(name))
         own, shared = (Path(scope.at(paths.UNIT_DIR), f"{unit}.d") for unit in units)
         for file in sorted(own.glob("*.conf")):
@@ -194,6 +195,27 @@ def _check_drop_ins(scope: Scope, sources: dict[str, Installed]) -> Iterator[Fin
                 problem = f"{file} does not apply to retries, queued runs and runs by hand"
                 fix = f"Copy it into {shared}/, then run `systemctl daemon-reload`."
                 yield Finding(problem, fix, name)
+
+
+def _check_drop_ins_for_all_services(scope: Scope, config: Config) -> Iterator[Finding]:
+    """Find those that turn our settings off, as the one in the images of LXC and Incus does."""
+    undone: dict[str, dict[str, str]] = {}
+    with_units = [source for source in config.sources.values() if not source.timer]
+    for source in with_units if scope.has_accounts else ():
+        own = [*(sandbox.sandbox_settings(source, str) if source.sandbox else ()), *source.service]
+        unit = paths.instance_unit(source.name)
+        for file, found in service_table.undone_for_all_services(own, unit).items():
+            undone.setdefault(file, {}).update(found)
+    for file, values in undone.items():
+        how = ", ".join(f"{name}={value}" for name, value in values.items())
+        gains = [gain for name, gain in sandbox.GAINS.items() if name in values]
+        problem = f"{file} weakens the sandbox and the service tables with {how}"
+        yield Finding(
+            f"{problem}, so a job can {', '.join(gains)}" if gains else problem,
+            f"To exempt our units, create an empty {paths.UNIT_DIR}/josh-.service.d/"
+            f"{os.path.basename(file)} and run `systemctl daemon-reload`. In LXC or Incus, allow "
+            "nesting first, or the units may not start.",
+        )
 
 
 def _check_own_units(

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from josh_units.host import clock, journalctl
 from josh_units.host.scope import Scope
 from josh_units.host.status_line import StatusLine
+from josh_units.model import paths
 from josh_units.text.times import duration_text
 from josh_units.text.wording import printable_lines
 
@@ -51,6 +52,10 @@ class Follower:
         self._systemctl, self._field = scope.manager.systemctl, scope.journal_unit_field
         self._unit, self._output, self._shows_status = unit, output, shows_status
         self._began, self._position = since, f"--since=@{since:.6f}"
+        self._of_unit = [f"_SYSTEMD_{self._field}={unit}"]
+        if scope.user:  # whose runner names its unit itself, for lines that outlive it
+            tag = paths.log_name(paths.source_of_unit(unit) or "")
+            self._of_unit += ["+", f"{self._field}={unit}", f"SYSLOG_IDENTIFIER={tag}"]
         self._line = StatusLine()
         self._has_shown = False
 
@@ -58,7 +63,7 @@ class Follower:
         """Show the entries that are new, and the unit's status line."""
         if self._output.runner is None:
             return
-        self._show_entries(f"_SYSTEMD_{self._field}={self._unit}")
+        self._show_entries(*self._of_unit)
         if self._shows_status and self._line.is_visible:
             status = self._systemctl.show(self._unit, "StatusText").get("StatusText") or "Starting"
             self._line.show(f"[{duration_text(clock.now() - self._began)}] {status}")
@@ -68,7 +73,7 @@ class Follower:
         if self._output.runner is None:
             return
         journalctl.wait_until_written()
-        self._show_entries(f"_SYSTEMD_{self._field}={self._unit}")
+        self._show_entries(*self._of_unit)
         self._line.clear()
         if start_error is not None and not self._has_shown:
             self._show_entries(f"{self._field}={self._unit}", "--priority=warning")

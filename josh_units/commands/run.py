@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import partial
 from hashlib import sha256
@@ -26,7 +27,9 @@ from josh_units.model.arguments import Arguments, conceal
 from josh_units.model.run import Run, RunMode, RunStatus, TriggeredBy
 from josh_units.model.source import Installed
 from josh_units.model.start import Request, new_instance_of_command
+from josh_units.services import failed_list
 from josh_units.store import StartStatus, Store, lookup
+from josh_units.text.times import DAY
 from josh_units.text.wording import printable_lines
 
 _POLL = 0.25
@@ -73,6 +76,9 @@ def run(
         scope.manager.require_running()
         folders.repair_for_runs(scope, [installed.source], only_locks=True)
         has_ended = start.through_systemd(request, output, detach=detach)
+        # The health pass would do so too, but only after the caller has looked.
+        with suppress(JoshUnitsError), Store(scope) as store:
+            failed_list.update(store, name)
     status = start.status()
     if found := status.run:
         if scope.user and output.job and found.output and not can_read_journal(scope):
@@ -125,6 +131,7 @@ class ManualStart:
         unit = paths.instance_unit(self._name, self.instance)
         request_file = self._scope.at(paths.request_file(self._name, self.instance))
         files.make_folder(os.path.dirname(request_file), 0o700)
+        _remove_old_requests(Path(request_file).parent)
         files.write_atomically(request_file, request.to_json(), 0o600)
         follower = Follower(self._scope, unit, output, clock.now())
         detach_at = clock.monotonic() + _DETACH_TIMEOUT
@@ -135,7 +142,6 @@ class ManualStart:
             stop_unit(self._scope, unit, at_once=number == signal.SIGINT)
 
         with forwarded_signals(end):
-            # It returns once systemd has read the request.
             done = self._scope.manager.systemctl.attempt("start", unit)
             start_error = done.stderr.encode() if done.returncode else None
             while is_active := self._is_active(unit, is_cancelled=bool(received)):
@@ -144,7 +150,8 @@ class ManualStart:
                 if not detach:
                     follower.catch_up()
                 clock.sleep(_POLL)
-        Path(request_file).unlink(missing_ok=True)
+        if not is_active or self._is_under_way():  # or else its runner may have yet to read it
+            Path(request_file).unlink(missing_ok=True)
         # Detached, nothing is shown but the reason why the unit did not start.
         if not is_active and (start_error is not None or not detach):
             follower.finish(start_error)
@@ -262,6 +269,14 @@ def stop_unit(scope: Scope, unit: str, *, at_once: bool) -> None:
     if at_once:
         scope.manager.systemctl.attempt("kill", "--kill-whom=main", "--signal=INT", unit)
     scope.manager.systemctl.attempt("stop", "--no-block", unit)
+
+
+def _remove_old_requests(folder: Path) -> None:
+    """Remove those that a caller has left, as it detached or was killed."""
+    for file in folder.iterdir():
+        with suppress(FileNotFoundError):
+            if file.stat().st_mtime < clock.now() - DAY:
+                file.unlink()
 
 
 def _runs_as_a_child(scope: Scope, installed: Installed) -> bool:

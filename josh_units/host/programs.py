@@ -35,25 +35,12 @@ def runner_command(name: str, lock_file: str) -> list[str]:
     """Return the argv that runs the runner under flock. An instance may be appended.
 
     A held lock is for the runner to judge. It replaces the shell, and so gets the unit's signals.
+    A system unit has runner/start.sh do the same, and put the job's variables aside too.
     """
     runner = shlex.join(module_command("josh_units.runner"))
     script = (
         f"exec {LOCK_DESCRIPTOR}<{shlex.quote(lock_file)}; "
         f"{FLOCK} --nonblock {LOCK_DESCRIPTOR}; exec {runner} start {name} $1"
-    )
-    return ["/bin/sh", "-c", script, "sh"]
-
-
-def clean_command() -> list[str]:
-    """Return the argv that puts the environment aside for the job, and runs the rest without.
-
-    `NAME=value` words may come first. The two variables that are kept only label the run.
-    """
-    script = (
-        f"export LC_ALL=C; exec {ENVIRONMENT_DESCRIPTOR}<<END\n"
-        "$(/usr/bin/base64 /proc/$$/environ)\n"
-        "END\n"
-        'exec /usr/bin/env -i INVOCATION_ID="$INVOCATION_ID" JOURNAL_STREAM="$JOURNAL_STREAM" "$@"'
     )
     return ["/bin/sh", "-c", script, "sh"]
 

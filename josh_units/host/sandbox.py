@@ -26,6 +26,14 @@ HARDENING: tuple[Setting, ...] = (
     ("SystemCallFilter", "@system-service"),
     ("SystemCallErrorNumber", "EPERM"),
 )
+# What a job gains if one of these is turned off.
+GAINS = {
+    "ProtectSystem": "write wherever its user may",
+    "ProtectHome": "write to its user's home",
+    "ProtectProc": "see other users' processes",
+    "PrivateDevices": "open the devices that its user may",
+    "NoNewPrivileges": "gain privileges through set-uid programs",
+}
 TEMPORARY_FOLDERS = ("/tmp", "/var/tmp")
 SOURCES_FOLDERS = (paths.WORK_DIR, paths.SCRATCH_DIR)
 _HOMES = ("/home", "/root", "/run/user")  # what `ProtectHome=` covers

@@ -114,6 +114,22 @@ def drop_ins(unit: str) -> list[Setting]:
     return [(name, value) for _, name, value in _drop_ins(unit)]
 
 
+def undone_for_all_services(own: Sequence[Setting], unit: str) -> dict[str, list[Setting]]:
+    """Return the drop-ins for every service that turn the unit's own settings off, and how."""
+    last = {name: (file, value) for file, name, value in _drop_ins(unit)}
+    found: dict[str, list[Setting]] = {}
+    for name, wanted in dict(own).items():
+        file, value = last.get(name, ("", wanted))
+        is_for_all = os.path.basename(os.path.dirname(file)) == "service.d"
+        if is_for_all and _is_in_force(wanted) and not _is_in_force(value):
+            found.setdefault(file, []).append((name, value))
+    return found
+
+
+def _is_in_force(value: str) -> bool:
+    return is_on(value) and value not in ("default", "all")  # as `ProtectProc=` and `ProcSubset=`
+
+
 def unit_settings(source: Source) -> list[Setting]:
     """Return the source's `service` table, after the capabilities that its sandbox leaves."""
     limit = [("CapabilityBoundingSet", sandbox_capabilities(source.user))] if source.sandbox else []

@@ -34,6 +34,7 @@ class ManagedPath:
     is_optional: bool = False
     is_adoptable: bool = True  # False for what the operator made and may use otherwise
     is_secret: bool = False
+    text: str | None = None  # of a file whose content is ours to say
 
     @property
     def is_job_folder(self) -> bool:
@@ -55,6 +56,8 @@ class Fault:
 
 
 _PASSWD = ManagedPath("/etc/passwd", 0o644, "root", None, is_folder=False)
+# Units name a copy, since this path is long, and changes with the version of Python.
+_START_SCRIPT = Path(__file__).parent.parent / "runner/start.sh"
 
 
 def faults(scope: Scope, host: HostSettings, sources: Iterable[Source]) -> list[Fault]:
@@ -80,7 +83,9 @@ def repair(scope: Scope, found: Iterable[Fault]) -> None:
                 _change_owner(path, owner, group)
             files.make_folder(path, entry.mode, owner, group)
             continue
-        # Never replaced: a new file at a lock's path would admit a second run.
+        if entry.text is not None:
+            files.write_atomically(path, entry.text, entry.mode)
+        # No other is ever replaced: a new file at a lock's path would admit a second run.
         file = files.open_plain_file(path, os.O_RDONLY | os.O_CREAT)
         try:
             os.fchown(file, owner, group)
@@ -177,6 +182,8 @@ def _managed_paths(
     yield ManagedPath(paths.PRIVATE_DIR, 0o700, "root", None)
     if not scope.user:
         yield ManagedPath(paths.MOUNT_POINTS_FILE, 0o600, "root", None, is_folder=False)
+        script = _START_SCRIPT.read_text(encoding="utf-8")
+        yield ManagedPath(paths.START_SCRIPT, 0o644, "root", None, is_folder=False, text=script)
     yield from map(_settings, (paths.HOST_FILE, paths.FINGERPRINT_FILE, paths.ORIGINS_FILE))
     yield ManagedPath(
         host.lock_dir, 0o755, "root", None, is_adoptable=host.lock_dir == paths.LOCK_DIR
@@ -240,7 +247,8 @@ def _fault(scope: Scope, entry: ManagedPath, accounts: _Accounts) -> Fault | Non
     except PermissionError:
         return None
     if not (problem := _problem(entry, found, accounts)):
-        return None
+        is_outdated = entry.text and files.read_bytes(scope.at(entry.path)) != entry.text.encode()
+        return Fault(entry, "was edited, or written by another version") if is_outdated else None
     is_of_other_user = accounts.uid(entry.owner) not in (-1, found.st_uid)
     return Fault(entry, problem, has_new_owner=is_of_other_user and entry.is_job_folder)
 

@@ -16,7 +16,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from josh_units import __version__
 from josh_units.host import disks, sandbox, service_table, settings
-from josh_units.host.programs import clean_command, module_command, runner_command
+from josh_units.host.programs import module_command, runner_command
 from josh_units.host.scope import Scope
 from josh_units.host.service_table import objection
 from josh_units.host.settings import HostSettings
@@ -72,6 +72,7 @@ def source_units(scope: Scope, installed: Installed, host: HostSettings) -> dict
     )
     # Anyone can read a unit, and an imported description is a comment of a private crontab.
     description = None if source.preset == "cron" else source.description
+    lock_file = scope.in_units(paths.lock_file(host.lock_dir, name))
     values: dict[str, object] = {
         "scope": scope,
         "source": source,
@@ -81,11 +82,11 @@ def source_units(scope: Scope, installed: Installed, host: HostSettings) -> dict
         "settings_file": scope.in_units(settings.source_file(name)),
         "revision_variable": paths.REVISION_VARIABLE,
         "revision": revision(installed),
-        "credential": paths.REQUEST_CREDENTIAL,
-        "unit_variable": paths.UNIT_VARIABLE,
-        "request_file": scope.in_units(paths.request_file(name, "%i")),
-        "clean": clean_command(),
-        "start": runner_command(name, scope.in_units(paths.lock_file(host.lock_dir, name))),
+        "start_script": paths.START_SCRIPT,
+        "lock_file": lock_file,
+        "runner": module_command("josh_units.runner"),
+        "runner_under_flock": runner_command(name, lock_file),
+        "service_unit": paths.service_unit(name),
         "on_failure": paths.failure_unit("%N"),
         "log_name": paths.log_name(name),
         "sandbox": confinement,
@@ -97,9 +98,11 @@ def source_units(scope: Scope, installed: Installed, host: HostSettings) -> dict
         ],
         "lent": service_table.settings_for_runner(service_table.unit_settings(source)),
     }
-    units = {paths.instance_unit(name): _unit("source.service", is_template=True, **values)}
+    units = {
+        paths.instance_unit(name): _unit("source.service", is_template=True, **values),
+        paths.service_unit(name): _unit("source.service", is_template=False, **values),
+    }
     if installed.calendar:
-        units[paths.service_unit(name)] = _unit("source.service", is_template=False, **values)
         units[paths.timer_unit(name)] = _unit("source.timer", **values)
     if folders := _folders_for_events(source):
         units[paths.path_unit(name)] = _unit(
@@ -111,7 +114,6 @@ def source_units(scope: Scope, installed: Installed, host: HostSettings) -> dict
         condition = source.condition
         values["service"] = [pair for pair in condition.service if not objection(*pair)]
         values["lent"] = service_table.settings_for_runner(condition.service)
-        values["start"] = [*module_command("josh_units.runner"), "ask", name]
         values["sandbox"] = sandbox.condition_settings(source, word)
         units[paths.condition_unit(name)] = _unit("condition.service", **values)
     return units
@@ -148,11 +150,11 @@ def unit_names(installed: Installed) -> list[str]:
     if installed.source.timer:
         return []
     name = installed.source.name
-    pair = [paths.service_unit(name), paths.timer_unit(name)] if installed.calendar else []
+    timer = [paths.timer_unit(name)] if installed.calendar else []
     condition = [paths.condition_unit(name)] if _has_condition_unit(installed.source) else []
     has_path = bool(_folders_for_events(installed.source))
     path = [paths.path_unit(name), paths.FILES_SERVICE] if has_path else []
-    return [paths.instance_unit(name), *pair, *path, *condition]
+    return [paths.instance_unit(name), paths.service_unit(name), *timer, *path, *condition]
 
 
 def links(units: dict[str, str]) -> set[str]:

@@ -17,13 +17,20 @@ from josh_units.errors import BadInput, Mistakes
 from josh_units.host import files
 from josh_units.host.scope import Scope
 from josh_units.model import paths
-from josh_units.model.paths import REVISION_VARIABLE, UNIT_MARK, source_of_unit
+from josh_units.model.paths import UNIT_MARK, source_of_unit
 
 _SUFFIXES = (".service", ".timer", ".path", ".socket", ".target")
 _WANTS = (f"{paths.TARGET}.wants", "multi-user.target.wants", "default.target.wants")
 _UNIT_NAME = re.compile(r"josh-[\w.@-]+\.(?:service|timer|path|socket|target)")
-_NAME_DELIMITERS = (("-", ".lock"), ("/", "@"), ("/", "\n"), ("-", "\n"), (" ", " "), (" ", "\n"))
-_ALWAYS_VALID = re.compile(rf"^(#|BindReadOnlyPaths=).*\n|{REVISION_VARIABLE}=\w+", re.MULTILINE)
+_NAME_DELIMITERS = (
+    ("-", ".lock"),
+    ("-", ".service"),
+    ("/", "\n"),
+    ("-", "\n"),
+    (" ", " "),
+    (" ", "\n"),
+)
+_ALWAYS_VALID = re.compile(r"^(#|BindReadOnlyPaths=).*\n|REVISION=\w+", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -92,7 +99,7 @@ def forget_retired(scope: Scope) -> None:
         busy = set(map(_file_of, scope.manager.systemctl.busy_units("josh-*.service")))
         for name in retired.keys() - busy:
             Path(scope.at(paths.RUNTIME_UNIT_DIR), name).unlink(missing_ok=True)
-            scope.manager.systemctl.attempt("reset-failed", name)
+            scope.manager.systemctl.attempt("reset-failed", name.replace("@.", "@*."))
 
 
 def _stop_before_removal(
@@ -106,7 +113,11 @@ def _stop_before_removal(
         & (set(units) - jobs if may_stop else wake_sockets)
     )
     states = scope.manager.systemctl.states("josh-*")
-    failed = [name for name in units if states.get(name) == "failed"]
+    failed = [
+        name
+        for name, state in states.items()
+        if state == "failed" and (name in units or _file_of(name) in units)
+    ]
     if failed:
         scope.manager.systemctl.attempt("reset-failed", *failed)
     # At the next reload a running unit with no file would lose its KillMode and OnFailure.

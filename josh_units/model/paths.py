@@ -27,6 +27,7 @@ ORIGINS_FILE = f"{INSTALLED_DIR}/origins.json"
 RANGES_DIR = f"{INSTALLED_DIR}/ranges"
 STAGED_DIR = f"{INSTALLED_DIR}/staged"
 UNFINISHED_FILE = f"{INSTALLED_DIR}/unfinished"
+START_SCRIPT = f"{INSTALLED_DIR}/start.sh"  # with which a system unit starts its runner
 OUTBOX_FILE = f"{STATE_DIR}/outbox.json"
 TOKENS_FILE = f"{STATE_DIR}/tokens.json"
 LAST_BOOT_FILE = f"{STATE_DIR}/last-boot"  # the boot whose @reboot sources have been started
@@ -69,7 +70,6 @@ CLUSTER_TIMER = "josh-units-cluster.timer"
 WEB_SOCKET = "josh-units-web.socket"
 WEB_SERVICE = "josh-units-web.service"
 QUEUE_TIMER = "josh-units-trigger.timer"  # transient; it starts the dispatcher
-REQUEST_CREDENTIAL = "josh-units-request"
 
 ROOT_VARIABLE = "JOSH_UNITS_ROOT"
 SCOPE_VARIABLE = "JOSH_UNITS_SCOPE"  # "user" or "system"

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from josh_units.errors import BadInput, DatabaseUnreachable, JoshUnitsError, NotAMember, RunClosed
+from josh_units.guest.masking import Mask
 from josh_units.host import clock
 from josh_units.host.manager import Service
 from josh_units.host.scope import Scope
@@ -57,21 +58,39 @@ class Attempt:
         self.time_limit = ticket.request.time_limit(self.source)
         self.deadline = clock.monotonic() + (self.time_limit or math.inf)
         self.lease = Lease(self.run, ticket.asked_at, store, journal, signals)
-        self._next_tick = math.inf
-        if self.run.instance is None and ticket.request.tick and self.source.schedule:
-            self._next_tick = self.source.schedule.next_after(ticket.request.tick)
+        self.mask = Mask({})  # until the job's variables have been read
+        self._next_tick, self._has_given_up = math.inf, False
 
     def execute(self, run_job: RunJob) -> bool:
-        """Run the job and record its outcome. Returns whether it succeeded."""
-        run, began = self.run, clock.monotonic()
+        """Run the job and record its outcome. Returns whether it succeeded.
+
+        Any exception is the run's failure, since a row left open would pass for a killed runner's.
+        """
+        began = clock.monotonic()
+        try:
+            return self._conclude(*self._begin(run_job), began)
+        except Exception as error:
+            if self._has_given_up:
+                raise
+            from josh_units.runner import crash  # here, since most fires have none
+
+            outcome = Outcome("failed", error=crash.report(error, self.journal, self.mask.clean))
+            return self._conclude(outcome, Progress(), began)
+
+    def _begin(self, run_job: RunJob) -> tuple[Outcome, Progress]:
+        run, tick = self.run, self.ticket.request.tick
+        if run.instance is None and tick and self.source.schedule:
+            self._next_tick = self.source.schedule.next_after(tick)
         if self.ticket.warning:
             self.journal.log(f"Running as asked, though there is {self.ticket.warning}", WARNING)
         self.journal.log(f"Run {run.id} started ({_describe_start(run)})")
         self.journal.status(f"Run {run.id}: running ({_describe_start(run)})")
         if failure := self.ticket.failure:
-            outcome, progress = Outcome("failed", error=failure), Progress()
-        else:
-            outcome, progress = run_job(self)
+            return Outcome("failed", error=failure), Progress()
+        return run_job(self)
+
+    def _conclude(self, outcome: Outcome, progress: Progress, began: float) -> bool:
+        run = self.run
         self.lease.keep_after_job()
         if self.lease.loss and outcome.status != "success":
             outcome = outcome._replace(
@@ -141,6 +160,7 @@ class Attempt:
                 return FinishResult()
             except JoshUnitsError as error:
                 if self.signals.stop_at:
+                    self._has_given_up = True
                     raise
                 if not is_logged:
                     self.journal.log(f"Keeping the outcome until it can be written: {error}", ERROR)
@@ -165,7 +185,8 @@ def run_job(attempt: Attempt) -> tuple[Outcome, Progress]:
             request = request._replace(args=reveal(request.args, variables))
     except BadInput as error:
         return Outcome("failed", error=str(error)), Progress()
-    mask, usage = mask_of(attempt.installed, variables), Usage()
+    mask = attempt.mask = mask_of(attempt.installed, variables)
+    usage = Usage()
     inputs = attempt.read(lambda store: read_inputs(store, source, run, request, variables))
     inputs = inputs._replace(files=attempt.ticket.files)
     checkpoints = Checkpoints(run, attempt.store, attempt.journal, mask, inputs.failed_references)
@@ -178,9 +199,6 @@ def run_job(attempt: Attempt) -> tuple[Outcome, Progress]:
             started = job.start(scope, source, inputs, files)
         except CannotStart as error:
             return Outcome("failed", error=mask.clean(str(error))), Progress()
-        supervisor = Supervisor(
-            started, source, run, attempt.journal, attempt.signals, checkpoints, mask
-        )
 
         def while_running() -> float:
             if attempt.lease.has_run_out:  # as after a suspend, with no time left to obey TERM
@@ -193,7 +211,13 @@ def run_job(attempt: Attempt) -> tuple[Outcome, Progress]:
                 comparison.watch(),
             )
 
-        ending = supervisor.watch(attempt.deadline, while_running)
+        try:
+            ending = Supervisor(
+                started, source, run, attempt.journal, attempt.signals, checkpoints, mask
+            ).watch(attempt.deadline, while_running)
+        except Exception:
+            started.tree.kill(started.pid)  # or the job would outlive its run and its lock
+            raise
         attempt.lease.keep_after_job()
     if run.args:  # it may do only a part of the work
         source = source._replace(min_records=None)

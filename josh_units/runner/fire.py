@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from josh_units.errors import DatabaseMoved, DatabaseUnreachable, JoshUnitsError, LockHeld
 from josh_units.host import clock, settings
+from josh_units.host.journald import Entries
 from josh_units.host.manager import Service
 from josh_units.host.processes import this_process
 from josh_units.host.programs import LOCK_DESCRIPTOR
@@ -70,7 +71,19 @@ class Lock:
 
 def main(arguments: list[str]) -> int:
     """Do what the unit's command line asks, and return the exit code."""
-    lock, signals, journal = Lock(), Signals(), Journal()
+    signals, journal = Signals(), Journal()
+    try:
+        return _do(arguments, journal, signals)
+    except Exception as error:
+        from josh_units.runner import crash  # here, since most fires have none
+
+        journal.log(crash.report(error, journal), ERROR)
+        return os.EX_SOFTWARE
+    finally:
+        journal.finish(signals)
+
+
+def _do(arguments: list[str], journal: Journal, signals: Signals) -> int:
     verb, name, *rest = arguments
     if verb == "ask":
         from josh_units.runner import condition
@@ -81,32 +94,35 @@ def main(arguments: list[str]) -> int:
     root = os.environ.get(paths.ROOT_VARIABLE, "")
     is_users = os.environ.get(paths.SCOPE_VARIABLE) == "user" and not root
     scope = users_scope() if is_users else scope_under(root)
+    lock, instance = Lock(), rest[0] if rest else None
+    # A user's manager passes no `LogExtraFields=` on. A run in the foreground has no unit.
+    if is_users and instance and paths.REQUEST_VARIABLE not in os.environ:
+        unit = paths.instance_unit(name, instance)
+        journal.send_as(Entries(scope, name, paths.log_name(name), unit))
     try:
-        fire = _this_fire(rest[0] if rest else None, journal)
+        fire = _this_fire(scope, name, instance, journal)
         return Runner(scope, name, lock, journal, signals).handle(fire)
     finally:
         lock.release()
-        journal.finish(signals)
 
 
-def _this_fire(instance: str | None, journal: Journal) -> Fire:
-    cause, process = Cause.of_instance(instance), this_process()
-    request = (
-        Request.from_json(_text_of_request(), instance or "") if cause == Cause.MANUAL else None
-    )
+def _this_fire(scope: Scope, name: str, instance: str | None, journal: Journal) -> Fire:
+    cause, process, request = Cause.of_instance(instance), this_process(), None
+    if instance and cause == Cause.MANUAL:
+        request = Request.from_json(_text_of_request(scope, name, instance), instance)
     invocation_id = os.environ.get("INVOCATION_ID") if journal.is_journald else None
     return Fire(
         cause, clock.now() - process.age, instance, request, process.identity, invocation_id
     )
 
 
-def _text_of_request() -> str:
-    """Root's request is a credential in a unit, and a variable in the foreground."""
+def _text_of_request(scope: Scope, name: str, instance: str) -> str:
+    """It is a variable in the foreground, and a file for a unit. A bare start has neither."""
     if text := os.environ.get(paths.REQUEST_VARIABLE):
         return text
-    if folder := os.environ.get("CREDENTIALS_DIRECTORY"):
-        with open(f"{folder}/{paths.REQUEST_CREDENTIAL}", encoding="ascii") as file:
-            return file.read()
+    path = scope.at(paths.request_file(name, instance))
+    with suppress(FileNotFoundError), open(path, encoding="ascii") as file:
+        return file.read()
     return "{}"
 
 
@@ -179,7 +195,19 @@ class Runner:
             case Skipped():
                 exit_code = self._tell_of_no_run(fire, decision)
         self._lock.release()
+        if not isinstance(decision, Ticket) and self._stays_failed(fire, store):
+            return 1
         return exit_code
+
+    def _stays_failed(self, fire: Fire, store: Store) -> bool:
+        """A start that runs nothing must not take its unit off `systemctl --failed`."""
+        failure = None
+        with suppress(JoshUnitsError):  # the start is on record, and must not be told as lost
+            failure = store.standing_failure(self._name) if fire.invocation_id else None
+        if failure is None or failure.instance != fire.instance:
+            return False
+        self._journal.log(f"The unit stays failed, as it has been since run {failure.id}")
+        return True
 
     def _admit(self, fire: Fire, installed: Installed, store: Store) -> Decision | None:
         """Return None if the runner is stopped before it has asked."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from josh_units.errors import BadInput
 from josh_units.guest import DRIVER
+from josh_units.host.memory_file import open_memory_file
 from josh_units.host.scope import Scope
 from josh_units.model.run import EarlierAttempts, Run
 from josh_units.model.source import Source
@@ -191,7 +192,7 @@ def _environment(scope: Scope, source: Source, inputs: JobInputs) -> dict[str, s
 def _input(text: str | None) -> int:
     if text is None:
         return os.open(os.devnull, os.O_RDONLY)
-    descriptor = os.memfd_create("josh-units")
+    descriptor = open_memory_file()
     with open(descriptor, "wb", closefd=False) as file:
         file.write(_bytes(text))
     os.lseek(descriptor, 0, os.SEEK_SET)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 
-from josh_units.host import clock
+from josh_units.host import clock, journald
 from josh_units.host.status_line import StatusLine
 from josh_units.model.start import Skip
 from josh_units.runner.signals import Signals
@@ -27,21 +27,28 @@ class Journal:
     """The runner's output: its own messages, the job's output and the unit's status."""
 
     def __init__(self) -> None:
-        self.is_journald = _is_journald(_STDERR)
+        self.is_journald = journald.is_stream(_STDERR)
         self.backlog = Backlog()
-        self._relays_to_journald = _is_journald(_STDOUT)
+        self._relays_to_journald = journald.is_stream(_STDOUT)
         self._line = StatusLine(self.backlog.write)
         self._is_mid_line = False
         self._held_status: str | None = None
         self._status_due = clock.monotonic() + _STATUS_INTERVAL
+        self._native: tuple[int, journald.Entries] | None = None
+
+    def send_as(self, entries: journald.Entries) -> None:
+        """Send such entries in place of lines, if all output goes to the journal."""
+        if self.is_journald and self._relays_to_journald and (socket := journald.connect()):
+            os.set_blocking(socket, False)
+            self._native = socket, entries
 
     def log(self, text: str, level: int = NOTICE) -> None:
         """Log a message to stderr, at this syslog level."""
-        prefix = f"<{level}>" if self.is_journald else ""
+        prefix = f"<{level}>" if self.is_journald and not self._native else ""
         # The text may quote a job, and journald would end a line at a NUL.
         lines = "".join(f"{prefix}{line}\n" for line in text.replace("\0", " ").splitlines())
-        self._write(_STDERR, (("\n" if self._is_mid_line else "") + lines).encode(errors="replace"))
-        self._is_mid_line = False
+        self._end_line()
+        self._write(_STDERR, lines.encode(errors="replace"), level)
 
     def log_skipped(self, skips: Iterable[Skip]) -> None:
         """Log each skipped tick, as a warning unless it was intended."""
@@ -59,7 +66,7 @@ class Journal:
 
     def relay(self, output: bytes) -> None:
         """Pass the job's output on to stdout."""
-        if self._relays_to_journald:
+        if self._relays_to_journald and not self._native:
             output = _with_priorities(output, self._is_mid_line)
         self._write(_STDOUT, output)
         self._is_mid_line = not output.endswith((b"\n", b"\0"))
@@ -104,14 +111,18 @@ class Journal:
             signals.wait(limit, [], self.backlog.blocked_on)
             self.backlog.flush()
 
-    def _write(self, descriptor: int, data: bytes) -> None:
-        self._line.clear()
-        self.backlog.write(descriptor, data)
+    def _end_line(self) -> None:
+        if self._is_mid_line:
+            self._write(_STDERR, b"\n")
+        self._is_mid_line = False
 
-
-def _is_journald(descriptor: int) -> bool:
-    stream = os.fstat(descriptor)
-    return os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"
+    def _write(self, descriptor: int, data: bytes, level: int = journald.INFO) -> None:
+        if self._native:
+            socket, entries = self._native
+            self.backlog.send(socket, entries.of(data, level))
+        else:
+            self._line.clear()
+            self.backlog.write(descriptor, data)
 
 
 def _with_priorities(output: bytes, is_mid_line: bool) -> bytes:
@@ -155,10 +166,14 @@ class Backlog:
         """Queue the data, and write as much as can be written without blocking."""
         # O_NONBLOCK would change the stream for all who share it. But a pipe or socket that is
         # ready takes PIPE_BUF bytes without blocking.
-        for start in range(0, len(data), select.PIPE_BUF):
-            piece = data[start : start + select.PIPE_BUF]
-            self._pieces.append((_own_if_terminal(descriptor), piece))
-        self._size += len(data)
+        pieces = (data[at : at + select.PIPE_BUF] for at in range(0, len(data), select.PIPE_BUF))
+        self.send(_own_if_terminal(descriptor), pieces)
+
+    def send(self, descriptor: int, pieces: Iterable[bytes]) -> None:
+        """Queue pieces that each take one write, and write as many as can be without blocking."""
+        for piece in pieces:
+            self._pieces.append((descriptor, piece))
+            self._size += len(piece)
         self.flush()
 
     def flush(self) -> None:

@@ -3,6 +3,7 @@
 import os
 import re
 import resource
+import signal
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ _AGENT_ARGUMENTS = (
 )
 _FIRST_SAMPLE = 0.25
 _LONGEST_GAP = 10
+_KILL_TIMEOUT = 2
 
 
 class Exit(NamedTuple):
@@ -83,6 +85,15 @@ class ProcessTree:
         """Signal a process group while a child of ours is in it. Later its number may be reused."""
         if _has_children(os.P_PGID, leader):
             signal_quietly(-leader, number)
+
+    def kill(self, leader: int) -> None:
+        """Kill every member and the leader's process group, and wait a while for their end."""
+        limit = clock.monotonic() + _KILL_TIMEOUT
+        while not self.is_empty() and clock.monotonic() < limit:
+            self.send(signal.SIGKILL)
+            self.send_to_group(leader, signal.SIGKILL)
+            if not list(self.reap()):
+                clock.sleep(0.01)
 
     def reap(self) -> Iterator[Exit]:
         """Yield each child of the runner that has ended since the last call."""

@@ -4,12 +4,13 @@ Either the runner was killed, or the unit could not even start it.
 """
 
 import os
+import syslog
 from collections.abc import Callable
 from pathlib import Path
 
 from josh_units.config.loader import as_installed
 from josh_units.errors import DatabaseMoved
-from josh_units.host import clock, settings
+from josh_units.host import clock, journald, settings
 from josh_units.host.manager import Service
 from josh_units.host.scope import Scope
 from josh_units.install import checks, folders, preflight
@@ -19,6 +20,7 @@ from josh_units.model.source import Installed
 from josh_units.model.start import Fire, Request
 from josh_units.store import Store, UnitEnding
 
+_STDERR = 2
 _KILLS = ("signal", "core-dump", "oom-kill")  # among systemd's results of a service
 
 
@@ -39,12 +41,23 @@ def record_failure(scope: Scope, unit: str, ending: UnitEnding, log: Callable[[s
             if run is None and installed and ending.result not in ("", "success"):
                 run = _record_failed_start(store, installed, unit, ending)
         if run:
-            log(f"Run {run.id} of {name}: {run.status}, {run.error}")
+            _tell(scope, name, f"Run {run.id} of {name}: {run.status}, {run.error}", log)
     except DatabaseMoved:
         record_failure(scope, unit, ending, log)  # in its new place
     finally:
         scope.manager.wake(Service.HEALTH_PASS)
         scope.manager.wake(Service.DISPATCHER)
+
+
+def _tell(scope: Scope, name: str, line: str, log: Callable[[str], None]) -> None:
+    """Log the line where `journalctl -u` shows it for the source, or else as any other."""
+    if not (journald.is_stream(_STDERR) and (socket := journald.connect())):
+        log(line)
+        return
+    entries = journald.Entries(scope, name, "josh-units-failed")
+    with open(socket, "wb", buffering=0) as file:
+        for entry in entries.of(f"{line}\n".encode(errors="replace"), syslog.LOG_ERR):
+            file.write(entry)
 
 
 def _record_failed_start(
@@ -71,7 +84,10 @@ def _record_failed_start(
 def _error_of_start(scope: Scope, installed: Installed, unit: str, ending: UnitEnding) -> str:
     if ending.result in _KILLS:
         return f"the runner was killed before the job began ({ending})"
-    causes = _obstacles(scope, installed) or [scope.as_typed(f"see `journalctl -u {unit}`")]
+    see_journal = scope.as_typed(f"see `journalctl -u {unit}`")
+    if ending.is_crash:
+        return f"the runner crashed before the job began; {see_journal}"
+    causes = _obstacles(scope, installed) or [see_journal]
     return f"its unit could not start ({ending}): {'; '.join(causes)}"
 
 

@@ -39,6 +39,7 @@ def test_it_writes_exactly_these_files(site):
         "josh-a.service",
         "josh-a.timer",
         "josh-a@.service",
+        "josh-b.service",
         "josh-b@.service",
         "josh-units-boot.service",
         "josh-units-courier.service",
@@ -74,7 +75,7 @@ def test_it_writes_exactly_these_files(site):
 def test_units_name_the_paths_of_the_finished_image_and_no_secret(site):
     site.install(TWO + 'environment = { A = "hush" }\n[paths]\nlock_dir = "/data/locks"')
     service = (site.units / "josh-b@.service").read_text()
-    assert "exec 9</data/locks/ingest-b.lock; /usr/bin/flock --nonblock 9;" in service
+    assert " flock /data/locks/ingest-b.lock " in service
     assert str(site.root) not in service
     assert "hush" not in service
     assert site.path("/data/locks/ingest-b.lock").stat().st_mode & 0o777 == 0o640

@@ -80,7 +80,7 @@ def test_what_goes_into_a_unit_reads_back_the_same(site, key, text):
     except Mistakes as refusal:
         assert f"source a: {key}: " in str(refusal)
         return
-    [unit] = render.source_units(SYSTEM, Installed(source, "/db"), HostSettings()).values()
+    unit, _ = render.source_units(SYSTEM, Installed(source, "/db"), HostSettings()).values()
     assert not re.search(r"[\r\0]|\\\n| \n", unit)
     found = dict(line.split("=", 1) for line in unit.split("\n") if re.match(r"\w+=", line))
     if key == "description":

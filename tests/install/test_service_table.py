@@ -43,7 +43,7 @@ def test_its_harmless_neighbours_are_not(setting):
 
 def test_a_unit_leaves_out_such_a_setting_of_an_earlier_version():
     source = Source("a", command="true", service=(("RootDirectory", "/srv"), ("Nice", "5")))
-    [unit] = render.source_units(SYSTEM, Installed(source, "/db/a"), HostSettings()).values()
+    unit, _ = render.source_units(SYSTEM, Installed(source, "/db/a"), HostSettings()).values()
     assert ("RootDirectory" in unit, "\nNice=5\n" in unit) == (False, True)
 
 

@@ -66,7 +66,8 @@ def release(host, name):
 
 def assert_all_gone(host, name, status):
     assert ended_run(host, name)["status"] == status
-    wait_for(lambda: not host.out(f"systemctl list-units --no-legend 'josh-{name}@*'"))
+    busy = f"systemctl list-units -q --state=active,activating,deactivating 'josh-{name}@*'"
+    wait_for(lambda: not host.out(busy))
     assert host.out("pgrep -xf 'sleep 1001'", check=False) == ""
     host.run(f"flock --nonblock /var/lib/josh-units/locks/ingest-{name}.lock true")
 

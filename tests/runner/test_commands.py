@@ -175,4 +175,4 @@ def test_who_asked_is_recorded_through_sudo(site):
 
 def test_a_runner_that_crashes_does_not_claim_to_have_recorded_it():
     done = subprocess.run([sys.executable, "-m", "josh_units.runner"], capture_output=True)
-    assert (done.returncode, b"Traceback" in done.stderr) == (1, True)
+    assert (done.returncode, b"Traceback" in done.stderr) == (70, True)

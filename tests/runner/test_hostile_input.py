@@ -122,7 +122,7 @@ def test_output(reads):
 @given(st.lists(made_of(b"<0>", b"<", b"0>").filter(bool), max_size=4), made_of(b"<0>"))
 @example([b"\0", b"<0>"], b"\0<0>")
 def test_no_line_of_a_job_sets_its_priority_in_the_journal(monkeypatch, reads, error):
-    monkeypatch.setattr("josh_units.runner.journal._is_journald", lambda _: True)
+    monkeypatch.setattr("josh_units.host.journald.is_stream", lambda _: True)
     journal, written = Journal(), []
     journal.backlog = SimpleNamespace(write=lambda _, data: written.append(data))
     for data in reads:

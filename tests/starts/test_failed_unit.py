@@ -2,9 +2,10 @@
 
 import pytest
 
+from josh_units.host.manager import Service
 from josh_units.model.start import Request
 from josh_units.services.failed_unit import record_failure
-from josh_units.store import UnitEnding
+from josh_units.store import Store, UnitEnding
 from tests.fakes import NOON
 
 pytestmark = pytest.mark.both_engines
@@ -30,3 +31,22 @@ def test_a_runner_that_is_killed_before_it_has_a_row_is_not_blamed_on_its_unit(
     assert [(run["status"], run["error"]) for run in site.runs("a")] == [
         ("failed", "the runner was killed before the job began (signal: KILL)")
     ]
+
+
+@pytest.mark.parametrize(("mode", "stands"), [("on-demand", True), ("manual", False)])
+def test_a_failure_stands_until_the_source_is_well(site, systemd, mode, stands):
+    def standing():
+        with Store(site.scope) as store:
+            return store.standing_failure("a")
+
+    site.install(f'[source.a]\ncommand = "true"\nmode = "{mode}"')
+    failed = systemd.fire("a", "manual")
+    systemd.end("a", "failed")
+    assert standing().id == failed.id
+    systemd.fire("a", "manual", Request(mode="backfill"))
+    systemd.end("a")
+    assert (bool(standing()), systemd.states()["a"] == "failed") == (stands, stands)
+    systemd.woken.clear()
+    systemd.fire("a", "manual")
+    systemd.end("a")
+    assert (standing(), Service.HEALTH_PASS in systemd.woken) == (None, True)
