@@ -60,9 +60,10 @@ def peak_memory(argv):
 
 
 def command_line(number):
-    """The unit's own, from the shell that takes the lock."""
-    line = re.search(r"(?m)^ExecStart=.* (/bin/sh .*)", peer.service_of(number))[1]
-    return shlex.split(line.replace("$$", "$"))
+    """The unit's own, with its specifiers filled in."""
+    text = peer.service_of(number)
+    unit = re.search(r"(?m)^SyslogIdentifier=(.*)", text)[1] + ".service"
+    return shlex.split(re.search(r"(?m)^ExecStart=!(.*)", text)[1].replace("%n", unit))
 
 
 def schedule_of(tick):

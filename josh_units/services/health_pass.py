@@ -22,7 +22,7 @@ from josh_units.host.manager import Service
 from josh_units.host.scope import Scope
 from josh_units.install import folders, unit_files
 from josh_units.model import paths
-from josh_units.services import courier
+from josh_units.services import courier, failed_list
 from josh_units.services.boot_pass import queue_at_boot
 from josh_units.store import Store
 from josh_units.text.times import MINUTE, rough_duration
@@ -149,6 +149,8 @@ class HealthPass:
                 snapshot = self._with_watched_timers(read_raw_snapshot(self._store()))
                 if scope.manager.is_running:
                     unit_files.forget_retired(scope)
+                    with suppress(JoshUnitsError):  # which must not keep an alert back
+                        failed_list.update(self._store())
             # Otherwise the changes would count as alerted, and most channels would miss them.
             if self._sender.knows_channels:
                 self._alerts.post_changes(snapshot)

@@ -22,6 +22,7 @@ _WITHOUT_ROOT = (
     "test_pipx",
     "test_everyday_jobs",
     "test_other_timers",
+    "test_systemds_tools",
 )
 
 
