@@ -88,6 +88,11 @@ def rerun(
         )
     with_words = f", with the arguments {words}" if words else ""
     terminal.inform(f"Repeating run {earlier.id} of {name}, for {request.local_date}{with_words}.")
+    if earlier.files_given:
+        terminal.inform(
+            "It gets only the files that are pending now, and none if it is for an earlier date. "
+            "To have a file loaded again, `touch` it."
+        )
     request = request._replace(downstream=followers(scope, name) if downstream else ())
     run_and_report(request, name, detach, root, as_json)
 

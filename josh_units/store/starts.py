@@ -132,7 +132,7 @@ def _decide(
         case Wait() as answer:
             return _hold(db, source, fire, request, answer, skips, now)
     offer = None
-    if listing and request.mode == "incremental":
+    if listing and request.mode == "incremental" and not _is_for_the_past(db, source, request, now):
         from josh_units.store import files  # here, since most sources watch none
 
         offer = files.find_offer(db, source.name, listing)

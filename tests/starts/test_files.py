@@ -285,6 +285,21 @@ def test_a_blackout_and_a_condition_only_put_the_files_off(site, systemd, inbox)
     assert inbox.after(300) == ["x.csv"]
 
 
+def test_a_rerun_for_an_earlier_date_leaves_the_files_to_a_run_of_today(site, systemd, inbox):
+    inbox.install()
+    for name in ("x.csv", "y.csv"):
+        systemd.clock.sleep(24 * HOUR)
+        inbox.put(name)
+        inbox.settled()
+        systemd.end("a", "failed")
+    older, newer = site.runs("a")
+    for run, given in ((older, []), (newer, ["x.csv", "y.csv"])):
+        systemd.fire("a", "manual", Request(rerun_of=run["id"], local_date=run["local_date"]))
+        assert inbox.given() == given
+        systemd.end("a")
+    assert (set(inbox.recorded().values()), systemd.states()) == ({"done"}, {"a": "ok"})
+
+
 def test_accepting_an_unusual_run_makes_its_files_done(site, systemd, inbox):
     inbox.install('unusual = "fail"')
     inbox.put("x.csv")
