@@ -246,9 +246,12 @@ def _request_of_tick(
 
 
 def _waits_for_lock(db: Session, source: Source) -> bool:
-    """A tick does so behind all but a regular run. Behind a plain backfill it needs `catch_up`."""
+    """A tick does so behind all but a new regular run. Behind a plain backfill it needs `catch_up`.
+
+    A rerun does the work of another tick or date, even if that was the latest when it began.
+    """
     running = runs.running(db, source.name)
-    if any(run.is_regular for run in running):
+    if any(run.is_regular and not run.rerun_of for run in running):
         return False
     is_window_next = not running and queue.find(db, source.name, Cause.WINDOW) is not None
     return (

@@ -129,6 +129,15 @@ def test_a_rerun_of_a_chained_run_is_past_once_a_later_date_has_run(systemd, ins
     assert (repeated.is_past, repeated.local_date) == (True, FRIDAY)
 
 
+def test_a_tick_waits_for_the_rerun_of_the_tick_before(systemd, clock, install, end, again):
+    install(DAILY)
+    tick(systemd), end("a", "failed")
+    clock.now = NOON + DAY - MINUTE
+    assert not again("a").is_past
+    assert not tick(systemd, 1)
+    assert end("a") == [("a", SATURDAY)]
+
+
 DIAMOND = DAILY + '[source.d]\nafter = ["a", "c"]\n[source.c]\nafter = "b"\n' + FOLLOWER
 
 
