@@ -156,11 +156,11 @@ def last_failed(db: Session, name: str) -> Run | None:
     return next(iter(_select(db, f"source = ? AND {failed} ORDER BY id DESC LIMIT 1", name)), None)
 
 
-def last_date(db: Session, name: str) -> str:
-    """Read the date of the source's last regular run, or "" if it has none."""
-    query = f"""SELECT local_date FROM ingestion_runs WHERE source = ? AND {IS_REGULAR}
-                ORDER BY id DESC LIMIT 1"""
-    return str(db.sql.value(query, name) or "")
+def last_date(db: Session, names: Collection[str]) -> str:
+    """Read the latest date among the last regular runs of these sources, or "" if none has one."""
+    everyone = dict.fromkeys(names, 0)
+    query = db.sql.newest_rows("ingestion_runs", "source, local_date", everyone, IS_REGULAR, 1)
+    return max((str(date or "") for _, date in db.sql.query(*query)), default="")
 
 
 def by_ids(db: Session, ids: Collection[int], *, with_output: bool = True) -> dict[int, Run]:

@@ -438,10 +438,16 @@ def _open_run(
 
 
 def _is_for_the_past(db: Session, source: Source, request: Request, now: float) -> bool:
-    """Whether it repeats work that a later tick has overtaken, or else a run of a later date."""
+    """Whether it repeats work that a later tick has overtaken, or else a run of a later date.
+
+    That run may be one upstream, or one that is due.
+    """
     if not request.rerun_of:
         return request.cause == Cause.DOWNSTREAM
     if request.tick and (later := source.next_tick(request.tick)):
         return later <= now
-    waiting = (entry.local_date or "" for entry in queue.entries_of(db, source.name))
-    return (request.local_date or "") < max([runs.last_date(db, source.name), *waiting])
+    dates = [entry.local_date or "" for entry in queue.entries_of(db, source.name)]
+    if schedule := source.timer_schedule:
+        dates.append(db.scope.local_date(source, schedule.latest(now)))
+    dates.append(runs.last_date(db, [source.name, *source.after]))
+    return (request.local_date or "") < max(dates)

@@ -138,6 +138,25 @@ def test_a_tick_waits_for_the_rerun_of_the_tick_before(systemd, clock, install, 
     assert end("a") == [("a", SATURDAY)]
 
 
+def test_a_rerun_for_yesterday_meets_no_deadline_of_today(systemd, clock, install, end, again):
+    install(DAILY + 'ready_by = "14:00"\n')
+    clock.now = NOON + HOUR
+    systemd.fire("a", "by-hand", Request()), end("a", "failed")
+    clock.now = NOON + DAY + HOUR  # and nothing has fired for today's tick
+    assert again("a").is_past
+    end("a")
+    clock.sleep(2 * HOUR)
+    assert systemd.health()["a"].deadlines_met == 0
+
+
+def test_nor_does_that_of_a_chained_run_once_its_input_has_moved_on(systemd, install, end, again):
+    install(DAILY + FOLLOWER)
+    tick(systemd), end("a"), end("b", "failed"), tick(systemd, 1), end("a", "failed")
+    assert again("b").is_past
+    end("b")
+    assert systemd.health()["b"].last_success_at is None
+
+
 DIAMOND = DAILY + '[source.d]\nafter = ["a", "c"]\n[source.c]\nafter = "b"\n' + FOLLOWER
 
 
