@@ -25,11 +25,18 @@ _WITH_NEW_DATA = """
         AND (run.id > asked.bound OR run.finished_at > success.started_at)"""
 
 
-def queue_followers(db: Session, chained: Collection[QueueEntry]) -> None:
-    """Queue a copy of each of these entries for all that come after the entry's source."""
+def queue_followers(
+    db: Session, chained: Collection[QueueEntry], *, only_after_empty: bool = False
+) -> None:
+    """Queue a copy of each of these entries for the sources that come after the entry's source."""
     by_upstream = {entry.source: entry for entry in chained}
     load_followers(db, by_upstream)
-    for name, upstream in sorted((name, one) for one in by_upstream for name in db.followers[one]):
+    links = sorted((name, one) for one in by_upstream for name in db.followers[one])
+    if only_after_empty:
+        found = db.coordinator.settings_of([name for name, _ in links])
+        wanted = {name for name, one in found.items() if one and one.source.after_empty}
+        links = [link for link in links if link[0] in wanted]
+    for name, upstream in links:
         waiting = queue.add(db, entry := by_upstream[upstream]._replace(source=name))
         # What has been owed for long must wait for the work of today, too.
         if waiting.held_by in ("blocked", "stale", "pause", "blackout"):

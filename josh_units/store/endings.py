@@ -187,8 +187,9 @@ def close_run(
         sources.set_time(db, source.name, "records_at", ended_at or now)
     if outcome.status == "success":
         is_needed = outcome.records_loaded != 0 or bool(run.downstream)
-        chained = QueueEntry.following(run, Cause.AFTER, now)
-        chains.queue_followers(db, [chained._replace(is_needed=is_needed)])
+        chained = QueueEntry.following(run, Cause.AFTER, now)._replace(is_needed=is_needed)
+        # A skip would make the followers up to date, though the other parts may have new data.
+        chains.queue_followers(db, [chained], only_after_empty=not (is_needed or run.is_regular))
     if retry and row.schedule_mode != "paused":
         return FinishResult(retry_time(source, queue.add(db, retry)))
     return FinishResult()

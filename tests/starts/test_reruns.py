@@ -157,6 +157,19 @@ def test_nor_does_that_of_a_chained_run_once_its_input_has_moved_on(systemd, ins
     assert systemd.health()["b"].last_success_at is None
 
 
+def test_an_empty_part_makes_no_follower_fresh(site, systemd, install, end):
+    install(
+        f'{DAILY}{FOLLOWER}[source.c]\nafter = "a"\nafter_empty = true\n'
+        '[source.d]\ndepends_on = "b"\nneeds_success_within = "1h"\n'
+    )
+    systemd.fire("a", "by-hand", Request(args=("acme",)))
+    assert end("a", records_loaded=0) == [("c", FRIDAY)]
+    with Store(site.scope) as store:
+        store.trigger("d", "someone")
+    assert end("c") == []
+    assert systemd.states()["d"] == "blocked"
+
+
 DIAMOND = DAILY + '[source.d]\nafter = ["a", "c"]\n[source.c]\nafter = "b"\n' + FOLLOWER
 
 
