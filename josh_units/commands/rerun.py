@@ -41,6 +41,11 @@ def find_run(scope: Scope, which: str) -> Run:
             if (found := store.last_failed_run(which)) is None:
                 hint = f"Give the id of a run, as `josh-units history {which}` lists them."
                 raise BadInput(f"{which} has no failed run", hint)
+            if later := store.successful_rerun(found):
+                raise BadInput(
+                    f"run {later} has already made good the last failed run of {which}",
+                    f"`josh-units rerun {found.id}` repeats it once more.",
+                )
     if found.status == "running":
         hint = f"Wait for it, or end it with `josh-units stop {found.source}`."
         raise BadInput(f"run {found.id} has not ended", hint)

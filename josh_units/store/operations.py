@@ -122,6 +122,7 @@ class Store:
     run_by_id = _operation(runs.by_id)
     last_failed_run = _operation(runs.last_failed)
     standing_failure = _operation(endings.standing_failure)
+    successful_rerun = _operation(runs.successful_rerun)
     downstream_status = _operation(downstream.read_status)
     skip_of = _operation(ticks.skip_of)
     running_sources = _operation(reports.running_sources)

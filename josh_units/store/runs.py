@@ -156,6 +156,14 @@ def last_failed(db: Session, name: str) -> Run | None:
     return next(iter(_select(db, f"source = ? AND {failed} ORDER BY id DESC LIMIT 1", name)), None)
 
 
+def successful_rerun(db: Session, run: Run) -> int | None:
+    """Read the id of a later success that has repeated this run, or the one that this repeats."""
+    query = """SELECT min(id) FROM ingestion_runs
+               WHERE source = ? AND id > ? AND status = 'success' AND rerun_of IN (?, ?)"""
+    found = db.sql.value(query, run.source, run.id, run.id, run.rerun_of or run.id)
+    return found if isinstance(found, int) else None
+
+
 def last_date(db: Session, names: Collection[str]) -> str:
     """Read the latest date among the last regular runs of these sources, or "" if none has one."""
     everyone = dict.fromkeys(names, 0)

@@ -291,6 +291,16 @@ def test_the_verbs_with_real_jobs(site, ledger):
     assert "rerun of 1 for 2020-02-29" in site.cli("history", "a").stdout
 
 
+def test_a_name_does_not_repeat_what_has_been_made_good(site, ledger):
+    (broken := site.folder / "c").touch()
+    site.cli("run", "c", "--", "acme", code=1)
+    site.cli("rerun", "c", code=1)
+    broken.unlink()
+    site.cli("rerun", "1")
+    assert "run 3 has already made good" in site.cli("rerun", "c", code=2).stderr
+    assert len(ledger()) == 3
+
+
 def test_downstream_stops_at_a_failure_and_says_so(site, ledger):
     (site.folder / "b").touch()
     said = site.cli("backfill", "a", "--downstream", code=1).stderr
