@@ -160,6 +160,8 @@ def accept(
     Example:
       josh-units accept crs-reports
     """
+    from josh_units.commands import foreground
+    from josh_units.commands.follow import Output
     from josh_units.store import Store, lookup
 
     scope = options.scope_of(root)
@@ -171,10 +173,15 @@ def accept(
         terminal.print_json(
             {"source": name, "run_id": run.id, "unusual": run.unusual, "had_failed": had_failed}
         )
-        return
-    print(f"Accepted run {run.id} as the new usual of {name}.")
-    if run.unusual:
-        print(f"It {printable(run.unusual)}.{' It now counts as a success.' if had_failed else ''}")
+    else:
+        lines = [f"Accepted run {run.id} as the new usual of {name}."]
+        if run.unusual:
+            now_good = " It now counts as a success." if had_failed else ""
+            lines.append(f"It {printable(run.unusual)}.{now_good}")
+        print("\n".join(lines), flush=True)
+    if had_failed:
+        output = Output(job=2 if as_json else 1)
+        foreground.dispatch_in_foreground(scope, output, foreground.is_unattended)
 
 
 def _chosen(names: list[str] | None, every_source: bool) -> list[str] | None:

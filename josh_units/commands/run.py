@@ -172,7 +172,7 @@ class ManualStart:
         limit = clock.monotonic() + _DETACH_TIMEOUT
         while process.poll() is None and clock.monotonic() < limit and not self._is_under_way():
             clock.sleep(0.05)
-        if self._is_queued() and scope.is_trial:
+        if scope.is_trial and (request.downstream or self._is_queued()):
             run_in_background("see-through", "--root", scope.root, self._name, self.instance)
         return process.poll() is not None and not self._is_queued()
 

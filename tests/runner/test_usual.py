@@ -110,7 +110,7 @@ def test_failures_hold_the_chain_until_they_are_accepted(site):
     assert (site.states()["a"], site.runs("b")) == ("failed", [])
     assert "counts as a success" in site.cli("accept", "a").stdout
     assert (health(site)["state"], health(site)["warning"]) == ("ok", None)
-    assert site.runs("b") or site.sql("SELECT 1 FROM ingestion_queue WHERE source = 'b'")
+    assert [run["status"] for run in site.runs("b")] == ["success"]
     assert load(site, 100)["status"] == "success"
 
 

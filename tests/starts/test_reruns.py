@@ -13,6 +13,7 @@ from josh_units.model.start import Request
 from josh_units.store import Store
 from josh_units.text.times import DAY, HOUR, MINUTE, to_utc_text
 from tests.fakes import NOON, with_commands
+from tests.needs import wait_for
 
 pytestmark = pytest.mark.both_engines
 
@@ -306,6 +307,12 @@ def test_downstream_stops_at_a_failure_and_says_so(site, ledger):
     said = site.cli("backfill", "a", "--downstream", code=1).stderr
     assert "there is no success of b and c" in said
     assert [line.split()[:2] for line in ledger()] == [["a", "backfill"], ["b", "backfill"]]
+
+
+def test_downstream_goes_on_after_a_detached_start(site, ledger):
+    site.cli("backfill", "a", "--downstream", "--detach")
+    wait_for(lambda: site.runs("c", "status = 'success'"))
+    assert [line[0] for line in ledger()] == ["a", "b", "c"]
 
 
 def test_a_range_from_yesterday_needs_no_end(site, ledger):
