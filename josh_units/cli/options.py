@@ -56,6 +56,8 @@ NAMES = typer.Argument(
     None, metavar="[NAME]...", show_default=False, help="Names, or patterns such as 'export-*'."
 )
 
+AFTER_DASHES = "josh_units.after_dashes"  # the key in a context's `meta` of the words after `--`
+
 
 class Verb(TyperCommand):
     """A command that also takes `--user` and `--system`, and `--config` even with no use for it.
@@ -72,6 +74,7 @@ class Verb(TyperCommand):
         plain_text.write_help(self, ctx, formatter)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta[AFTER_DASHES] = args[args.index("--") + 1 :] if "--" in args else []
         with suggesting_options(ctx):
             return super().parse_args(ctx, args)
 

@@ -9,7 +9,7 @@ from josh_units.cli import options, terminal
 from josh_units.errors import BadInput, JoshUnitsError, LockHeld
 from josh_units.host.scope import Scope
 from josh_units.model.run import RunMode
-from josh_units.text.wording import listed, printable
+from josh_units.text.wording import listed, printable, quoted
 
 if TYPE_CHECKING:
     from josh_units.commands.run import RunResult
@@ -25,6 +25,7 @@ DOWNSTREAM = typer.Option(
 
 
 def run(
+    ctx: typer.Context,
     name: str = options.NAME,
     args: Optional[list[str]] = ARGS,
     detach: bool = DETACH,
@@ -47,6 +48,11 @@ def run(
     """
     from josh_units.commands.backfill import require_use_of_arguments
 
+    if args and len(args) > len(ctx.meta[options.AFTER_DASHES]):
+        raise BadInput(
+            f"run takes one source, and {quoted(args[0])} is a further word",
+            "Arguments for the job go after `--`.",
+        )
     options.require_installed_config(scope := options.scope_of(root), config)
     request = make_request("incremental", list(args or ()), timeout, wait)
     require_use_of_arguments(scope, name, request.args)

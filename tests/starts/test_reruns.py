@@ -331,6 +331,8 @@ def test_a_range_from_yesterday_needs_no_end(site, ledger):
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
+        (["run", "a", "b"], "run takes one source"),
+        (["run", "a", "b", "--", "acme"], "run takes one source"),
         (["rerun", "a"], "a has no failed run"),
         (["rerun", "9" * 40], "there is no run 99"),
         (["rerun", "aa"], 'Did you mean "a"'),
