@@ -80,6 +80,7 @@ def rerun(
     """
     import shlex
 
+    from josh_units.commands.backfill import require_use_of_arguments
     from josh_units.commands.rerun import as_rerun, find_run
     from josh_units.commands.run import are_arguments_trusted
 
@@ -87,6 +88,7 @@ def rerun(
     earlier = find_run(scope, which)
     request = as_rerun(scope, earlier, make_request(earlier.mode, [], timeout, wait))
     name, words = earlier.source, printable(shlex.join(request.args))
+    require_use_of_arguments(scope, name, request.args)
     if not (yes or are_arguments_trusted(scope, name, request.args)):
         raise BadInput(
             f"this host has no note that root gave run {earlier.id} its arguments: {words}",

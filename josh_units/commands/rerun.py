@@ -111,8 +111,9 @@ def follow_downstream(scope: Scope, run_id: int, names: Sequence[str], output: O
 
 
 def _arguments_of(earlier: Run) -> Arguments:
+    are_on_record = earlier.cause or earlier.mode != "backfill"  # 0.1 stored neither
     with suppress(ValueError, BadInput, RecursionError):
-        if isinstance(words := json.loads(earlier.args or "[]"), list):
+        if are_on_record and isinstance(words := json.loads(earlier.args or "[]"), list):
             return tuple(map(argument, words))
     hint = f"Start it anew with `josh-units run {earlier.source}` or `backfill`."
-    raise BadInput(f"the arguments of run {earlier.id} cannot be read", hint)
+    raise BadInput(f"the arguments of run {earlier.id} are not on record, or cannot be read", hint)

@@ -302,6 +302,15 @@ def test_a_name_does_not_repeat_what_has_been_made_good(site, ledger):
     assert len(ledger()) == 3
 
 
+def test_no_rerun_goes_ahead_without_its_arguments(site, ledger):
+    site.cli("backfill", "c", "--", "acme")
+    site.install('[source.c]\ncommand = "echo all of them"')
+    assert "never reads its arguments" in site.cli("rerun", "1", code=2).stderr
+    site.sql("UPDATE ingestion_runs SET cause = NULL, args = NULL")  # as 0.1 wrote it
+    assert "are not on record" in site.cli("rerun", "1", code=2).stderr
+    assert len(site.runs("c")) == 1
+
+
 def test_downstream_stops_at_a_failure_and_says_so(site, ledger):
     (site.folder / "b").touch()
     said = site.cli("backfill", "a", "--downstream", code=1).stderr
