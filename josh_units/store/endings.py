@@ -163,6 +163,9 @@ def close_run(
 
     A success queues the sources that come after this one, and a failure may queue a retry.
     """
+    if run.range_of:  # whose source may have been renamed since the run began
+        stored = next((one for one in runs.running(db, run.source) if one.id == run.id), run)
+        run = run._replace(range_of=stored.range_of)
     runs.close(db, run, outcome, ended_at or now)
     if (row := sources.find(db, run.source)) is None:
         return FinishResult()  # it was removed in mid-run

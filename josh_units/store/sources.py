@@ -351,6 +351,9 @@ def move_rows(db: Session, old: str, new: str, *, keeps_new: bool = False) -> No
                         (SELECT 1 FROM {table} AS other WHERE other.{column} = ?{same})"""
             db.sql.write(query, [old, new] if keeps_new else [new, old])
         db.sql.write(f"UPDATE {table} SET {column} = ? WHERE {column} = ?", [new, old])
+    db.sql.write("UPDATE ingestion_queue SET range_of = ? WHERE range_of = ?", [new, old])
+    query = "UPDATE ingestion_runs SET range_of = ? WHERE range_of = ? AND status = 'running'"
+    db.sql.write(query, [new, old])
     db.forget([old, new])
 
 

@@ -238,6 +238,19 @@ def test_a_range_ends_when_its_follower_is_removed_and_takes_it_along_when_cance
     assert systemd.health()["a"].range_ended_at
 
 
+@pytest.mark.parametrize("is_running", [True, False])
+def test_a_range_goes_on_if_its_source_is_renamed_in_a_followers_turn(
+    systemd, install, end, start_range, is_running
+):
+    install(DAILY + FOLLOWER)
+    systemd.locked = set() if is_running else {"b"}
+    start_range(), end("a")
+    install('[source.new]\nrenamed_from = "a"\n[source.b]\nafter = "new"')
+    systemd.locked = set()
+    systemd.dispatch()
+    assert end("b") == [("new", "2027-01-02")]
+
+
 def test_a_rerun_fills_the_hole_of_a_range(site, systemd, install, end, again):
     install(DAILY)
     wanted = Range("a", "2027-01-01", "2027-01-03", "1d", ("x",))
