@@ -105,8 +105,14 @@ def follow_downstream(scope: Scope, run_id: int, names: Sequence[str], output: O
             if not pending or received:
                 break
             clock.sleep(_POLL)
-    for name in pending if signal.SIGINT in received else ():
-        stop.stop(scope, name)
+    stopped: set[str] = set()
+    # One may end by itself just before it is stopped, and so start the next.
+    while signal.SIGINT in received and (to_stop := set(pending) - stopped):
+        for name in sorted(to_stop):
+            stop.stop(scope, name)
+        stopped |= to_stop
+        with Store(scope) as store:
+            runs, pending = store.downstream_status(run_id, names)
     return runs
 
 

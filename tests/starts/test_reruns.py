@@ -1,11 +1,13 @@
 """Runs with arguments, reruns, `--downstream`, and the date that a run is for."""
 
 import json
+import signal
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from josh_units.commands import backfill, rerun, run
+from josh_units.commands.follow import Output
 from josh_units.commands.why import explain
 from josh_units.host.scope import Scope
 from josh_units.host.settings import Range
@@ -236,6 +238,19 @@ def test_a_range_ends_when_its_follower_is_removed_and_takes_it_along_when_cance
     start_range(), end("a")
     install(DAILY)
     assert systemd.health()["a"].range_ended_at
+
+
+def test_ctrl_c_stops_all_downstream_and_tells_how_each_ended(
+    site, systemd, clock, install, end, monkeypatch
+):
+    install(DAILY + FOLLOWER + '[source.c]\nafter = "b"')
+    first = systemd.fire("a", "by-hand", Request("backfill", downstream=("b", "c")))
+    end("a")
+    endings = {"b": "success", "c": "interrupted"}  # b has ended by itself, and started c
+    monkeypatch.setattr(rerun.stop, "stop", lambda _, name: end(name, endings[name]))
+    clock.at(clock.now + 5, lambda: signal.raise_signal(signal.SIGINT))
+    runs = rerun.follow_downstream(site.scope, first.id, ("b", "c"), Output())
+    assert {one.source: one.status for one in runs} == endings
 
 
 @pytest.mark.parametrize("is_running", [True, False])
