@@ -38,14 +38,15 @@ def _state_in_words(row: Health, clock: Clock) -> str:
 
 def full_reason(row: Health, clock: Clock) -> str:
     """Return the reason, with who paused the source and why, or with the last run's warning."""
-    text = reason(row._replace(has_plans=False, planned_at=None, muted_until=None), clock)
+    text = _state_in_words(row, clock)
     text += f", by {row.paused_by}" if row.paused_by else ""
     if row.pause_reason:
         text += f": {row.pause_reason}"
     if row.warning and row.warning != row.last_error:  # as it is with unusual = "fail"
         text += f": {row.warning}" if row.state == "ok" else f"; warning: {row.warning}"
+    parts = [text, files_in_words(row), range_in_words(row), *_what_is_ahead(row, clock)]
     muter = f", by {row.muted_by}" if row.muted_by else ""
-    return printable("; ".join([text, *_what_is_ahead(row, clock)]) + muter)
+    return printable("; ".join(filter(None, parts)) + muter)
 
 
 def _what_is_ahead(row: Health, clock: Clock) -> list[str]:

@@ -24,6 +24,14 @@ def test_it_tells_of_the_files_that_are_not_done(site, systemd, inbox):
     assert "wait for another file, or for you" in steps(site)
 
 
+def test_who_paused_it_is_said_of_the_pause_and_not_of_the_files(site, inbox):
+    inbox.install()
+    site.cli("pause", "a", "--reason", "month end")
+    inbox.put("x.csv")
+    inbox.settled()
+    assert site.json("why", "a")["reason"].endswith(": month end; 1 file pending")
+
+
 def test_a_folder_that_cannot_be_listed_is_a_warning_while_that_lasts(site, systemd, inbox):
     inbox.install(pattern="vendor/*")
     inbox.after()
