@@ -388,7 +388,8 @@ class _SourceChanges:
 
     def _state_before(self, run: Run | None = None) -> EventState:
         """Return its state before that run, or else before now. No pass may have seen it ok."""
-        if self._state in UNHEALTHY:
+        # The success that ends a block wakes no pass, so its next failure may be seen first.
+        if self._state in UNHEALTHY and not (run and self._state == "blocked"):
             return self._state
         successes = [one.id for one in self._unseen if one.status == "success"]
         was_ok = any(run is None or id_ < run.id for id_ in successes)
@@ -435,9 +436,9 @@ class _SourceChanges:
     def _event(self, state: EventState, failed: Run | None = None) -> Event:
         # What is unusual or at risk has an event of its own.
         row = self._row._replace(warning=self._row.job_warning, unusual=None, at_risk=None)
-        causes, before = self._pass.causes, self._state_before(failed)
         if state == "failed" and not failed and self._details:
             failed = self._details.decisive_run
+        causes, before = self._pass.causes, self._state_before(failed)
         blockers = causes.blockers(row) if state in ("blocked", "late") else []
         reason = full_reason(row, self._pass.snapshot.clock)
         reason += (

@@ -177,6 +177,22 @@ def test_previous_state_is_ok_though_no_pass_saw_that(web, pipeline, seen_as, is
     assert (web.events()[0]["previous_state"], web.events()[0]["state"]) == ("ok", "failed")
 
 
+def test_so_it_is_for_a_follower_that_was_last_seen_blocked(web, pipeline):
+    pipeline.install(report=AFTER_TOKEN)
+    pipeline.run("failed")
+    systemd = pipeline.systemd
+    systemd.fire("token", "by-hand", Request())
+    systemd.end("token")
+    systemd.dispatch()
+    pipeline.one_pass(1)
+    systemd.end("report")
+    systemd.fire("report", "by-hand", Request())
+    systemd.end("report", "failed")
+    pipeline.one_pass(1)
+    [event] = [one for one in web.events() if one["source"] == "report"]
+    assert (event["previous_state"], event["state"]) == ("ok", "failed")
+
+
 def test_a_block_that_0_3_has_told_of_gets_its_recovery(site, web, pipeline):
     pipeline.install(mid=AFTER_TOKEN)
     pipeline.run("failed")
