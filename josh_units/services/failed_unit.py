@@ -84,11 +84,11 @@ def _record_failed_start(
 def _error_of_start(scope: Scope, installed: Installed, unit: str, ending: UnitEnding) -> str:
     if ending.result in _KILLS:
         return f"the runner was killed before the job began ({ending})"
-    see_journal = scope.as_typed(f"see `journalctl -u {unit}`")
-    if ending.is_crash:
-        return f"the runner crashed before the job began; {see_journal}"
-    causes = _obstacles(scope, installed) or [see_journal]
-    return f"its unit could not start ({ending}): {'; '.join(causes)}"
+    causes = _obstacles(scope, installed) or [scope.as_typed(f"see `journalctl -u {unit}`")]
+    what = (
+        "the runner crashed before the job began" if ending.is_crash else "its unit could not start"
+    )
+    return f"{what} ({ending}): {'; '.join(causes)}"
 
 
 def _obstacles(scope: Scope, installed: Installed) -> list[str]:
