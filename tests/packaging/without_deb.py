@@ -48,6 +48,8 @@ def assert_nothing_is_written(host):
 
 def assert_installs_and_fires(host, prefix):
     assert_nothing_is_written(host)
+    if "/usr/local/bin" not in host.out("sudo printenv PATH"):  # the manual's step for such a host
+        host.run("ln -s /usr/local/bin/josh-units /usr/bin/")
     assert host.json("sudo josh-units install --json")["added"] == ["hello"]
     [run, *_] = wait_for(lambda: host.runs("hello", "status != 'running'"), 150, every=1)
     assert (run["status"], run["triggered_by"]) == ("success", "scheduler")
