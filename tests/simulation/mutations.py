@@ -23,7 +23,7 @@ def blackout_gate_is_off(patches):
 
 
 def skips_are_not_recorded(patches):
-    patches.setattr(ticks, "_add", lambda *_, **__: None)
+    patches.setattr(ticks, "add_skip", lambda *_, **__: None)
 
 
 def past_pauses_are_forgotten(patches):

@@ -30,6 +30,7 @@ OWN_SEEDS = {
     freshness_mutations.no_deadline_is_warned_of: (3,),
     freshness_mutations.only_successes_have_new_data: (12,),
     freshness_mutations.no_alarm_rings_at_a_deadline: (0,),
+    freshness_mutations.every_unusual_run_is_told: (1,),
     freshness_mutations.a_held_start_looks_healthy: (0,),
 }
 MUTATIONS = {

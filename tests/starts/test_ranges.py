@@ -152,6 +152,7 @@ def test_arguments_that_the_command_would_drop_are_refused(site):
 
 
 def test_half_a_range_is_refused(site):
+    site.install(CONFIG)
     assert "Give --from" in site.cli("backfill", "a", "--step", "1d", code=2).stderr
 
 

@@ -41,7 +41,7 @@ def a_start_in_doubt_goes_ahead(patches):
 
 
 def skips_are_not_recorded(patches):
-    patches.setattr(ticks, "_add", lambda *_, **__: None)
+    patches.setattr(ticks, "add_skip", lambda *_, **__: None)
 
 
 def every_deadline_is_met(patches):

@@ -44,7 +44,7 @@ def a_deadline_makes_nothing_late(patches):
 
 
 def no_alarm_rings_at_a_deadline(patches):
-    patches.setattr(dispatch, "_REVIEW_TIMES", f"{dispatch._REVIEW_TIMES} AND FALSE")
+    patches.setattr(dispatch, "_REVIEW_TIMES", f"{dispatch._REVIEW_TIMES} LIMIT 0")
 
 
 def a_late_success_meets_the_deadline(patches):
