@@ -179,7 +179,9 @@ class ClusterMember(Coordinator):
         return any((one.id, one.host, one.process) == key for one in open_runs)
 
     def running_sources(self, *, only_here: bool) -> set[str]:
-        query = f"SELECT {', '.join(Run._fields)} FROM ingestion_runs WHERE status = 'running'"
+        of_schema_3 = Run._fields[: Run._fields.index("lease_until") + 1]
+        columns = ", ".join(name if name in of_schema_3 else "NULL" for name in Run._fields)
+        query = f"SELECT {columns} FROM ingestion_runs WHERE status = 'running'"
         alive = (run for run in parse_rows(Run, self.sql.query(query)) if not self.has_ended(run))
         ours = (run for run in alive if not run.is_watched)
         return {run.source for run in ours if self.is_here(run) or not only_here}

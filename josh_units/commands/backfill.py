@@ -26,11 +26,10 @@ from josh_units.schedule.windows import (
     with_day_spelt_out,
 )
 from josh_units.shell.scripts import shell_text
-from josh_units.store import Store, databases, lookup
+from josh_units.store import Store, lookup
 from josh_units.text.times import to_utc_text
 
 _POLL = 0.5
-_FIRST_SCHEMA_WITH_RANGES = 3  # as they are stored today
 # Every way in which a script may come by its arguments. A file that it sources shares them.
 _MAY_READ_ARGUMENTS = re.compile(
     r"\A\s*#!|\$\{?[@*#!1-9]|BASH_ARG|\b(getopts|source|eval)\b|(^|[\s;&|({])\.\s"
@@ -67,7 +66,7 @@ def require_use_of_arguments(scope: Scope, name: str, args: tuple[str, ...]) -> 
 
 
 def plan_range(scope: Scope, wanted: Range, *, again: bool) -> RangePlan:
-    """Work out the windows, and which have not succeeded yet. It changes nothing."""
+    """Work out the windows, and which have not succeeded yet."""
     installed = lookup.source_here(scope, wanted.source)
     wanted = wanted._replace(args=run.conceal_secrets(scope, wanted.source, wanted.args))
     zone = installed.source.calendar_zone or scope.timezone()
@@ -79,9 +78,7 @@ def plan_range(scope: Scope, wanted: Range, *, again: bool) -> RangePlan:
     windows = cut_into_windows(read_bound(start, zone), read_bound(end, zone), step)
     ended = tuple(window for window in windows if window[1] <= now)
     asked = wanted._replace(step=str(step), total=len(ended), todo=ended)
-    if databases.version(scope, installed.database) < _FIRST_SCHEMA_WITH_RANGES:
-        return RangePlan(asked, zone, windows)  # it has no windows yet, and is not migrated here
-    with Store(scope, any_version=True) as store:
+    with Store(scope) as store:
         earlier = store.range_status(wanted.source).asked
         if again:
             asked = asked._replace(

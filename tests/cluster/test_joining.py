@@ -295,6 +295,31 @@ def test_a_cluster_of_schema_3_is_migrated_under_a_users_own_view(join):
     assert a.sql("SELECT * FROM mine") == [{"source": "feed"}]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [FEED, FEED.replace("[source.feed]", '[source.news]\nrenamed_from = "feed"')],
+    ids=["same", "renamed"],
+)
+def test_a_cluster_of_schema_3_takes_a_dry_run_and_an_install(join, text):
+    a = join("a", FEED)
+    a.cli("run", "feed")
+    back_to_schema_3(a)
+    a.write("config.toml", text)
+    a.cli("install", "--dry-run", "--config", a.config)
+    assert a.sql("SELECT max(version) FROM ingestion_schema") == [{"max": 3}]
+    a.install()
+    assert list(a.states().values()) == ["ok"]
+
+
+def test_a_host_can_leave_a_cluster_of_schema_3(join):
+    a = join("a", FEED)
+    a.cli("run", "feed")
+    back_to_schema_3(a)
+    a.leave()
+    a.install(FEED.replace("shared = true", ""))
+    assert a.states() == {"feed": "ok"}
+
+
 def test_a_call_to_a_server_that_hangs_is_cut_off(site, monkeypatch):
     with Server() as server:
         site.join(server, server.new_database(), "a")

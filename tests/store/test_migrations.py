@@ -124,7 +124,16 @@ def test_the_history_that_uninstall_kept_is_migrated_too(old, add_migration):
     assert old.sql("SELECT DISTINCT novelty FROM ingestion_runs") == [{"novelty": "migrated"}]
 
 
-@pytest.mark.parametrize("command", ["status", "history", "run nightly", "pause nightly"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "status",
+        "history",
+        "run nightly",
+        "pause nightly",
+        "backfill nightly --from 2020-01-01 --to 2020-01-02",
+    ],
+)
 def test_whoever_opens_it_first_migrates_it(old, command):
     folders.repair(old.scope, folders.faults(old.scope, HostSettings(), [Source("nightly")]))
     old.cli(*command.split())
