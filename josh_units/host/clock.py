@@ -5,6 +5,8 @@ The database's views and triggers follow it too; see `sql/sqlite.py`.
 
 import time
 
+from josh_units.host.linux import CLOCK_BOOTTIME
+
 
 def now() -> float:
     """Return the Unix time."""
@@ -23,4 +25,4 @@ def sleep(seconds: float) -> None:
 
 def since_boot() -> float:
     """Return seconds like those of `monotonic`, which go on while the host is suspended."""
-    return time.clock_gettime(time.CLOCK_BOOTTIME)
+    return time.clock_gettime(CLOCK_BOOTTIME)

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from josh_units.errors import JoshUnitsError
+from josh_units.host.linux import O_PATH, O_TMPFILE
 
 _TEMPORARY = ".josh-units-tmp"
 _MAX_LINKS = 40
-_OPEN_LINK = os.O_PATH | os.O_NOFOLLOW  # opens a link and not its target, and wakes no device
+_OPEN_LINK = O_PATH | os.O_NOFOLLOW  # opens a link and not its target, and wakes no device
 _MAX_SINGLE_SYNCS = 40
 
 
@@ -140,7 +141,7 @@ def copy_atomically(content: BinaryIO, path: str | Path, mode: int) -> None:
         try:
             _remove_temporary_files(name, folder)
             try:
-                descriptor = os.open(".", os.O_WRONLY | os.O_TMPFILE, mode, dir_fd=folder)
+                descriptor = os.open(".", os.O_WRONLY | O_TMPFILE, mode, dir_fd=folder)
             except OSError:
                 flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
                 descriptor = os.open(temporary, flags, mode, dir_fd=folder)
@@ -276,7 +277,7 @@ def try_to_lock(descriptor: int) -> bool:
 
 
 def _walk(path: str, links_left: int, owner: int = 0) -> int:
-    folder, reached = os.open("/", os.O_PATH), Path("/")
+    folder, reached = os.open("/", O_PATH), Path("/")
     for part in Path(path).parts[1:]:
         with ExitStack() as opened:
             opened.callback(os.close, folder)

@@ -4,6 +4,8 @@ import os
 import time
 from typing import NamedTuple
 
+from josh_units.host.linux import CLOCK_BOOTTIME
+
 
 class Process(NamedTuple):
     """A running process."""
@@ -18,7 +20,7 @@ class Process(NamedTuple):
 
     @property
     def age(self) -> float:
-        return time.clock_gettime(time.CLOCK_BOOTTIME) - self.started / os.sysconf("SC_CLK_TCK")
+        return time.clock_gettime(CLOCK_BOOTTIME) - self.started / os.sysconf("SC_CLK_TCK")
 
 
 def find_process(pid: int) -> Process | None:
@@ -41,7 +43,7 @@ def this_process() -> Process:
 def seconds_since_boot() -> float:
     """Return the age of PID 1, which in a container is not the kernel's."""
     init = find_process(1)
-    return init.age if init else time.clock_gettime(time.CLOCK_BOOTTIME)
+    return init.age if init else time.clock_gettime(CLOCK_BOOTTIME)
 
 
 def kernels_boot_id() -> str:

@@ -12,8 +12,8 @@ from pathlib import Path
 from tests.needs import PROJECT
 from tests.packaging.wheels import METADATA, pip
 
-# Ubuntu's Python is 3.12.3. conda-forge built that for so old a libc that it lacks os.O_PATH.
-PYTHON, SQLITE = "3.12.5", "3.34.0"
+# conda-forge built this Python for an old libc, so it also lacks `os.memfd_create` and its kin.
+PYTHON, SQLITE = "3.12.3", "3.34.0"
 LIBRARIES = {
     "apprise": "1.7.2",
     "click": "8.1.6",

@@ -60,10 +60,12 @@ def fire(site, prelude):
         f'class = "app:Any"\nworking_directory = "."\npython = "{sys.executable}"',
     ],
 )
-def test_a_python_without_memfd_create(site, keys):
+def test_a_python_that_was_built_for_an_old_system(site, keys):
     site.write("app.py", CLASS)
     site.install(f"[source.a]\n{keys}")
-    assert fire(site, "import os; vars(os).pop('memfd_create', None)").returncode == 0
+    lacking = ("memfd_create", "O_PATH", "O_TMPFILE", "CLOCK_BOOTTIME")
+    code = f"import os, time; [vars(m).pop(name, 0) for m in (os, time) for name in {lacking}]"
+    assert fire(site, code).returncode == 0
     assert [run["status"] for run in site.runs("a")] == ["success"]
 
 
