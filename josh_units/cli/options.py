@@ -73,6 +73,11 @@ class Verb(TyperCommand):
     def format_help(self, ctx: Any, formatter: Any) -> None:
         plain_text.write_help(self, ctx, formatter)
 
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        # Each metavar has its own brackets and dots, to which the newest typer would add more.
+        arguments = [each for each in self.params if each.param_type_name == "argument"]
+        return ["[OPTIONS]", *(each.metavar or str(each.name).upper() for each in arguments)]
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         ctx.meta[AFTER_DASHES] = args[args.index("--") + 1 :] if "--" in args else []
         with suggesting_options(ctx):
