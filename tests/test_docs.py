@@ -67,6 +67,27 @@ def test_every_state_column_and_metric_is_in_the_reference(site):
     assert [name for name in names if f"`{name}`" not in page("reference/database.md")] == []
 
 
+@pytest.mark.parametrize("option", ["--json", "--root"])
+def test_the_reference_names_the_verbs_that_lack_a_common_option(option):
+    [row] = re.findall(rf"^\| `{option}\b.*", page("reference/commands.md"), re.M)
+    commands = typer.main.get_command(app).commands
+    lacking = {
+        name
+        for name, command in commands.items()
+        for one in getattr(command, "commands", {name: command}).values()
+        if not command.hidden and not any(option in param.opts for param in one.params)
+    }
+    assert set(re.findall(r"`([a-z][a-z-]*)`", row)) == lacking
+
+
+def test_every_field_of_status_and_of_the_api_is_in_the_reference(site):
+    site.install('[source.a]\ncommand = "true"')
+    [status], [published] = site.json("status"), site.json("dashboard", "--details")
+    entry = page("reference/commands.md").partition("\n- `status`:")[2].partition("\n- ")[0]
+    assert [key for key in status if key not in HEALTH_COLUMNS and f"`{key}`" not in entry] == []
+    assert [key for key in published if f"`{key}`" not in page("reference/http.md")] == []
+
+
 @pytest.mark.parametrize("text", examples("toml"))
 def test_each_configuration_loads(site, text):
     file = site.write("config.toml", text)
