@@ -1,9 +1,7 @@
-"""The verbs put together, and the one place where an error becomes a message and an exit code."""
+"""The verbs put together."""
 
-import os
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, NoReturn
 
 import typer
@@ -15,8 +13,10 @@ from josh_units.cli import (
     check,
     edit,
     install,
+    on_demand,
     options,
     pause,
+    process,
     run,
     schedule,
     serve,
@@ -28,10 +28,6 @@ from josh_units.cli import (
     validate,
 )
 from josh_units.cli.suggestions import VerbGroup
-from josh_units.cli.terminal import inform
-from josh_units.errors import JoshUnitsError, Mistakes
-
-_MAX_MISTAKES = 1000
 
 GROUPS: dict[str, tuple[Callable[..., None], ...]] = {
     "Setting up": (
@@ -82,8 +78,8 @@ VERBS = tuple(verb for verbs in GROUPS.values() for verb in verbs)
 # Installed units call these by name, so the names must outlast an upgrade.
 HIDDEN_VERBS: dict[str, Callable[..., None]] = {
     "boot-pass": services.boot_pass,
-    "dispatch": services.dispatch,
-    "courier": services.courier,
+    "dispatch": on_demand.dispatch,
+    "courier": on_demand.courier,
     "unit-failed": services.unit_failed,
     "see-through": services.wait_for_turn,
     "tell-of-its-end": services.send_fallback_alert,
@@ -149,55 +145,11 @@ def _top(
 
 def main() -> NoReturn:
     """Run the command line, and exit."""
-    if sys.getfilesystemencoding() != "utf-8":
-        # Paths and text are UTF-8 whatever the locale, and Python can be told so only at its start.
-        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
-    sys.exit(check.as_plugin(_run) if sys.argv[1:2] == ["check"] else _exit_code())
-
-
-def _flush_output() -> None:
-    """Write what is left of stdout, or drop it if its reader, such as `head`, has gone."""
-    try:
-        print(end="", flush=True)
-    except BrokenPipeError:
-        # Python would try again at exit, and complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    process.ensure_utf8()
+    if sys.argv[1:2] == ["check"]:
+        sys.exit(check.as_plugin(lambda: process.run(_run_verb)))
+    sys.exit(process.exit_code(_run_verb))
 
 
 def _run_verb() -> None:
-    try:
-        app(prog_name="josh-units")
-    finally:
-        _flush_output()
-
-
-def _run() -> None:
-    """Run the verb, and turn an error of the system's into one of ours."""
-    try:
-        _run_verb()
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        hint = "Use sudo." if isinstance(error, PermissionError) and os.geteuid() else ""
-        raise JoshUnitsError(f"{place}{error.strerror or error}", hint) from None
-
-
-def _as_typed(advice: str) -> str:
-    from josh_units.host.accounts import is_root
-
-    with suppress(JoshUnitsError):
-        scope = options.scope_of(None)
-        return scope.as_typed(scope.with_sudo(advice) if is_root() else advice)
-    return advice
-
-
-def _exit_code() -> int:
-    try:
-        _run()
-    except JoshUnitsError as error:
-        mistakes = error.mistakes if isinstance(error, Mistakes) else [error]
-        for mistake in mistakes[:_MAX_MISTAKES]:
-            inform(f"error: {_as_typed(str(mistake))}")
-        if len(mistakes) > 1:
-            inform(f"{len(mistakes):,} mistakes; nothing was changed.")
-        return error.exit_code
-    return 0
+    app(prog_name="josh-units")

@@ -114,7 +114,7 @@ def test_it_fires_after_a_reboot_with_nobody_logged_in(host):
 
 
 def test_she_is_told_once_when_it_can_no_longer_start(host):
-    library = "/usr/lib/python3/dist-packages/typer"
+    library = "/usr/lib/python3/dist-packages/josh_units"
     host.as_root(f"mv {library} {library}.gone")
     try:
         for _ in range(2):
