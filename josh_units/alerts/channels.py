@@ -3,20 +3,17 @@
 A channel has a name, such as `webhook` or `mail root`, under which its events wait in the outbox.
 Each URL of Apprise is a channel of its own, so that one which fails makes no other repeat itself.
 No message of theirs holds a URL, since URLs are secrets.
+
+What only a delivery needs is imported there, since most health passes send nothing.
 """
 
 import json
 import os
 import re
 import shutil
-import socket
 import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from email.message import EmailMessage
-from email.policy import default
-from email.utils import formatdate
-from hashlib import sha256
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs, urlsplit
@@ -25,13 +22,14 @@ from josh_units.alerts import healthchecks, pagerduty, transport
 from josh_units.alerts.events import Event, body, chat_body, payload, shortened, subject
 from josh_units.alerts.transport import Refused, Undelivered, read_secret_file, within
 from josh_units.host import clock
-from josh_units.host.memory_file import open_memory_file
 from josh_units.host.scope import Scope
 from josh_units.host.settings import Alerts
 from josh_units.model.paths import ACCOUNT
 from josh_units.model.source import Source
 from josh_units.shell.scripts import ShellOptions, hide_script, launch
 from josh_units.text.wording import quoted
+
+HEARTBEAT = "heartbeat"
 
 _MAILERS_REFUSALS = (os.EX_DATAERR, os.EX_NOUSER)
 
@@ -88,7 +86,7 @@ def destination(alerts: Alerts, channel: str) -> str:
             url = transport.read_url(alerts.webhook_url, alerts.webhook_url_file)
             return f"webhook {_fingerprint(url)}"
     is_local = _kind(channel) == "mail" and "@" not in channel
-    return f"{channel}@{socket.gethostname()}" if is_local else channel
+    return f"{channel}@{os.uname().nodename}" if is_local else channel
 
 
 def configured_channels(alerts: Alerts) -> list[str]:
@@ -176,6 +174,8 @@ def _kind(channel: str) -> str:
 
 
 def _send_to_command(alerts: Alerts, event: Event, output: int | None) -> None:
+    from josh_units.host.memory_file import open_memory_file
+
     line = json.dumps(payload(event)).encode() + b"\n"
     # In memory, since an alert must get out when the disk is full.
     with open(open_memory_file(), "w", encoding="utf-8") as script:
@@ -197,6 +197,10 @@ def send_mail(
     output: int | None = None,
 ) -> None:
     """Hand one mail to sendmail, or raise `Undelivered`."""
+    from email.message import EmailMessage
+    from email.policy import default
+    from email.utils import formatdate
+
     if not re.fullmatch(r"[^\s-]\S*", address):  # it is an argument and a header
         raise Refused(f"{quoted(address)} is not a mail address")
     # Any mailer can carry seven bits.
@@ -346,6 +350,8 @@ def _apprise_channel(url: str) -> str:
 
 
 def _fingerprint(url: str) -> str:
+    from hashlib import sha256
+
     return sha256(url.encode()).hexdigest()[:6]
 
 

@@ -1,8 +1,7 @@
 """`Event`: one alert about a source or about the tool itself, and its texts. Pure."""
 
-import html
+import os
 import re
-import socket
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -43,7 +42,7 @@ class Event:
     previous_state: EventState
     reason: str
     at: str
-    host: str = field(default_factory=socket.gethostname)
+    host: str = field(default_factory=lambda: os.uname().nodename)
     kind: Kind = "change"
     error: str | None = None
     warning: str | None = None
@@ -125,6 +124,8 @@ def in_full(event: Event) -> str:
 
 def payload(event: Event, most_bytes: int | None = None) -> dict[str, object]:
     """Build the JSON that a program gets. Chats show `text`, which is escaped as Slack asks."""
+    import html  # here, since most health passes send nothing
+
     text = without_mentions(html.escape(in_full(event), quote=False))
     text = shortened(text, most_bytes, text.rpartition("\n")[2] if event.next_command else "")
     fields = {k: v for k, v in asdict(event).items() if k not in ("cluster_id", "shared_by")}

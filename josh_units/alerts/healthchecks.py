@@ -1,11 +1,14 @@
 """The pinging API of Healthchecks, for the heartbeat and for a source's runs."""
 
 import re
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
-from uuid import UUID
 
 from josh_units.alerts import transport
 from josh_units.alerts.transport import Refused, Throttled, Undelivered
+
+if TYPE_CHECKING:
+    from uuid import UUID
 
 # It changes nothing about a check, and only shows in its log.
 LOG = "log"
@@ -34,7 +37,7 @@ def beat(url: str, timeout: int) -> None:
         transport.request(url, None, timeout, _require_counted)
 
 
-def signal(url: str, word: str, timeout: int, rid: UUID | None = None) -> None:
+def signal(url: str, word: str, timeout: int, rid: "UUID | None" = None) -> None:
     """Send `start`, `fail`, `log` or an exit code. By POST, which a check can insist on."""
     parts = urlsplit(url)
     query = "&".join(filter(None, [parts.query, f"rid={rid}" if rid else ""]))

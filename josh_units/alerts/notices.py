@@ -1,12 +1,11 @@
 """Delivering notices: the pings of runs, and their mailed output."""
 
-import socket
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from urllib.parse import urlsplit
-from uuid import NAMESPACE_URL, uuid5
 
 from josh_units.alerts import channels, healthchecks
 from josh_units.alerts.transport import Refused, Throttled, Undelivered
@@ -96,6 +95,8 @@ class DeliveryRound:
         return self._remove([notice for notice in waiting if notice not in due])
 
     def _signal(self, url: str, notice: Notice) -> None:
+        from uuid import NAMESPACE_URL, uuid5  # here, since most health passes send nothing
+
         rid = uuid5(NAMESPACE_URL, f"josh-units:{notice.run_id}:{notice.started_at}")
         timeout, server = min(self._alerts.timeout, _PING_TIMEOUT), urlsplit(url).netloc
         self._try(
@@ -136,7 +137,7 @@ class DeliveryRound:
             self._store.save_notice(failed)
 
     def _send_mail(self, notice: Notice, address: str, text: str) -> None:
-        about = f"output of {notice.source} on {socket.gethostname()}, run {notice.run_id}"
+        about = f"output of {notice.source} on {os.uname().nodename}, run {notice.run_id}"
         about += f", which {_ENDINGS[notice.status]}" if notice.status in _ENDINGS else ""
         at = clamp_time(stored_time(notice.written_at))
         self._store.close()  # a mailer may be slow, and a server has few connections

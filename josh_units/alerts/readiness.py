@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from josh_units.alerts import channels, healthchecks, transport
+from josh_units.alerts.channels import HEARTBEAT
 from josh_units.alerts.events import ITSELF, Event
 from josh_units.alerts.outbox import Sender
 from josh_units.alerts.transport import Refused, Undelivered
@@ -26,8 +27,6 @@ _TEAMS_HINT = (
     "Put the mail address of the Teams channel in mail_to. Or install josh-units with pip and its "
     "extra `apprise`, and put the URL of a Teams workflow in apprise_file."
 )
-
-HEARTBEAT = "heartbeat"
 
 
 def destinations(scope: Scope, config: Config) -> list[str]:

@@ -1,18 +1,16 @@
 """Sending a message within a time limit: by HTTP, or to a program.
 
-No error of this module holds a URL, since URLs are secrets.
+No error of this module holds a URL, since URLs are secrets. What only a delivery needs is imported
+there, since most health passes send nothing.
 """
 
 import os
 import re
 import signal
-import ssl
 import subprocess
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 from urllib.parse import unquote, unquote_to_bytes, urlsplit
 
@@ -53,6 +51,8 @@ class Throttled(Undelivered):
 
 def within(seconds: int, send: Callable[[], None]) -> None:
     """Call `send`, but wait only so long. A socket's timeout does not bound a slow answer."""
+    from concurrent.futures import Future
+
     outcome: Future[None] = Future()
 
     def call() -> None:
@@ -131,7 +131,9 @@ def request(
 def _request(
     url: str, body: bytes | None, timeout: int, check: Callable[[bytes], None] | None
 ) -> None:
-    import requests  # here, since most verbs that know of channels send nothing
+    import ssl
+
+    import requests
 
     class Session(requests.Session):
         def rebuild_method(self, prepared_request: object, response: object) -> None:
@@ -201,6 +203,8 @@ def _without_url(text: str, url: str) -> str:
 
 def _seconds_to_wait(retry_after: str) -> float | None:
     """Parse `Retry-After`, which holds either seconds or a date."""
+    from email.utils import parsedate_to_datetime
+
     if retry_after.strip().isdecimal():
         return float(retry_after)
     try:

@@ -11,7 +11,6 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from josh_units.errors import BadInput, Mistakes
 from josh_units.host import files
@@ -135,6 +134,8 @@ def verify(
     scope: Scope, changed: dict[str, str], every_unit: dict[str, str], places: dict[str, str]
 ) -> list[str]:
     """Raise what systemd has against our units, or return a warning if it could not say."""
+    from tempfile import TemporaryDirectory  # here, since each health pass imports this module
+
     if not changed or not shutil.which("systemd-analyze"):
         return []
     chosen = list({_shape(name, text): name for name, text in changed.items()}.values())

@@ -11,11 +11,12 @@ from josh_units.host import settings, sysusers
 from josh_units.host.accounts import find_group, find_user
 from josh_units.host.scope import Scope
 from josh_units.model.paths import ACCOUNT, HOST_FILE, JOBS_GROUP, OPERATORS
-from josh_units.store import databases
 
 
 def migrate_history(scope: Scope) -> bool:
     """Migrate the database that `uninstall` kept. Returns whether there was a need to."""
+    from josh_units.store import databases  # here, since the health pass uses only the rest
+
     if not os.path.exists(scope.at(HOST_FILE)):
         return False
     path = settings.read_host(scope).records

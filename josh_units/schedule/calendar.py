@@ -17,8 +17,8 @@ from math import gcd
 from zlib import crc32
 
 from josh_units.schedule import days as day_rules
-from josh_units.schedule.parse import DAY_NAMES
 from josh_units.schedule.ticks import (
+    DAY_NAMES,
     MONTHS,
     WEEKDAYS,
     Calendar,

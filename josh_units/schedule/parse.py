@@ -12,7 +12,7 @@ from functools import cache
 
 from josh_units.errors import BadInput
 from josh_units.schedule import days as day_rules
-from josh_units.schedule.ticks import Days, Schedule
+from josh_units.schedule.ticks import DAY_NAMES, Days, Schedule
 from josh_units.schedule.zone_names import find_zone
 from josh_units.text.times import MINUTE, duration_text
 from josh_units.text.wording import counted, did_you_mean, quoted
@@ -31,7 +31,6 @@ MONTH_NAMES = (
     "November",
     "December",
 )
-DAY_NAMES = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 _TERM = re.compile(r"(?:(\*)|([a-z]+|[0-9]{1,9})(?:-([a-z]+|[0-9]{1,9}))?)(?:/([0-9]{1,9}))?")
 

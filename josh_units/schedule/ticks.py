@@ -12,6 +12,7 @@ from josh_units.text.times import DAY, HOUR, MINUTE, WEEK
 
 MONTHS = tuple(range(1, 13))
 WEEKDAYS = tuple(range(7))  # Monday is 0, as in `date.weekday()`
+DAY_NAMES = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 _EPOCH = date(1970, 1, 1).toordinal()
 

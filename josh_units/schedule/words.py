@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 from josh_units.schedule.calendar import consecutive_ranges
-from josh_units.schedule.parse import DAY_NAMES, MONTH_NAMES
-from josh_units.schedule.ticks import MONTHS, WEEKDAYS, Days, Schedule, date_of
+from josh_units.schedule.parse import MONTH_NAMES
+from josh_units.schedule.ticks import DAY_NAMES, MONTHS, WEEKDAYS, Days, Schedule, date_of
 from josh_units.schedule.zones import Change, changes_between
 from josh_units.text.times import DAY, HOUR, MINUTE, YEAR
 from josh_units.text.wording import listed, ordinal

@@ -1,14 +1,13 @@
 """The health pass: alert, publish and prune. No step that fails keeps another from being done."""
 
 import os
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from josh_units.alerts import changes, channels, notices
+from josh_units.alerts.channels import HEARTBEAT
 from josh_units.alerts.events import EventState
 from josh_units.alerts.outbox import BROKEN_AFTER, Sender
-from josh_units.alerts.readiness import HEARTBEAT
 from josh_units.alerts.shared import LocalAlerts, alerts_of
 from josh_units.alerts.transport import Throttled, Undelivered
 from josh_units.errors import JoshUnitsError
@@ -259,6 +258,8 @@ class HealthPass:
     def _report_failure(self, what: str, error: Exception) -> Trouble:
         self._disconnect()  # a damaged database may be replaced before the next step
         if not isinstance(error, JoshUnitsError | Undelivered | OSError):
+            import traceback  # here, since only a bug needs it
+
             traceback.print_exception(error)
         self._fail(f"{what.capitalize()} failed: {error}")
         if isinstance(error, JoshUnitsError):
