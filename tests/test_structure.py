@@ -153,6 +153,19 @@ def test_the_runner_starts_without_the_costly_parts_of_the_standard_library():
     assert loaded & costly == set()
 
 
+def test_the_runner_compiles_no_pattern_that_a_fire_may_not_need():
+    script = """if True:
+        import re, sys, josh_units.runner.fire, josh_units.shell.checks
+        print(*{
+            name
+            for name, module in sys.modules.items() if name.startswith("josh_units")
+            if any(isinstance(value, re.Pattern) for value in vars(module).values())
+        })
+    """
+    shown = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert shown.split() == ["josh_units.shell.grammar"]  # which tries nearly all on any script
+
+
 def test_the_command_line_starts_without_the_heavy_libraries():
     loaded = modules_after("import josh_units.cli.main, josh_units.health.snapshot")
     assert "typer" in loaded

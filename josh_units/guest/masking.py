@@ -14,11 +14,11 @@ from itertools import groupby
 # A shorter secret is masked only as a whole word, since it would turn up within others by chance.
 _SHORTEST_WITHIN_WORDS = 6
 BYTES_BEFORE_A_WORD = 16
-_WORD_BREAK = re.compile(rb"(?:\A|[^A-Za-z0-9]|%[0-9A-Fa-f]{2}|\\[nrt])\Z")
-PINNED_PLACEHOLDER = re.compile(r"\$\{([^{}#]+)#[0-9a-f]{4}\}")
+_WORD_BREAK = rb"(?:\A|[^A-Za-z0-9]|%[0-9A-Fa-f]{2}|\\[nrt])\Z"
+PINNED_PLACEHOLDER = r"\$\{([^{}#]+)#[0-9a-f]{4}\}"
 _OPENING = 6  # bytes
 # Colours and movements, character sets, titles and links, and an escape that begins none of those.
-_TERMINAL_CODE = re.compile(
+_TERMINAL_CODE = (
     rb"\r(?=\n)|\x1b(?:\[[0-?]{0,64}[ -/]?[@-~]|\([0-~]|\][^\a\x1b\n]{0,500}(?:\a|\x1b\\))?"
 )
 
@@ -59,7 +59,7 @@ def placeholders(variables: Mapping[str, str]) -> Iterator[tuple[str, str]]:
 
 def without_terminal_codes(data: bytes) -> bytes:
     """Remove every escape sequence, and the carriage return before a line feed."""
-    return _TERMINAL_CODE.sub(b"", data) if b"\r" in data or b"\x1b" in data else data
+    return re.sub(_TERMINAL_CODE, b"", data) if b"\r" in data or b"\x1b" in data else data
 
 
 class Mask:
@@ -149,7 +149,7 @@ def _counts(secret: bytes, data: bytes, at: int) -> bool:
     if len(secret) >= _SHORTEST_WITHIN_WORDS or not secret.isalnum():
         return True
     before, end = data[max(at - BYTES_BEFORE_A_WORD, 0) : at], at + len(secret)
-    return bool(_WORD_BREAK.search(before)) and not data[end : end + 1].isalnum()
+    return bool(re.search(_WORD_BREAK, before)) and not data[end : end + 1].isalnum()
 
 
 def _bytes(text: str) -> bytes:

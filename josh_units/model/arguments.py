@@ -19,7 +19,7 @@ def conceal(args: Arguments, variables: Mapping[str, str]) -> Arguments:
 def reveal(args: Arguments, variables: Mapping[str, str]) -> Arguments:
     """Fill the placeholders in. Raises BadInput if one stands for a value that has changed."""
     values = dict(placeholders(variables))
-    for pinned in PINNED_PLACEHOLDER.finditer(" ".join(args)):
+    for pinned in re.finditer(PINNED_PLACEHOLDER, " ".join(args)):
         if pinned[0] not in values:
             problem = f"its arguments hold an earlier value of {pinned[1]}"
             raise BadInput(problem, "Restore that value, or give the backfill its arguments anew.")

@@ -18,7 +18,7 @@ from josh_units.model.run import Failure, Progress, Run
 from josh_units.runner.journal import WARNING, Journal
 from josh_units.store import Store
 
-_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+_JSON_STRING = r'"(?:[^"\\]|\\.)*"'
 # JSON reads this as "$", so a reference's own "${NAME}" is stored unchanged but is not filled in.
 _DOLLAR = "\\u0024"
 
@@ -38,7 +38,7 @@ class References:
         for text in remembered:
             lost = [
                 match[1]
-                for match in PINNED_PLACEHOLDER.finditer(text)
+                for match in re.finditer(PINNED_PLACEHOLDER, text)
                 if match[0] not in self._to_real
             ]
             self.changed_variables.update(lost)
@@ -68,7 +68,8 @@ def _translated(text: str, table: dict[str, str]) -> str:
     if not found:
         return text
     pattern = re.compile("|".join([*map(re.escape, found), r"\\u....|\\."]))
-    return _JSON_STRING.sub(
+    return re.sub(
+        _JSON_STRING,
         lambda string: (
             f'"{pattern.sub(lambda match: table.get(match[0], match[0]), string[0][1:-1])}"'
         ),

@@ -10,9 +10,7 @@ TAIL_BYTES = 4096
 MAILED_BYTES = 1_000_000
 
 _SEARCHED_BYTES = 1 << 18  # for the cause of a failure, which progress may have buried
-_UNFINISHED_CODE = re.compile(
-    rb"(?:\r|\x1b(?:\[[0-?]{0,64}[ -/]?|\(|\][^\a\x1b\n]{0,500}\x1b?)?)\Z"
-)
+_UNFINISHED_CODE = rb"(?:\r|\x1b(?:\[[0-?]{0,64}[ -/]?|\(|\][^\a\x1b\n]{0,500}\x1b?)?)\Z"
 _LONGEST_CODE = 510
 _LINES_OF_CAUSE = 3
 _LONGEST_LINE = 300
@@ -65,7 +63,7 @@ class Output:
     def take(self, data: bytes, *, is_last: bool = False) -> bytes:
         """Add a piece of output, and return the masked bytes that can be passed on now."""
         whole = self._unfinished_code + data
-        code = None if is_last else _UNFINISHED_CODE.search(whole[-_LONGEST_CODE:])
+        code = None if is_last else re.search(_UNFINISHED_CODE, whole[-_LONGEST_CODE:])
         self._unfinished_code = code[0] if code else b""
         plain = without_terminal_codes(whole.removesuffix(self._unfinished_code))
         masked = self._masked.take(plain, is_last)

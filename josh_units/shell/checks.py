@@ -23,12 +23,13 @@ from josh_units.shell.grammar import (
     parse,
 )
 
+# The patterns are compiled at their first use, since a fire pays for each and needs few.
+
 # Their exit status is an answer: on the left of && a "no" is not a failure.
-_QUESTIONS = re.compile(
-    r"(\[\[?|\(\(|test|[efz]?grep|rg|pgrep|pidof|cmp|diff|which|type|hash|getent|read|let"
+_QUESTIONS = (
+    r"(?s)(\[\[?|\(\(|test|[efz]?grep|rg|pgrep|pidof|cmp|diff|which|type|hash|getent|read|let"
     r"|mountpoint|findmnt|command -[vV]|kill -0|systemctl( -\S+)* is-\S+"
-    r"|(is|has|can|should|needs)_\w+)( .*)?",
-    re.DOTALL,
+    r"|(is|has|can|should|needs)_\w+)( .*)?"
 )
 # With status 1 they have done their work, and have found nothing or a difference.
 _FILTERS = ("grep", "egrep", "fgrep", "zgrep", "rg", "pgrep", "diff")
@@ -36,26 +37,24 @@ _FILTERS = ("grep", "egrep", "fgrep", "zgrep", "rg", "pgrep", "diff")
 _AFTER_FAILED_WRITE = (141, 1, 23, 120, 125)
 _STOPPED_CODES = (129, 130, 141, 143)  # by HUP, INT, PIPE or TERM
 _KILLED = 137
-_READS_STATUS = re.compile(
+_READS_STATUS = (
     r"((local|export|if|case|test|\[\[?|\(\()\s[^\n;&|]*|\w+=[^\s;&|]*)\$\{?(\?|PIPESTATUS)"
 )
-_PASSES_STATUS_ON = re.compile(r"(exit|return)[ \t]*($|[\n;)])|[^\n;&|]*\$\?")
-_MANAGES_ITS_JOBS = re.compile(
+_PASSES_STATUS_ON = r"(exit|return)[ \t]*($|[\n;)])|[^\n;&|]*\$\?"
+_MANAGES_ITS_JOBS = (
     r"\$\{?!|(^|[\n;&|(`])[ \t]*jobs(?![\w/.=-])|\b(kill|wait)\b[^\n;]{0,80}(%|\s-n\b)"
 )
 # A subshell around one of these would hide from the runner that it is an agent.
-_STARTS_AGENT = re.compile(
+_STARTS_AGENT = (
     r"\b(Xvfb|ssh-agent|gpg-agent|dbus-daemon|pulseaudio)\b|ssh\b.{0,500} -[a-zA-Z]*[NW]"
 )
 # Commands whose status 1 is a part of their result, such as a count of 0.
-_GIVES_RESULT = re.compile(
-    r"(expr|read|[efz]?grep( -\S+)* -[a-zA-Z]*[cv])\b|(let|\(\()[^\n]*(\+\+|--|[-+]=)"
-)
-_WRITES_FILE = re.compile(r"[^>2]>>?[ \t]*+(?!/dev/null)[^>&]")
-_STOPS_READING = re.compile(
+_GIVES_RESULT = r"(expr|read|[efz]?grep( -\S+)* -[a-zA-Z]*[cv])\b|(let|\(\()[^\n]*(\+\+|--|[-+]=)"
+_WRITES_FILE = r"[^>2]>>?[ \t]*+(?!/dev/null)[^>&]"
+_STOPS_READING = (
     r"head\b|sed\b.*[\d/ ;{][qQ]\b|[efz]?grep\b.* (-\w*m|--max-count)|[gm]?awk\b.*\bexit\b"
 )
-_ONE_VARIABLE = re.compile(r'"?\$(\w+|\{\w+(:?[-=]\w*)?\})"?')
+_ONE_VARIABLE = r'"?\$(\w+|\{\w+(:?[-=]\w*)?\})"?'
 LOOPS = ("for", "while", "until")
 
 
@@ -103,7 +102,7 @@ class _Place(NamedTuple):
 class _Editor:
     def __init__(self, script: Script, checks: Checks) -> None:
         self._body, self._script, self._checks = script.body, script.code, checks
-        self._manages_its_jobs = bool(_MANAGES_ITS_JOBS.search(script.code))
+        self._manages_its_jobs = bool(re.search(_MANAGES_ITS_JOBS, script.code))
         self._functions: list[Command] = []
         self._asking_functions: set[str] = set()
         self._checked_programs: set[str] = set()
@@ -134,11 +133,11 @@ class _Editor:
         for statement, following in zip_longest(block.statements, block.statements[1:]):
             place = outer
             if following:
-                is_status_used = bool(_PASSES_STATUS_ON.match(self._script, following.start))
+                is_status_used = bool(self._at_start(following, _PASSES_STATUS_ON))
                 place = outer._replace(is_status_used=is_status_used)
             if statement.ampersand_at is not None:
                 yield from self._in_background(statement, statement.ampersand_at, place)
-            elif following and (reading := _READS_STATUS.match(self._script, following.start)):
+            elif following and (reading := self._at_start(following, _READS_STATUS)):
                 yield from self._with_status_read(statement, place, reading[0])
             elif (
                 previous and not place.is_status_used and _reaps_what_is_killed(previous, statement)
@@ -165,7 +164,7 @@ class _Editor:
         """Note its failure, which the shell keeps to itself even in a bare `wait`."""
         last, place = statement.pipelines[-1].commands[-1], place._replace(is_status_used=False)
         # A subshell around it would be what `$!` names.
-        if self._manages_its_jobs or _STARTS_AGENT.search(" ".join(last.words)):
+        if self._manages_its_jobs or re.search(_STARTS_AGENT, " ".join(last.words)):
             yield from self._statement(statement, place._replace(bare_command=last))
             excused = _words((*_STOPPED_CODES, _KILLED))
         else:
@@ -217,7 +216,7 @@ class _Editor:
             spared = "&& :" if last.program in (".", "source") else ""
             opening, operator = "{ ", f"{spared}; case $? in (0) "
             closing = f" ;; (*) _josh_fail {_name(last)} ;; esac; }}"
-        if len(left.commands) == 1 and _ONE_VARIABLE.fullmatch(word := self._text(last)):
+        if len(left.commands) == 1 and re.fullmatch(_ONE_VARIABLE, word := self._text(last)):
             # Only its value tells whether it is an answer or a program.
             opening = f"case {word} in (false) {':' if drops_no else '! :'} ;; (*) {opening}"
             closing += " ;; esac"
@@ -272,7 +271,7 @@ class _Editor:
             return ("{ ", " || :; }") if has_later and stops else ("", "")
         if place.is_excused and not stops:
             return "", ""
-        linger = "_josh_linger drain" if _STOPS_READING.match(_call(part)) else "_josh_linger"
+        linger = "_josh_linger drain" if re.match(_STOPS_READING, _call(part)) else "_josh_linger"
         lingers = f"; {_quietly(linger)}" if number else ""
         if not has_later and (stops or place.is_tested):
             return ("", "") if part is place.bare_command else ("{ ", f"{lingers}; }}")
@@ -304,10 +303,10 @@ class _Editor:
         ):
             return False
         call = self._text(command) if command.program == "((" else _call(command)
-        if _GIVES_RESULT.match(call):
+        if re.match(_GIVES_RESULT, call):
             return True
         if command.program in _FILTERS:
-            is_kept = place.is_captured or bool(_WRITES_FILE.search(self._text(command)))
+            is_kept = place.is_captured or bool(re.search(_WRITES_FILE, self._text(command)))
             return is_kept and self._checks.filters_may_find_nothing
         return place.is_captured and call.startswith(("command -v", "which ", "pidof ", "type "))
 
@@ -323,6 +322,9 @@ class _Editor:
         ]
         return bool(work) and all(map(self._is_question, work))
 
+    def _at_start(self, statement: Statement, pattern: str) -> re.Match[str] | None:
+        return re.compile(pattern).match(self._script, statement.start)
+
     def _text(self, command: Command) -> str:
         return self._script[command.start : command.end]
 
@@ -333,7 +335,7 @@ def is_question(pipeline: Pipeline) -> bool:
     # An assignment has the status of the command that is substituted into it.
     if last.program in ("{", "(", "") and last.blocks and (body := last.blocks[0].statements):
         return is_question(body[-1].pipelines[-1])
-    return pipeline.is_negated or bool(_QUESTIONS.fullmatch(_call(last)))
+    return pipeline.is_negated or bool(re.fullmatch(_QUESTIONS, _call(last)))
 
 
 def _quietly(call: str) -> str:
