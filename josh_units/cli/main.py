@@ -146,6 +146,8 @@ def _top(
 def main() -> NoReturn:
     """Run the command line, and exit."""
     process.ensure_utf8()
+    if sys.argv[1:2] != ["serve"]:
+        process.collect_garbage_seldom()
     if sys.argv[1:2] == ["check"]:
         sys.exit(check.as_plugin(lambda: process.run(_run_verb)))
     sys.exit(process.exit_code(_run_verb))

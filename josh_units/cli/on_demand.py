@@ -1,6 +1,5 @@
 """The verbs that systemd starts all day long. They need no typer, which costs more than they do."""
 
-import gc
 import os
 import sys
 from collections.abc import Callable
@@ -78,8 +77,5 @@ VERBS: dict[str, Callable[[], None]] = {
 def main(name: str) -> NoReturn:
     """Run one of `VERBS`, and exit."""
     process.ensure_utf8()
-    # As in the runner, the collector is spared the search through all that imports make.
-    gc.set_threshold(100_000)
-    exit_code = process.exit_code(VERBS[name])
-    gc.freeze()
-    sys.exit(exit_code)
+    process.collect_garbage_seldom()
+    sys.exit(process.exit_code(VERBS[name]))

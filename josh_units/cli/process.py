@@ -1,5 +1,7 @@
-"""What surrounds each verb: UTF-8, and the one place where an error becomes an exit code."""
+"""What surrounds each verb: the set-up of Python, and how an error becomes an exit code."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -17,6 +19,12 @@ def ensure_utf8() -> None:
     """Start anew in UTF-8 mode if the locale is another, since Python can be told only then."""
     if sys.getfilesystemencoding() != "utf-8":
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+
+
+def collect_garbage_seldom() -> None:
+    """Spare a verb that ends soon the collector's searches, a third of a large `status`."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # or it would make one more search at the exit
 
 
 def run(verb: Callable[[], None]) -> None:

@@ -69,3 +69,18 @@ def test_a_pass_that_fails_ends_as_it_does_through_the_parser(site, is_installed
     assert direct.returncode == parsed.returncode != 0
     assert direct.stderr == parsed.stderr
     assert direct.stdout.splitlines()[:1] == parsed.stdout.splitlines()[:1]
+
+
+def test_a_short_verb_makes_no_search_for_garbage(site):
+    site.install(SOURCES)
+    script = """if True:
+        import atexit, gc
+        from josh_units.cli.main import main
+        searches = []
+        gc.collect()
+        gc.callbacks.append(lambda phase, _: searches.append(phase))
+        atexit.register(lambda: print(searches))
+        main()
+    """
+    argv = [sys.executable, "-c", script, *site.argv("status")[1:]]
+    assert subprocess.check_output(argv, text=True).endswith("[]\n")
