@@ -13,7 +13,7 @@ from tests.live.host import Host
 
 CLUSTER_ROWS = ("shared_fire", "claims", "shared_history", "distant")
 ROWS = (
-    *("fire", "burst", "install", "history", "queue"),
+    *("idle_pass", "fire", "pipe", "burst", "install", "status", "history", "queue"),
     *("idle", "startup", "checkpoints", "migration", "scale", "growth", "timers"),
     *CLUSTER_ROWS,
 )

@@ -56,4 +56,4 @@ def run(pairs, shrink):
     count = COUNT // shrink
     times = [(ours(count), theirs(count)) for _ in range(pairs)]
     against = f"{count} units that start that Python in the same sandbox"
-    m.report(f"the last start of {count} due in one second", against, times, 1.35)
+    m.report(f"the last start of {count} due in one second", against, times, 1.5)

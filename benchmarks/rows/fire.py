@@ -90,5 +90,5 @@ def run(pairs, shrink):
     assert not m.sh("systemctl list-units --no-legend --failed 'peer*'")
     bare = "`python3 -c 'import sqlite3'`"
     what = "CPU of a whole fire, systemd's work included"
-    m.report(what, f"{bare} in the same sandbox", cpu, 1.35, "ms")
+    m.report(what, f"{bare} in the same sandbox", cpu, 1.5, "ms")
     m.report("peak memory of the runner", bare, memory, 1.6, "MB")

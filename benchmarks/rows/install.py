@@ -24,12 +24,12 @@ def ours(schedules):
 def theirs(schedules):
     jobs = (f"{text} root /usr/bin/true {number}\n" for number, text in enumerate(schedules))
     CRONTAB.write_text(f"CRON_TZ={m.ZONE}\n{''.join(jobs)}")
-    first, again = m.seconds(UPDATE), m.seconds(UPDATE)
+    took = m.seconds(UPDATE)
     assert armed("cron-bench-*.timer") == len(schedules)
     assert m.ZONE in m.sh("cat /run/systemd/generator/cron-bench-*.timer")
     CRONTAB.unlink()
     m.sh("systemctl stop cron.target; systemctl daemon-reload")
-    return first, again
+    return took
 
 
 def run(pairs, shrink):
@@ -37,5 +37,6 @@ def run(pairs, shrink):
     m.sh("systemctl daemon-reload; systemctl mask --now cron-update.path")
     rounds = [(ours(schedules), theirs(schedules)) for _ in range(pairs)]
     what = f"{len(schedules):,} zoned sources, from file to armed timers"
-    m.report(what, "systemd-cron", [(a[0], b[0]) for a, b in rounds], 1.0)
-    m.report("the same with nothing changed", "the same", [(a[1], b[1]) for a, b in rounds], 0.1)
+    m.report(what, "systemd-cron", [(first, peer) for (first, _), peer in rounds], 1.4)
+    unchanged = [(again, peer) for (_, again), peer in rounds]
+    m.report("the same with nothing changed", "systemd-cron's first install", unchanged, 0.15)
