@@ -26,7 +26,7 @@ from josh_units.model import paths
 from josh_units.model.arguments import Arguments, conceal
 from josh_units.model.run import Run, RunMode, RunStatus, TriggeredBy
 from josh_units.model.source import Installed
-from josh_units.model.start import Request, new_instance_of_command
+from josh_units.model.start import Request, is_instance_of_command, new_instance_of_command
 from josh_units.services import failed_list
 from josh_units.store import StartStatus, Store, lookup
 from josh_units.text.times import DAY
@@ -34,6 +34,7 @@ from josh_units.text.wording import printable_lines
 
 _POLL = 0.25
 _DETACH_TIMEOUT = 10
+_UNIT_STATE_DIR = "/run/systemd/units"
 
 
 @dataclass(frozen=True)
@@ -132,6 +133,8 @@ class ManualStart:
         request_file = self._scope.at(paths.request_file(self._name, self.instance))
         files.make_folder(os.path.dirname(request_file), 0o700)
         _remove_old_requests(Path(request_file).parent)
+        if self._scope.can_switch_user:
+            _remove_log_fields_of_ended_runs(self._name)
         files.write_atomically(request_file, request.to_json(), 0o600)
         follower = Follower(self._scope, unit, output, clock.now())
         detach_at = clock.monotonic() + _DETACH_TIMEOUT
@@ -277,6 +280,15 @@ def _remove_old_requests(folder: Path) -> None:
         with suppress(FileNotFoundError):
             if file.stat().st_mtime < clock.now() - DAY:
                 file.unlink()
+
+
+def _remove_log_fields_of_ended_runs(name: str) -> None:
+    """systemd leaves a file behind for each unit that had `LogExtraFields=`, and ours are many."""
+    for file in Path(_UNIT_STATE_DIR).glob(f"log-extra-fields:{paths.instance_unit(name, '*')}"):
+        unit = file.name.partition(":")[2]
+        is_running = os.path.lexists(f"{_UNIT_STATE_DIR}/invocation:{unit}")
+        if is_instance_of_command(paths.instance_of_unit(unit)) and not is_running:
+            file.unlink(missing_ok=True)
 
 
 def _runs_as_a_child(scope: Scope, installed: Installed) -> bool:

@@ -143,7 +143,7 @@ def verify(
     systemctl = scope.manager.systemctl
     with TemporaryDirectory() as folder:
         for name in {*chosen, *partners} & every_unit.keys():
-            Path(folder, name).write_text(every_unit[name], encoding="utf-8")
+            Path(folder, name).write_text(_without_boot_id(every_unit[name]), encoding="utf-8")
         search_path = f"{folder}:/lib/systemd/{systemctl.kind}"
         done = subprocess.run(
             # Without `--recursive-errors` it exits 0 on lines that it ignores.
@@ -183,3 +183,8 @@ def _shape(name: str, text: str) -> tuple[str, str]:
     for before, after in _NAME_DELIMITERS if source else ():
         settings = settings.replace(f"{before}{source}{after}", before + after)
     return name.rpartition(".")[2], _ALWAYS_VALID.sub("", settings) + own
+
+
+def _without_boot_id(text: str) -> str:
+    """Fill `%b` in, which systemd cannot do in a chroot that has no /proc."""
+    return re.sub("%.", lambda found: "0" if found[0] == "%b" else found[0], text)

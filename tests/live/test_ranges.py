@@ -66,6 +66,13 @@ def test_a_rerun_passes_no_arguments_that_an_operator_has_put_into_the_row(host)
     assert host.out(f"josh-units rerun {run} --yes") == "--all"
 
 
+@pytest.mark.system
+def test_runs_by_hand_leave_no_growing_trace_in_run(host):
+    for _ in range(3):
+        host.run("josh-units run refunds")
+    assert host.out("ls /run/systemd/units | grep -c 'fields:josh-refunds@run-'") == "1"
+
+
 def test_it_survives_a_power_cut(host):
     host.run(f"josh-units backfill cut {RANGE} --detach")
     wait_for(lambda: len(host.runs("cut")) == 2)
