@@ -27,7 +27,7 @@ from josh_units.text.wording import quoted, some_of
 
 _COMMENTS = {
     "command": "It runs as it would from the shell in which it was added.",
-    "writable": "The sandbox lets it write the folder above, these paths and /tmp.",
+    "writable": "The sandbox lets it write these paths too, beside the folder above.",
 }
 
 

@@ -247,7 +247,7 @@ def _fault(scope: Scope, entry: ManagedPath, accounts: _Accounts) -> Fault | Non
     except PermissionError:
         return None
     if not (problem := _problem(entry, found, accounts)):
-        is_outdated = entry.text and files.read_bytes(scope.at(entry.path)) != entry.text.encode()
+        is_outdated = entry.text and Path(scope.at(entry.path)).read_bytes() != entry.text.encode()
         return Fault(entry, "was edited, or written by another version") if is_outdated else None
     is_of_other_user = accounts.uid(entry.owner) not in (-1, found.st_uid)
     return Fault(entry, problem, has_new_owner=is_of_other_user and entry.is_job_folder)
