@@ -89,7 +89,7 @@ class _Outlook(NamedTuple):
     ready_at: float | None = None  # since when it has covered every such tick
     expected_at: float = 0  # when it would end, if all that is left took its usual time
     not_begun: float = 0  # the seconds of that work which begin no sooner than now
-    waits_for: str | None = None  # the input on the longest path
+    waits_for: str | None = None  # the input that must go first, and has the most left to do
 
 
 class Judge:
@@ -216,7 +216,9 @@ class Judge:
         awaited = {
             n: one for n, one in inputs.items() if self._is_awaited(stage, n, one, tick, due)
         }
-        longest = max(awaited, key=lambda name: awaited[name].expected_at, default=None)
+        # A source that still lacks its data does not wait for its dependencies yet.
+        first = [name for name in awaited if name in stage.source.after] or list(awaited)
+        longest = max(first, key=lambda name: awaited[name].expected_at, default=None)
         after = [one.expected_at for one in awaited.values()]
         return outlook._replace(
             expected_at=max([begins_at, *after, *(stage.retry or ())[1:]]) + usual,

@@ -321,6 +321,15 @@ def test_without_ticks_a_source_that_failed_on_its_data_is_at_fault(days, system
     assert days.verdict() == ("failed", "report")
 
 
+def test_an_upstream_that_has_not_delivered_is_blamed_before_a_busy_dependency(days, systemd):
+    days.install(ORDERS + REPORT + 'depends_on = "prices"\n[source.prices]')
+    days.end("prices", HOUR)
+    days.until(DUE - MINUTE)
+    assert systemd.fire("prices", "by-hand", Request())
+    days.until(DUE + 1)
+    assert days.verdict() == ("late", "orders")
+
+
 def test_only_the_last_ninety_count_and_are_kept(days, site, systemd, clock):
     days.install('[history]\nretention = "1d"\n[source.report]\nready_by = "0 * * * *"')
     for _ in range(3):
