@@ -81,6 +81,11 @@ class Stage(NamedTuple):
         due = entry and retry_time(self.source, entry)
         return (entry.attempt, due) if entry and due else None
 
+    def earliest_start(self, moment: float) -> float:
+        """Return that moment, or the time of the attempt that is waiting if that is later."""
+        retry = self.retry
+        return max(moment, retry[1]) if retry else moment
+
 
 class _Outlook(NamedTuple):
     """How one source stands for one deadline, together with all that is upstream of it."""
@@ -221,7 +226,7 @@ class Judge:
         longest = max(first, key=lambda name: awaited[name].expected_at, default=None)
         after = [one.expected_at for one in awaited.values()]
         return outlook._replace(
-            expected_at=max([begins_at, *after, *(stage.retry or ())[1:]]) + usual,
+            expected_at=max([stage.earliest_start(begins_at), *after]) + usual,
             not_begun=max((one.not_begun for one in awaited.values()), default=0) + usual,
             waits_for=longest,
         )
@@ -267,8 +272,7 @@ class Judge:
     def _risk_in_words(self, name: str, due: float, zone: str) -> str:
         *_, first = self._longest_path(name, due)
         stage = self._stages[first]
-        begins_at = max([self._now, *(stage.retry or ())[1:]])
-        rest = self._outlook(name, due).expected_at - begins_at
+        rest = self._outlook(name, due).expected_at - stage.earliest_start(self._now)
         text = f"will miss {_clock(zone, due)}: {first} {_activity(stage, zone)}"
         return f"{text}, and the rest usually takes {rough_wait(rest)}" if rest >= 1 else text
 
