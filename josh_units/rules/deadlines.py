@@ -87,6 +87,37 @@ class Stage(NamedTuple):
         return max(moment, retry[1]) if retry else moment
 
 
+class _Need(NamedTuple):
+    """What a run must begin after, to bring its source up to date for one deadline."""
+
+    tick: int | None  # the latest before the deadline, its own or one upstream
+    own_tick: int | None
+    # Since when all ticking sources upstream are up to date: None if one is not, 0 with none.
+    fed_at: float | None
+
+    def is_covered_by(self, started_at: float, is_by_hand: bool) -> bool:
+        """Whether a run that began then would meet the need."""
+        if is_by_hand:  # whoever starts it vouches for its inputs
+            return started_at >= (self.tick or 0)
+        return self.fed_at is not None and started_at >= max(self.own_tick or 0, self.fed_at)
+
+    def met_at(self, stage: Stage) -> float | None:
+        """Return when a success, or a skip for want of new data, first met the need."""
+        if not self.tick:
+            return None
+        runs = stage.successes
+        ends = [
+            one.finished_at for one in runs if self.is_covered_by(one.started_at, one.is_by_hand)
+        ]
+        if self.fed_at and (skipped_at := _unchanged_at(stage)) >= self.fed_at:
+            if self.own_tick:  # a skip does not stand in for the run of its own tick
+                own = (one for one in runs if one.started_at >= self.own_tick)
+                ends += (max(one.finished_at, skipped_at) for one in own)
+            else:
+                ends.append(skipped_at)
+        return min(ends, default=None)
+
+
 class _Outlook(NamedTuple):
     """How one source stands for one deadline, together with all that is upstream of it."""
 
@@ -191,45 +222,38 @@ class Judge:
         return [one for one in inputs if one in self._stages]
 
     def _work_out(self, stage: Stage, due: float, known: Mapping[str, _Outlook]) -> _Outlook:
+        """Work out the source's outlook, once those of its inputs are known."""
         if _is_paused_at(stage.row, due):
             return _Outlook(expected_at=self._now)
         inputs = {name: known[name] for name in stage.source.inputs if name in known}
-        ticking = [inputs[n] for n in stage.source.after if n in inputs and inputs[n].tick]
+        need = self._need(stage, due, inputs)
+        outlook = _Outlook(need.tick, need.met_at(stage))
+        usual, free_at = stage.usual_seconds, self._now
+        if run := stage.running:
+            started_at = stored_time(run.started_at)
+            free_at = max(started_at + usual, self._now)
+            if need.is_covered_by(started_at, is_by_hand=run.triggered_by != "scheduler"):
+                return outlook._replace(expected_at=free_at)
+        awaited = {
+            name: one
+            for name, one in inputs.items()
+            if self._is_awaited(stage, name, one, need.tick, due)
+        }
+        fed_at = max((one.expected_at for one in awaited.values()), default=0)
+        # A source that still lacks its data does not wait for its dependencies yet.
+        first = [name for name in awaited if name in stage.source.after] or list(awaited)
+        return outlook._replace(
+            expected_at=max(stage.earliest_start(free_at), fed_at) + usual,
+            not_begun=max((one.not_begun for one in awaited.values()), default=0) + usual,
+            waits_for=max(first, key=lambda name: awaited[name].expected_at, default=None),
+        )
+
+    def _need(self, stage: Stage, due: float, inputs: Mapping[str, _Outlook]) -> _Need:
+        ticking = [one for name, one in inputs.items() if name in stage.source.after and one.tick]
         own_tick = _tick_before(stage, due)
         tick = max(filter(None, [own_tick, *(one.tick for one in ticking)]), default=None)
         fed_at = _latest([one.ready_at for one in ticking])
-        if fed_at:
-            fed_at -= self._tolerance
-
-        def covers(started_at: float, is_by_hand: bool) -> bool:
-            if is_by_hand:  # whoever starts it vouches for its inputs
-                return started_at >= (tick or 0)
-            return fed_at is not None and started_at >= max(own_tick or 0, fed_at)
-
-        ends = [
-            run.finished_at for run in stage.successes if covers(run.started_at, run.is_by_hand)
-        ]
-        if fed_at and (unchanged_at := _unchanged_at(stage)) >= fed_at:
-            own = (run.finished_at for run in stage.successes if run.started_at >= (own_tick or 0))
-            ends += (max(end, unchanged_at) for end in (own if own_tick else [0]))
-        outlook = _Outlook(tick, min(ends, default=None) if tick else None)
-        run, usual, begins_at = stage.running, stage.usual_seconds, self._now
-        if run:
-            begins_at = max(stored_time(run.started_at) + usual, begins_at)
-            if covers(stored_time(run.started_at), run.triggered_by != "scheduler"):
-                return outlook._replace(expected_at=begins_at)
-        awaited = {
-            n: one for n, one in inputs.items() if self._is_awaited(stage, n, one, tick, due)
-        }
-        # A source that still lacks its data does not wait for its dependencies yet.
-        first = [name for name in awaited if name in stage.source.after] or list(awaited)
-        longest = max(first, key=lambda name: awaited[name].expected_at, default=None)
-        after = [one.expected_at for one in awaited.values()]
-        return outlook._replace(
-            expected_at=max([stage.earliest_start(begins_at), *after]) + usual,
-            not_begun=max((one.not_begun for one in awaited.values()), default=0) + usual,
-            waits_for=longest,
-        )
+        return _Need(tick, own_tick, fed_at and fed_at - self._tolerance)
 
     def _is_awaited(
         self, stage: Stage, name: str, outlook: _Outlook, tick: int | None, due: float

@@ -58,6 +58,11 @@ class Judge(History):
                 for name, holders in deadline.holders.items():
                     holders |= self.holders(self.accounts[name], self.now())
 
+    def holders(self, account, at):
+        """A dependency is also waited for while its own start is waiting."""
+        waiting = {name for name in account.spec.depends_on if self.accounts[name].owed}
+        return super().holders(account, at) | waiting
+
     def begin(self, account, job, tick, has_job):
         if account.job:
             raise Broken(Promise.AT_MOST_ONCE, account, f"began {job} during {account.job}")
