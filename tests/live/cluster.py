@@ -30,7 +30,7 @@ class Cluster:
 
 
 @contextmanager
-def booted(names, port=PORT):
+def booted(names, port=PORT, deb=None):
     """The hosts take turns at the Debians, so that both versions of psycopg meet."""
     with Server() as server, ExitStack() as up:
         if port != PORT:
@@ -38,5 +38,5 @@ def booted(names, port=PORT):
         hosts = {}
         for index, name in enumerate(names):
             hosts[name] = up.enter_context(Host(SUITES[index % len(SUITES)], server.sockets))
-            hosts[name].dpkg("--install", package())
+            hosts[name].dpkg("--install", deb or package())
         yield Cluster(server, hosts, port)

@@ -4,6 +4,7 @@ Its runners must store their results, although the upgrade moves or deletes thei
 """
 
 import json
+import shutil
 import time
 from itertools import pairwise
 from types import SimpleNamespace
@@ -13,6 +14,7 @@ import pytest
 from josh_units.text.times import to_utc_text
 from tests.live import images
 from tests.live.clock import ended_run, zone_turning_at
+from tests.live.host import CONFIG_FILE, Host
 from tests.live.test_upgrade_from_0_1 import APPLICATION, post, saved_state
 from tests.needs import need_root, wait_for
 
@@ -40,6 +42,7 @@ by-hand = { command = "true", depends_on = ["under-way"] }
 deployed = { mode = "on-demand", command = "true" }
 mended = { command = "test -e /srv/mended" }
 resting = { schedule = "0 0 29 2 *", command = "true" }
+planned = { mode = "on-demand", command = "true" }
 between = { command = "true; true" }
 script = { command = "WAIT; sleep .2 & echo $API_TOKEN | cat; wait", env_file = "/etc/a.env" }
 failing = { mode = "on-demand", command = "WAIT; false | cat; echo on", retry = "1h" }
@@ -94,6 +97,8 @@ def before(host):
     host.run("josh-units run mended && josh-units health-pass", check=False)
     host.run(f"""set -e
         josh-units pause resting --reason 'upstream is down'
+        josh-units mute planned --for 2d
+        josh-units trigger planned --at '2099-01-05 09:00'
         josh-units run under-way --detach
         josh-units run script --detach
         josh-units trigger failing
@@ -123,6 +128,7 @@ def before(host):
     for name in ("script", "failing"):
         wait_for(host.path(f"/var/lib/josh-units/work/{name}/ready").exists)
     assert not host.path("/root/alerts").exists()
+    host.run("josh-units backup /root/old.backup")
     return SimpleNamespace(token=token, tick=tick, config=config, **seen(host))
 
 
@@ -142,9 +148,9 @@ def after(host, before):
 
 @pytest.fixture(scope="module", autouse=True)
 def _drained(host, after):
-    """Let the old runs end, and wait until nothing but retries is left."""
+    """Let the old runs end, and wait until nothing but retries and the planned run is left."""
     host.run("touch /srv/go")
-    left = """SELECT source FROM ingestion_queue WHERE cause != 'retry'
+    left = """SELECT source FROM ingestion_queue WHERE cause != 'retry' AND source != 'planned'
               UNION SELECT source FROM ingestion_runs WHERE status = 'running'"""
     busy = "systemctl list-units --no-legend --state=running,activating 'josh-*' | grep -v web"
     wait_for(lambda: not column(host, left) and not host.out(busy, check=False))
@@ -170,6 +176,11 @@ def outcomes(host, source, *columns):
     return [tuple(run[key] for key in ("status", *columns)) for run in host.runs(source)]
 
 
+def told_of(host, source):
+    events = map(json.loads, host.path("/root/alerts").read_text().splitlines())
+    return [event["state"] for event in events if event["source"] == source]
+
+
 def test_every_row_is_kept_and_nothing_that_waits_begins(before, after):
     for table, rows in before.tables.items():
         for row in rows:
@@ -181,11 +192,13 @@ def test_every_row_is_kept_and_nothing_that_waits_begins(before, after):
 def test_every_source_stands_as_it_did(before, after):
     def standing(health):
         keys = ("state", "pause_reason", "retry_at", "place_in_line", "range_windows")
+        keys += ("muted_until", "planned_at")
         names = health.keys() - {"between"}
         return {name: [health[name][key] for key in keys] for name in names}
 
     assert standing(after.health) == standing(before.health)
     assert after.health["resting"]["pause_reason"] == "upstream is down"
+    assert after.health["planned"]["muted_until"] < after.health["planned"]["planned_at"]
 
 
 def test_an_old_unit_runs_before_the_package_is_configured(host):
@@ -265,6 +278,26 @@ def test_a_token_still_triggers_its_source_and_no_other(host, before):
 
 def test_undelivered_alerts_are_delivered_once_and_in_order(host):
     host.run("touch /root/reachable && josh-units health-pass")
-    events = map(json.loads, host.path("/root/alerts").read_text().splitlines())
-    told = [(event["source"], event["state"]) for event in events if event["source"] == "mended"]
-    assert told == [("mended", "failed"), ("mended", "ok")]
+    assert told_of(host, "mended") == ["failed", "ok"]
+
+
+def test_its_backup_is_restored_on_a_new_host(host, before, suite):
+    with Host(suite) as new:
+        new.dpkg("--install", images.package())
+        for file in ("/root/old.backup", "/srv/app.py", "/etc/a.env"):
+            shutil.copy(host.path(file), new.path(file))
+        new.write(CONFIG_FILE, CONFIG)
+        new.run("touch /root/reachable; josh-units restore /root/old.backup && josh-units install")
+        new.run("josh-units health-pass")
+
+        found = seen(new)
+        for table in ("ingestion_runs", "ingestion_state"):
+            for row in before.tables[table]:
+                is_kept = any(row.items() <= one.items() for one in found["tables"][table])
+                assert is_kept or row["status"] == "running", row
+        assert outcomes(new, "under-way") == [("interrupted",)]
+        for name in ("resting", "planned"):
+            for key in ("state", "pause_reason", "muted_until", "planned_at"):
+                assert found["health"][name][key] == before.health[name][key]
+        assert post(new, "deployed", before.token) == 202
+        assert told_of(new, "mended") == ["failed", "ok"]
