@@ -137,8 +137,10 @@ class Judge(History):
             raise Broken(Promise.NEW_DATA, account, f"is overdue, though asked at {asked_at:.0f}")
 
     def check_end(self):
+        """A tick may wait until the next one has fired, which is after a random delay."""
         for account in self.accounts.values():
-            if lost := sorted(account.open_ticks)[:-1]:
+            fired = (t for t in account.open_ticks if t + _TIME_TO_START < self.now())
+            if lost := sorted(fired)[:-1]:
                 raise Broken(Promise.ACCOUNTED_FOR, account, f"has lost the ticks {lost}")
 
     def causes_of_block(self, account):
