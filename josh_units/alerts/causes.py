@@ -106,9 +106,16 @@ class Causes:
         return state is not None and state.state not in UNHEALTHY and not row.muted_until
 
     def _suspects(self, row: Health) -> list[str]:
-        """Name its blockers or, if it is only late, all its inputs."""
+        """Name its blockers or, if it is only late, all its inputs.
+
+        One that is running has no alert to speak for it, so its own blockers are named too.
+        """
         names = self.blockers(row) or self._sources[row.source].inputs
-        return [name for name in names if name in self._rows]
+        found = [name for name in names if name in self._rows]
+        for name in found:  # which grows meanwhile
+            if (other := self._rows[name]).state == "running":
+                found += (n for n in self.blockers(other) if n in self._rows and n not in found)
+        return found
 
     def _knowing_a_cause(self, row: Health) -> set[str]:
         return {one for name in self._suspects(row) for one in self._known_to.get(name, ())}

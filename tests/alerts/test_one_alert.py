@@ -44,6 +44,17 @@ def test_a_dozen_followers_add_no_alert_to_that_of_their_cause(site, web, mailer
         assert [one["healthy"] for one in events if one["source"] == name] == [False, True]
 
 
+def test_the_alert_of_a_cause_speaks_past_a_source_that_is_running(systemd, web, pipeline):
+    pipeline.install(mid=AFTER_TOKEN, end='after = ["mid"]')
+    pipeline.run("success")
+    systemd.fire("mid", "by-hand", Request())
+    systemd.fire("token", "by-hand", Request())
+    systemd.end("token", "failed")
+    pipeline.one_pass(MINUTE)
+    assert systemd.states() == {"token": "failed", "mid": "running", "end": "blocked"}
+    assert web.states() == [("token", "failed")]
+
+
 def test_its_own_addresses_hear_of_a_blocked_source(web, mailer, pipeline):
     pipeline.alerts += mailer.to_ops
     pipeline.install(report=f'{AFTER_TOKEN}\nmail_to = "own"')
