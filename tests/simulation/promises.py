@@ -175,7 +175,8 @@ def _is_about_to_start(ledger, account):
     # The boot pass follows an install too, and queues a tick whose fire that has cut off.
     disturbed_at = max(ledger.troubled_at, account.reinstalled_at)
     is_settling = at - disturbed_at <= STARTUP_DELAY + _LAUNCH_PAUSE
-    has_tick = (spec.catch_up or is_settling) and account.open_ticks
+    is_let_in_by_pool = spec.pool and account.lock_holder
+    has_tick = (spec.catch_up or is_settling or is_let_in_by_pool) and account.open_ticks
     is_queued = has_tick or account.owed.keys() & {"after", "boot"}
     if account.job or account.has_failed or not is_queued:
         return False

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import takewhile
+from itertools import pairwise, takewhile
+from statistics import median
 
 from tests.simulation import deadlines
 from tests.simulation.history import NEVER
@@ -193,7 +194,8 @@ class Alerts:
         if len(usual) < _RUNS_FOR_A_HABIT or not odd or odd[0].records != 100:
             return
         # A run that comes sooner than usual may rightly find less.
-        is_regular = all(job.cause == "tick" for job in (usual[-1], *odd))
+        *gaps, gap = (b.began - a.began for a, b in pairwise([*usual, *odd]))
+        is_regular = usual[-1].cause == odd[0].cause == "tick" and 2 * gap > median(gaps)
         is_told = self._told[_COMMAND, account.name].unusual_at > NEVER
         if account.spec.unusual is None and is_regular and not is_told:
             raise Broken(Promise.USUAL, account, f"has not told of the fall in {odd[0]}")
