@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+import josh_units.cli  # noqa: F401 (before typer, as in the program)
 from tests import postgres
 from tests.fakes import FakeClock, FakeSystemd
 from tests.site import Site

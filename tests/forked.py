@@ -45,6 +45,11 @@ def run_forked(argv, input, timeout):
         return subprocess.CompletedProcess(argv, process.exitcode, *said)
 
 
+def pass_patches_on(monkeypatch):
+    """Fork each command from the test's own process, so that it has the test's patches."""
+    monkeypatch.setitem(globals(), "_FORKS", multiprocessing.get_context("fork"))
+
+
 def _become_command(argv, environment, folder):
     os.environ.clear()
     os.environ.update(environment)
@@ -53,7 +58,7 @@ def _become_command(argv, environment, folder):
     for descriptor, (name, mode) in enumerate(_STREAMS):
         with open(Path(folder, name), mode) as file:
             os.dup2(file.fileno(), descriptor)
-    sys.argv, sys.stdin = argv, os.fdopen(0)
+    sys.argv, sys.stdin, sys.stdout, sys.stderr = argv, os.fdopen(0), sys.__stdout__, sys.__stderr__
     main()
 
 

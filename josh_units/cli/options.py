@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 import typer
 from typer.core import TyperCommand
 
-from josh_units.cli import plain_text, terminal
+from josh_units.cli import terminal
+from josh_units.cli.help import write_help
 from josh_units.cli.suggestions import suggesting_options
 from josh_units.errors import BadInput
 from josh_units.host.scope import Scope, scope_of_caller
@@ -71,7 +72,7 @@ class Verb(TyperCommand):
         self.params += [option for option in _common_options() if own.isdisjoint(option.opts)]
 
     def format_help(self, ctx: Any, formatter: Any) -> None:
-        plain_text.write_help(self, ctx, formatter)
+        write_help(self, ctx, formatter)
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         # Each metavar has its own brackets and dots, to which the newest typer would add more.

@@ -9,7 +9,7 @@ from typing import Any
 
 from typer.core import TyperGroup
 
-from josh_units.cli import plain_text
+from josh_units.cli.help import write_help
 from josh_units.text.wording import did_you_mean, printable, quoted
 
 # These end or delete something, or lift a safeguard, so nobody is led to one by a guess.
@@ -72,15 +72,11 @@ class VerbGroup(TyperGroup):
     """A group of verbs that suggests one for a misspelt name."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        with plain_text.showing_usage_errors(), suggesting_options(ctx):
+        with suggesting_options(ctx):
             return super().parse_args(ctx, args)
 
-    def invoke(self, ctx: Any) -> Any:
-        with plain_text.showing_usage_errors():
-            return super().invoke(ctx)
-
     def format_help(self, ctx: Any, formatter: Any) -> None:
-        plain_text.write_help(self, ctx, formatter)
+        write_help(self, ctx, formatter)
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if args[0] not in self.commands and not args[0].startswith("-"):

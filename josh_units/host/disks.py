@@ -14,6 +14,7 @@ from contextlib import suppress
 from josh_units.errors import BadInput
 from josh_units.model import paths
 
+_MOUNTS = "/proc/self/mountinfo"
 _USUAL_PARENTS = ("/mnt", "/media")
 _LOCAL_TYPES = {"ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "zfs", "tmpfs", "overlay"}
 _NETWORK_TYPES = {
@@ -107,7 +108,7 @@ def _declared_mount_points() -> set[str]:
 def _is_mounted_on_host(point: str) -> bool:
     """A mount of a folder onto itself is the sandbox's."""
     # Each mount point, with the device and the folder on it that it shows. A later one is on top.
-    mounts = {row[4]: (row[2], row[3]) for row in _table("/proc/self/mountinfo")}
+    mounts = {row[4]: (row[2], row[3]) for row in _table(_MOUNTS)}
     if point not in mounts:
         return False
     outer = os.path.dirname(point)
@@ -124,30 +125,26 @@ def _table(path: str) -> list[list[str]]:
             rows = [line.split() for line in file if line.strip()[:1] not in ("", "#")]
     except OSError:
         return []
-    escape = re.compile(r"\\([0-7]{3})")
-    return [[escape.sub(lambda code: chr(int(code[1], 8)), field) for field in row] for row in rows]
+    return [[_unescaped(field) if "\\" in field else field for field in row] for row in rows]
+
+
+def _unescaped(field: str) -> str:
+    return re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), field)
 
 
 def network_file_system(path: str) -> str | None:
     """Return the type of the network file system that holds the path, or None if local."""
-    # Here, since a fire has no use for them.
-    import shutil
-    import subprocess
-
-    if not shutil.which("findmnt"):
-        return None
-    path = os.path.realpath(path)
-    while not os.path.exists(path):
-        path = os.path.dirname(path)
-    command = ["findmnt", "--noheadings", "--output=FSTYPE", "--target", path]
-    types = subprocess.run(command, capture_output=True, text=True, check=False).stdout.split()
-    # Of mounts on one folder, as with autofs, the last is on top.
-    return types[-1] if types and types[-1] in _NETWORK_TYPES else None
+    folder = os.path.realpath(path)  # first, since that may make autofs mount it
+    # Of mounts on one folder, the last is on top.
+    types = {row[4]: _type_of(row) for row in _table(_MOUNTS)}
+    while folder not in types and folder != "/":
+        folder = os.path.dirname(folder)
+    return types[folder] if types.get(folder) in _NETWORK_TYPES else None
 
 
 def local_devices() -> set[int]:
     """Return the devices whose files are sure to be dated by this host's own clock."""
-    rows = (row for row in _table("/proc/self/mountinfo") if _type_of(row) in _LOCAL_TYPES)
+    rows = (row for row in _table(_MOUNTS) if _type_of(row) in _LOCAL_TYPES)
     return {os.makedev(*map(int, row[2].split(":"))) for row in rows}
 
 
@@ -156,7 +153,7 @@ def may_hang(path: str) -> bool:
 
     It reads the tables, and follows no link that lies on such a mount.
     """
-    mounts = [(row[4], _type_of(row)) for row in _table("/proc/self/mountinfo")]
+    mounts = [(row[4], _type_of(row)) for row in _table(_MOUNTS)]
     mounts += [(row[1].rstrip("/"), row[2]) for row in _table("/etc/fstab") if len(row) > 2]
     remote = {
         point

@@ -9,6 +9,7 @@ import shlex
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import product
 
 from josh_units.errors import BadInput
 from josh_units.model import paths
@@ -114,6 +115,15 @@ def drop_ins(unit: str) -> list[Setting]:
     return [(name, value) for _, name, value in _drop_ins(unit)]
 
 
+def with_drop_in_folders(units: Iterable[str]) -> set[str]:
+    """Return those of the units that may have drop-ins. It is quicker than asking for each."""
+    present: set[str] = set()
+    for folder in _UNIT_FOLDERS:
+        with suppress(OSError):
+            present.update(os.listdir(folder))
+    return {unit for unit in units if not present.isdisjoint(_folder_names(unit))}
+
+
 def undone_for_all_services(own: Sequence[Setting], unit: str) -> dict[str, list[Setting]]:
     """Return the drop-ins for every service that turn the unit's own settings off, and how."""
     last = {name: (file, value) for file, name, value in _drop_ins(unit)}
@@ -190,16 +200,20 @@ def _is_runners(target: str) -> bool:
     return any(f"{own}/".startswith(path) or path.startswith(f"{own}/") for own in _RUNNERS_PATHS)
 
 
-def _drop_ins(unit: str) -> Iterator[tuple[str, str, str]]:
-    """The file, name and value of each `[Service]` setting, in the order of systemd.unit(5)."""
+def _folder_names(unit: str) -> list[str]:
+    """Name the folders whose drop-ins apply to the unit, the most specific last."""
     stem = unit.partition("@")[0].removesuffix(".service")
     prefixes = [f"{stem[: at + 1]}.service" for at, char in enumerate(stem) if char == "-"]
     template = [f"{stem}@.service"] if "@" in unit else []
+    return [f"{name}.d" for name in ("service", *prefixes, *template, unit)]
+
+
+def _drop_ins(unit: str) -> Iterator[tuple[str, str, str]]:
+    """The file, name and value of each `[Service]` setting, in the order of systemd.unit(5)."""
     files: dict[str, str] = {}
-    for folder in _UNIT_FOLDERS:
-        for name in ("service", *prefixes, *template, unit):
-            with suppress(OSError):
-                files |= {one.name: one.path for one in os.scandir(f"{folder}/{name}.d")}
+    for folder, name in product(_UNIT_FOLDERS, _folder_names(unit)):
+        with suppress(OSError):
+            files |= {one.name: one.path for one in os.scandir(f"{folder}/{name}")}
     for path in (files[name] for name in sorted(files) if name.endswith(".conf")):
         with suppress(OSError), open(path, encoding="utf-8", errors="surrogateescape") as file:
             text, section = re.sub(r"(?m)^[ \t]*[#;].*\n?", "", file.read()), ""

@@ -344,11 +344,12 @@ def _schedule(values: dict[str, Any]) -> Schedule:
 
 def known_fields(names: tuple[str, ...], values: dict[str, Any]) -> dict[str, Any]:
     """Return the values that have these names, with their lists as tuples."""
-    return {name: _frozen(values[name]) for name in names if name in values}
+    known = {name: values[name] for name in names if name in values}
+    return known | {name: _as_tuple(one) for name, one in known.items() if isinstance(one, list)}
 
 
-def _frozen(value: Any) -> Any:
-    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+def _as_tuple(items: list[Any]) -> tuple[Any, ...]:
+    return tuple([_as_tuple(one) if isinstance(one, list) else one for one in items])
 
 
 def _plain(value: Any) -> Any:

@@ -33,7 +33,7 @@ from josh_units.install.upgrade import is_owned_by_jobs_account
 from josh_units.model import paths
 from josh_units.model.source import Source
 
-_IMPORT_RUNNER = "import josh_units.runner.fire"
+_IMPORT_RUNNER = "import josh_units.guest, sdnotify"
 
 
 class _BadPath(NamedTuple):
@@ -97,9 +97,12 @@ def _find_all(scope: Scope, config: Config) -> Iterator[BadInput | _BadPath]:
             yield from (*_for_root(source), *_for_source(source))
         return
     alike: dict[tuple[str, tuple[Setting, ...]], list[Source]] = defaultdict(list)
+    amended = service_table.with_drop_in_folders(unit for one in jobs for unit in _units(one))
     for source in jobs:
-        alike[source.user, _group_settings(source)].append(source)
-        yield from (error.within(config.places[source.name]) for error in objections(source))
+        is_plain = not source.service and amended.isdisjoint(_units(source))
+        alike[source.user, () if is_plain else _group_settings(source)].append(source)
+        for error in () if is_plain else objections(source):
+            yield error.within(config.places[source.name])
         yield from _for_root(source) if is_root() else _without_root(source)
     for (name, settings), sources in alike.items():
         try:

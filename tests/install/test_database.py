@@ -8,7 +8,9 @@ from contextlib import closing
 import pytest
 
 from josh_units.errors import JoshUnitsError
+from josh_units.host import disks
 from josh_units.install import apply, install
+from tests.forked import pass_patches_on
 
 AT_A = '[source.a]\ncommand = "true"\n[source.b]\ncommand = "true"\n'
 B = "/data/josh/state.db"
@@ -162,11 +164,11 @@ def test_a_refresh_after_an_uninstall_leaves_an_emptied_file_empty(site):
 
 
 def mount_nfs(site, monkeypatch, folder):
-    script = f'case "$*" in *{site.path(folder)}*) echo autofs; echo nfs4;; *) echo ext4;; esac'
-    findmnt = site.write("bin/findmnt", f"#!/bin/sh\n{script}\n")
-    findmnt.chmod(0o755)
     site.path(folder).mkdir(parents=True, exist_ok=True)
-    monkeypatch.setenv("PATH", f"{findmnt.parent}:{os.environ['PATH']}")
+    mounts = [("/", "ext4"), (site.path(folder), "autofs"), (site.path(folder), "nfs4")]
+    table = "".join(f"1 1 0:1 / {point} rw shared:1 - {kind} x rw\n" for point, kind in mounts)
+    monkeypatch.setattr(disks, "_MOUNTS", site.write("mountinfo", table))
+    pass_patches_on(monkeypatch)
 
 
 ON_NFS = ['[paths]\ndatabase = "/nfs/db/state.db"\n', '[paths]\nlock_dir = "/nfs/locks"\n']

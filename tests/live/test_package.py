@@ -75,6 +75,7 @@ def finish(host, source):
 def test_the_life_of_the_package(host, tmp_path):
     """One test, since each step begins with what the step before has left."""
     a_new_package_runs_nothing(host)
+    help_and_usage_errors_are_plain_text(host)
     any_user_can_list_the_names_that_completion_reads(host, tmp_path)
     a_default_service_is_well_confined(host, "josh-fetcher.service")
     a_default_service_is_well_confined(host, "josh-fetcher@manual.service")
@@ -94,6 +95,12 @@ def a_new_package_runs_nothing(host):
     assert "declares no sources" in host.run("josh-units install", check=False).stderr
     assert armed(host) == set()
     assert "/etc/josh-units/config.toml" in host.out("dpkg-query -Wf '${Conffiles}' josh-units")
+
+
+def help_and_usage_errors_are_plain_text(host):
+    """Debian 13's typer brings rich, with which it would escape brackets and draw boxes."""
+    assert "  [default: 5" in host.out("josh-units convert --help")
+    assert "\nError: There is no verb" in host.run("josh-units stat", check=False).stderr
 
 
 def any_user_can_list_the_names_that_completion_reads(host, folder):
