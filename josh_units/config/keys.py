@@ -118,7 +118,7 @@ TABLES = {
         "command": Key(v.COMMAND, "Run as root for each event, with it as JSON on stdin."),
         "webhook_url": Key(v.URL, "Gets each event as a JSON POST."),
         "webhook_url_file": Key(v.PATH, "A file that holds the webhook's URL."),
-        "heartbeat_url": Key(v.URL, "Gets a GET from each health pass."),
+        "heartbeat_url": Key(v.URL, "Gets a ping from each health pass."),
         "heartbeat_url_file": Key(v.PATH, "A file that holds the heartbeat's URL."),
         "apprise_file": Key(v.PATH, "A file of Apprise URLs, for ntfy, Discord, Teams and others."),
         "remind_every": Key(v.LIMIT, "Remind by mail and Apprise of what is broken. Default: 24h."),
