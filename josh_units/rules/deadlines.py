@@ -125,6 +125,7 @@ class _Outlook(NamedTuple):
     ready_at: float | None = None  # since when it has covered every such tick
     expected_at: float = 0  # when it would end, if all that is left took its usual time
     not_begun: float = 0  # the seconds of that work which begin no sooner than now
+    resumed_at: float = 0  # the end of the latest pause, its own or one upstream
     waits_for: str | None = None  # the input that must go first, and has the most left to do
 
 
@@ -147,7 +148,10 @@ class Judge:
         known = {one.due_at: one for one in stored if not _is_paused_at(stage.row, one.due_at)}
         passed = [due for due in known if due <= now]
         if stage.is_paused or (schedule := stage.source.ready_by) is None:
-            return [known[due] for due in passed]
+            # The pause may be the first to see that the last one has passed.
+            kept = (known[due] for due in passed)
+            kept = (one for one in kept if one.at_fault or not _is_blacked_out(stage.source, one))
+            return [self._with_blame(name, one) for one in kept]
         # The next one is always stored, so any before it that has no row was not to be judged.
         since = _judged_since(stage.row)
         passed += _last_deadlines(schedule, max([since, *known]), now)
@@ -193,7 +197,8 @@ class Judge:
 
     def _judge(self, name: str, deadline: Deadline, previous: Deadline | None) -> Deadline:
         due, stage = deadline.due_at, self._stages[name]
-        tick, ready_at = self._outlook(name, due)[:2]
+        outlook = self._outlook(name, due)
+        tick, ready_at = outlook.tick, outlook.ready_at
         if tick is None and stage.source.ready_by:
             # The success that has made up for the previous deadline does not count twice.
             since: float = stage.source.ready_by.latest(due - 1)
@@ -201,14 +206,21 @@ class Judge:
                 since = max(since, previous.ready_at or 0)
             ends = [*(run.finished_at for run in stage.successes), _unchanged_at(stage)]
             ready_at = min((end for end in ends if end > since), default=None)
-        if tick == deadline.tick_at:  # the run that covered it may be past the last few by now
-            ready_at = deadline.ready_at or ready_at
+        # The run that covered it may be past the last few by now. But what was enough during a
+        # pause upstream may not be enough after it.
+        is_unchanged = deadline.ready_at and not deadline.ready_at < outlook.resumed_at <= due
+        if tick == deadline.tick_at and is_unchanged:
+            ready_at = deadline.ready_at
         if deadline.at_fault and ready_at and ready_at <= due:
             ready_at = self._now  # other settings may end a miss, and never undo it
-        judged = Deadline(due, tick, ready_at)
-        if due > self._now or judged.is_met:
-            return judged
-        return judged._replace(at_fault=deadline.at_fault or self._at_fault(name, due))
+        if due > self._now:
+            return Deadline(due, tick, ready_at)
+        return self._with_blame(name, Deadline(due, tick, ready_at, deadline.at_fault))
+
+    def _with_blame(self, name: str, passed: Deadline) -> Deadline:
+        if passed.is_met or passed.at_fault:
+            return passed
+        return passed._replace(at_fault=self._at_fault(name, passed.due_at))
 
     def _outlook(self, name: str, due: float) -> _Outlook:
         known = self._outlooks.setdefault(due, {})
@@ -227,7 +239,9 @@ class Judge:
             return _Outlook(expected_at=self._now)
         inputs = {name: known[name] for name in stage.source.inputs if name in known}
         need = self._need(stage, due, inputs)
-        outlook = _Outlook(need.tick, need.met_at(stage))
+        resumed = (one.resumed_at for name, one in inputs.items() if name in stage.source.after)
+        resumed_at = max([_resumed_at(stage.row), *resumed])
+        outlook = _Outlook(need.tick, need.met_at(stage), resumed_at=resumed_at)
         usual, free_at = stage.usual_seconds, self._now
         if run := stage.running:
             started_at = stored_time(run.started_at)
@@ -385,8 +399,11 @@ def _last_deadlines(schedule: Schedule, since: float, now: float) -> list[int]:
 
 def _judged_since(row: SourceRow) -> float:
     """Return the time of the install of its deadlines, or of the end of a later pause."""
-    resumed_at = row.mode_changed_at if row.previous_mode == "paused" else None
-    return max(stored_time(row.ready_by_since or row.mode_changed_at), stored_time(resumed_at))
+    return max(stored_time(row.ready_by_since or row.mode_changed_at), _resumed_at(row))
+
+
+def _resumed_at(row: SourceRow) -> float:
+    return stored_time(row.mode_changed_at) if row.previous_mode == "paused" else 0
 
 
 def _is_paused_at(row: SourceRow, moment: float) -> bool:

@@ -258,6 +258,25 @@ def test_pausing_the_source_at_fault_undoes_no_miss(days, site):
     assert (days.verdict(), days.health().deadlines_met) == (("late", "orders"), 0)
 
 
+@pytest.mark.parametrize("is_timed", [False, True])
+def test_a_source_that_is_resumed_before_the_deadline_must_deliver(days, site, is_timed):
+    days.install(ORDERS + REPORT + 'schedule = "0 12 * * *"\n')
+    requests.pause(site.scope, ["orders"], "me", None, NOON + HOUR if is_timed else None)
+    days.tick("report", NOON)
+    days.end("report")  # which is enough while the pause lasts
+    days.until(NOON + HOUR)
+    requests.resume(site.scope, None)
+    days.until(DUE + MINUTE)
+    assert days.verdict() == ("late", "orders")
+
+
+def test_a_pause_just_after_a_miss_keeps_its_cause(days, site):
+    days.install(ORDERS + REPORT)
+    days.until(DUE + 0.5)  # the dispatcher has yet to wake
+    requests.pause(site.scope, ["report"], "me", None, None)
+    assert (days.health().missed_at, days.health().at_fault) == (to_utc_text(DUE), "orders")
+
+
 def test_another_schedule_undoes_no_miss(days):
     days.install(ORDERS + REPORT)
     days.end("orders"), days.end("report")  # before the tick
