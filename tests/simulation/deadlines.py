@@ -6,7 +6,7 @@ from statistics import median
 from tests.simulation.history import NEVER
 from tests.simulation.promises import Broken, Promise
 
-_KEPT = 90
+KEPT = 90
 _ROUNDING = 0.01
 _RECORD = """SELECT unixepoch(due_at), coalesce(ready_at <= due_at, FALSE), at_fault
              FROM ingestion_deadlines WHERE source = ? AND unixepoch(due_at) <= ?"""
@@ -19,12 +19,12 @@ def read_record(query, account, until):
 
 
 def judged(account):
-    return [one for one in account.deadlines if one.is_judged][-_KEPT:]
+    return [one for one in account.deadlines if one.is_judged][-KEPT:]
 
 
 def check_record(history, account, record):
     """The record has the deadlines that were to be judged, each with its true verdict."""
-    for deadline in account.deadlines[-_KEPT:]:
+    for deadline in account.deadlines[-KEPT:]:
         truth = not history.is_missed(account, deadline) if deadline.is_judged else None
         is_met, at_fault = record.get(deadline.at, (None, None))
         if is_met != truth:

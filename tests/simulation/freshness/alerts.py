@@ -202,7 +202,10 @@ class Alerts:
 
 
 def _is_retrying(account):
-    return "retry" in account.owed or bool(account.job and account.job.cause == "retry")
+    """A run that a power cut has ended gets its retry after the boot, whatever ticks have come."""
+    was_cut_off = account.spec.retry and account.jobs and account.jobs[-1].status == "interrupted"
+    is_retry_running = account.job and account.job.cause == "retry"
+    return "retry" in account.owed or was_cut_off or is_retry_running
 
 
 def _unix_time(text):

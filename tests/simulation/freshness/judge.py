@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from tests.simulation import history
+from tests.simulation.deadlines import KEPT
 from tests.simulation.history import NEVER, History
 from tests.simulation.promises import HEALTHY, Broken, Promise
 from tests.simulation.scenario import MINUTE
@@ -52,8 +53,13 @@ class Judge(History):
                 account.held_at = now
 
     def note_boot(self, down_since):
-        """A deadline in an outage is no source's fault. What now stands in its way may be named."""
+        """A deadline in an outage is no source's fault. What now stands in its way may be named.
+
+        Of very many, only the first and the latest are judged.
+        """
         for account in self.accounts.values():
+            for deadline in [one for one in account.deadlines if one.at > down_since][1:-KEPT]:
+                deadline.is_judged = False
             for deadline in (one for one in account.deadlines if one.at > down_since - MINUTE):
                 for name, holders in deadline.holders.items():
                     holders |= self.holders(self.accounts[name], self.now())

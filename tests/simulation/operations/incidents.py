@@ -74,7 +74,6 @@ def remove_or_add(world, _account):
     if not account.job:
         account.is_installed = not account.is_installed
         account.open_ticks, account.windows = set(), set()
-        account.past.forget_alerts()
         world.install(account.spec)
 
 
@@ -93,8 +92,6 @@ def restore(world, _account):
     for name, account in judge.accounts.items():
         account.past, account.is_paused = pasts[name], name in paused
         account.windows, account.has_told_of_holes = set(), False
-        if not account.is_installed:
-            account.past.forget_alerts()
         if account.edited_at < made_at:  # the ticks since then must now be on record as missed
             account.open_ticks |= {tick for tick in account.ticks_run if tick > made_at}
         else:  # neither the backup nor the settings know the schedules that came between them

@@ -129,6 +129,8 @@ class Judge:
 
     def check_pass(self, states, queue):
         """After a pass, what is broken has been told, and what is stuck counts as broken."""
+        for name in self.accounts.keys() - states.keys():  # only now is its removal noticed
+            self.accounts[name].past.forget_alerts()
         for name, state in states.items():
             account = self.accounts[name]
             if state not in HEALTHY and not account.past.is_told_broken:
