@@ -70,6 +70,7 @@ def _at_fault_with_no_ticks(history, account, deadline):
     before = [history.accounts[one] for one in account.spec.after]
     idle = [one for one in before if not any(since < at <= deadline.at for at in _deliveries(one))]
     has_tried = any(since < job.began <= deadline.at for job in account.jobs)
+    has_tried |= account.name in deadline.owing
     is_own = has_tried or not before or idle != before or account.name not in deadline.holders
     culprits = (at_fault(history, one, deadline) for one in idle)
     return ({account.name} if is_own else set()).union(*culprits)

@@ -35,6 +35,7 @@ class Deadline:
     # Only a time, if that was before its `ready_by` was installed.
     previous: "Deadline | int" = field(repr=False)
     holders: dict[str, set[str]]  # by source: the inputs that were too old, failed or at work
+    owing: set[str] = field(repr=False)  # the sources that had been started, and not yet succeeded
 
 
 @dataclass
@@ -121,7 +122,12 @@ class History:
         since = max(ticks.values(), default=before)
         has_no_time = all(map(account.spec.is_blacked_out, range(since, at, MINUTE)))
         holders = {name: self.holders(one, at) for name, one in members.items()}
-        return Deadline(at, ticks, at >= account.paused_until and not has_no_time, last, holders)
+        is_judged = at >= account.paused_until and not has_no_time
+        owing = {name for name, one in members.items() if self.owes_success(one)}
+        return Deadline(at, ticks, is_judged, last, holders, owing)
+
+    def owes_success(self, account):
+        return account.last_ended is not None and account.last_ended.status != "success"
 
     def feeders(self, account, at):
         """The source and all whose data can reach it. None passes through one that is paused."""

@@ -69,6 +69,9 @@ class Judge(History):
         waiting = {name for name in account.spec.depends_on if self.accounts[name].owed}
         return super().holders(account, at) | waiting
 
+    def owes_success(self, account):
+        return bool(account.owed) or super().owes_success(account)
+
     def begin(self, account, job, tick, has_job):
         if account.job:
             raise Broken(Promise.AT_MOST_ONCE, account, f"began {job} during {account.job}")
