@@ -139,12 +139,12 @@ def _run_range(
     if holes and not is_detached:
         raise JoshUnitsError(
             f"the range has ended with {missing:,} of {windows} missing",
-            f"See `josh-units history {name}`, and go on with: {asked.command}",
+            f"See `josh-units history {name}`, and go on with `{asked.command}`.",
         )
     if missing and not is_detached:
         raise JoshUnitsError(
             f"the range reaches into the future, so it lacks {missing:,} of {windows}",
-            f"After {_local(plan, plan.windows[-1][1])}, finish it with: {asked.command}",
+            f"After {_local(plan, plan.windows[-1][1])}, finish it with `{asked.command}`.",
         )
 
 

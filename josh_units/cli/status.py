@@ -16,6 +16,12 @@ from josh_units.text.times import duration_text, rough_wait, stored_time
 from josh_units.text.wording import counted, printable, size_text, some_of
 
 _MAX_OUTPUT_LINES = 20
+# The states whose own name does not read well after "is".
+_VERDICTS = {
+    "failed": "has failed",
+    "paused-too-long": "has been paused for too long",
+    "ok": "is OK",
+}
 
 
 def status(
@@ -149,7 +155,8 @@ def why(
     options.warn_of_edits(scope)
     if as_json:
         return terminal.print_json(asdict(found))
-    print(f"{name} is {terminal.in_colour(found.state, found.state)}. {found.reason}\n")
+    verdict = terminal.in_colour(_VERDICTS.get(found.state, f"is {found.state}"), found.state)
+    print(f"{name} {verdict}. {found.reason}\n")
     tick = (
         f"{terminal.clock(found.last_tick)}: {found.what_became_of_it}" if found.last_tick else ""
     )

@@ -207,5 +207,5 @@ class ClusterMember(Coordinator):
 
 def no_tables() -> DatabaseUnusable:
     """Build the error for a cluster's database that is empty."""
-    hint = "Check its URL. After a loss, run `josh-units restore` and then `install`."
+    hint = "Check its URL. After a loss, run `josh-units restore` and then `josh-units install`."
     return DatabaseUnusable("the cluster's database has none of our tables", hint)

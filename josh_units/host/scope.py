@@ -29,6 +29,7 @@ _OUR_COMMAND = (
 )
 _ROOTS_VERBS = (
     "run|rerun|backfill|stop|install|uninstall|add|edit|remove|alert-test|health-pass|logs"
+    "|backup|restore|token|hosts --retire"
 )
 _ROOTS_PROGRAMS = "journalctl|systemctl|install|chgrp|adduser"
 
@@ -286,7 +287,10 @@ class UserScope(Scope):
         return advice.replace("sudo josh-units ", "josh-units ")
 
     def how_to_begin(self) -> str:
-        return f"Add a job with `josh-units add`. For the system's: {accounts.how_to_get_access()}"
+        return (
+            "Add a job with `josh-units add`. The system's jobs need more rights. "
+            + accounts.how_to_get_access()
+        )
 
     def save_folders(self) -> None:
         from josh_units.host import files

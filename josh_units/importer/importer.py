@@ -81,7 +81,7 @@ class Importer:
         for label, imported in groupby(self.sources, lambda source: source.file):
             numbers = [source.line for source in imported]
             lines = f"line{'s' * (len(numbers) > 1)} {listed(numbers)}"
-            yield f"Remove the {lines} of {label} from cron{self._editors[label]}."
+            yield f"Remove {lines} of {label} from cron{self._editors[label]}."
 
     def _add_file(self, file: File) -> None:
         is_anacrons = other_crons.is_anacrontab(file)

@@ -171,7 +171,7 @@ def test_edit_opens_a_file_that_is_too_broken_to_name_its_source(site, main, two
 def test_an_import_is_installed_once_and_names_the_step_that_is_left(site, main):
     crontab = "# mine\n0 2 * * * echo one\n0 3 * * * echo two\n"
     said = site.cli("import-crontab", "--install", "-", input=crontab).stderr
-    assert "Remove the lines 2 and 3 of standard input from cron, with `crontab -e`." in said
+    assert "Remove lines 2 and 3 of standard input from cron, with `crontab -e`." in said
     assert len(site.states()) == 2
     assert (main.parent / "conf.d/crontab.toml").stat().st_mode & 0o777 == 0o600
     again = site.cli("import-crontab", "--install", "-", input=crontab, code=2)

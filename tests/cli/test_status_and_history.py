@@ -2,6 +2,7 @@
 
 import os
 import pty
+import pwd
 import re
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 from typer.testing import CliRunner
 
 from josh_units.cli.main import GROUPS, VERBS, app
+from josh_units.host.scope import SYSTEM, UserScope
 from tests.health.helpers import DAY, HOUR, add_run, add_skip, ago, change
 from tests.needs import PROJECT
 from tests.site import COMMAND
@@ -109,8 +111,30 @@ def test_why_shows_the_tail_and_points_at_writable(site):
     site.install(CONFIG)
     site.cli("run", "legislators", code=1)
     shown = site.cli("why", "legislators").stdout
-    for words in ("is failed", "before this schedule was installed", "loading", "writable ="):
+    for words in ("before this schedule was installed", "loading", "writable ="):
         assert words in shown
+
+
+def test_why_opens_with_a_sentence(site):
+    site.install(CONFIG)
+    assert site.cli("why", "legislators").stdout.startswith("legislators is new. ")
+    site.cli("run", "legislators", code=1)
+    assert site.cli("why", "legislators").stdout.startswith("legislators has failed. ")
+    site.cli("run", "crs-reports")
+    assert site.cli("why", "crs-reports").stdout.startswith("crs-reports is OK. ")
+
+
+def test_a_user_with_no_jobs_is_told_how_to_reach_the_systems():
+    advice = UserScope(pwd.getpwuid(os.getuid())).how_to_begin()
+    assert "The system's jobs need more rights. Use sudo, or join the group" in advice
+
+
+@pytest.mark.parametrize("verb", ["backup", "restore", "token list", "hosts --retire a"])
+def test_an_operator_is_given_sudo_for_the_verbs_that_need_it(monkeypatch, verb):
+    monkeypatch.setattr("josh_units.host.accounts.caller", lambda: "nobody")
+    monkeypatch.setattr("josh_units.host.scope.find_group", lambda _: pwd.getpwnam("nobody").pw_gid)
+    advice = SYSTEM.with_sudo(f"`josh-units {verb}` or `josh-units hosts`")
+    assert advice == f"`sudo josh-units {verb}` or `josh-units hosts`"
 
 
 def test_why_names_the_cause_of_silence(site):

@@ -258,7 +258,9 @@ def test_a_database_that_has_lost_its_tables_is_not_silently_begun_anew(join, tm
     a.cli("backup", tmp_path / "backup")
     a.sql("DROP SCHEMA public CASCADE")
     a.sql("CREATE SCHEMA public AUTHORIZATION josh")
-    assert "has none of our tables" in a.refusal(FEED, code=1)
+    refusal = a.refusal(FEED, code=1)
+    assert "has none of our tables" in refusal
+    assert "and then `josh-units install`" in refusal  # a bare one would become `sudo install`
     a.cli("uninstall", "--yes")
     a.cli("restore", tmp_path / "backup", "--config", a.config)
     a.install()

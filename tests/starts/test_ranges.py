@@ -38,6 +38,7 @@ def test_a_range_with_a_hole_alerts_once_and_the_same_command_fills_it(site):
     (hole := site.work("a") / SECOND.split()[0]).touch()
     done = site.cli("backfill", *RANGE, "--", "x y", code=1)
     assert (len(done.stdout.splitlines()), "1 of 3 windows missing" in done.stderr) == (3, True)
+    assert "go on with `josh-units backfill " in done.stderr  # only a quoted command gets its sudo
     for _ in range(2):
         site.cli("health-pass")
     event = json.loads((site.folder / "events").read_text())
@@ -90,7 +91,7 @@ def test_a_window_that_has_not_ended_is_left_out_and_said_to_be(site):
     for _ in range(2):
         said = site.cli("backfill", *reaching, code=1).stderr
         assert "1 has not ended yet, and will not run" in said
-        assert "After 2100-01-01 00:00 +0900, finish it with: josh-units backfill a" in said
+        assert "After 2100-01-01 00:00 +0900, finish it with `josh-units backfill a" in said
     assert (len(site.runs("a")), site.json("status")[0]["range_windows"]) == (1, None)
     rows = site.json("backfill", *reaching, "--dry-run")
     assert [(row["done"], row["ended"]) for row in rows] == [(True, True), (False, False)]
