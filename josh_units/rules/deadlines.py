@@ -277,7 +277,8 @@ class Judge:
         if name in stage.stale_inputs:
             return True
         if name not in stage.source.after:
-            return other.is_in_the_way_at(due)
+            will_start = bool(tick or stage.queue or stage.source.after)
+            return will_start and other.is_in_the_way_at(due)
         if other.has_failed and not other.is_paused:
             return True
         if tick:

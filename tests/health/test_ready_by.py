@@ -277,6 +277,13 @@ def test_a_pause_just_after_a_miss_keeps_its_cause(days, site):
     assert (days.health().missed_at, days.health().at_fault) == (to_utc_text(DUE), "orders")
 
 
+def test_a_busy_dependency_is_not_blamed_by_a_source_that_nobody_has_started(days):
+    days.install(ORDERS + REPORT.replace("after", 'mode = "on-demand"\ndepends_on'))
+    days.tick("orders", NOON)
+    days.until(DUE + MINUTE)
+    assert days.verdict() == ("late", "report")
+
+
 def test_another_schedule_undoes_no_miss(days):
     days.install(ORDERS + REPORT)
     days.end("orders"), days.end("report")  # before the tick
