@@ -96,7 +96,8 @@ def check_health(history, account, row):
     is_as_it_was = last is None or last.at > edited_at
     # Only the last skip of a source is on record, so those after it must follow that one too.
     skipped_at = [at for one in history.upstream(account).values() for at in one.empty_skips]
-    is_following = "after" in account.owed and last and max(skipped_at, default=NEVER) > last.at
+    is_chained = "after" in account.owed or (account.job and account.job.cause == "after")
+    is_following = is_chained and last and max(skipped_at, default=NEVER) > last.at
     if is_shown and not is_behind and is_as_it_was and not is_following:
         raise Broken(Promise.ON_TIME, account, f"is late, though it has caught up with {last}")
     if is_behind and is_as_it_was and last.at > account.paused_at:

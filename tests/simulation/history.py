@@ -11,6 +11,7 @@ from itertools import count
 from tests.simulation.scenario import MINUTE, Spec
 
 NEVER = -math.inf
+_TIME_TO_JUDGE = 2  # the dispatcher wakes a second after a deadline
 
 
 @dataclass(eq=False)
@@ -175,7 +176,7 @@ class History:
         """Name the inputs that would keep the source from starting."""
         spec, found = account.spec, set()
         for other in map(self.accounts.get, spec.inputs):
-            is_old = at - other.fresh_at > (spec.needs_success_within or math.inf)
+            is_old = at + _TIME_TO_JUDGE - other.fresh_at > (spec.needs_success_within or math.inf)
             has_failed = other.last_ended and other.last_ended.status != "success"
             if is_old or other.job or (has_failed and other.name in spec.after):
                 found.add(other.name)

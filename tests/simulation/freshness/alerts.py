@@ -150,7 +150,10 @@ class Alerts:
         if any(self._told[channel, one.name].is_broken or _is_retrying(one) for one in suspects):
             told.explained_at = judge.now()
             self._counts["blocks left to the alert of their cause"] += 1
-        since = max(told.explained_at, judge.troubled_at if told.explained_at > NEVER else NEVER)
+        explained_at = max(
+            self._told[channel, one.name].explained_at for one in (account, *suspects)
+        )
+        since = max(explained_at, judge.troubled_at if explained_at > NEVER else NEVER)
         period = max(one.spec.period or 0 for one in (account, *suspects))
         if judge.now() - since > period + 30 * MINUTE:
             what = f"is {row.state}, and {channel} knows of neither that nor a cause"

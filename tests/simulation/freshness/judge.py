@@ -66,7 +66,8 @@ class Judge(History):
 
     def holders(self, account, at):
         """A dependency is also waited for while its own start is waiting."""
-        waiting = {name for name in account.spec.depends_on if self.accounts[name].owed}
+        needed = map(self.accounts.get, account.spec.depends_on)
+        waiting = {one.name for one in needed if one.owed or one.open_ticks}
         return super().holders(account, at) | waiting
 
     def owes_success(self, account):
@@ -223,7 +224,8 @@ class Judge(History):
 
     def _check_skipped_tick(self, account, tick, reason):
         spec, now = account.spec, self.now()
-        is_disturbed = max(account.edited_at, account.paused_at, self.troubled_at) >= tick
+        paused_at = max(account.paused_at, account.paused_until)
+        is_disturbed = max(account.edited_at, paused_at, self.troubled_at) >= tick
         if reason == "blocked" and account.stale_at < tick:
             raise Broken(Promise.FRESH_INPUTS, account, f"had its inputs for the tick {tick}")
         if not spec.catch_up or is_disturbed:
