@@ -19,7 +19,9 @@ def trigger(world, account):
 
 
 def run_by_hand(world, account):
-    world.systemd.start(account.name, "manual")
+    """A start that is killed beside a run is left to the world `host`, which knows two rows."""
+    if not (account.job and world.systemd.dooms_next_runner):
+        world.systemd.start(account.name, "manual")
 
 
 def expire_token(world, account):
