@@ -38,6 +38,7 @@ class Deadline(NamedTuple):
 class Success(NamedTuple):
     """A run that has brought its source up to date."""
 
+    id: int
     started_at: float
     finished_at: float
     is_by_hand: bool = False  # or by a trigger
@@ -95,6 +96,7 @@ class _Outlook(NamedTuple):
     expected_at: float = 0  # when it would end, if all that is left took its usual time
     not_begun: float = 0  # the seconds of that work which begin no sooner than now
     waits_for: str | None = None  # the input that must go first, and has the most left to do
+    ready_by_run: int = 0  # the last run to begin among those that `ready_at` rests on
 
 
 class Judge:
@@ -198,25 +200,28 @@ class Judge:
         own_tick = _tick_before(stage, due)
         tick = max(filter(None, [own_tick, *(one.tick for one in ticking)]), default=None)
         fed_at = _latest([one.ready_at for one in ticking])
-        if fed_at:
-            fed_at -= self._tolerance
+        fed_by = max((one.ready_by_run for one in ticking), default=0)
 
-        def covers(started_at: float, is_by_hand: bool) -> bool:
+        def covers(run_id: int, started_at: float, is_by_hand: bool) -> bool:
             if is_by_hand:  # whoever starts it vouches for its inputs
                 return started_at >= (tick or 0)
-            return fed_at is not None and started_at >= max(own_tick or 0, fed_at)
+            # Clocks may differ, but the ids tell which of two runs began first.
+            leeway = self._tolerance if run_id > fed_by else 0
+            return fed_at is not None and started_at >= max(own_tick or 0, fed_at - leeway)
 
-        ends = [
-            run.finished_at for run in stage.successes if covers(run.started_at, run.is_by_hand)
-        ]
-        if fed_at and (unchanged_at := _unchanged_at(stage)) >= fed_at:
+        covering = [r for r in stage.successes if covers(r.id, r.started_at, r.is_by_hand)]
+        ends = [run.finished_at for run in covering]
+        ready_by_run = min((run.id for run in covering), default=fed_by)
+        if fed_at and (unchanged_at := _unchanged_at(stage)) >= fed_at - self._tolerance:
+            ready_by_run = fed_by
             own = (run.finished_at for run in stage.successes if run.started_at >= (own_tick or 0))
             ends += (max(end, unchanged_at) for end in (own if own_tick else [0]))
-        outlook = _Outlook(tick, min(ends, default=None) if tick else None)
+        ready_at = min(ends, default=None) if tick else None
+        outlook = _Outlook(tick, ready_at, ready_by_run=ready_by_run)
         run, usual, begins_at = stage.running, stage.usual_seconds, self._now
         if run:
             begins_at = max(stored_time(run.started_at) + usual, begins_at)
-            if covers(stored_time(run.started_at), run.triggered_by != "scheduler"):
+            if covers(run.id, stored_time(run.started_at), run.triggered_by != "scheduler"):
                 return outlook._replace(expected_at=begins_at)
         awaited = {
             n: one for n, one in inputs.items() if self._is_awaited(stage, n, one, tick, due)

@@ -24,7 +24,7 @@ _SELECT = f"""
 _HAS_ENDED = f"status != 'running' AND {IS_REGULAR}"
 # The rerun of a chained run vouches for its inputs no more than that run did.
 _SUCCESS_COLUMNS = (
-    "source, started_at, finished_at, triggered_by != 'scheduler' AND rerun_of IS NULL"
+    "source, id, started_at, finished_at, triggered_by != 'scheduler' AND rerun_of IS NULL"
 )
 
 
@@ -93,9 +93,9 @@ def _stages(
     now: float,
 ) -> dict[str, Stage]:
     by_source: dict[str, list[Success]] = {name: [] for name in involved}
-    for name, started_at, finished_at, is_by_hand in successes:
+    for name, run_id, started_at, finished_at, is_by_hand in successes:
         times = _times([started_at, finished_at or started_at])
-        by_source[name].append(Success(times[0] or 0, times[1] or 0, bool(is_by_hand)))
+        by_source[name].append(Success(run_id, times[0] or 0, times[1] or 0, bool(is_by_hand)))
     stages = {}
     for name, source in involved.items():
         state = db.state(name)

@@ -4,7 +4,7 @@ import pytest
 
 from josh_units.health.snapshot import read_health
 from josh_units.host.manager import Service
-from josh_units.text.times import DAY, HOUR
+from josh_units.text.times import DAY, HOUR, MINUTE
 from tests.cluster.test_round_trips import messages  # noqa: F401
 from tests.fakes import NOON, FakeSystemd, with_commands
 from tests.site import Site
@@ -47,3 +47,21 @@ def test_only_a_sources_own_host_takes_the_news_of_its_miss(hosts, clock):
         host.dispatch()
     assert (a.woken, b.woken) == ([], [Service.HEALTH_PASS])
     assert a.health()["report"].state == "late"
+
+
+@pytest.mark.parametrize(("has_followed", "met"), [(False, 1), (True, 2)])
+def test_only_a_run_that_followed_its_input_meets_a_deadline(hosts, clock, has_followed, met):
+    """The follower's clock is behind, and its last run was less than that difference ago."""
+    [a] = hosts(["a"], HEAD.replace("0 12", "* 12"))
+    report = '[source.report]\nafter = "orders"\nready_by = "1,2 12 * * *"\ntimezone = "UTC"'
+    [b] = hosts(["b"], report)
+    for minute, follows in enumerate([True, has_followed]):
+        clock.now, clock.offset = NOON + minute * MINUTE + 20, 0
+        a.fire("orders")
+        a.end("orders")
+        clock.offset = -10
+        b.dispatch()
+        b.end("report", "success" if follows else "failed")
+    clock.now, clock.offset = NOON + 2 * MINUTE + 1, 0
+    b.dispatch()
+    assert b.health()["report"].deadlines_met == met
