@@ -1,9 +1,10 @@
-"""A TCP proxy that makes PostgreSQL on this host seem far away, and times the write lock."""
+"""A proxy that makes PostgreSQL on this host seem far away, and times the write lock."""
 
 import asyncio
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 
 TAKES_LOCK = b"pg_advisory_xact_lock"
 ENDS_TRANSACTION = (b"COMMIT\0", b"ROLLBACK\0")
@@ -12,17 +13,29 @@ ENDS_TRANSACTION = (b"COMMIT\0", b"ROLLBACK\0")
 class Proxy:
     """It reads what it passes on, so its clients must not use TLS. It lasts for the process."""
 
-    def __init__(self, server_port):
+    def __init__(self, server_port, sockets=None):
+        """It uses TCP, or else the server's folder of Unix `sockets`, in which it adds its own."""
         self.round_trip = 0  # the seconds that it adds
         self.holds = []  # the seconds from each request for the lock to the answer to its commit
-        self._server_port = server_port
         loop = asyncio.new_event_loop()
-        listener = loop.run_until_complete(asyncio.start_server(self._serve, "127.0.0.1", 0))
-        self.port = listener.sockets[0].getsockname()[1]
+        if sockets:
+            self.port = server_port + 1
+            theirs, ours = (sockets / f".s.PGSQL.{port}" for port in (server_port, self.port))
+            self._connect = partial(asyncio.open_unix_connection, theirs)
+            loop.run_until_complete(asyncio.start_unix_server(self._serve, ours))
+            ours.chmod(0o777)
+        else:
+            self._connect = partial(asyncio.open_connection, "127.0.0.1", server_port)
+            listener = loop.run_until_complete(asyncio.start_server(self._serve, "127.0.0.1", 0))
+            self.port = listener.sockets[0].getsockname()[1]
         threading.Thread(target=loop.run_forever, daemon=True).start()
 
     async def _serve(self, from_client, to_client):
-        from_server, to_server = await asyncio.open_connection("127.0.0.1", self._server_port)
+        try:
+            from_server, to_server = await self._connect()
+        except OSError:  # the server is down
+            to_client.close()
+            return
         tail, locked_at, is_ending = b"", None, False
 
         def reaches_server(data):

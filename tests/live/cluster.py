@@ -11,12 +11,12 @@ URL_FILE = "/etc/josh-units/cluster.url"
 
 class Cluster:
     def __init__(self, server, hosts, port):
-        self.server, self.hosts, self._port = server, hosts, port
+        self.server, self.hosts, self.port = server, hosts, port
         self._database = server.new_database()
 
     def configure(self, name, text):
         host = self.hosts[name]
-        host.write(URL_FILE, self.server.url(self._database, "/run/postgresql", self._port))
+        host.write(URL_FILE, self.server.url(self._database, "/run/postgresql", self.port))
         table = f'[cluster]\ndatabase_url_file = "{URL_FILE}"\nhost_name = "{name}"\n'
         return host.configure(f"{text}\n{table}")
 
@@ -30,13 +30,13 @@ class Cluster:
 
 
 @contextmanager
-def booted(names, port=PORT):
+def booted(names, port=PORT, shared_folders=None):
     """The hosts take turns at the Debians, so that both versions of psycopg meet."""
     with Server() as server, ExitStack() as up:
         if port != PORT:
             server.start_bouncer()
-        hosts = {}
+        hosts, folders = {}, {"/run/postgresql": server.sockets} | (shared_folders or {})
         for index, name in enumerate(names):
-            hosts[name] = up.enter_context(Host(SUITES[index % len(SUITES)], server.sockets))
+            hosts[name] = up.enter_context(Host(SUITES[index % len(SUITES)], folders))
             hosts[name].dpkg("--install", package())
         yield Cluster(server, hosts, port)

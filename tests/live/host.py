@@ -30,10 +30,10 @@ class Host:
 
     actor = "root"  # who runs the tests' commands
 
-    def __init__(self, suite, shared_folder=None):
-        """A `shared_folder` of this machine's is /run/postgresql inside."""
+    def __init__(self, suite, shared_folders=None):
+        """`shared_folders` maps a path inside to the folder of this machine's that it shows."""
         need_root()
-        self._shared_folder = shared_folder
+        self._shared_folders = shared_folders or {}
         self.suite = suite
         self.name = f"josh-{uuid.uuid4().hex[:8]}"
         self._folder = images.CACHE / "hosts" / self.name
@@ -70,8 +70,7 @@ class Host:
         command += ["--drop-capability=CAP_SYS_TIME", "--link-journal=no", "--timezone=off"]
         # If nobody reads the console, the lines of a hundred timers fill it and PID 1 hangs.
         command += ["--console=read-only"]
-        if self._shared_folder:
-            command += [f"--bind={self._shared_folder}:/run/postgresql"]
+        command += [f"--bind={outer}:{inner}" for inner, outer in self._shared_folders.items()]
         if cgroups := self._own_cgroups():
             enter = "".join(f"mkdir -p {c} && echo $$ > {c}/cgroup.procs && " for c in cgroups)
             command = ["sh", "-c", enter + 'exec "$@" --keep-unit', "sh", *command]
