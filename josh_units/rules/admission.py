@@ -72,6 +72,13 @@ def is_behind(source: Source, tick: int, fired_at: float) -> bool:
     return fired_at > tick + source.randomized_delay + _BEHIND
 
 
+def why_overtaken(source: Source, tick: float, fired_at: float) -> str | None:
+    """Say why a tick was missed, if this fire came in time for it."""
+    if tick <= fired_at <= latest_fire(source, tick):
+        return "its fire came, but was kept waiting until a later tick had come"
+    return None
+
+
 def latest_fire(source: Source, tick: float) -> float:
     """Return the time by which a running timer has fired for this tick."""
     return tick + source.randomized_delay + _TIMER_ACCURACY

@@ -4,7 +4,13 @@ from josh_units.host.unrecorded import why_unrecorded
 from josh_units.model.run import Cause
 from josh_units.model.source import Installed, Source
 from josh_units.model.start import QueueEntry, Skip, SkipReason
-from josh_units.rules.admission import Admission, TickHistory, admit_tick, unrun_ticks
+from josh_units.rules.admission import (
+    Admission,
+    TickHistory,
+    admit_tick,
+    unrun_ticks,
+    why_overtaken,
+)
 from josh_units.rules.gates import missing_success
 from josh_units.store import queue, ranges, runs, sources
 from josh_units.store.session import Session
@@ -39,7 +45,7 @@ def admit_latest(
     """Record the skips up to now. The tick to run, if any, is claimed in place of a queued one."""
     source, before = installed.source, history(db, installed.source.name)
     skips, tick = admit_tick(installed, before, fired_at, now, lock_held=lock_held)
-    skips = _record(db, source, skips, before.last_tick)
+    skips = _record(db, source, skips, before.last_tick, fired_at)
     if tick:
         skips += _give_up_queued(db, source, now)
         claim(db, source.name, tick)
@@ -153,13 +159,16 @@ def _give_up_queued(db: Session, source: Source, now: float) -> list[Skip]:
     return [skip_claimed(db, source, entry.tick, now, reason)] if entry.tick else []
 
 
-def _record(db: Session, source: Source, skips: list[Skip], last_tick: float) -> list[Skip]:
+def _record(
+    db: Session, source: Source, skips: list[Skip], last_tick: float, fired_at: float = 0
+) -> list[Skip]:
     """Add the skips that follow `last_tick`, and claim their ticks."""
     name, recorded = source.name, []
     for skip in skips:
         if skip.reason == "missed" and source.schedule and not skip.detail:
             until = source.schedule.next_after(skip.last)
-            skip = skip._replace(detail=why_unrecorded(db.scope, name, skip.first, until))
+            why = why_unrecorded(db.scope, name, skip.first, until)
+            skip = skip._replace(detail=why or why_overtaken(source, skip.first, fired_at))
         add_skip(db, name, skip, follows=last_tick)
         recorded.append(skip)
         last_tick = skip.last
