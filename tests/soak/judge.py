@@ -6,9 +6,10 @@ None of the product's code is used. No check asks for speed, so all hold on a lo
 import time
 from collections import Counter, defaultdict
 from itertools import pairwise
+from statistics import median
 
-from tests.soak import reasons
-from tests.soak.plan import DELAY, GRACE, POOLS
+from tests.soak import deadlines, files, reasons
+from tests.soak.plan import DELAY, GRACE, POOLS, ROUND_TRIP
 
 _KILLERS = {"interrupted": ["power cut", "lost host", "killed runner"], "failed": ["killed job"]}
 
@@ -25,6 +26,12 @@ def breaches(evidence):
         what_was_asked_for_ran,
         nothing_is_left,
         nothing_stale_looked_healthy,
+        each_deadline_was_judged_once,
+        verdicts_are_true,
+        files.each_file_was_loaded,
+        files.no_file_was_given_again,
+        files.no_file_was_half_written,
+        the_database_was_distant,
     ]
     return [breach for check in checks for breach in check(evidence)]
 
@@ -36,11 +43,28 @@ def summary(evidence):
     causes = Counter(run.cause for run in evidence.runs)
     statuses = Counter(run.status for run in evidence.runs)
     events = Counter(event.kind for event in evidence.events)
-    return (
-        f"{len(ticks)} ticks: {ran} ran, {skipped.total()} were skipped ({_listed(skipped)})\n"
-        f"{len(evidence.runs)} runs ({_listed(causes)}; {_listed(statuses)})\n"
-        f"Events: {_listed(events)}"
-    )
+    lines = [
+        f"{len(ticks)} ticks: {ran} ran, {skipped.total()} were skipped ({_listed(skipped)})",
+        f"{len(evidence.runs)} runs ({_listed(causes)}; {_listed(statuses)})",
+        _summary_of_deadlines(evidence),
+        files.summary(evidence),
+    ]
+    if trips := [1000 * one for event in evidence.all_of("round trips") for one in event.found]:
+        lines.append(
+            f"{len(trips)} round trips to the database: {min(trips):.1f} ms at least, "
+            f"{median(trips):.1f} ms in the median"
+        )
+    for hold in evidence.all_of("held write lock"):
+        seconds = hold.ended - hold.began
+        lines.append(f"The write lock was held for {seconds:.0f} s, with {hold.found} waiting")
+    return "\n".join([*lines, f"Events: {_listed(events)}"])
+
+
+def _summary_of_deadlines(evidence):
+    due = set(_deadlines(evidence))
+    verdicts = [one for one in evidence.verdicts if (one.source, one.due) in due]
+    met, missed = sum(one.is_met for one in verdicts), sum(one.is_missed for one in verdicts)
+    return f"{len(due)} deadlines: {met} met, {missed} missed, {len(due) - met - missed} not judged"
 
 
 def each_tick_is_one_run_or_one_skip(evidence):
@@ -167,6 +191,42 @@ def nothing_stale_looked_healthy(evidence):
                 yield f"{row['source']}: {row['state']} at {_clock(look.began)}, though {fault}"
 
 
+def each_deadline_was_judged_once(evidence):
+    """One in a pause is not judged at all. A verdict that was seen on the way must be the last."""
+    counts = Counter()
+    for name, due, is_met, is_missed in evidence.verdicts:
+        counts[name, due] += is_met + is_missed
+        if due not in evidence.sources[name].deadlines(due, due):
+            yield f"{name}: {_clock(due)} is no deadline"
+    for name, due in _deadlines(evidence):
+        least = 0 if evidence.during(["pause"], name, due, due) else 1
+        most = 0 if evidence.during(["pause in force"], name, due, due) else 1
+        if not least <= counts[name, due] <= most:
+            yield f"{name}: the deadline of {_clock(due)} was judged {counts[name, due]} times"
+    seen = {tuple(verdict) for event in evidence.all_of("verdicts") for verdict in event.found}
+    for name, due, is_met, is_missed in sorted(seen - set(evidence.verdicts)):
+        if is_met or is_missed:
+            yield f"{name}: the verdict on the deadline of {_clock(due)} has changed"
+
+
+def verdicts_are_true(evidence):
+    in_the_soak = set(_deadlines(evidence))
+    for name, due, is_met, is_missed in evidence.verdicts:
+        is_judged = (name, due) in in_the_soak and (is_met or is_missed)
+        if is_judged and not deadlines.is_true(evidence, name, due, is_met):
+            verdict = "met" if is_met else "missed"
+            yield f"{name}: the deadline of {_clock(due)} was judged {verdict}, untruly"
+
+
+def the_database_was_distant(evidence):
+    measured = evidence.all_of("round trips")
+    if evidence.is_of_cluster and not measured:
+        yield "The delay was never measured"
+    for event in measured:
+        if min(event.found) < ROUND_TRIP:
+            yield f"A round trip at {_clock(event.began)} took only {min(event.found):.3f} s"
+
+
 def _fault_of_shown(evidence, look, row):
     source = evidence.sources[row["source"]]
     runs = [run for run in evidence.runs_of[source.name] if run.id <= (row["last_run_id"] or 0)]
@@ -204,6 +264,13 @@ def _ticks(evidence):
     for name, source in evidence.sources.items():
         for tick in source.ticks(soak.began, soak.ended):
             yield name, tick
+
+
+def _deadlines(evidence):
+    [soak] = evidence.all_of("soak")
+    for name, source in evidence.sources.items():
+        for due in source.deadlines(soak.began, soak.ended):
+            yield name, due
 
 
 def _skipped(evidence):

@@ -7,6 +7,8 @@ from tests.soak.plan import DELAY
 
 # On a loaded machine a runner holds its lock for this long before and after its row says so.
 SLACK = 10
+# How long a cluster's write lock takes to serve the runners that have gathered in an outage.
+_BACKLOG = 40
 
 
 def is_true(evidence, source, tick, skip):
@@ -28,6 +30,8 @@ def is_true(evidence, source, tick, skip):
         return False  # no source here needs a recent success, and nobody stops a wait
     if evidence.during(["pause in force"], source.name, tick, tick):
         return False
+    if evidence.is_of_cluster and _was_kept_from_database(evidence, until=span[1]):
+        return True
     return _was_cut_short(evidence, source, *span) or _was_overloaded(evidence, tick)
 
 
@@ -45,7 +49,7 @@ def _was_busy(evidence, source, tick):
             continue
         began, ended = run.tick if run.cause == "tick" else run.began - SLACK, run.ended + SLACK
         # A runner that waits for the database holds its lock meanwhile.
-        for lock in evidence.during(["withheld database"], None, began, ended):
+        for lock in evidence.during(["withheld database", "held write lock"], None, began, ended):
             began, ended = min(began, lock.began), max(ended, lock.ended + SLACK)
         if began <= tick + source.period and ended >= tick:
             return True
@@ -64,11 +68,18 @@ def _was_cut_short(evidence, source, first, last):
     return bool(evidence.during(["power cut", "killed runner"], source.name, first, last))
 
 
+def _was_kept_from_database(evidence, until):
+    kinds = ["withheld database", "held write lock"]
+    return bool(evidence.during(kinds, None, until - _BACKLOG, until))
+
+
 def _was_overloaded(evidence, tick):
     """Whether jobs with nothing to wait for began so late that a fire could miss its minute."""
     for name, jobs in evidence.jobs_of.items():
         fired = [job for job in jobs if job.tick and name.startswith("plain")]
-        usual = min([DELAY, *(job.began - job.tick for job in fired)])
+        # A shared source draws its delay anew for each tick.
+        delays = [] if evidence.is_of_cluster else [job.began - job.tick for job in fired]
+        usual = min([DELAY, *delays])
         if any(0 <= job.began - tick <= 70 and job.began - job.tick > usual + 15 for job in fired):
             return True
     return False

@@ -6,7 +6,7 @@ import time
 
 from tests.live.images import package
 from tests.soak import plan
-from tests.soak.evidence import Event, read_ledger
+from tests.soak.evidence import VERDICTS, Event, Verdict, read_ledger
 
 
 class Trouble:
@@ -129,6 +129,10 @@ class Trouble:
         rows = self.host.json("josh-units status --json")
         columns = ("source", "state", "last_run_id", "queued_cause")
         self._note("look", began, found=[{key: row[key] for key in columns} for row in rows])
+        began = time.time()
+        verdicts = [Verdict.of_row(**row) for row in self.setup.sql(VERDICTS)]
+        recent = [verdict for verdict in verdicts if began - 600 < verdict.due < began]
+        self._note("verdicts", began, found=recent)
 
     def _some(self, count):
         """Sources of different kinds, so that the many plain ones do not take all the trouble."""
@@ -150,8 +154,27 @@ class Trouble:
 class ClustersTrouble(Trouble):
     """The loss of one host excuses no missed tick. The longer ones outlast a lease."""
 
+    def go_on_until(self, end):
+        self.measure_delay()
+        super().go_on_until(end)
+        self.measure_delay()
+
     def _outages(self):
-        return [self.cut_power, self.cut_off]
+        return [self.cut_power, self.cut_off, self.hold_write_lock]
+
+    def look(self):
+        super().look()
+        self.measure_delay()
+
+    def measure_delay(self):
+        began = time.time()
+        self._note("round trips", began, found=self.setup.time_round_trips(self.host))
+
+    def hold_write_lock(self):
+        """For longer than the minute after which a writer gives up, and past a deadline."""
+        began = time.time()
+        waiting = self.setup.hold_write_lock(70)
+        self._note("held write lock", began, found=waiting)
 
     def cut_power(self):
         began = time.time()
