@@ -38,6 +38,7 @@ class Deadline(NamedTuple):
 class Success(NamedTuple):
     """A run that has brought its source up to date."""
 
+    id: int
     started_at: float
     finished_at: float
     is_by_hand: bool = False  # or by a trigger
@@ -94,28 +95,33 @@ class _Need(NamedTuple):
     own_tick: int | None
     # Since when all ticking sources upstream are up to date: None if one is not, 0 with none.
     fed_at: float | None
+    fed_by_run: int  # the last to begin among the runs that `fed_at` rests on
+    clock_tolerance: float
 
-    def is_covered_by(self, started_at: float, is_by_hand: bool) -> bool:
-        """Whether a run that began then would meet the need."""
+    def is_covered_by(self, run_id: int, started_at: float, is_by_hand: bool) -> bool:
+        """Whether that run meets the need, if it succeeds."""
         if is_by_hand:  # whoever starts it vouches for its inputs
             return started_at >= (self.tick or 0)
-        return self.fed_at is not None and started_at >= max(self.own_tick or 0, self.fed_at)
+        if self.fed_at is None:
+            return False
+        # Clocks may differ, but the ids tell which of two runs began first.
+        leeway = self.clock_tolerance if run_id > self.fed_by_run else 0
+        return started_at >= max(self.own_tick or 0, self.fed_at - leeway)
 
-    def met_at(self, stage: Stage) -> float | None:
-        """Return when a success, or a skip for want of new data, first met the need."""
-        if not self.tick:
-            return None
-        runs = stage.successes
-        ends = [
-            one.finished_at for one in runs if self.is_covered_by(one.started_at, one.is_by_hand)
-        ]
-        if self.fed_at and (skipped_at := _unchanged_at(stage)) >= self.fed_at:
+    def met(self, stage: Stage) -> tuple[float | None, int]:
+        """Return when a success or a skip for want of new data first met it, and by which run."""
+        runs, skipped_at = stage.successes, _unchanged_at(stage)
+        covering = [r for r in runs if self.is_covered_by(r.id, r.started_at, r.is_by_hand)]
+        ends = [run.finished_at for run in covering]
+        run_id = min((run.id for run in covering), default=self.fed_by_run)
+        if self.fed_at and skipped_at >= self.fed_at - self.clock_tolerance:
+            run_id = self.fed_by_run
             if self.own_tick:  # a skip does not stand in for the run of its own tick
-                own = (one for one in runs if one.started_at >= self.own_tick)
-                ends += (max(one.finished_at, skipped_at) for one in own)
+                own = (run for run in runs if run.started_at >= self.own_tick)
+                ends += (max(run.finished_at, skipped_at) for run in own)
             else:
                 ends.append(skipped_at)
-        return min(ends, default=None)
+        return min(ends, default=None) if self.tick else None, run_id
 
 
 class _Outlook(NamedTuple):
@@ -123,6 +129,7 @@ class _Outlook(NamedTuple):
 
     tick: int | None = None  # the latest before the deadline, its own or one upstream
     ready_at: float | None = None  # since when it has covered every such tick
+    ready_by_run: int = 0  # the last to begin among the runs that `ready_at` rests on
     expected_at: float = 0  # when it would end, if all that is left took its usual time
     not_begun: float = 0  # the seconds of that work which begin no sooner than now
     resumed_at: float = 0  # the end of the latest pause, its own or one upstream
@@ -241,12 +248,12 @@ class Judge:
         need = self._need(stage, due, inputs)
         resumed = (one.resumed_at for name, one in inputs.items() if name in stage.source.after)
         resumed_at = max([_resumed_at(stage.row), *resumed])
-        outlook = _Outlook(need.tick, need.met_at(stage), resumed_at=resumed_at)
+        outlook = _Outlook(need.tick, *need.met(stage), resumed_at=resumed_at)
         usual, free_at = stage.usual_seconds, self._now
         if run := stage.running:
             started_at = stored_time(run.started_at)
             free_at = max(started_at + usual, self._now)
-            if need.is_covered_by(started_at, is_by_hand=run.triggered_by != "scheduler"):
+            if need.is_covered_by(run.id, started_at, is_by_hand=run.triggered_by != "scheduler"):
                 return outlook._replace(expected_at=free_at)
         awaited = {
             name: one
@@ -267,7 +274,8 @@ class Judge:
         own_tick = _tick_before(stage, due)
         tick = max(filter(None, [own_tick, *(one.tick for one in ticking)]), default=None)
         fed_at = _latest([one.ready_at for one in ticking])
-        return _Need(tick, own_tick, fed_at and fed_at - self._tolerance)
+        fed_by_run = max((one.ready_by_run for one in ticking), default=0)
+        return _Need(tick, own_tick, fed_at, fed_by_run, self._tolerance)
 
     def _is_awaited(
         self, stage: Stage, name: str, outlook: _Outlook, tick: int | None, due: float
