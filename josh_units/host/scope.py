@@ -195,6 +195,7 @@ class Scope:
 
     def environment_of(self, source: Source) -> dict[str, str]:
         """Return the variables that the source's process gets on top of those that it inherits."""
+        # Or the last output of a Python job that hangs would die with it, in its buffer.
         return {"PYTHONUNBUFFERED": "1"} | dict(source.environment)
 
 
