@@ -242,7 +242,10 @@ def range_in_words(row: Health) -> str | None:
     if not row.range_windows:
         return None
     done = f"{row.range_succeeded or 0:,} of {counted(row.range_windows, 'window')}"
-    return f"its backfill ended with only {done}" if row.range_ended_at else f"backfilled {done}"
+    if row.range_ended_at:
+        return f"its backfill ended with only {done}"
+    is_to_retry = (row.queued_cause, row.queued_for) == (Cause.WINDOW, "retry")
+    return f"backfilled {done}" + (", and one waits for a retry" if is_to_retry else "")
 
 
 def blockers_among(inputs: tuple[str, ...], row: Health) -> list[str]:

@@ -68,6 +68,15 @@ def test_a_failed_window_is_retried_and_then_left_and_changes_no_state(site, sys
     ]
 
 
+def test_status_says_so_while_a_window_waits_for_a_retry(systemd, clock, begin):
+    begin(HOURLY + 'retry = "5s"')
+    assert [step(systemd), step(systemd, "failed")] == [2, None]
+    assert systemd.reason("a").endswith("backfilled 1 of 6 windows, and one waits for a retry")
+    clock.sleep(5)
+    systemd.dispatch()
+    assert systemd.reason("a").endswith("backfilled 1 of 6 windows")
+
+
 def test_a_window_that_runs_before_its_end_is_a_hole(systemd, clock, begin):
     begin('[source.a]\ntimezone = "UTC"\ncommand = "true"')
     clock.now = stored_time("2020-01-02T12:00Z")
