@@ -52,9 +52,10 @@ def restore(
     """
     from josh_units.commands import backup
 
+    scope = options.scope_of(root)
     with terminal.progress() as progress:
         progress("Checking and restoring the backup")
-        done = backup.restore(options.scope_of(root), file, config)
+        done = backup.restore(scope, file, config)
     commands = [asked.command for asked in done.halted_ranges]
     if as_json:
         facts = {"made_at": done.made_at, "runs": done.runs, "set_aside": done.set_aside}
@@ -70,9 +71,13 @@ def restore(
         print(f"This host keeps its own tokens, so these of the backup are left out: {names}.")
     if starts := [printable(f"{source} ({cause})") for source, cause in done.dropped]:
         print(f"These starts may have been made since, and so are dropped: {some_of(starts, 20)}.")
-    for command in commands:
-        print(f"A range is halted for the same reason. `{printable(command)}` goes on with it.")
-    return None if done.is_installed else print("Now run `josh-units install`.")
+    steps = [
+        f"A range is halted for the same reason. `{printable(command)}` goes on with it."
+        for command in commands
+    ]
+    for step in steps + ([] if done.is_installed else ["Now run `josh-units install`."]):
+        print(scope.as_typed(scope.with_sudo(step)))
+    return None
 
 
 def hosts(

@@ -11,7 +11,9 @@ from contextlib import closing
 
 import pytest
 
+from josh_units.cli.backup import restore
 from josh_units.commands import backup, requests
+from josh_units.host.scope import SYSTEM
 from josh_units.model.paths import OUTBOX_FILE, TOKENS_FILE
 from josh_units.model.start import Planned
 from josh_units.services.boot_pass import boot_pass
@@ -317,3 +319,12 @@ def test_one_that_is_killed_leaves_no_copy(site, tmp_path, monkeypatch, verb, st
     child.join()
     assert child.exitcode == -signal.SIGKILL
     assert (list(folder.iterdir()), file.read_bytes()) == ([file], before)
+
+
+def test_the_next_step_has_sudo_for_whoever_needs_it(site, new, file, monkeypatch, capsys):
+    site.install(CONFIG)
+    site.cli("backup", file)
+    monkeypatch.setattr("josh_units.host.accounts.caller", lambda: "nobody")
+    monkeypatch.setattr(type(new.scope), "with_sudo", staticmethod(SYSTEM.with_sudo))
+    restore(file=file, config=None, root=new.root, as_json=False)
+    assert capsys.readouterr().out.endswith("Now run `sudo josh-units install`.\n")
