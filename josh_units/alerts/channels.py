@@ -79,13 +79,18 @@ def mail_channel(address: str) -> str:
     return f"mail {address}"
 
 
+def is_mail(channel: str) -> bool:
+    """Whether the channel needs the mailer."""
+    return _kind(channel) == "mail"
+
+
 def destination(alerts: Alerts, channel: str) -> str:
     """Name where the channel leads, alike on all hosts whose channels lead to the same place."""
     if channel == "webhook":
         with suppress(Undelivered):
             url = transport.read_url(alerts.webhook_url, alerts.webhook_url_file)
             return f"webhook {_fingerprint(url)}"
-    is_local = _kind(channel) == "mail" and "@" not in channel
+    is_local = is_mail(channel) and "@" not in channel
     return f"{channel}@{os.uname().nodename}" if is_local else channel
 
 

@@ -35,6 +35,12 @@ def destinations(scope: Scope, config: Config) -> list[str]:
     return channels.recipients(scope, config.alerts).of_any(addresses)
 
 
+def usable(scope: Scope, alerts: Alerts, names: list[str]) -> list[str]:
+    """Return those channels, less the mail addresses if this host has no mailer."""
+    has_mailer = scope.is_trial or shutil.which(alerts.sendmail)
+    return [name for name in names if has_mailer or not channels.is_mail(name)]
+
+
 def missing_mailer(scope: Scope, config: Config) -> BadInput | None:
     """Return an error if alerts are left to the mailer, and this host has none."""
     alerts = config.alerts

@@ -167,12 +167,13 @@ def _report_addition(
     scope: "Scope", result: "Result", name: str, file: Path, text: str, dry_run: bool, as_json: bool
 ) -> None:
     from josh_units.alerts.channels import recipients
+    from josh_units.alerts.readiness import usable
     from josh_units.cli.schedule import next_ticks
 
     for warning in result.warnings:
         terminal.warn(warning)
-    source = result.plan.config.sources[name]
-    channels = recipients(scope, result.plan.config.alerts).of(source.mail_to)
+    source, alerts = result.plan.config.sources[name], result.plan.config.alerts
+    channels = usable(scope, alerts, recipients(scope, alerts).of(source.mail_to))
     fires = next_ticks(source, clock.now(), _FIRES_SHOWN)
     if as_json:
         facts = {

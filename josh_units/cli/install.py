@@ -100,7 +100,7 @@ def report_install(
     gone: Sequence[str] = (),
 ) -> None:
     """Print what an install did. Without a result no source is left, and `gone` names the last."""
-    from josh_units.alerts.readiness import destinations
+    from josh_units.alerts.readiness import destinations, usable
 
     if result is None:
         text = "No source is left, so no unit is either. The history stays."
@@ -109,7 +109,7 @@ def report_install(
         terminal.warn(warning)
     plan = result.plan
     diff = list(plan.diff()) if dry_run else []
-    channels = destinations(scope, plan.config)
+    channels = usable(scope, plan.config.alerts, destinations(scope, plan.config))
     notes = [f"Alerts go to: {some_of(channels)}" if channels else "Alerts go nowhere."]
     notes += scope.caveats
     lines = [*_plan_in_words(plan, scope.root, dry_run), *notes]

@@ -8,6 +8,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from josh_units.cli.install import report_install
+from josh_units.host.scope import SYSTEM
+from josh_units.install.install import install
 from tests.health.helpers import HOUR, add_run, ago, change
 
 pytestmark = [pytest.mark.both_engines, pytest.mark.slow]
@@ -168,6 +171,21 @@ def test_mail_goes_to_the_hosts_and_the_sources_addresses(site):
         mail = message_from_string((site.folder / address).read_text())
         assert (mail["To"], mail["Bcc"]) == (address, None)
         assert mail["Subject"].endswith("has failed")
+
+
+@pytest.mark.parametrize(
+    ("alerts", "said"),
+    [
+        ('sendmail = "/bin/true"', "Alerts go to: mail root, mail own"),
+        ('sendmail = "./none"', "Alerts go nowhere."),
+        ('sendmail = "./none"\ncommand = "true"', "Alerts go to: command"),
+    ],
+)
+def test_install_promises_no_mail_without_a_mailer(site, capsys, alerts, said):
+    config = site.write("config.toml", f'{SOURCE}mail_to = "own"\n[alerts]\n{alerts}')
+    result = install(site.scope, config, lambda _: None, dry_run=True)
+    report_install(SYSTEM, result, as_json=False)  # under --root no mailer is looked for
+    assert said in capsys.readouterr().out.splitlines()
 
 
 def test_alert_test_tries_each_channel(site, hook):
