@@ -201,7 +201,7 @@ def run_and_report(
     if result.status != "success" and not (detach and result.status == "running"):
         # A runner has said why. A unit that could not start has had no chance to.
         cause = f", {result.error}" if result.exit_code is None and result.error else ""
-        message = f"run {result.id} of {name}: {result.status}{printable(cause)}"
+        message = f"run {result.id} of {name}: {result.status}{printable(cause).removesuffix('.')}"
         raise JoshUnitsError(message, f"See `josh-units why {name}`.")
     if detach and not as_json:
         which = f"run {result.id} of {name}" if result.id else name

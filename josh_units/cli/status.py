@@ -169,6 +169,7 @@ def why(
         ("Timer", [found.timer] if found.timer else []),
         ("Last tick", [tick or ("none on record" if found.timer else "none: it has no timer")]),
         ("Last run", [found.last_run or "never"]),
+        ("Skipped", [found.last_skip] if found.last_skip else []),
         ("Output", str(found.output or "").expandtabs().splitlines()[-_MAX_OUTPUT_LINES:]),
         (
             "Next fire",

@@ -1,5 +1,6 @@
 """`why`: what became of a source's last tick, and what to do next."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -8,8 +9,8 @@ from josh_units.config.loader import as_installed
 from josh_units.errors import DatabaseUnusable
 from josh_units.health.freshness import deadline_facts, held_up
 from josh_units.health.next_steps import next_steps, with_config_option
-from josh_units.health.reasons import full_reason, wait_in_words
-from josh_units.health.snapshot import read_snapshot
+from josh_units.health.reasons import capitalized, full_reason, wait_in_words
+from josh_units.health.snapshot import Clock, read_snapshot
 from josh_units.host.scope import Scope
 from josh_units.host.unrecorded import why_unrecorded
 from josh_units.model.health import Health
@@ -33,6 +34,7 @@ class Explanation:
     last_tick: str | None
     what_became_of_it: str | None
     last_run: str | None
+    last_skip: str | None  # of a start that was no tick, if no run has begun since
     output: str | None
     next_fire_time: str | None
     next_steps: list[str]
@@ -108,7 +110,7 @@ def explain(scope: Scope, name: str, *, timers_fire: bool = True) -> Explanation
         findings = list(doctor.check_host(scope, config, snapshot.sources))
         fixes = [finding.fix for finding in findings]
         steps = [step for step in steps if step not in fixes]
-        steps = [f"{finding.problem}. {finding.fix}" for finding in findings] + steps
+        steps = [*map(_as_step, findings), *steps]
     if write_error:  # every other step would fail on it
         steps = [f"No run can start, since {write_error.message}. {write_error.hint}"]
     return Explanation(
@@ -118,6 +120,7 @@ def explain(scope: Scope, name: str, *, timers_fire: bool = True) -> Explanation
         last_tick=last_tick,
         what_became_of_it=fate,
         last_run=_run_in_words(recent[0]) if recent else None,
+        last_skip=_skipped_start(details.last_skip, row, snapshot.clock),
         output=ended.output if ended else None,
         next_fire_time=snapshot.next_fire_time(row),
         next_steps=[
@@ -138,6 +141,19 @@ def explain(scope: Scope, name: str, *, timers_fire: bool = True) -> Explanation
         deadlines=deadline_facts(row, installed.source.ready_by, snapshot.clock),
         timer=row.timer,
     )
+
+
+def _as_step(finding: doctor.Finding) -> str:
+    """Make sentences of a finding. One that begins with a name, as of a unit, keeps its case."""
+    text = f"{finding.problem}. {finding.fix}"
+    return capitalized(text) if re.match(r"(the|a|every|no|dated) ", text) else text
+
+
+def _skipped_start(skip: Skip | None, row: Health, clock: Clock) -> str | None:
+    """Describe the last skip, if it was of no tick and is no older than the last run."""
+    if not skip or skip.ticks or row.timer or skip.last < int(stored_time(row.last_run_at)):
+        return None
+    return f"{clock(skip.last)}: {skip.in_words}"
 
 
 def _last_of_timer(recent: list[Run], skip: Skip | None) -> tuple[str | None, str | None]:

@@ -14,6 +14,7 @@ import pytest
 from josh_units.commands import requests
 from josh_units.commands.requests import request_run
 from josh_units.commands.why import explain
+from josh_units.errors import JoshUnitsError
 from josh_units.health.reasons import full_reason
 from josh_units.health.snapshot import HostClock
 from josh_units.model.health import STATES
@@ -131,3 +132,12 @@ def test_why_agrees_with_status_and_with_its_table(site, systemd, clock, utc):
     if os.environ.get("JOSH_REWRITE_TABLE"):
         TABLE.write_text("\n".join(lines) + "\n")
     assert lines == TABLE.read_text().splitlines()
+
+
+def test_a_step_begins_with_a_capital_unless_it_begins_with_a_name(site, monkeypatch):
+    site.install(CONFIG)
+    (site.units / "josh-a.timer").unlink()
+    warning = JoshUnitsError("the timers of ann run only while that user is logged in", "Linger.")
+    monkeypatch.setattr(type(site.scope.manager), "linger_warning", lambda _: warning)
+    steps = explain(site.scope, "a").next_steps
+    assert [step.split()[0] for step in steps[:2]] == ["The", "josh-a.timer"]

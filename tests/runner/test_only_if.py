@@ -28,6 +28,7 @@ def test_yes_lets_it_run(site, only_if):
 def test_no_refuses_a_run_by_hand(site, only_if):
     install(site, only_if)
     assert "its only_if said no" in site.cli("run", "a", code=75).stderr
+    assert "its only_if said no: a run by hand" in site.cli("why", "a").stdout
     assert (site.runs("a"), site.states()) == ([], {"a": "new"})
     assert "condition: a run by hand" in site.cli("history").stdout
 
@@ -91,3 +92,8 @@ def test_a_range_ends_where_it_is_held_back_and_goes_on_when_it_is_given_again(s
     (site.work("a") / "ran").unlink()
     site.cli("backfill", "a", *dates)
     assert [run["window_start"][:10] for run in site.runs("a")] == ["2020-01-01", "2020-01-02"]
+
+
+def test_an_error_that_ends_with_a_full_stop_gets_no_second_one(site):
+    install(site, '"echo Try later. >&2; exit 3"')
+    assert "Try later. See `josh-units why a`." in site.cli("run", "a", code=1).stderr

@@ -3,6 +3,7 @@
 import pytest
 
 from josh_units.commands import requests
+from josh_units.commands.why import explain
 from josh_units.host.manager import Service
 from josh_units.model.start import Reply
 from josh_units.text.times import DAY, HOUR
@@ -42,6 +43,17 @@ def test_no_is_a_skip_that_starts_no_chain_and_is_healthy(site, systemd, clock):
     assert (skips(site), systemd.started) == ([(1, "condition")], [])
     assert (systemd.states(), systemd.woken) == ({"backup": "new", "verify": "new"}, [])
     assert "its only_if has said no since" in systemd.reason("backup")
+
+
+def test_why_tells_of_a_skipped_run_by_hand_until_the_next_run(site, systemd, clock):
+    systemd.fire("backup")
+    assert explain(site.scope, "backup").last_skip is None  # "Last tick" has that one
+    clock.now += HOUR
+    systemd.fire("backup", "manual")
+    assert explain(site.scope, "backup").last_skip.endswith(": its only_if said no: a run by hand")
+    systemd.reply, clock.now = YES, clock.now + 1
+    systemd.fire("backup", "manual")
+    assert explain(site.scope, "backup").last_skip is None
 
 
 def test_a_week_of_no_is_late_until_it_has_run(site, systemd, clock):
