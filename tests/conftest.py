@@ -18,6 +18,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# Between them these use nearly all of our SQL, so `make test` runs them on PostgreSQL too.
+_ALWAYS_ON_POSTGRES = ("tests/cluster/", "tests/store/")
+
 # Or each of the many starts of the command line would compile it anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
@@ -39,7 +42,9 @@ def pytest_generate_tests(metafunc):
     node = metafunc.definition
     is_chosen = node.get_closest_marker("both_engines") and not node.get_closest_marker("sqlite")
     if is_chosen and "site" in metafunc.fixturenames:
-        engines = ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)]
+        is_repeat = not node.nodeid.startswith(_ALWAYS_ON_POSTGRES)
+        marks = [pytest.mark.slow, *([pytest.mark.repeat] if is_repeat else [])]
+        engines = ["sqlite", pytest.param("postgres", marks=marks)]
         metafunc.parametrize("engine", engines, indirect=True)
 
 
