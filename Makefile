@@ -37,6 +37,7 @@ live: prepare
 	$(BIN)/python -m tests.prepare --testing
 	$(PYTEST) tests/live $(SIDE_BY_SIDE) -m 'not alone'
 	$(PYTEST) tests/live -m alone
+	$(PYTEST) -n 4 --ignore tests/live -m repeat
 
 prepare: .venv/dev
 	$(BIN)/python -m tests.prepare

@@ -18,8 +18,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# Between them these use nearly all of our SQL, so `make test` runs them on PostgreSQL too.
-_ALWAYS_ON_POSTGRES = ("tests/cluster/", "tests/store/")
+# `make test` runs these on both engines. The others' turn on PostgreSQL is left to `make live`.
+_ALWAYS_ON_POSTGRES = ("tests/cluster/", "tests/store/", "tests/health/test_rules.py")
 
 # Or each of the many starts of the command line would compile it anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

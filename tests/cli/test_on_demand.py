@@ -29,7 +29,7 @@ def imported_by(site, verb):
         sys.path[:0] = {[str(PROJECT), *sys.path]!r}
         from josh_units.host import scope
         scope.scope_of_caller = lambda _: scope.scope_under({str(site.root)!r})
-        atexit.register(lambda: print(*sys.modules))
+        atexit.register(lambda: print(*filter(sys.modules.get, sys.modules)))
         runpy.run_module("josh_units", run_name="__main__")
     """
     shown = subprocess.check_output([sys.executable, "-IS", "-c", script, verb], text=True)

@@ -7,11 +7,8 @@ import pytest
 from tests.live.host import Host, UsersHost
 from tests.live.images import ALL_SUITES, SUITES, TESTING, package
 
-# Their subject is what systemd or dpkg itself does, so `make test` runs them on each release.
-_ON_EACH_RELEASE = (
-    *("test_ticks", "test_clock_changes", "test_boots", "test_sandbox", "test_env_file"),
-    *("test_failed_starts", "test_package", "test_without_root", "test_user_sessions"),
-)
+# `make test` runs each test in one place, but these two on Debian 13 too.
+_ON_EACH_RELEASE = ("test_ticks", "test_package")
 # These run in a user's scope too, but for tests that are marked `system` or `user`.
 _WITHOUT_ROOT = (
     "test_ticks",
@@ -69,8 +66,11 @@ def _is_for_its_scope(item):
 
 def _is_repeat(item):
     """Debian testing changes every day, so it never decides whether `make test` passes."""
-    repeats = (TESTING,) if item.path.stem in _ON_EACH_RELEASE else (*SUITES[1:], TESTING)
-    return _suite(item).startswith(repeats)
+    module, suite = item.path.stem, _suite(item)
+    if suite.endswith("-user"):
+        is_only_there = module == "test_without_root" or item.get_closest_marker("user")
+        return not (suite.startswith(SUITES[0]) and (is_only_there or module == "test_ticks"))
+    return suite == TESTING or (suite in SUITES[1:] and module not in _ON_EACH_RELEASE)
 
 
 def _lot(seed, item):

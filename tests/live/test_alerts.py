@@ -258,9 +258,8 @@ def test_a_pass_that_crashes_does_not_loop_and_is_noticed(host):
     host.write("/root/later", AN_HOUR_AFTER_BOOT, 0o755)
     host.run(f"touch -d '-16 min' {STATE}/installed/host.json")
     assert not said("check")
-    with service_with(
-        host, "ExecStart=", "ExecStart=/bin/sh -c 'echo >> /run/mock/starts; exit 1'"
-    ):
+    host.write("/opt/crash", "#!/bin/sh\necho >> /run/mock/starts; exit 1\n", 0o755)
+    with service_with(host, "BindReadOnlyPaths=/opt/crash:/usr/bin/python3"):
         host.run("rm /run/josh-units/health.json; echo > /run/josh-units/health")
         wait_for(lambda: host.show(SERVICE, "ActiveState") == "failed")
         assert [said(verb) for verb in ("check", "status", "doctor")] == [True] * 3

@@ -128,7 +128,7 @@ def test_the_job_has_ended_before_its_lease_and_before_the_next_began(cluster, s
 
 
 def test_a_job_at_its_tasks_max_does_not_harm_its_runner(cluster):
-    [run] = cluster.runs("crowded")
+    [run] = wait_for(lambda: cluster.runs("crowded", "status <> 'running'"))
     assert run["status"] == "success"
     assert from_utc_text(run["lease_until"]) > from_utc_text(run["started_at"]) + 130
 

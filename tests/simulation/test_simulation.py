@@ -67,11 +67,12 @@ MUST_HAPPEN = {
 
 
 def _case(world, *more, name=None):
-    marks = () if world == "host" else pytest.mark.slow
+    """`make test` replays seeds in the first world, and `make live` in the others too."""
+    marks = () if world == "host" else pytest.mark.repeat
     return pytest.param(world, *more, id=f"{world}-{name}" if name else world, marks=marks)
 
 
-@pytest.mark.parametrize("world", list(map(_case, WORLDS)))
+@pytest.mark.parametrize("world", WORLDS)
 def test_the_promises_hold_through_all_that_can_happen(world):
     totals = sum((simulate(seed, world=world) for seed in SEEDS[world]), Counter())
     assert [what for what in MUST_HAPPEN[world] if not totals[what]] == []
