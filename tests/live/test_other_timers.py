@@ -1,5 +1,7 @@
 """`timers` on timers that are not ours, with nothing configured."""
 
+import json
+
 import pytest
 
 from josh_units.rules.unit_runs import CUT_OFF, Message
@@ -37,6 +39,14 @@ def is_users(host):
     return host.actor != "root"
 
 
+def logged_seconds(host, service):
+    """From systemd's first entry to its second. It logs a start only after it has forked."""
+    match = f"{'USER_' if is_users(host) else ''}UNIT={service}"
+    lines = host.as_root(f"journalctl --output=json {match}").stdout.splitlines()
+    start, end, *_ = (int(json.loads(line)["__REALTIME_TIMESTAMP"]) for line in lines)
+    return (end - start) / 1e6
+
+
 def write_units(host, name, service, timer):
     folder = "/home/ann/.config/systemd/user" if is_users(host) else "/etc/systemd/system"
     enabled = "[Install]\nWantedBy=timers.target"
@@ -56,7 +66,8 @@ def test_each_kind_of_trouble_is_found_and_a_failure_outlasts_a_reboot(host):
     expected = {name: unit[2] for name, unit in UNITS.items()}
     wait_for(lambda: expected.items() <= states(host).items())
     rows = timers(host)
-    assert rows["good"]["last_duration_seconds"] >= 0.2 and rows["good"]["next_fire_time"]
+    took = pytest.approx(logged_seconds(host, "good.service"), abs=0.001)
+    assert rows["good"]["last_duration_seconds"] == took and rows["good"]["next_fire_time"]
     assert (rows["bad"]["last_error"], rows["slow"]["last_status"]) == ("exit status 3", "timeout")
     assert "ConditionPathExists=/nowhere" in rows["skipping"]["reason"]
     assert "RemainAfterExit" in rows["remaining"]["reason"]

@@ -12,8 +12,6 @@ from tests.live.test_upgrade_from_0_1 import APPLICATION, post
 from tests.live.test_upgrade_with_a_queue import GATED, told_of
 from tests.needs import need_root, wait_for
 
-pytestmark = pytest.mark.repeat  # of test_upgrade_with_a_queue, on PostgreSQL
-
 SHARED = """
 [defaults]
 shared = true

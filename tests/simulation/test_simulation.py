@@ -67,12 +67,11 @@ MUST_HAPPEN = {
 
 
 def _case(world, *more, name=None):
-    """`make test` replays seeds in the first world, and `make live` in the others too."""
-    marks = () if world == "host" else pytest.mark.repeat
+    marks = () if world == "host" else pytest.mark.slow
     return pytest.param(world, *more, id=f"{world}-{name}" if name else world, marks=marks)
 
 
-@pytest.mark.parametrize("world", WORLDS)
+@pytest.mark.parametrize("world", list(map(_case, WORLDS)))
 def test_the_promises_hold_through_all_that_can_happen(world):
     totals = sum((simulate(seed, world=world) for seed in SEEDS[world]), Counter())
     assert [what for what in MUST_HAPPEN[world] if not totals[what]] == []
