@@ -207,12 +207,11 @@ class Judge:
         outlook = self._outlook(name, due)
         tick, ready_at = outlook.tick, outlook.ready_at
         if tick is None and stage.source.ready_by:
+            since = stage.source.ready_by.latest(due - 1)
             # The success that has made up for the previous deadline does not count twice.
-            since: float = stage.source.ready_by.latest(due - 1)
-            if previous and previous.due_at == since:
-                since = max(since, previous.ready_at or 0)
+            used = previous.ready_at if previous and previous.due_at == since else None
             ends = [*(run.finished_at for run in stage.successes), _unchanged_at(stage)]
-            ready_at = min((end for end in ends if end > since), default=None)
+            ready_at = min((end for end in ends if end > since and end != used), default=None)
         # The run that covered it may be past the last few by now. But what was enough during a
         # pause upstream may not be enough after it.
         is_unchanged = deadline.ready_at and not deadline.ready_at < outlook.resumed_at <= due

@@ -318,6 +318,17 @@ def test_without_ticks_a_miss_from_before_a_pause_uses_up_no_success(days, site)
     assert (days.verdict(), days.health().deadlines_met) == (("ok", False), 1)
 
 
+def test_without_ticks_only_the_run_that_caught_up_is_used_up(days, site):
+    days.install(ORDERS + REPORT)
+    days.until(NOON - MINUTE)
+    days.systemd.fire("report", "by-hand", Request())  # too early to catch up
+    days.end("report", 3 * HOUR)
+    days.end("orders"), days.end("report")
+    requests.pause(site.scope, ["orders"], "me", None, None)
+    days.until(DUE + DAY + 1)
+    assert (days.verdict(), days.health().deadlines_met) == (("ok", False), 1)
+
+
 NEEDS_PRICES = ORDERS + 'depends_on = "prices"\nready_by = "14:00"\n[source.prices]\n'
 
 

@@ -148,7 +148,7 @@ class History:
     def ready_at(self, account, deadline):
         """When the source was first up to date for the deadline, or infinity if it has not been."""
         if not deadline.ticks:
-            return self._first_delivery(account, self._previous_settled_at(account, deadline))
+            return self._first_unused_delivery(account, deadline)
         if not (ticks := self.ticks_for(account, deadline)):
             return NEVER
         before = map(self.accounts.get, account.spec.after)
@@ -182,17 +182,15 @@ class History:
                 found.add(other.name)
         return found
 
-    def _first_delivery(self, account, since):
+    def _first_unused_delivery(self, account, deadline):
+        """The first since the previous deadline, but for the one that made up for missing that."""
+        since, used = deadline.previous, None
+        if isinstance(previous := deadline.previous, Deadline):
+            since = previous.at
+            if previous.is_judged and (at := self.ready_at(account, previous)) <= deadline.at:
+                used = at
         times = (*(job.ended for job in account.successes), *account.empty_skips)
-        return min((at for at in times if at > since), default=math.inf)
-
-    def _previous_settled_at(self, account, deadline):
-        """The previous deadline, or the end of the success that made up for missing it."""
-        previous = deadline.previous
-        if not isinstance(previous, Deadline):
-            return previous
-        made_up_at = self.ready_at(account, previous) if previous.is_judged else NEVER
-        return made_up_at if previous.at < made_up_at <= deadline.at else previous.at
+        return min((at for at in times if at > since and at != used), default=math.inf)
 
 
 def _tick_before(spec, moment):
