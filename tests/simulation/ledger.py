@@ -43,6 +43,7 @@ class Account:
     spare: Counter = field(default_factory=Counter)
     plans: set[int] = field(default_factory=set)
     held_back_since: float | None = None  # on the wall clock
+    resumed_at: float = NEVER  # likewise
     due: int | None = None  # the first tick since its work was last done
     job: Job | None = None  # until its runner has gone
     last_job: Job | None = None
@@ -112,6 +113,7 @@ class Ledger:
             for plan in [plan for plan in account.plans if plan <= now]:
                 account.plans.remove(plan)
                 account.owe("trigger", at)
+            account.resumed_at = max(account.resumed_at, min(now, account.paused_until))
             if now < account.paused_until:
                 account.paused_at = at
             if account.lock_holder:
@@ -163,7 +165,9 @@ class Ledger:
         if cause == "retry":
             account.last_job.was_given_up = True
         if reason == "condition" and cause != "manual":
-            account.held_back_since = account.held_back_since or self.machine.now()
+            # No limit counts from before a resume, even if the clock has been set back since.
+            since = max(self.machine.now(), account.resumed_at)
+            account.held_back_since = account.held_back_since or since
         if reason == "condition" and cause == "tick":
             account.due = None
             account.owed.pop("retry", None)  # none is made that this tick would have come before
