@@ -211,8 +211,6 @@ class Ledger:
             # A blackout excuses a start that was still in time, and clears none that was late.
             if is_blacked_out and account.due and minute - account.due < 2 * spec.max_overrun:
                 account.due = None
-            if is_blacked_out and account.held_back_since:
-                account.held_back_since += MINUTE  # which does not count
             if spec.has_tick(minute):
                 is_paused = minute < account.paused_until
                 account.open_ticks[minute] = Tick(at, spec, is_paused)

@@ -2,6 +2,7 @@
 
 import math
 from enum import Enum
+from itertools import count, islice
 
 from tests.simulation.ledger import Job
 from tests.simulation.scenario import MAX_HELD_BACK, MINUTE, POOLS, STARTUP_DELAY
@@ -144,7 +145,7 @@ def staleness(ledger, account):
         return None
     if account.has_failed and not account.may_retry and not account.job:
         return f"its run {account.last_job.run_id} failed for good"
-    if ledger.machine.now() > (account.held_back_since or math.inf) + MAX_HELD_BACK + MINUTE:
+    if account.held_back_since and ledger.machine.now() > _held_back_too_long_at(account):
         return "it has been held back for too long"
     is_between_attempts = account.may_retry and not account.job
     if account.due is None or is_between_attempts:
@@ -155,6 +156,13 @@ def staleness(ledger, account):
     if ledger.machine.now() > account.due + allowed + _SLACK:
         return f"nothing was done for the tick {account.due}"
     return None
+
+
+def _held_back_too_long_at(account):
+    """The minutes of a blackout do not count."""
+    minutes = count(math.ceil(account.held_back_since / MINUTE) * MINUTE, MINUTE)
+    free = (minute for minute in minutes if not account.spec.is_blacked_out(minute))
+    return next(islice(free, MAX_HELD_BACK // MINUTE, None)) + MINUTE
 
 
 def check_health(ledger, rows):
