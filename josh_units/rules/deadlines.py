@@ -206,6 +206,8 @@ class Judge:
         due, stage = deadline.due_at, self._stages[name]
         outlook = self._outlook(name, due)
         tick, ready_at = outlook.tick, outlook.ready_at
+        if deadline.at_fault and deadline.tick_at is None:
+            tick = None  # the pause upstream that left it without one may be off the record by now
         if tick is None and stage.source.ready_by:
             since = stage.source.ready_by.latest(due - 1)
             # The success that has made up for the previous deadline does not count twice.

@@ -329,6 +329,21 @@ def test_without_ticks_only_the_run_that_caught_up_is_used_up(days, site):
     assert (days.verdict(), days.health().deadlines_met) == (("ok", False), 1)
 
 
+def test_a_miss_during_a_pause_upstream_outlasts_later_pauses(days, site):
+    days.install(ORDERS + REPORT.replace('"14:00"', '["13:00", "14:00"]'))
+    days.good_day()
+    days.until(DUE - MINUTE)
+    requests.pause(site.scope, ["orders"], "me", None, None)
+    days.until(DUE + MINUTE)
+    assert days.verdict()[0] == "late"
+    requests.resume(site.scope, ["orders"])
+    days.until(DUE + 2 * MINUTE)
+    requests.pause(site.scope, ["orders"], "me", None, None)
+    assert days.verdict()[0] == "late"
+    days.end("report")
+    assert days.verdict()[0] == "ok"
+
+
 NEEDS_PRICES = ORDERS + 'depends_on = "prices"\nready_by = "14:00"\n[source.prices]\n'
 
 
