@@ -204,8 +204,8 @@ def run_and_report(
         message = f"run {result.id} of {name}: {result.status}{printable(cause).removesuffix('.')}"
         raise JoshUnitsError(message, f"See `josh-units why {name}`.")
     if detach and not as_json:
-        which = f"run {result.id} of {name}" if result.id else name
-        print(f"Started {which}. Follow it with `josh-units logs {name} -f`.")
+        news = f"Started run {result.id} of {name}" if result.id else f"{name} has not begun yet"
+        print(f"{news}. Follow it with `josh-units logs {name} -f`.")
     if request.downstream and result.id and not detach:
         _report_downstream(scope, result.id, request.downstream, as_json)
     return result

@@ -1,6 +1,7 @@
 """`run` and `backfill`: start the runner, wait, and read the outcome from the database."""
 
 import json
+import math
 import os
 import signal
 import subprocess
@@ -137,7 +138,7 @@ class ManualStart:
             _remove_log_fields_of_ended_runs(self._name)
         files.write_atomically(request_file, request.to_json(), 0o600)
         follower = Follower(self._scope, unit, output, clock.now())
-        detach_at = clock.monotonic() + _DETACH_TIMEOUT
+        detach_at = _detach_at(request)
         received: list[int] = []
 
         def end(number: int) -> None:
@@ -172,7 +173,7 @@ class ManualStart:
             if foreground.wait(scope, process, lambda _: None) != LockHeld.exit_code:
                 self.wait_for_turn(output)
             return True
-        limit = clock.monotonic() + _DETACH_TIMEOUT
+        limit = _detach_at(request)
         while process.poll() is None and clock.monotonic() < limit and not self._is_under_way():
             clock.sleep(0.05)
         if scope.is_trial and (request.downstream or self._is_queued()):
@@ -272,6 +273,15 @@ def stop_unit(scope: Scope, unit: str, *, at_once: bool) -> None:
     if at_once:
         scope.manager.systemctl.attempt("kill", "--kill-whom=main", "--signal=INT", unit)
     scope.manager.systemctl.attempt("stop", "--no-block", unit)
+
+
+def _detach_at(request: Request) -> float:
+    """Return when to stop waiting for a start that has been neither admitted nor refused.
+
+    Only one that waits its turn outside the queue can stay so for long.
+    """
+    may_wait_unseen = request.wait or not request.fits_the_queue
+    return clock.monotonic() + _DETACH_TIMEOUT if may_wait_unseen else math.inf
 
 
 def _remove_old_requests(folder: Path) -> None:
