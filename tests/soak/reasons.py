@@ -44,13 +44,14 @@ def _taken_by(evidence, source, tick):
 
 
 def _was_busy(evidence, source, tick):
+    backlog = _BACKLOG if evidence.is_of_cluster else SLACK
     for run in evidence.runs_of[source.name]:
         if run.cause == "tick" and run.tick > tick:
             continue
         began, ended = run.tick if run.cause == "tick" else run.began - SLACK, run.ended + SLACK
         # A runner that waits for the database holds its lock meanwhile.
         for lock in evidence.during(["withheld database", "held write lock"], None, began, ended):
-            began, ended = min(began, lock.began), max(ended, lock.ended + SLACK)
+            began, ended = min(began, lock.began), max(ended, lock.ended + backlog)
         if began <= tick + source.period and ended >= tick:
             return True
     return False
