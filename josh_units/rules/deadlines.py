@@ -418,7 +418,7 @@ def _resumed_at(row: SourceRow) -> float:
 
 def _is_paused_at(row: SourceRow, moment: float) -> bool:
     if moment >= stored_time(row.mode_changed_at):
-        return row.schedule_mode == "paused"
+        return row.at(moment).schedule_mode == "paused"
     return row.previous_mode == "paused" and moment >= stored_time(row.previous_mode_since)
 
 

@@ -344,6 +344,20 @@ def test_a_miss_during_a_pause_upstream_outlasts_later_pauses(days, site):
     assert days.verdict()[0] == "ok"
 
 
+@pytest.mark.parametrize(("pause_ends_at", "is_at_risk"), [(DUE - MINUTE, False), (DUE + 1, True)])
+def test_a_pause_upstream_is_a_risk_only_if_it_lasts_until_the_deadline(
+    days, site, pause_ends_at, is_at_risk
+):
+    days.install(ORDERS + REPORT.replace('"14:00"', '["13:00", "14:00"]'))
+    days.good_day()
+    days.until(NOON + HOUR + MINUTE)
+    requests.pause(site.scope, ["orders"], "me", None, pause_ends_at)
+    days.until(DUE - 10 * MINUTE)
+    assert bool(days.health().at_risk) == is_at_risk
+    days.until(DUE + MINUTE)
+    assert days.verdict()[0] == ("late" if is_at_risk else "ok")
+
+
 NEEDS_PRICES = ORDERS + 'depends_on = "prices"\nready_by = "14:00"\n[source.prices]\n'
 
 
