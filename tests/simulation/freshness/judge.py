@@ -65,10 +65,15 @@ class Judge(History):
                     holders |= self.holders(self.accounts[name], self.now())
 
     def holders(self, account, at):
-        """A dependency is also waited for while its own start is waiting."""
+        """A dependency is also waited for while its own start is waiting.
+
+        So is a source that it comes after, while old inputs block a start of that one.
+        """
         needed = map(self.accounts.get, account.spec.depends_on)
         waiting = {one.name for one in needed if one.owed or one.open_ticks}
-        return super().holders(account, at) | waiting
+        before = map(self.accounts.get, account.spec.after if "after" in account.owed else ())
+        blocked = {one.name for one in before if one.owed and self.old_inputs(one)}
+        return super().holders(account, at) | waiting | blocked
 
     def owes_success(self, account):
         return bool(account.owed) or super().owes_success(account)
