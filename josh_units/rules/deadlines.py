@@ -307,15 +307,16 @@ class Judge:
         *waiting, name = self._longest_path(name, due)
         limit = due - sum(self._stages[one].usual_seconds for one in waiting)
         blamed = {name}
-        while not (stage := self._stages[name]).has_failed:
+        while True:
+            stage = self._stages[name]
             limit -= stage.usual_seconds
             after = (one for one in self._inputs_of(name, due) if one in stage.source.after)
             ends = {one: self._outlook(one, due).ready_at or 0 for one in after}
             slowest = max(ends, key=ends.__getitem__, default=name)
-            if slowest in blamed or ends[slowest] <= limit:
-                break
+            # More time would not have saved one that fails, but it must have had its data.
+            if slowest in blamed or ends[slowest] <= (due if stage.has_failed else limit):
+                return name
             blamed.add(name := slowest)
-        return name
 
     def _risk_in_words(self, name: str, due: float, zone: str) -> str:
         *_, first = self._longest_path(name, due)

@@ -109,6 +109,16 @@ def test_an_upstream_that_left_too_little_time_is_at_fault(days):
     assert days.verdict() == ("late", "orders")
 
 
+@pytest.mark.parametrize(("ended_at", "at_fault"), [(DUE - 1, "report"), (DUE + 0.5, "orders")])
+def test_a_failed_source_blames_only_an_upstream_that_was_late(days, ended_at, at_fault):
+    days.install(ORDERS + REPORT)
+    days.end("report", status="failed")
+    days.tick("orders", NOON)
+    days.end("orders", ended_at - NOON)  # before the dispatcher wakes for the deadline
+    days.until(DUE + 1)
+    assert days.verdict()[1] == at_fault
+
+
 def test_a_deadline_is_at_risk_once_a_retry_leaves_too_little_time(days, systemd):
     days.install(ORDERS + 'retry = ["10m", "70m"]\n' + REPORT)
     days.good_day()
