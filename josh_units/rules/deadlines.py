@@ -133,6 +133,7 @@ class _Outlook(NamedTuple):
     expected_at: float = 0  # when it would end, if all that is left took its usual time
     not_begun: float = 0  # the seconds of that work which begin no sooner than now
     resumed_at: float = 0  # the end of the latest pause, its own or one upstream
+    is_broken: bool = False  # it has failed, or one that it comes after has, near or far
     waits_for: str | None = None  # the input that must go first, and has the most left to do
 
 
@@ -247,9 +248,14 @@ class Judge:
             return _Outlook(expected_at=self._now)
         inputs = {name: known[name] for name in stage.source.inputs if name in known}
         need = self._need(stage, due, inputs)
-        resumed = (one.resumed_at for name, one in inputs.items() if name in stage.source.after)
-        resumed_at = max([_resumed_at(stage.row), *resumed])
-        outlook = _Outlook(need.tick, *need.met(stage), resumed_at=resumed_at)
+        before = [one for name, one in inputs.items() if name in stage.source.after]
+        is_broken = stage.has_failed or any(one.is_broken for one in before)
+        outlook = _Outlook(
+            need.tick,
+            *need.met(stage),
+            resumed_at=max([_resumed_at(stage.row), *(one.resumed_at for one in before)]),
+            is_broken=is_broken and not stage.is_paused,
+        )
         usual, free_at = stage.usual_seconds, self._now
         if run := stage.running:
             started_at = stored_time(run.started_at)
@@ -288,7 +294,7 @@ class Judge:
         if name not in stage.source.after:
             will_start = bool(tick or stage.queue or stage.source.after)
             return will_start and other.is_in_the_way_at(due)
-        if other.has_failed and not other.is_paused:
+        if outlook.is_broken:
             return True
         if tick:
             return bool(outlook.tick) and outlook.ready_at is None

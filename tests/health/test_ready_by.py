@@ -119,6 +119,15 @@ def test_a_failed_source_blames_only_an_upstream_that_was_late(days, ended_at, a
     assert days.verdict()[1] == at_fault
 
 
+def test_a_failure_that_blocks_the_run_from_further_upstream_is_at_fault(days):
+    days.install('[source.fetch]\n[source.orders]\nafter = "fetch"\n' + REPORT)
+    days.end("fetch", status="failed")
+    days.end("orders")  # by hand, which does not lift the block
+    days.until(DUE + 1)
+    assert "report" not in days.systemd.open_runs
+    assert days.verdict() == ("late", "fetch")
+
+
 def test_a_deadline_is_at_risk_once_a_retry_leaves_too_little_time(days, systemd):
     days.install(ORDERS + 'retry = ["10m", "70m"]\n' + REPORT)
     days.good_day()

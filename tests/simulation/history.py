@@ -177,8 +177,9 @@ class History:
         spec, found = account.spec, set()
         for other in map(self.accounts.get, spec.inputs):
             is_old = at + _TIME_TO_JUDGE - other.fresh_at > (spec.needs_success_within or math.inf)
-            has_failed = other.last_ended and other.last_ended.status != "success"
-            if is_old or other.job or (has_failed and other.name in spec.after):
+            chain = [other, *self.upstream(other).values()] if other.name in spec.after else []
+            has_failed = any(one.last_ended and one.last_ended.status != "success" for one in chain)
+            if is_old or other.job or has_failed:
                 found.add(other.name)
         return found
 
