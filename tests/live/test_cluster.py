@@ -58,13 +58,15 @@ class Pages:
     def load(self, records):
         return len(records)
 """
-# It uses up its unit's tasks for longer than the time between two renewals.
+# It uses up its unit's tasks for longer than the time between two renewals, and counts its threads.
+# The loop has an end, because on cgroup v1 a container enforces no limit.
 CROWD = """
-import contextlib, threading, time
+import contextlib, os, pathlib, threading, time
 
 with contextlib.suppress(RuntimeError):
-    while True:
+    for _ in range(20):
         threading.Thread(target=time.sleep, args=[25]).start()
+pathlib.Path(os.environ["JOSH_RECORDS_FILE"]).write_text(str(threading.active_count()))
 """
 VICTIMS = {"unplugged": "a", "pages": "a", "cut-off": "b", "frozen": "c"}
 
@@ -131,6 +133,8 @@ def test_a_job_at_its_tasks_max_does_not_harm_its_runner(cluster):
     [run] = wait_for(lambda: cluster.runs("crowded", "status <> 'running'"))
     assert run["status"] == "success"
     assert from_utc_text(run["lease_until"]) > from_utc_text(run["started_at"]) + 130
+    if run["records_loaded"] > 20:
+        pytest.skip("this machine's containers do not enforce TasksMax")
 
 
 def test_a_class_goes_on_from_its_checkpoint_on_another_host(cluster):
