@@ -111,7 +111,7 @@ def rows_agree_with_ledger(evidence):
     for run in evidence.runs:
         outcome = jobs[run.id].outcome if run.id in jobs else None
         was_killed = evidence.during(_KILLERS.get(run.status, []), run.source, run.began, run.ended)
-        if run.status == "failed" and run.id not in jobs:  # its runner died before it had a row
+        if run.status in _KILLERS and run.id not in jobs:  # its runner died before it had a row
             was_killed += evidence.during(["killed runner"], run.source, run.began - 60, run.ended)
         if run.status != outcome and not was_killed:
             yield f"{run.source}: run {run.id} is {run.status}, but its job says {outcome}"

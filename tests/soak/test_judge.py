@@ -39,6 +39,13 @@ def shown(state, at):
     return Event("look", at, at + 1, found=[row])
 
 
+def test_a_run_that_is_recorded_after_its_runners_death_needs_that_kill(judge):
+    runs = [*RUNS[:2], RUNS[2]._replace(status="interrupted", ended=180.5)]
+    record = {"ledger": LEDGER.partition("start 181")[0], "runs": runs}
+    assert "its job says None" in judge(**record)
+    assert "its job says" not in judge(**record, events=[Event("killed runner", 180, 180.1, "a")])
+
+
 def test_a_true_record_passes(judge):
     assert judge(events=[shown("ok", 200), shown("late", 500)]) == ""
 
