@@ -58,10 +58,16 @@ def _was_busy(evidence, source, tick):
 
 
 def _waited_its_turn(evidence, source, tick):
-    """Whether an earlier start was in line: the next to run, unless a pause took it out."""
+    """Whether an earlier start was in line: the next to run, unless it was taken out.
+
+    A pause does that. So does a later tick, whose runner holds the lock when the turn has come.
+    """
     later = (r for r in evidence.runs_of[source.name] if r.began > tick and r.cause != "manual")
     if (run := next(later, None)) and (run.cause != "tick" or run.tick < tick):
         return True
+    overtaken = (source.name, "lock_held", None, tick - source.period)
+    if any((s.source, s.reason, s.detail, s.last) == overtaken for s in evidence.skips):
+        return _was_busy(evidence, source, tick + source.period)
     return bool(evidence.during(["pause"], source.name, tick, _taken_by(evidence, source, tick)))
 
 
