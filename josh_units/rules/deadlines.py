@@ -247,8 +247,8 @@ class Judge:
         if _is_paused_at(stage.row, due):
             return _Outlook(expected_at=self._now)
         inputs = {name: known[name] for name in stage.source.inputs if name in known}
-        need = self._need(stage, due, inputs)
         before = [one for name, one in inputs.items() if name in stage.source.after]
+        need = self._need(stage, due, before)
         is_broken = stage.has_failed or any(one.is_broken for one in before)
         outlook = _Outlook(
             need.tick,
@@ -276,8 +276,8 @@ class Judge:
             waits_for=max(first, key=lambda name: awaited[name].expected_at, default=None),
         )
 
-    def _need(self, stage: Stage, due: float, inputs: Mapping[str, _Outlook]) -> _Need:
-        ticking = [one for name, one in inputs.items() if name in stage.source.after and one.tick]
+    def _need(self, stage: Stage, due: float, before: Sequence[_Outlook]) -> _Need:
+        ticking = [one for one in before if one.tick]
         own_tick = _tick_before(stage, due)
         tick = max(filter(None, [own_tick, *(one.tick for one in ticking)]), default=None)
         fed_at = _latest([one.ready_at for one in ticking])

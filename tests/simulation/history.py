@@ -69,6 +69,10 @@ class Account:
         return next((job for job in ended if not job.is_backfill), None)
 
     @property
+    def has_failed(self):
+        return self.last_ended is not None and self.last_ended.status != "success"
+
+    @property
     def fresh_at(self):
         """When its data was last known to be current."""
         good = (j for j in reversed(self.jobs) if j.status == "success" and not j.is_backfill)
@@ -128,7 +132,7 @@ class History:
         return Deadline(at, ticks, is_judged, last, holders, owing)
 
     def owes_success(self, account):
-        return account.last_ended is not None and account.last_ended.status != "success"
+        return account.has_failed
 
     def feeders(self, account, at):
         """The source and all whose data can reach it. None passes through one that is paused."""
@@ -178,8 +182,7 @@ class History:
         for other in map(self.accounts.get, spec.inputs):
             is_old = at + _TIME_TO_JUDGE - other.fresh_at > (spec.needs_success_within or math.inf)
             chain = [other, *self.upstream(other).values()] if other.name in spec.after else []
-            has_failed = any(one.last_ended and one.last_ended.status != "success" for one in chain)
-            if is_old or other.job or has_failed:
+            if is_old or other.job or any(one.has_failed for one in chain):
                 found.add(other.name)
         return found
 
