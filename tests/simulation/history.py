@@ -70,6 +70,7 @@ class Account:
 
     @property
     def has_failed(self):
+        """A retry that is under way or to come makes up for nothing yet."""
         return self.last_ended is not None and self.last_ended.status != "success"
 
     @property

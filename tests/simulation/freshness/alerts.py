@@ -135,7 +135,7 @@ class Alerts:
     def _known_failures(self, channel, account, event):
         """Name the failed sources that block it, of which the channel knows."""
         causes = [*self._judge.awaited(account), *map(self._judge.accounts.get, event.blocked_by)]
-        failed = (one for one in causes if self._judge.has_failed(one) and not one.job)
+        failed = (one for one in causes if one.has_failed and not one.job)
         return [one.name for one in failed if self._told[channel, one.name].is_broken]
 
     def _check_silence(self, channel, account, row):

@@ -168,7 +168,7 @@ class Judge(History):
         if account.was_tick_blocked or account.stale_at > looked_at - 1:
             causes |= set(account.spec.inputs)
         for other in map(self.accounts.get, account.spec.after):
-            if self.has_failed(other) or not other.successes or self.causes_of_block(other):
+            if other.has_failed or not other.successes or self.causes_of_block(other):
                 causes.add(other.name)
         return causes.union(*(self.causes_of_block(self.accounts[name]) for name in causes))
 
@@ -181,11 +181,6 @@ class Judge(History):
             *before,
             *(far for one in before if "after" in one.owed for far in self.awaited(one)),
         ]
-
-    @staticmethod
-    def has_failed(account):
-        """A retry that is under way or to come makes up for nothing yet."""
-        return account.last_ended is not None and account.last_ended.status != "success"
 
     def _waiting(self, account):
         """The starts that it is owed, and since when. Only `catch_up` keeps a tick waiting."""
@@ -200,7 +195,7 @@ class Judge(History):
             return True
         for one in self.upstream(account).values():
             is_busy = one.job or one.owed or one.open_ticks
-            if is_busy or self.has_failed(one) or one.was_tick_blocked or one.fresh_at == NEVER:
+            if is_busy or one.has_failed or one.was_tick_blocked or one.fresh_at == NEVER:
                 return True
         return False
 
