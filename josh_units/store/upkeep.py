@@ -14,7 +14,7 @@ from josh_units.store import planned, queue, runs, sources, ticks, verdicts
 from josh_units.store.endings import close_all_dead, close_run
 from josh_units.store.session import Session
 from josh_units.store.writing import store_verdicts, sync_sources, sync_with_settings, writing
-from josh_units.text.times import MINUTE, stored_time, to_utc_text
+from josh_units.text.times import MINUTE, to_utc_text
 
 
 class Renaming(NamedTuple):
@@ -60,13 +60,11 @@ def record_pass(
         # That is the last time at which they were as stored.
         sources.set_timers_armed(db, _of_own_timers(armed, installed), seen_at)
         for one in _ours_to_start(db, installed.values()):
-            row = sources.require(db, one.source.name)
-            is_due = stored_time(row.next_due_at) < now
-            # A tick in a blackout is never due, and its fire can be lost all the same.
-            if is_due or one.source.blackout:
-                _record_missed_ticks(db, one, now)
+            # Even if it is not due: a blackout or a run by hand may have excused a lost tick.
+            _record_missed_ticks(db, one, now)
+            is_armed = sources.require(db, one.source.name).timer_armed
             # Soon after a boot, catching up is for the boot pass.
-            if is_due and row.timer_armed and uptime > one.source.startup_delay + MINUTE:
+            if is_armed and uptime > one.source.startup_delay + MINUTE:
                 _catch_up(db, one, now)
         db.touched.update(installed)
         store_verdicts(db, now)

@@ -47,6 +47,7 @@ class Account:
     due: int | None = None  # the first tick since its work was last done
     job: Job | None = None  # until its runner has gone
     last_job: Job | None = None
+    retry_yields_to_tick: bool = False  # by the schedule that it had when its last job failed
     has_succeeded: bool = False
     excused_since: float | None = None  # when it was first shown as queued, though stale
     lock_holder: object = None
@@ -186,7 +187,10 @@ class Ledger:
                 if account.spec.name in other.spec.after:
                     other.owed.setdefault("after", at)
         elif account.may_retry and not self.is_paused(account):
-            account.owed["retry"] = at + account.spec.retry[job.attempt - 1]
+            spec, now = account.spec, self.machine.now()
+            pause = spec.retry[job.attempt - 1]
+            account.owed["retry"] = at + pause
+            account.retry_yields_to_tick = bool(spec.period) and spec.tick_after(now) <= now + pause
 
     def settle(self, account, tick):
         del account.open_ticks[tick]
@@ -201,6 +205,8 @@ class Ledger:
         account = self.accounts[spec.name]
         if spec.period != account.spec.period:
             account.due = None
+            if account.retry_yields_to_tick:  # so the failure has been told as final
+                account.owed.pop("retry", None)
         if spec != account.spec:
             account.spec, account.reinstalled_at = spec, self.machine.monotonic
 
