@@ -273,7 +273,7 @@ def unknown_source(name: str, names: list[str]) -> BadInput:
 def read_file(path: str) -> dict[str, Any] | None:
     """Read the values in one of root's files, or return None if it does not exist."""
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             values: dict[str, Any] = json.load(file)
         version = values["format"]
     except (FileNotFoundError, NotADirectoryError):
@@ -339,16 +339,21 @@ def installed_of(values: dict[str, Any]) -> Installed:
 def _schedule(values: dict[str, Any]) -> Schedule:
     days = tuple(Days(**known_fields(Days._fields, days)) for days in values["days"])
     parts = tuple(map(_schedule, values.get("parts", ())))
-    return Schedule(**known_fields(Schedule._fields, values))._replace(days=days, parts=parts)
+    return Schedule(**known_fields(Schedule._fields, values | {"days": days, "parts": parts}))
 
 
 def known_fields(names: tuple[str, ...], values: dict[str, Any]) -> dict[str, Any]:
     """Return the values that have these names, with their lists as tuples."""
-    known = {name: values[name] for name in names if name in values}
-    return known | {name: _as_tuple(one) for name, one in known.items() if isinstance(one, list)}
+    return {
+        name: _as_tuple(values[name]) if isinstance(values[name], list) else values[name]
+        for name in names
+        if name in values
+    }
 
 
 def _as_tuple(items: list[Any]) -> tuple[Any, ...]:
+    if not items:
+        return ()
     return tuple([_as_tuple(one) if isinstance(one, list) else one for one in items])
 
 

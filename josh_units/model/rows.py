@@ -61,7 +61,8 @@ def type_check(annotation: Any) -> Callable[[Any], bool]:
         if set(arguments) <= {str, int, type(None)}:  # most columns, and so worth a short way
             return lambda value: isinstance(value, arguments)
         options = [type_check(one) for one in arguments]
-        return lambda value: any(fits(value) for fits in options)
+        is_optional = type(None) in arguments
+        return lambda value: is_optional if value is None else any(fits(value) for fits in options)
     if origin is dict:
         fits = type_check(arguments[1])
         return lambda value: isinstance(value, dict) and all(map(fits, value.values()))

@@ -1,6 +1,7 @@
 """`SourceState`: what the gates need of a source, read for any number of them in one round trip."""
 
 from collections.abc import Collection
+from itertools import islice
 from typing import Any, NamedTuple
 
 from josh_units.model.health import RangeProgress, SourceRow
@@ -109,7 +110,7 @@ def _entry_value(column: str, value: object) -> object:
 
 def _parse_state(values: list[Any]) -> SourceState:
     rest = iter(values)
-    source, skip, success, backfill = ([next(rest) for _ in part] for part in _PARTS.values())
+    source, skip, success, backfill = (list(islice(rest, len(part))) for part in _PARTS.values())
     state = SourceState()
     if source[0] is not None:
         state.row = parse_row(SourceRow, source[1:])

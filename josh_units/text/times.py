@@ -31,7 +31,7 @@ def from_utc_text(text: str) -> float:
 def stored_time(stored: object) -> float:
     """Return the Unix time of a column's value, or 0 if it is missing or an edit has spoiled it."""
     try:
-        return from_utc_text(str(stored))
+        return 0 if stored is None else from_utc_text(str(stored))
     except (ValueError, OverflowError):
         return 0
 

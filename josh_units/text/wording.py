@@ -137,6 +137,8 @@ def quoted(text: str, most: int = 60) -> str:
 
 def printable(text: str) -> str:
     """Escape controls and bidi overrides, so that stored text cannot drive a terminal."""
+    if text.isprintable():
+        return text
     return "".join(char if _is_ordinary(char) else repr(char)[1:-1] for char in text)
 
 
