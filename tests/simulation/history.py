@@ -182,7 +182,7 @@ class History:
         spec, found = account.spec, set()
         for other in map(self.accounts.get, spec.inputs):
             is_old = at + _TIME_TO_JUDGE - other.fresh_at > (spec.needs_success_within or math.inf)
-            chain = [other, *self.upstream(other).values()] if other.name in spec.after else []
+            chain = self.feeders(other, at).values() if other.name in spec.after else []
             if is_old or other.job or any(one.has_failed for one in chain):
                 found.add(other.name)
         return found

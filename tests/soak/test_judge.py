@@ -88,6 +88,16 @@ def test_a_held_write_lock_excuses_a_tick_only_if_the_next_overtook_it(judge, un
     assert ("untruly" not in judge(skips=[missed], events=[held], setup="cluster")) == is_true
 
 
+@pytest.mark.parametrize(("next_began", "is_true"), [(240.5, True), (400, False)])
+def test_a_tick_in_line_may_be_overtaken_only_by_one_that_holds_the_lock(
+    judge, next_began, is_true
+):
+    in_line = Skip("a", "lock_held", "waiting for pool one", 1, 180, 180)
+    runs = [*RUNS[:2], Run(3, "a", "manual", 1, "success", None, next_began, next_began + 3)]
+    found = judge(runs=runs, skips=[SKIP, in_line])
+    assert ("00:03:00" not in found) == is_true, found
+
+
 def test_a_cluster_whose_delay_was_not_measured_fails():
     events = [Event("soak", 30, 180, found="cluster")]
     assert breaches(Evidence({}, events, [], [], [], [], [])) == ["The delay was never measured"]
