@@ -43,7 +43,7 @@ class Account:
     spare: Counter = field(default_factory=Counter)
     plans: set[int] = field(default_factory=set)
     held_back_since: float | None = None  # on the wall clock
-    resumed_at: float = NEVER  # likewise
+    active_since: float = NEVER  # likewise: its install, or its last resume
     due: int | None = None  # the first tick since its work was last done
     job: Job | None = None  # until its runner has gone
     last_job: Job | None = None
@@ -84,7 +84,9 @@ class Account:
 class Ledger:
     def __init__(self, machine, specs):
         self.machine = machine
-        self.accounts = {name: Account(spec) for name, spec in specs.items()}
+        self.accounts = {
+            name: Account(spec, active_since=machine.now()) for name, spec in specs.items()
+        }
         self.latest_time = machine.now()  # which a clock that is set back has yet to reach again
         self.troubled_at = NEVER  # when the host was last down, locked or at the wrong time
         self.clock_stepped_at = NEVER
@@ -114,7 +116,7 @@ class Ledger:
             for plan in [plan for plan in account.plans if plan <= now]:
                 account.plans.remove(plan)
                 account.owe("trigger", at)
-            account.resumed_at = max(account.resumed_at, min(now, account.paused_until))
+            account.active_since = max(account.active_since, min(now, account.paused_until))
             if now < account.paused_until:
                 account.paused_at = at
             if account.lock_holder:
@@ -166,8 +168,8 @@ class Ledger:
         if cause == "retry":
             account.last_job.was_given_up = True
         if reason == "condition" and cause != "manual":
-            # No limit counts from before a resume, even if the clock has been set back since.
-            since = max(self.machine.now(), account.resumed_at)
+            # No limit counts from before that, even if the clock has been set back since.
+            since = max(self.machine.now(), account.active_since)
             account.held_back_since = account.held_back_since or since
         if reason == "condition" and cause == "tick":
             account.due = None
