@@ -14,8 +14,7 @@ demo: .venv/runtime
 	@examples/demo $(BIN)
 
 test: lint prepare
-	$(PYTEST) $(SIDE_BY_SIDE) -m 'not alone and not repeat'
-	$(PYTEST) tests/live -m 'alone and not repeat'
+	$(PYTEST) $(SIDE_BY_SIDE) -m 'not repeat'
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 import josh_units.cli  # noqa: F401 (before typer, as in the program)
 from tests import postgres
 from tests.fakes import FakeClock, FakeSystemd
+from tests.needs import IN_MEMORY, has_room_in_memory
 from tests.site import Site
 
 # Seeded, and with no limit in time: a busy machine must not fail a test.
@@ -19,10 +20,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 # `make test` runs these on both engines. The others' turn on PostgreSQL is left to `make live`.
-_ALWAYS_ON_POSTGRES = ("tests/cluster/", "tests/store/", "tests/health/test_rules.py")
+_ALWAYS_ON_POSTGRES = ("tests/cluster/", "tests/store/")
 
 # Or each of the many starts of the command line would compile it anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+# The tests sync thousands of small files, which is far cheaper in memory.
+if has_room_in_memory():
+    os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", IN_MEMORY)
 
 
 @pytest.fixture(autouse=True)

@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 PROJECT = Path(__file__).parent.parent
+IN_MEMORY = "/dev/shm"
 
 PACKAGE_OF = {
     **{name: name for name in ("bash", "chromium", "debootstrap", "fish", "git", "lintian", "zsh")},
@@ -36,6 +37,19 @@ def lacking(reason):
     if os.environ.get("CI") == "true" and _may_install():
         pytest.fail(reason, pytrace=False)
     pytest.skip(reason)
+
+
+def has_room_in_memory():
+    """In a container, that folder is often tiny or may hold no programs."""
+    if not os.access(IN_MEMORY, os.W_OK):
+        return False
+    may_run_programs = not os.statvfs(IN_MEMORY).f_flag & os.ST_NOEXEC
+    return may_run_programs and shutil.disk_usage(IN_MEMORY).free > 4 * 2**30
+
+
+def repeat(*values, **options):
+    """A test's parameters that are left to `make live`."""
+    return pytest.param(*values, marks=pytest.mark.repeat, **options)
 
 
 def need_root():

@@ -23,7 +23,7 @@ from josh_units.host import clock
 from josh_units.sql import postgres
 from josh_units.sql.connection import Query
 from josh_units.sql.sqlite import MIGRATIONS
-from tests.needs import need_program, wait_for
+from tests.needs import IN_MEMORY, has_room_in_memory, need_program, wait_for
 
 PORT, BOUNCERS_PORT = 5432, 6432
 PASSWORD = "s3cret-of-the-cluster"
@@ -36,7 +36,8 @@ class Server:
         need_program("pg_ctlcluster")
         [*_, programs] = sorted(glob.glob("/usr/lib/postgresql/*/bin"))
         self._programs = Path(os.environ.get("JOSH_TEST_POSTGRES_BIN", programs))
-        self.folder = Path(tempfile.mkdtemp(prefix="josh-pg-", dir="/tmp"))
+        parent = IN_MEMORY if has_room_in_memory() else "/tmp"
+        self.folder = Path(tempfile.mkdtemp(prefix="josh-pg-", dir=parent))
         self.sockets, self._data = self.folder / "sockets", self.folder / "data"
         # It refuses to be root.
         self._user = {"user": "nobody", "group": "nogroup"} if os.geteuid() == 0 else {}
@@ -110,7 +111,7 @@ class Server:
 
     def new_database(self, options="OWNER josh"):
         name = f"test_{uuid.uuid4().hex[:12]}"
-        self.sql(f"CREATE DATABASE {name} {options}")
+        self.sql(f"CREATE DATABASE {name} {options} STRATEGY FILE_COPY")
         return name
 
     def url(self, database, sockets=None, port=PORT):

@@ -26,6 +26,8 @@ CONFIG = """
     [metrics]
     textfile = "/var/lib/node/josh.prom"
 """
+# In one worker, so that it is fetched once.
+with_promtool = pytest.mark.xdist_group("promtool")
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +62,7 @@ def test_checks_own_errors_are_unknown(site, arguments):
     assert site.json("check", *arguments, code=3)["status"] == "UNKNOWN"
 
 
+@with_promtool
 def test_metrics_hold_unix_times_and_pass_promtool(site, promtool):
     site.install(CONFIG)
     add_run(site, "a")
@@ -73,6 +76,7 @@ def test_metrics_hold_unix_times_and_pass_promtool(site, promtool):
         subprocess.run([promtool, "check", "metrics"], input=text, text=True, check=True)
 
 
+@with_promtool
 def test_the_metrics_of_two_scopes_share_no_series(site, promtool):
     site.install(CONFIG)
     snapshot = read_health(site.scope)
@@ -118,6 +122,7 @@ def test_the_view_shows_damaged_settings_until_they_are_mended(site):
     assert states() == {"a": "misconfigured", "b": "new"}
 
 
+@with_promtool
 def test_the_alert_rules_fire_on_our_own_metrics(site, promtool):
     site.install(CONFIG)
     add_run(site, "a", "failed")
@@ -134,6 +139,7 @@ def test_the_alert_rules_fire_on_our_own_metrics(site, promtool):
     check_alerts(site, promtool, expected)
 
 
+@with_promtool
 def test_the_alert_rules_warn_of_an_unusual_run_and_of_a_deadline_at_risk(site, promtool):
     in_an_hour = time.strftime("%H:%M", time.gmtime(time.time() + HOUR))
     site.install(

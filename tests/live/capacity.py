@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-_HOSTS_PER_CORE = 5  # a host mostly waits for the clock
+_HOSTS_PER_CORE = 4  # a host mostly waits for the clock
 _BYTES_PER_HOST = 2**30  # with its worker, and what a test runs there
 _MOST = 24  # about one for each module and Debian; more would have nothing to do
 

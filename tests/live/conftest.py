@@ -7,8 +7,6 @@ import pytest
 from tests.live.host import Host, UsersHost
 from tests.live.images import ALL_SUITES, SUITES, TESTING, package
 
-# `make test` runs each test in one place, but these two on Debian 13 too.
-_ON_EACH_RELEASE = ("test_ticks", "test_package")
 # These run in a user's scope too, but for tests that are marked `system` or `user`.
 _WITHOUT_ROOT = (
     "test_ticks",
@@ -65,12 +63,15 @@ def _is_for_its_scope(item):
 
 
 def _is_repeat(item):
-    """Debian testing changes every day, so it never decides whether `make test` passes."""
+    """`make test` runs each test in one place, but those of ticks on Debian 13 too.
+
+    Debian testing changes every day, so it never decides whether `make test` passes.
+    """
     module, suite = item.path.stem, _suite(item)
     if suite.endswith("-user"):
         is_only_there = module == "test_without_root" or item.get_closest_marker("user")
-        return not (suite.startswith(SUITES[0]) and (is_only_there or module == "test_ticks"))
-    return suite == TESTING or (suite in SUITES[1:] and module not in _ON_EACH_RELEASE)
+        return not (suite.startswith(SUITES[0]) and is_only_there)
+    return suite == TESTING or (suite in SUITES[1:] and module != "test_ticks")
 
 
 def _lot(seed, item):

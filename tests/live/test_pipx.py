@@ -9,6 +9,7 @@ from tests.packaging.without_deb import OFFLINE
 ORIGINS = {"bookworm": without_deb.wheel, "trixie": without_deb.git_url, "forky": without_deb.wheel}
 
 
+@pytest.mark.repeat  # of test_pip, with another installer
 @pytest.mark.system
 def test_install_makes_the_account_and_a_timer_fires(bare_host):
     without_deb.prepare(bare_host)

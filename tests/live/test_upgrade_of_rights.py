@@ -4,7 +4,7 @@ import pytest
 
 from tests.live import images
 from tests.live.host import CONFIG_FILE, Host
-from tests.needs import need_root
+from tests.needs import need_root, repeat
 
 STATE = "/var/lib/josh-units"
 WRITES = 'command = "echo more >> kept"'
@@ -35,7 +35,7 @@ service.PAMName = "runuser"
 """
 
 
-@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+@pytest.mark.parametrize("release", ["0.1.0", repeat("0.2.0")])
 def test_jobs_keep_their_files_and_lose_the_operators_rights(suite, release):
     if not images.has_commit(images.RELEASES[release]):
         pytest.skip("it needs the git history")

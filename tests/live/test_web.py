@@ -8,7 +8,7 @@ import pytest
 
 from josh_units.text.times import to_utc_text
 from tests.live.host import CONFIG_FILE, DATABASE
-from tests.needs import PROJECT, wait_for
+from tests.needs import PROJECT, repeat, wait_for
 
 SERVICE, SOCKET = "josh-units-web.service", "josh-units-web.socket"
 TOKENS = "/var/lib/josh-units/tokens.json"
@@ -64,7 +64,7 @@ def post(_):
     return connection.getresponse().status
 
 with ThreadPoolExecutor(25) as pool:
-    print(dict(Counter(pool.map(post, range(1000)))))
+    print(dict(Counter(pool.map(post, range(int(sys.argv[2]))))))
 """
 
 
@@ -204,10 +204,11 @@ def test_neither_a_job_nor_the_server_can_write_tokens(host, closed):
     assert host.path(TOKENS).read_text() == before
 
 
-def test_a_thousand_triggers_are_all_accepted_and_leave_no_backlog(host, serving):
+@pytest.mark.parametrize("count", [200, repeat(1000)])
+def test_many_triggers_are_all_accepted_and_leave_no_backlog(host, serving, count):
     """The job is instant, so the server and the runners, two users, keep opening the database."""
-    token = host.out("josh-units token create burst")
-    assert host.out(["python3", "-c", BURST, token]) == "{202: 1000}"
+    token = host.out(f"josh-units token create burst-{count}")
+    assert host.out(["python3", "-c", BURST, token, str(count)]) == str({202: count})
     ended = to_utc_text(time.time())
     wait_for(lambda: host.show("josh-units-trigger.service", "ActiveState") == "inactive")
     wait_for(lambda: not host.runs("quick", "status = 'running'"))

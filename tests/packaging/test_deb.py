@@ -29,6 +29,7 @@ def test_there_is_one_version():
 
 
 @pytest.mark.slow
+@pytest.mark.repeat  # of `make deb-proofs`, on this machine
 def test_lintian_finds_no_error_or_warning_in_source_or_binary(deb):
     [changes] = deb.parent.glob("*.changes")
     assert ".dsc" in changes.read_text()

@@ -8,7 +8,7 @@ import venv
 
 import pytest
 
-from tests.needs import PROJECT
+from tests.needs import PROJECT, repeat
 from tests.packaging.wheels import METADATA, assert_writes_units, copy_project, make_repository, pip
 
 BUILD_SDIST = "import sys, setuptools.build_meta as backend; backend.build_sdist(sys.argv[1])"
@@ -81,7 +81,7 @@ def git_url(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("origin", [wheel, sdist, git_url])
+@pytest.mark.parametrize("origin", [wheel, *map(repeat, (sdist, git_url))])
 def test_an_install_by_pip_has_every_file_and_finds_the_templates(python, tmp_path, origin):
     install(python, origin(tmp_path))
     assert files_in(site_packages(tmp_path) / "josh_units") == project_files()

@@ -1,11 +1,11 @@
 """Running one seed of one of the simulated worlds."""
 
-import os
 import tempfile
 from pathlib import Path
 
 import pytest
 
+from tests.needs import IN_MEMORY, has_room_in_memory
 from tests.simulation.cluster.world import Cluster
 from tests.simulation.freshness.world import Freshness
 from tests.simulation.operations.world import Operations
@@ -17,9 +17,8 @@ WORLDS = {"host": World, "operations": Operations, "freshness": Freshness, "clus
 
 def simulate(seed, say=None, world="host"):
     """Give what was counted, or raise `Broken`. `say` is told of each thing that happens."""
-    in_memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
     with (
-        tempfile.TemporaryDirectory(dir=in_memory) as folder,
+        tempfile.TemporaryDirectory(dir=IN_MEMORY if has_room_in_memory() else None) as folder,
         pytest.MonkeyPatch.context() as patches,
     ):
         try:

@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from tests.needs import repeat
 from tests.simulation import mutations, scenario
 from tests.simulation.cluster import incidents as cluster_incidents
 from tests.simulation.cluster import mutations as cluster_mutations
@@ -66,18 +67,13 @@ MUST_HAPPEN = {
 }
 
 
-def _case(world, *more, name=None):
-    marks = () if world == "host" else pytest.mark.slow
-    return pytest.param(world, *more, id=f"{world}-{name}" if name else world, marks=marks)
-
-
-@pytest.mark.parametrize("world", list(map(_case, WORLDS)))
+@pytest.mark.parametrize("world", WORLDS)
 def test_the_promises_hold_through_all_that_can_happen(world):
     totals = sum((simulate(seed, world=world) for seed in SEEDS[world]), Counter())
     assert [what for what in MUST_HAPPEN[world] if not totals[what]] == []
 
 
-@pytest.mark.parametrize("world", list(map(_case, WORLDS)))
+@pytest.mark.parametrize("world", [one if one == "host" else repeat(one) for one in WORLDS])
 def test_a_seed_replays_step_for_step(world):
     first, second = [], []
     simulate(1, first.append, world)
@@ -87,7 +83,7 @@ def test_a_seed_replays_step_for_step(world):
 
 @pytest.mark.parametrize(
     ("world", "mutate"),
-    [_case(world, one, name=one.__name__) for world in WORLDS for one in MUTATIONS[world]],
+    [(world, one) for world in WORLDS for one in MUTATIONS[world]],
 )
 def test_a_rule_broken_on_purpose_is_caught_and_its_seed_is_told(monkeypatch, world, mutate):
     mutate(monkeypatch)
