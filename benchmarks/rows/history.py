@@ -60,6 +60,9 @@ SELECT name, pool, substr(name, length(name)) AS digit,
     (SELECT max(id) FROM ingestion_runs WHERE source = name) AS last_id
 FROM ingestion_sources;
 
+-- With no new data from upstream, a chained start would be skipped.
+UPDATE ingestion_runs SET finished_at = (SELECT max(now) FROM source)
+WHERE id IN (SELECT last_id FROM source WHERE digit = '5');
 INSERT INTO ingestion_queue (source, cause, queued_at, origin_at, held_by, held_detail, held_at)
 SELECT name, 'after', now, now, 'pool', pool, now FROM source WHERE digit = '6';
 

@@ -367,9 +367,10 @@ def test_a_hung_mount_keeps_no_other_source_waiting(site, systemd, inbox, monkey
 @on_sqlite
 def test_a_scan_that_gets_no_answer_is_given_up(tmp_path, monkeypatch):
     monkeypatch.setattr(listing, "STALL_TIMEOUT", 1)
-    monkeypatch.setattr(os, "lstat", lambda *_, **__: signal.pause())
     (tmp_path / "x").touch()
-    found = scanned(tmp_path / "*")
+    with monkeypatch.context() as patches:  # or the removal of the folder would hang too
+        patches.setattr(os, "lstat", lambda *_, **__: signal.pause())
+        found = scanned(tmp_path / "*")
     assert found.problem == f"the scan of {tmp_path} ended early, or gave no answer for 1s"
     assert found.folders() == {}
 

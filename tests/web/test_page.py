@@ -14,7 +14,8 @@ from tests.site import Site
 from tests.web import showcase
 from tests.web.test_server import serving
 
-pytestmark = [pytest.mark.both_engines, pytest.mark.slow]
+# In one worker, so that one browser is started.
+pytestmark = [pytest.mark.both_engines, pytest.mark.slow, pytest.mark.xdist_group("browser")]
 
 
 MARKUP = "</dd><img src=x onerror=alert(1)><script>alert('&amp;')</script>{{ 7*7 }}"
