@@ -34,6 +34,13 @@ def history(db: Session, name: str) -> TickHistory:
     return TickHistory.of(sources.require(db, name))
 
 
+def has_unclaimed(db: Session, installed: Installed, now: float) -> bool:
+    """Whether a tick has come that is not yet a run, a skip or in the queue."""
+    settled = max(history(db, installed.source.name).last_tick, installed.since)
+    schedule = installed.source.timer_schedule
+    return schedule is not None and settled < now and schedule.next_after(settled) <= now
+
+
 def claim(db: Session, name: str, tick: float) -> None:
     """Mark the ticks up to this one as taken care of, so that no fire takes them again."""
     sources.set_time(db, name, "last_tick_at", tick)

@@ -1,7 +1,8 @@
 """Fires that leave no record of their tick, as when the database stays locked."""
 
 from josh_units.runner import fire
-from josh_units.text.times import HOUR, MINUTE
+from josh_units.schedule.ticks import Schedule
+from josh_units.text.times import DAY, HOUR, MINUTE
 from tests.fakes import NOON, with_commands
 from tests.steps import record_pass
 
@@ -44,3 +45,20 @@ def test_catch_up_runs_the_tick_in_spite_of_a_run_by_hand(site, systemd, clock):
     lose_a_fire_and_run_by_hand(site, systemd, clock, "catch_up = true")
     systemd.dispatch()
     assert systemd.open_runs["a"].cause == "tick"
+
+
+def test_an_idle_pass_does_not_search_for_the_latest_tick(site, systemd, clock, monkeypatch):
+    """For a rare schedule that search is most of what a pass would cost."""
+    site.install(with_commands('[source.a]\nschedule = "0 3 29 2 *"\ncatch_up = true'))
+    systemd.uptime, searches, latest = lambda: HOUR, [], Schedule.latest
+    monkeypatch.setattr(Schedule, "latest", lambda *given: searches.append(given) or latest(*given))
+    clock.now += HOUR
+    record_pass(site.scope)
+    assert searches == []
+
+
+def test_a_pass_catches_up_nothing_because_the_clock_was_set_back(site, systemd, clock):
+    site.install(with_commands('[source.a]\nschedule = "0 12 * * *"\ncatch_up = true'))
+    systemd.uptime, clock.now = lambda: HOUR, NOON - 2 * DAY + HOUR
+    record_pass(site.scope)
+    assert site.sql("SELECT * FROM ingestion_queue") == []
