@@ -24,6 +24,10 @@ def is_true(evidence, source, tick, skip):
     if skip.reason == "lock_held" and skip.detail:
         return bool(source.pool or source.depends_on) and _waited_its_turn(evidence, source, tick)
     if skip.reason == "lock_held":
+        # The boot pass queues it behind the start that is in line, which then takes the lock.
+        was_off = evidence.during(["power cut"], source.name, tick, tick)
+        if was_off and source.pool and _waited_its_turn(evidence, source, tick):
+            return True
         held_by_another = evidence.during(["held lock"], source.name, *span)
         return bool(held_by_another) or _was_busy(evidence, source, tick)
     if skip.reason == "blocked":

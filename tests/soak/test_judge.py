@@ -98,6 +98,22 @@ def test_a_tick_in_line_may_be_overtaken_only_by_one_that_holds_the_lock(
     assert ("00:03:00" not in found) == is_true, found
 
 
+@pytest.mark.parametrize(
+    ("next_cause", "events", "is_true"),
+    [
+        ("trigger", [Event("power cut", 170, 200)], True),
+        ("manual", [Event("power cut", 170, 200)], False),
+        ("trigger", [], False),
+    ],
+)
+def test_a_tick_of_a_power_cut_may_lose_the_lock_to_a_start_in_line(
+    judge, next_cause, events, is_true
+):
+    runs = [*RUNS[:2], Run(3, "a", next_cause, 1, "success", None, 260, 263)]
+    found = judge(runs=runs, skips=[SKIP._replace(last=180, count=2)], events=events)
+    assert ("00:03:00 was skipped as lock_held, untruly" not in found) == is_true, found
+
+
 def test_a_cluster_whose_delay_was_not_measured_fails():
     events = [Event("soak", 30, 180, found="cluster")]
     assert breaches(Evidence({}, events, [], [], [], [], [])) == ["The delay was never measured"]
