@@ -75,7 +75,7 @@ def main():
     arguments = parse_arguments()
     if os.geteuid() != 0:
         sys.exit("The benchmarks boot a container, which needs root.")
-    with Host("trixie", is_timed=True) as host:
+    with Host("trixie", syncs_disk=True) as host:
         host.apt_get("install", "time", "python3-apscheduler")
         host.dpkg("--install", images.package())
         shutil.copytree(Path(__file__).parent / "rows", host.path("/opt/rows"))

@@ -60,7 +60,7 @@ def record_pass(
         # That is the last time at which they were as stored.
         sources.set_timers_armed(db, _of_own_timers(armed, installed), seen_at)
         for one in _ours_to_start(db, installed.values()):
-            # Not whether it is due: a blackout or a run by hand may have excused a lost tick.
+            # After a blackout or a run by hand, a source that is not due can have a lost tick.
             if not ticks.has_unclaimed(db, one, now):
                 continue
             _record_missed_ticks(db, one, now)

@@ -30,14 +30,14 @@ class Host:
 
     actor = "root"  # who runs the tests' commands
 
-    def __init__(self, suite, shared_folders=None, *, is_timed=False):
+    def __init__(self, suite, shared_folders=None, *, syncs_disk=False):
         """`shared_folders` maps a path inside to the folder of this machine's that it shows.
 
-        The disk of a host that `is_timed` takes as long to sync as a real one.
+        Unless it `syncs_disk`, a sync does nothing, which is too quick for a measurement.
         """
         need_root()
         self._shared_folders = shared_folders or {}
-        self.suite, self._is_timed = suite, is_timed
+        self.suite, self._syncs_disk = suite, syncs_disk
         self.name = f"josh-{uuid.uuid4().hex[:8]}"
         self._folder = images.CACHE / "hosts" / self.name
         self.root = self._folder / "root"
@@ -50,9 +50,9 @@ class Host:
         layers |= {name: self._folder / name for name in ("upperdir", "workdir")}
         for folder in (self.root, layers["upperdir"], layers["workdir"]):
             folder.mkdir(parents=True)
-        # A killed container keeps its page cache, so a sync would only cost time.
         options = ",".join(f"{name}={path}" for name, path in layers.items())
-        options += "" if self._is_timed else ",volatile"
+        # A killed container keeps its page cache, so a sync would only cost time.
+        options += "" if self._syncs_disk else ",volatile"
         subprocess.run(["mount", "-t", "overlay", "-o", options, "overlay", self.root], check=True)
         # Like most hosts it has a mailer. A real one takes this one's place when it is installed.
         self.write("/usr/sbin/sendmail", "#!/bin/sh\ncat >> /var/mail/root\n", 0o755)

@@ -46,7 +46,7 @@ def set_up(name, suite):
         ):
             yield SeveralHosts(cluster, Path(inbox))
     else:
-        with (UsersHost if name == "user" else Host)(suite, is_timed=True) as host:
+        with (UsersHost if name == "user" else Host)(suite, syncs_disk=True) as host:
             host.dpkg("--install", package())
             yield OneHost(name, host)
 
