@@ -35,6 +35,10 @@ class TickHistory(NamedTuple):
         since = stored_time(row.mode_changed_at)
         return cls(row.schedule_mode, since, row.previous_mode, *map(stored_time, times))
 
+    def settled_until(self, installed: Installed) -> float:
+        """Return the time up to which no tick is owed: it is claimed, or older than the install."""
+        return max(self.last_tick, installed.since)
+
 
 class Admission(NamedTuple):
     """What has become of the ticks up to a fire."""
@@ -56,7 +60,7 @@ def admit_tick(
     if (schedule := source.timer_schedule) is None:
         return Admission([])
     tick = schedule.latest(now)
-    settled = max(history.last_tick, installed.since)
+    settled = history.settled_until(installed)
     if settled > now + _CLOCK_CORRECTION:
         settled = tick - 1
     if tick <= settled:

@@ -36,7 +36,7 @@ def history(db: Session, name: str) -> TickHistory:
 
 def has_unclaimed(db: Session, installed: Installed, now: float) -> bool:
     """Whether a tick has come that is not yet a run, a skip or in the queue."""
-    settled = max(history(db, installed.source.name).last_tick, installed.since)
+    settled = history(db, installed.source.name).settled_until(installed)
     schedule = installed.source.timer_schedule
     return schedule is not None and settled < now and schedule.next_after(settled) <= now
 
@@ -86,7 +86,7 @@ def record_unrun(
     for run in runs.running(db, name):
         since = stored_time(run.scheduled_for or run.started_at)
         before = before._replace(busy_since=since, busy_until=until + 1)
-    skips = unrun_ticks(installed.source, before, max(before.last_tick, installed.since), until)
+    skips = unrun_ticks(installed.source, before, before.settled_until(installed), until)
     skips = [one._replace(detail=why_missed) if one.reason == "missed" else one for one in skips]
     return _record(db, installed.source, skips, before.last_tick)
 

@@ -222,7 +222,9 @@ def _record_missed_ticks(db: Session, installed: Installed, now: float) -> None:
 def _catch_up(db: Session, installed: Installed, now: float) -> None:
     """Queue a tick whose fire is over and has left no record, as on a full disk."""
     source, schedule = installed.source, installed.source.timer_schedule
-    has_fired = schedule and now > latest_fire(source, schedule.latest(now))
+    if not (source.catch_up and schedule):
+        return
+    has_fired = now > latest_fire(source, schedule.latest(now))
     is_running = any(run.is_regular for run in runs.running(db, source.name))
-    if has_fired and source.catch_up and not is_running:
+    if has_fired and not is_running:
         ticks.queue_latest(db, installed, now)
