@@ -13,7 +13,8 @@ TESTS ?= --ignore tests/live -m 'not slow'
 demo: .venv/runtime
 	@examples/demo $(BIN)
 
-test: lint prepare
+test: .venv/dev
+	$(MAKE) --no-print-directory -j2 lint prepare
 	$(PYTEST) $(SIDE_BY_SIDE) -m 'not repeat'
 
 lint: .venv/dev

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -41,6 +42,12 @@ def _plain_environment(monkeypatch):
         "COLUMNS",
     ):
         monkeypatch.delenv(name, raising=False)
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector its rounds through the thousands of collected tests."""
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 def pytest_generate_tests(metafunc):

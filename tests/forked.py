@@ -30,11 +30,11 @@ _FORKS.set_forkserver_preload(
 )
 
 
-def run_forked(argv, input, timeout):
-    """As `subprocess.run` would, with this process's environment and folder."""
+def run_forked(argv, environment, input, timeout):
+    """As `subprocess.run` would, in this process's folder."""
     with TemporaryDirectory() as folder:
         Path(folder, "stdin").write_text(input)
-        process = _FORKS.Process(target=_become_command, args=(argv, dict(os.environ), folder))
+        process = _FORKS.Process(target=_become_command, args=(argv, environment, folder))
         process.start()
         try:
             process.join(timeout)

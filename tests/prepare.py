@@ -1,10 +1,11 @@
-"""Set up a fresh machine, one step at a time, before the tests start side by side.
+"""Set up a fresh machine before the tests start side by side.
 
 A test sets up what it lacks by itself. But among many, apt would replace systemd-analyze and perl
 under the other tests, and two bootstraps would starve those that wait for a timer.
 """
 
 import argparse
+from concurrent.futures import ThreadPoolExecutor
 
 from tests.live import images
 from tests.needs import PACKAGE_OF, can_install, install_missing
@@ -17,15 +18,13 @@ def main():
     if not can_install():
         return  # each test says what it lacks
     install_missing(*PACKAGE_OF)
-    for suite in suites:
-        print(f"Debian {suite}: ", end="", flush=True)
-        print(images.image(suite))
-    print("The package: ", end="", flush=True)
-    print(images.package())
-    for version, commit in images.RELEASES.items():
-        if images.has_commit(commit):
-            print(f"The package of {version}: ", end="", flush=True)
-            print(images.released_package(commit))
+    print("The package:", images.package(), flush=True)  # which installs the tools to build it
+    commits = filter(images.has_commit, images.RELEASES.values())
+    with ThreadPoolExecutor() as pool:
+        made = [pool.submit(images.package_layer, suite) for suite in suites]
+        made += [pool.submit(images.released_package, commit) for commit in commits]
+        for one in made:
+            print("For the tests:", one.result(), flush=True)
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ from tests.needs import wait_for
 _RUNNER = CliRunner(mix_stderr=False) if hasattr(CliRunner(), "mix_stderr") else CliRunner()
 COMMAND = str(Path(sys.executable).with_name("josh-units"))
 _PATIENCE = 120
+_READ_AS_PYTHON_STARTS = ("LC_", "LANG", "PYTHON")
 
 
 class Site:
@@ -78,16 +79,17 @@ class Site:
     def cli(self, verb, *arguments, code=0, env=None, input=""):
         """`code` is the exit code that it must have, or None for any."""
         argv = self.argv(verb, *arguments)
-        if env is None:
-            done = run_forked(argv, input, _PATIENCE)
-        else:  # Python reads some variables only as it starts
+        environment = os.environ | (env or {})
+        if not any(name.startswith(_READ_AS_PYTHON_STARTS) for name in env or ()):
+            done = run_forked(argv, environment, input, _PATIENCE)
+        else:
             done = subprocess.run(
                 argv,
                 input=input,
                 capture_output=True,
                 text=True,
                 errors="replace",
-                env=os.environ | env,
+                env=environment,
                 timeout=_PATIENCE,
             )
         assert code in (None, done.returncode), f"{done.returncode}\n{done.stdout}{done.stderr}"

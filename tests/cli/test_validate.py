@@ -22,7 +22,8 @@ as_root = pytest.mark.skipif(os.geteuid() != 0, reason="it gives files to anothe
 def validate(site):
     def run(text, *options, file=site.config):
         site.write("config.toml", text)
-        done = run_forked([COMMAND, "validate", "--json", str(file), *options], "", 120)
+        argv = [COMMAND, "validate", "--json", str(file), *options]
+        done = run_forked(argv, dict(os.environ), "", 120)
         report = json.loads(done.stdout)
         assert done.returncode == (0 if report["valid"] else 2)
         return report

@@ -3,7 +3,7 @@
 from contextlib import ExitStack, contextmanager
 
 from tests.live.host import Host
-from tests.live.images import SUITES, package
+from tests.live.images import SUITES
 from tests.postgres import PORT, Server
 
 URL_FILE = "/etc/josh-units/cluster.url"
@@ -30,13 +30,16 @@ class Cluster:
 
 
 @contextmanager
-def booted(names, port=PORT, shared_folders=None, deb=None):
+def booted(names, port=PORT, shared_folders=None, deb=None, *, syncs_disk=False):
     """The hosts take turns at the Debians, so that both versions of psycopg meet."""
     with Server() as server, ExitStack() as up:
         if port != PORT:
             server.start_bouncer()
         hosts, folders = {}, {"/run/postgresql": server.sockets} | (shared_folders or {})
         for index, name in enumerate(names):
-            hosts[name] = up.enter_context(Host(SUITES[index % len(SUITES)], folders))
-            hosts[name].dpkg("--install", deb or package())
+            suite = SUITES[index % len(SUITES)]
+            host = Host(suite, folders, has_package=not deb, syncs_disk=syncs_disk)
+            hosts[name] = up.enter_context(host)
+            if deb:
+                host.dpkg("--install", deb)
         yield Cluster(server, hosts, port)

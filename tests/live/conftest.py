@@ -5,7 +5,7 @@ import random
 import pytest
 
 from tests.live.host import Host, UsersHost
-from tests.live.images import ALL_SUITES, SUITES, TESTING, package
+from tests.live.images import ALL_SUITES, SUITES, TESTING
 
 # These run in a user's scope too, but for tests that are marked `system` or `user`.
 _WITHOUT_ROOT = (
@@ -19,6 +19,8 @@ _WITHOUT_ROOT = (
     "test_other_timers",
     "test_systemds_tools",
 )
+# The first live tests only wait for the clock, so one worker computes these in the meantime.
+_COMPUTING = ("tests/simulation/", "tests/schedule/")
 
 
 def pytest_generate_tests(metafunc):
@@ -45,6 +47,8 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.xdist_group(group))
             if _is_repeat(item):
                 item.add_marker(pytest.mark.repeat)
+        elif item.nodeid.startswith(_COMPUTING):
+            item.add_marker(pytest.mark.xdist_group("computing"))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -90,7 +94,7 @@ def _group(item):
 def _rank(item):
     """Those that wait longest for the clock start first, and all else fills their waits."""
     if not _group(item):
-        return 2
+        return 0 if item.nodeid.startswith(_COMPUTING) else 2
     return 0 if item.path.stem in ("test_ticks", "test_clock_changes", "test_boots") else 1
 
 
@@ -101,13 +105,17 @@ def suite(request):
 
 @pytest.fixture(scope="module")
 def bare_host(suite):
-    debian, _, is_users = suite.partition("-")
-    with (UsersHost if is_users else Host)(debian) as booted:
+    with _host_for(suite) as booted:
         yield booted
 
 
 @pytest.fixture(scope="module")
-def host(bare_host):
+def host(suite):
     """With the package installed."""
-    bare_host.dpkg("--install", package())
-    return bare_host
+    with _host_for(suite, has_package=True) as booted:
+        yield booted
+
+
+def _host_for(suite, **options):
+    debian, _, is_users = suite.partition("-")
+    return (UsersHost if is_users else Host)(debian, **options)

@@ -30,14 +30,15 @@ class Host:
 
     actor = "root"  # who runs the tests' commands
 
-    def __init__(self, suite, shared_folders=None, *, syncs_disk=False):
+    def __init__(self, suite, shared_folders=None, *, has_package=False, syncs_disk=False):
         """`shared_folders` maps a path inside to the folder of this machine's that it shows.
 
+        If it `has_package`, that is installed before the first boot, once for all such hosts.
         Unless it `syncs_disk`, a sync does nothing, which is too quick for a measurement.
         """
         need_root()
         self._shared_folders = shared_folders or {}
-        self.suite, self._syncs_disk = suite, syncs_disk
+        self.suite, self._has_package, self._syncs_disk = suite, has_package, syncs_disk
         self.name = f"josh-{uuid.uuid4().hex[:8]}"
         self._folder = images.CACHE / "hosts" / self.name
         self.root = self._folder / "root"
@@ -46,7 +47,8 @@ class Host:
     def __enter__(self):
         need_program("systemd-nspawn")
         need_program("pgrep")
-        layers = {"lowerdir": images.image(self.suite)}
+        package = f"{images.package_layer(self.suite)}:" if self._has_package else ""
+        layers = {"lowerdir": f"{package}{images.image(self.suite)}"}
         layers |= {name: self._folder / name for name in ("upperdir", "workdir")}
         for folder in (self.root, layers["upperdir"], layers["workdir"]):
             folder.mkdir(parents=True)

@@ -33,6 +33,12 @@ _PACKAGED = (
     *("josh_units", "unit_templates", "debian", "packaging", "docs", "examples"),
     *("pyproject.toml", "README.md"),
 )
+_INSTALL_INTO_LAYER = """
+    cd "$3"; mkdir upper work root
+    mount -t overlay -o "lowerdir=$1,upperdir=upper,workdir=work" overlay root
+    mount -t tmpfs tmpfs root/tmp; cp "$2" root/tmp/package.deb
+    chroot root dpkg --install /tmp/package.deb
+"""
 
 
 def image(suite):
@@ -58,6 +64,17 @@ def package():
         if not list(folder.glob("*.deb")):
             _run(PROJECT / "packaging/build-deb", folder)
     return next(folder.glob("*.deb"))
+
+
+def package_layer(suite):
+    """What installing the package adds to that image, as a layer for an overlay."""
+    deb, base = package(), image(suite)
+    layer = deb.with_name(base.name)
+    with one_at_a_time(suite), tempfile.TemporaryDirectory(dir=deb.parent) as draft:
+        if not layer.exists():
+            _run(*APART, "sh", "-ec", _INSTALL_INTO_LAYER, "sh", base, deb, draft)
+            Path(draft, "upper").rename(layer)
+    return layer
 
 
 def has_commit(commit):
@@ -90,6 +107,7 @@ def _bootstrap(suite, packages, folder):
     apt_get(draft, "update")
     apt_get(draft, "install", *packages)
     apt_get(draft, "clean")
+    _run(*APART, "chroot", draft, "apt-cache", "gencaches")  # or each host's first apt-get would
     if suite == TESTING:
         _run(*APART, "chroot", draft, "bash", "-c", (PROJECT / "tests/live/rust-tools").read_text())
     draft.rename(folder)

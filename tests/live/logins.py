@@ -3,6 +3,7 @@
 import shlex
 
 _SSH = "ssh -i /root/key -o BatchMode=yes -o StrictHostKeyChecking=no -o LogLevel=ERROR"
+_SSH += " -o KexAlgorithms=curve25519-sha256"  # the default costs ten times the CPU
 
 
 def start_sshd(host):

@@ -33,7 +33,7 @@ CONFIG = r"""
     preset = "cron"
     command = ["/bin/sh", "-c", "[ $(ps -eww -o args | grep loader | wc -l) -le 3 ] && echo loader"]
     [source.floods]
-    command = "touch ready; until [ -e go ]; do sleep .1; done; yes $(printf %4000s x)"
+    command = "touch ready; until [ -e go ]; do sleep .1; done; yes \"$(printf %4000s x)\""
     timeout = "5s"
     [source.dump]
     command = "sh -c 'head -c $(cat size || echo 3000000) /dev/zero > dump' 2>/dev/null"

@@ -40,10 +40,12 @@ def give_ann_a_clone_and_a_script(host):
     host.run("chown -R ann: /home/ann")
 
 
-def stand_in_for_the_network(host):
-    """Fetch what apt will want, and install none of it. Ann answers yes to its questions."""
+def prepare_for_apt(host):
+    """Leave it no mailer. Fetch what apt will want, to whose questions ann answers yes."""
+    host.path("/usr/sbin/sendmail").unlink()
+    give_ann_a_clone_and_a_script(host)
+    host.write("/etc/sudoers.d/ann", "ann ALL=(ALL) NOPASSWD: ALL\n", 0o440)
     deb = shutil.copy(images.package(), host.path("/srv/wanted.deb"))
-    host.apt_get("--download-only", "build-dep", CLONE)
     host.apt_get("--download-only", "--install-recommends", "install", "make", "/srv/wanted.deb")
     deb.unlink()
     host.write("/etc/apt/apt.conf.d/test", 'APT::Get::Assume-Yes "1"; Acquire::Retries "0";\n')
@@ -51,18 +53,27 @@ def stand_in_for_the_network(host):
 
 @pytest.fixture(scope="module")
 def host(bare_host):
-    """With no package, and no mailer."""
-    bare_host.path("/usr/sbin/sendmail").unlink()
-    give_ann_a_clone_and_a_script(bare_host)
-    bare_host.write("/etc/sudoers.d/ann", "ann ALL=(ALL) NOPASSWD: ALL\n", 0o440)
-    stand_in_for_the_network(bare_host)
+    """With the package built in her clone, and not yet installed."""
+    prepare_for_apt(bare_host)
+    bare_host.path(f"{CLONE}/dist").mkdir()
+    shutil.copy(images.package(), bare_host.path(f"{CLONE}/dist"))
     return bare_host
 
 
 @pytest.fixture(scope="module")
 def said(host):
-    as_ann(host, WITH_APT, CLONE, timeout=1200)
+    as_ann(host, WITH_APT.replace("make deb && ", ""), CLONE, timeout=1200)
     return as_ann(host, WITH_SUDO).stdout
+
+
+@pytest.mark.repeat  # of the build on this machine, whose package the other tests install
+def test_she_can_build_the_package_herself(suite):
+    with Host(suite) as host:
+        prepare_for_apt(host)
+        host.apt_get("--download-only", "build-dep", CLONE)
+        as_ann(host, WITH_APT, CLONE, timeout=1200)
+        as_ann(host, WITH_SUDO)
+        assert host.out("cat /home/ann/seen") == "ann /home/ann/project --all helped"
 
 
 def test_it_runs_as_it_would_from_the_callers_shell(host, said):

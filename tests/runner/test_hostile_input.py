@@ -327,7 +327,8 @@ def test_an_env_file_that_takes_too_long_fails_the_run(site, tmp_path, monkeypat
     monkeypatch.setattr(variables, "_TIME_TO_READ", 0.05, raising=False)
     (tmp_path / "env").write_text("A=" + "${" * 400_000)
     # As Debian 12's python-dotenv searches a value.
-    monkeypatch.setattr("dotenv.variables.parse_variables", re.compile(r"\$\{[^}:]*\}").findall)
+    reference = re.compile(r"\$\{[^}:]*(?::-[^}]*)?\}")
+    monkeypatch.setattr("dotenv.variables.parse_variables", reference.findall)
     source = Source("a", env_file=str(tmp_path / "env"), env_syntax="dotenv")
     with pytest.raises(BadInput, match="could not be read within"):
         read_variables(site.scope, source)

@@ -26,6 +26,15 @@ SEEDS_FOR_MUTATIONS = {
 }
 # Those that another seed shows, or shows much sooner.
 OWN_SEEDS = {
+    mutations.pool_gate_is_off: (3,),
+    mutations.blackout_gate_is_off: (2,),
+    mutations.a_long_no_is_never_late: (1,),
+    mutations.past_pauses_are_forgotten: (0,),
+    mutations.planned_runs_never_come: (15,),
+    mutations.retries_are_never_queued: (0,),
+    cluster_mutations.a_frozen_runner_has_no_watchdog: (13,),
+    cluster_mutations.only_its_own_host_closes_a_run: (15,),
+    operations_mutations.a_restore_skips_no_ticks: (20,),
     operations_mutations.a_stop_leaves_the_range: (2,),
     operations_mutations.a_restore_keeps_what_was_waiting: (5,),
     freshness_mutations.no_deadline_is_warned_of: (3,),

@@ -42,7 +42,7 @@ def set_up(name, suite):
     if name == "cluster":
         with (
             TemporaryDirectory(prefix="josh-inbox-") as inbox,
-            booted("abc", shared_folders={plan.INBOX: inbox}) as cluster,
+            booted("abc", shared_folders={plan.INBOX: inbox}, syncs_disk=True) as cluster,
         ):
             yield SeveralHosts(cluster, Path(inbox))
     else:

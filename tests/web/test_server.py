@@ -16,7 +16,7 @@ import pytest
 
 from josh_units.commands.requests import request_run
 from josh_units.web import access, server
-from tests.needs import wait_for
+from tests.needs import repeat, wait_for
 from tests.site import Site
 
 pytestmark = [pytest.mark.both_engines, pytest.mark.slow]
@@ -82,14 +82,17 @@ def status(port, method, path, body=None, headers=None):
         return connection.getresponse().status
 
 
-def test_a_thousand_triggers_during_a_run_become_one_more_run(site):
+@pytest.mark.parametrize("triggers", [200, repeat(1000)])
+def test_many_triggers_during_a_run_become_one_more_run(site, triggers):
     with serving(site) as (port, _):
         headers = {"Authorization": f"Bearer {access.create(site.scope, 'burst', [])}"}
         assert status(port, "POST", RUN, headers=headers) == 202
         wait_for(lambda: site.runs("gated"))
         with ThreadPoolExecutor(50) as pool:
-            answers = pool.map(lambda _: status(port, "POST", RUN, headers=headers), range(1000))
-            assert Counter(answers) == {202: 1000}
+            answers = pool.map(
+                lambda _: status(port, "POST", RUN, headers=headers), range(triggers)
+            )
+            assert Counter(answers) == {202: triggers}
         (site.work("gated") / "open").touch()
         wait_for(lambda: len(site.runs("gated", "status = 'success'")) >= 2)
     assert len(site.runs("gated")) == 2
