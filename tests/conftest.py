@@ -21,7 +21,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 # `make test` runs these on both engines. The others' turn on PostgreSQL is left to `make live`.
-_ALWAYS_ON_POSTGRES = ("tests/cluster/", "tests/store/")
+_ALWAYS_ON_POSTGRES = ("tests/cluster/", "tests/store/test_backups.py::test_all_that_is_kept")
 
 # Or each of the many starts of the command line would compile it anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -37,6 +37,7 @@ def _plain_environment(monkeypatch):
         "JOSH_UNITS_ROOT",
         "JOSH_UNITS_CONFIG",
         "JOSH_UNITS_SCOPE",
+        "JOSH_UNITS_TEST_CACHE",
         "SUDO_USER",
         "NO_COLOR",
         "COLUMNS",

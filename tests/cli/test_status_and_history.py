@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 from josh_units.cli.main import GROUPS, VERBS, app
 from josh_units.host.scope import SYSTEM, UserScope
+from tests.forked import run_forked
 from tests.health.helpers import DAY, HOUR, add_run, add_skip, ago, change
 from tests.needs import PROJECT
 from tests.site import COMMAND
@@ -162,9 +163,10 @@ def test_an_unknown_name_gets_a_suggestion(site, verb):
 
 
 @pytest.mark.parametrize("verb", [verb.__name__.replace("_", "-") for verb in VERBS])
-def test_each_verbs_help_has_an_example(site, verb):
-    shown = subprocess.check_output([site.argv(verb)[0], verb, "--help"], text=True)
-    assert re.search(rf"Examples?:\n +.*josh-units {verb}", shown)
+def test_each_verbs_help_has_an_example(verb):
+    done = run_forked([COMMAND, verb, "--help"], dict(os.environ), "", 120)
+    assert done.returncode == 0
+    assert re.search(rf"Examples?:\n +.*josh-units {verb}", done.stdout)
 
 
 def test_every_verb_accepts_config_and_only_those_that_read_it_show_it():

@@ -7,6 +7,7 @@ import pytest
 from josh_units.commands import backup
 from josh_units.text.times import DAY, to_utc_text
 from tests.fakes import NOON, with_commands
+from tests.needs import repeat
 from tests.site import Site
 
 pytestmark = pytest.mark.slow
@@ -146,7 +147,7 @@ class Host:
         return {table: len(self.site.sql(f"TABLE {table}")) for table in ONLY_IN_A_CLUSTER}
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, repeat(1), repeat(2)])
 def test_every_copy_keeps_every_table(tmp_path, server, database, hosts, seed):
     [other] = hosts(["other"], "[source.of-other]")
     other.fire("of-other", "manual")  # so that the runs which join get other ids

@@ -14,6 +14,7 @@ from josh_units.store import ranges, retention, runs
 from josh_units.store.session import open_session
 from josh_units.text.times import DAY, HOUR, stored_time, to_utc_text
 from tests.fakes import NOON
+from tests.needs import repeat
 from tests.site import Site
 
 pytestmark = [pytest.mark.both_engines, pytest.mark.slow]
@@ -124,7 +125,7 @@ def story(site, clock, seed, kept_for):
     return seen, len(site.sql("SELECT id FROM ingestion_runs"))
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, 1, repeat(2), repeat(3)])
 def test_health_alerts_and_done_windows_are_as_without_pruning(tmp_path, clock, seed):
     whole, all_runs = story(Site(tmp_path), clock, seed, "400d")
     pruned, kept_runs = story(Site(tmp_path), clock, seed, "1h")

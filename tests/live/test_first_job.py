@@ -109,6 +109,10 @@ def test_without_root_it_takes_pipx_and_one_command_of_roots(suite):
         as_ann(host, "touch broken; josh-units run backup", check=False)
         wait_for(lambda: "why backup" in host.out("cat /var/mail/root", check=False))
         assert "To: ann" in host.out("cat /var/mail/root")
+        as_ann(host, "find ~/.local -path '*/josh-units/bin/python3' -delete")
+        for _ in range(2):
+            as_ann(host, "systemctl --user start josh-units-health", check=False)
+        assert host.out("cat /var/mail/root").count("pipx reinstall") == 1
 
 
 @pytest.mark.usefixtures("said")

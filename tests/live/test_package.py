@@ -4,6 +4,7 @@ import re
 
 from josh_units import __version__
 from josh_units.sql.connection import VERSION as SCHEMA_VERSION
+from tests.live import images
 from tests.needs import PROJECT, wait_for
 from tests.packaging import debs
 
@@ -199,7 +200,7 @@ def installing_again_arms_the_timers_with_history_and_pauses(host, folder):
 
 def an_older_version_refuses_the_newer_database(host):
     host.run("josh-units run by-hand --detach")
-    said = host.run(f"dpkg --install /root/josh-units_{__version__}_all.deb").stderr
+    said = host.dpkg("--install", images.package()).stderr
     assert "from a newer josh-units" in said
     for verb in ("status", "install"):
         done = host.run(f"josh-units {verb}", check=False)

@@ -20,6 +20,7 @@ def test_install_makes_the_account_and_a_timer_fires(bare_host):
     without_deb.assert_installs_and_fires(bare_host, "/opt/pipx/venvs/josh-units")
 
 
+@pytest.mark.repeat  # of the first job without root, with a command in place of the mail
 @pytest.mark.user
 def test_a_user_needs_no_root_and_hears_of_a_python_that_has_gone(bare_host):
     host = bare_host

@@ -36,6 +36,8 @@ CONFIG = f"""
     {SHELL}
     preset = "cron"
     user = "one"
+    [source.refused]
+    command = ["job"]
     [source.hook]
     mode = "on-demand"
     command = "true"
@@ -49,6 +51,7 @@ WAIT = "touch ready; until [ -e go ]; do sleep .1; done; rm ready go"
 @pytest.fixture(scope="module", autouse=True)
 def _people(host):
     host.write("/etc/neighbour.env", "TOKEN=of-the-neighbour\n", 0o600)
+    host.write("/usr/local/bin/job", "#!/bin/sh\n", 0o755)
     host.run(
         """set -e; useradd -m one; useradd -m two; chmod 700 /home/one
         install -d -o two -g two -m 750 /srv/theirs
@@ -168,7 +171,6 @@ def test_the_scores(host):
 )
 def test_why_names_the_sandbox_and_the_key(host, script, key):
     host.write("/usr/local/bin/job", f"#!/bin/sh\n{script}\n", 0o755)
-    host.ensure_configured(CONFIG + '    [source.refused]\n    command = ["job"]\n')
     assert host.run("josh-units run refused", check=False).returncode == 1
     step = host.json("josh-units why refused --json")["next_steps"][0]
     assert "sandbox" in step

@@ -54,6 +54,7 @@ def test_a_plain_checkout_finds_the_templates(python, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.repeat  # the tests themselves run from an editable install
 def test_an_editable_install_finds_the_templates(python, tmp_path):
     tree = copy_project(tmp_path / "tree")
     install(python, "--editable", tree)
