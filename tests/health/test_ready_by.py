@@ -311,6 +311,21 @@ def test_another_schedule_undoes_no_miss(days):
     assert (days.verdict(), days.health().deadlines_met) == (("ok", False), 0)
 
 
+@pytest.mark.parametrize(("hour", "verdict"), [(11, ("ok", False)), (13, ("late", "rates"))])
+def test_another_schedule_undoes_being_ready_only_if_it_moves_the_latest_tick(days, hour, verdict):
+    rates = '[source.rates]\nschedule = "0 {} * * *"\n'
+    others = ORDERS + REPORT.replace('"orders"', '["orders", "rates"]')
+    days.clock.now = NOON - 3 * HOUR
+    days.install(rates.format(10) + others)
+    days.tick("rates", NOON - 2 * HOUR)
+    days.end("rates"), days.end("report")
+    days.good_day()
+    days.until(DUE - MINUTE)
+    days.install(rates.format(hour) + others)
+    days.until(DUE + MINUTE)
+    assert days.verdict() == verdict
+
+
 def test_a_deadline_that_was_met_ahead_of_time_is_judged_when_it_comes(days, site, systemd, clock):
     days.install(ORDERS + REPORT)
     requests.pause(site.scope, ["orders"], "me", None, DUE + DAY)

@@ -45,6 +45,7 @@ class Account:
     jobs: list[Job] = field(default_factory=list)
     empty_skips: list[float] = field(default_factory=list)  # of chained runs with no new data
     deadlines: list[Deadline] = field(default_factory=list)
+    met_before_edit: Deadline | None = None  # the next, if it was up to date at the last edit
     paused_until: float = NEVER
     # When each of these was last so.
     paused_at: float = NEVER
@@ -123,6 +124,9 @@ class History:
         members = self.feeders(account, at)
         ticking = (one for one in members.values() if one.spec.period)
         ticks = {one.name: _tick_before(one.spec, at) for one in ticking}
+        met = account.met_before_edit
+        if met and met.at == at and _end_alike(met.ticks, ticks):
+            ticks = met.ticks
         before = next(filter(account.spec.has_deadline, count(at - MINUTE, -MINUTE)))
         last = next((one for one in account.deadlines[-1:] if one.at == before), before)
         since = max(ticks.values(), default=before)
@@ -131,6 +135,14 @@ class History:
         is_judged = at >= account.paused_until and not has_no_time
         owing = {name for name, one in members.items() if self.owes_success(one)}
         return Deadline(at, ticks, is_judged, last, holders, owing)
+
+    def note_edit(self):
+        """Before any edit, remember each source that is up to date for its next deadline."""
+        for account in (one for one in self.accounts.values() if one.spec.ready_by):
+            at = next(filter(account.spec.has_deadline, count(self._minute + MINUTE, MINUTE)))
+            deadline = self.deadline(account, at)
+            is_met = self.ready_at(account, deadline) < math.inf
+            account.met_before_edit = deadline if is_met else None
 
     def owes_success(self, account):
         return account.has_failed
@@ -196,6 +208,12 @@ class History:
                 used = at
         times = (*(job.ended for job in account.successes), *account.empty_skips)
         return min((at for at in times if at > since and at != used), default=math.inf)
+
+
+def _end_alike(ticks, others):
+    """Whether they are of the same sources, and the latest of each is at the same time."""
+    latest = {max(one.values(), default=NEVER) for one in (ticks, others)}
+    return ticks.keys() == others.keys() and len(latest) == 1
 
 
 def _tick_before(spec, moment):

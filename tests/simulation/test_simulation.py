@@ -17,7 +17,13 @@ from tests.simulation.seeds import WORLDS, simulate
 
 pytestmark = pytest.mark.slow
 
-SEEDS = {"host": (4, 31, 39, 41, 60), "operations": (1, 4), "freshness": (0, 9), "cluster": (0, 1)}
+SEEDS = [
+    ("host", (4, 31, 39, 41, 60)),
+    ("operations", (12002, 12003)),
+    ("freshness", (12011, 12038, 12063)),
+    ("cluster", (12003,)),
+]
+FURTHER_SEEDS = [("operations", (1, 4)), ("freshness", (0, 9)), ("cluster", (0, 1))]
 SEEDS_FOR_MUTATIONS = {
     "host": (4, 7, 14, 3),
     "operations": (0,),
@@ -76,9 +82,12 @@ MUST_HAPPEN = {
 }
 
 
-@pytest.mark.parametrize("world", WORLDS)
-def test_the_promises_hold_through_all_that_can_happen(world):
-    totals = sum((simulate(seed, world=world) for seed in SEEDS[world]), Counter())
+@pytest.mark.parametrize(
+    ("world", "seeds"),
+    [*SEEDS, *(pytest.param(*one, marks=pytest.mark.repeat) for one in FURTHER_SEEDS)],
+)
+def test_the_promises_hold_through_all_that_can_happen(world, seeds):
+    totals = sum((simulate(seed, world=world) for seed in seeds), Counter())
     assert [what for what in MUST_HAPPEN[world] if not totals[what]] == []
 
 

@@ -74,6 +74,7 @@ class Freshness:
     def install(self, edited=None):
         accounts, config, now = self.judge.accounts, self._folder / "config.toml", self.judge.now()
         if edited and edited != (account := accounts[edited.name]).spec:
+            self.judge.note_edit()
             account.spec = self._locks.accounts[edited.name].spec = edited
             account.edited_at = now
         text = scenario.config_text([account.spec for account in accounts.values()])
