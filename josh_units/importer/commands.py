@@ -16,6 +16,7 @@ _COMMAND = re.compile(r"(?:[^\\%]|\\.?)*")
 # Cron runs no longer command, so no more is worth a look.
 MAX_READ = 1000
 
+_ANACRON = "/usr/sbin/anacron"
 _SYSTEMD_MARK = "/run/systemd/system"
 _SYSTEMD_TEST = re.compile(
     rf"(?P<negations>(?:! (?:test |\[\[? )?)*)-[de] {_SYSTEMD_MARK}/?(?= )[^;&|]*+"
@@ -135,7 +136,7 @@ def _is_work(statement: Statement) -> bool:
 
 
 def remarks_on(command: str) -> Iterator[Remark]:
-    """Yield remarks on a command's tests for systemd, its own flock and pasted characters."""
+    """Yield remarks on a command's tests for systemd or anacron, its flock and odd characters."""
     code = _unquoted(parse(command[:MAX_READ], is_bash=True).code)
     code = re.sub(r"[0-9&]?>[>&]?\s*[^\s;&|()]*", "", code)  # where output goes does not matter
     if _idles_under_systemd(" ".join(re.sub(r"&&|\|\||[;()]", r" \g<0> ", code).split())):
@@ -146,6 +147,12 @@ def remarks_on(command: str) -> Iterator[Remark]:
         )
     elif _SYSTEMD_MARK in command:
         yield Remark("systemd-test", f"it looks at {_SYSTEMD_MARK}; check that it does any work")
+    if _ANACRON in command:
+        yield Remark(
+            "anacron",
+            f"it looks at {_ANACRON}, and may succeed with no work done while that is installed; "
+            "if so, delete this source and import /etc/anacrontab",
+        )
     if "flock" in map(_basename, words_of(command[:MAX_READ])):
         yield Remark(
             "flock",

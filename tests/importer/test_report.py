@@ -27,6 +27,12 @@ def test_a_job_that_idles_under_systemd_is_paused(command, mode):
     assert result.said("idle-under-systemd" if mode == "paused" else "systemd-test").keys() == {1}
 
 
+def test_a_job_that_leaves_its_work_to_anacron_is_pointed_out():
+    result = job("test -x /usr/sbin/anacron || { cd / && run-parts /etc/cron.daily; }")
+    assert (result.source.mode, result.said("anacron").keys()) == ("scheduled", {1})
+    assert job("run-parts /etc/cron.daily").said("anacron") == {}
+
+
 @pytest.mark.parametrize("schedule", ["0 22-2 * * *", "0 0 * * fri-sun", "0 0 30 2 *"])
 def test_a_schedule_that_never_matched_pauses_its_own_job_for_good(schedule):
     result = imported(f"{schedule} /a\n@daily /b\n")
