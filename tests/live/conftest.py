@@ -19,8 +19,14 @@ _WITHOUT_ROOT = (
     "test_other_timers",
     "test_systemds_tools",
 )
-# The first live tests only wait for the clock, so one worker computes these in the meantime.
-_COMPUTING = ("tests/simulation/", "tests/schedule/")
+# The first live tests mostly wait for the clock, so one worker computes these in the meantime.
+_COMPUTING = (
+    "tests/config/",
+    "tests/health/",
+    "tests/schedule/",
+    "tests/shell/",
+    "tests/simulation/",
+)
 
 
 def pytest_generate_tests(metafunc):
