@@ -7,7 +7,7 @@ from tests.soak.plan import DELAY
 
 # On a loaded machine a runner holds its lock for this long before and after its row says so.
 SLACK = 10
-# How long a cluster's write lock takes to serve the runners that have gathered in an outage.
+# How long it takes to serve the starts that have gathered in an outage.
 _BACKLOG = 40
 
 
@@ -24,12 +24,11 @@ def is_true(evidence, source, tick, skip):
     if skip.reason == "lock_held" and skip.detail:
         return bool(source.pool or source.depends_on) and _waited_its_turn(evidence, source, tick)
     if skip.reason == "lock_held":
-        # The boot pass queues it behind the start that is in line, which then takes the lock.
-        was_off = evidence.during(["power cut"], source.name, tick, tick)
-        if was_off and source.pool and _waited_its_turn(evidence, source, tick):
-            return True
-        held_by_another = evidence.during(["held lock"], source.name, *span)
-        return bool(held_by_another) or _was_busy(evidence, source, tick)
+        return (
+            bool(evidence.during(["held lock"], source.name, *span))
+            or _was_busy(evidence, source, tick)
+            or _lost_the_lock_after_boot(evidence, source, tick)
+        )
     if skip.reason == "blocked":
         return False  # no source here needs a recent success, and nobody stops a wait
     if evidence.during(["pause in force"], source.name, tick, tick):
@@ -40,8 +39,8 @@ def is_true(evidence, source, tick, skip):
 
 
 def _taken_by(evidence, source, tick):
-    """The latest time at which the gates can have seen it. A line or a dependency puts that off."""
-    if not (source.pool or source.depends_on or source.catch_up):
+    """The latest time at which the gates can have seen it. Any wait in the queue puts that off."""
+    if not (source.pool or source.depends_on or source.catch_up or _next_boot(evidence, tick)):
         return tick + source.period
     later = (run.began for run in evidence.runs_of[source.name] if run.began > tick + source.period)
     return min(later, default=float("inf"))
@@ -73,6 +72,21 @@ def _waited_its_turn(evidence, source, tick):
     if any((s.source, s.reason, s.detail, s.last) == overtaken for s in evidence.skips):
         return _was_busy(evidence, source, tick + source.period)
     return bool(evidence.during(["pause"], source.name, tick, _taken_by(evidence, source, tick)))
+
+
+def _next_boot(evidence, tick):
+    """If the power was off at the tick: when it came back, and the boot pass queued the tick."""
+    return next((cut.ended for cut in evidence.during(["power cut"], None, tick, tick)), None)
+
+
+def _lost_the_lock_after_boot(evidence, source, tick):
+    """Whether its turn in the queue met an earlier start, or the runner of the next tick."""
+    if not (boot := _next_boot(evidence, tick)):
+        return False
+    if (source.pool or source.depends_on) and _waited_its_turn(evidence, source, tick):
+        return True
+    next_tick, runs = tick + source.period, evidence.runs_of[source.name]
+    return any(run.tick == next_tick and run.began <= boot + _BACKLOG for run in runs)
 
 
 def _was_cut_short(evidence, source, first, last):

@@ -114,6 +114,14 @@ def test_a_tick_of_a_power_cut_may_lose_the_lock_to_a_start_in_line(
     assert ("00:03:00 was skipped as lock_held, untruly" not in found) == is_true, found
 
 
+@pytest.mark.parametrize(("boot", "is_true"), [(230, True), (190, False)])
+def test_a_tick_of_a_power_cut_may_meet_the_next_only_soon_after_the_boot(judge, boot, is_true):
+    runs = [*RUNS[:2], Run(3, "a", "tick", 1, "success", 240, 260, 263)]
+    events = [Event("power cut", 170, boot)]
+    found = judge(runs=runs, skips=[SKIP._replace(last=180, count=2)], events=events)
+    assert ("00:03:00 was skipped as lock_held, untruly" not in found) == is_true, found
+
+
 def test_a_cluster_whose_delay_was_not_measured_fails():
     events = [Event("soak", 30, 180, found="cluster")]
     assert breaches(Evidence({}, events, [], [], [], [], [])) == ["The delay was never measured"]
