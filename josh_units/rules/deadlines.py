@@ -299,7 +299,8 @@ class Judge:
         if tick:
             return bool(outlook.tick) and outlook.ready_at is None
         # With no tick to go by, it needs new data unless it has some to work on.
-        return not stage.has_failed and (other.is_busy or not stage.is_busy)
+        was_at_work = any(run.started_at < due < run.finished_at for run in stage.successes)
+        return not stage.has_failed and (other.is_busy or not (stage.is_busy or was_at_work))
 
     def _longest_path(self, name: str, due: float) -> Iterator[str]:
         """Yield the source, and then those that it waits for, up to the one that must go first."""

@@ -303,6 +303,13 @@ def test_a_busy_dependency_is_not_blamed_by_a_source_that_nobody_has_started(day
     assert days.verdict() == ("late", "report")
 
 
+def test_a_run_that_ends_late_just_before_it_is_judged_has_only_itself_to_blame(days):
+    days.install('[source.orders]\nmode = "on-demand"\n' + REPORT)
+    days.end("orders")
+    days.end("report", DUE + 0.5 - days.clock.now)
+    assert (days.health().missed_at, days.health().at_fault) == (to_utc_text(DUE), "report")
+
+
 def test_another_schedule_undoes_no_miss(days):
     days.install(ORDERS + REPORT)
     days.end("orders"), days.end("report")  # before the tick

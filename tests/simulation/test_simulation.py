@@ -23,7 +23,7 @@ SEEDS = [
     ("freshness", (12011, 12038, 12063)),
     ("cluster", (12003,)),
 ]
-FURTHER_SEEDS = [("operations", (1, 4)), ("freshness", (0, 9)), ("cluster", (0, 1))]
+FURTHER_SEEDS = [("operations", (1, 4)), ("freshness", (0, 9, 13082)), ("cluster", (0, 1))]
 SEEDS_FOR_MUTATIONS = {
     "host": (4, 7, 14, 3),
     "operations": (0,),
