@@ -188,8 +188,9 @@ def _is_about_to_start(ledger, account):
     is_queued = has_tick or account.owed.keys() & {"after", "boot"}
     if account.job or account.has_failed or not is_queued:
         return False
-    # Each boot begins its startup_delay anew.
-    account.excused_since = max(account.excused_since or at, ledger.troubled_at)
+    # Each boot begins its startup_delay anew, and a chained start has a minute of its own.
+    chained_at = account.owed.get("after", 0)
+    account.excused_since = max(account.excused_since or at, ledger.troubled_at, chained_at)
     return at - account.excused_since <= spec.grace + MINUTE + _SLACK
 
 
