@@ -47,9 +47,9 @@ def has_room_in_memory():
     return may_run_programs and shutil.disk_usage(IN_MEMORY).free > 4 * 2**30
 
 
-def repeat(value):
-    """A test's parameter that is left to `make live`."""
-    return pytest.param(value, marks=pytest.mark.repeat)
+def repeat(*values):
+    """A test's parameters that are left to `make live`."""
+    return pytest.param(*values, marks=pytest.mark.repeat)
 
 
 def need_root():

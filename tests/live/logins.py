@@ -3,7 +3,7 @@
 import shlex
 
 _SSH = "ssh -i /root/key -o BatchMode=yes -o StrictHostKeyChecking=no -o LogLevel=ERROR"
-_SSH += " -o KexAlgorithms=curve25519-sha256"  # the default costs ten times the CPU
+_SSH += " -o KexAlgorithms=curve25519-sha256"  # the default, a post-quantum one, costs more CPU
 
 
 def start_sshd(host):

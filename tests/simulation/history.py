@@ -125,7 +125,7 @@ class History:
         ticking = (one for one in members.values() if one.spec.period)
         ticks = {one.name: _tick_before(one.spec, at) for one in ticking}
         met = account.met_before_edit
-        if met and met.at == at and _end_alike(met.ticks, ticks):
+        if met and met.at == at and _have_same_latest_tick(met.ticks, ticks):
             ticks = met.ticks
         before = next(filter(account.spec.has_deadline, count(at - MINUTE, -MINUTE)))
         last = next((one for one in account.deadlines[-1:] if one.at == before), before)
@@ -210,7 +210,7 @@ class History:
         return min((at for at in times if at > since and at != used), default=math.inf)
 
 
-def _end_alike(ticks, others):
+def _have_same_latest_tick(ticks, others):
     """Whether they are of the same sources, and the latest of each is at the same time."""
     latest = {max(one.values(), default=NEVER) for one in (ticks, others)}
     return ticks.keys() == others.keys() and len(latest) == 1

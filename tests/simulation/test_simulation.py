@@ -22,8 +22,10 @@ SEEDS = [
     ("operations", (12002, 12003)),
     ("freshness", (12011, 12038, 12063)),
     ("cluster", (12003,)),
+    repeat("operations", (1, 4)),
+    repeat("freshness", (0, 9, 13082)),
+    repeat("cluster", (0, 1)),
 ]
-FURTHER_SEEDS = [("operations", (1, 4)), ("freshness", (0, 9, 13082)), ("cluster", (0, 1))]
 SEEDS_FOR_MUTATIONS = {
     "host": (4, 7, 14, 3),
     "operations": (0,),
@@ -82,10 +84,7 @@ MUST_HAPPEN = {
 }
 
 
-@pytest.mark.parametrize(
-    ("world", "seeds"),
-    [*SEEDS, *(pytest.param(*one, marks=pytest.mark.repeat) for one in FURTHER_SEEDS)],
-)
+@pytest.mark.parametrize(("world", "seeds"), SEEDS)
 def test_the_promises_hold_through_all_that_can_happen(world, seeds):
     totals = sum((simulate(seed, world=world) for seed in seeds), Counter())
     assert [what for what in MUST_HAPPEN[world] if not totals[what]] == []
