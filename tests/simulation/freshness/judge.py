@@ -27,6 +27,11 @@ class Account(history.Account):
     held_at: float = NEVER  # by anything but old inputs
     fresh_inputs_at: float = NEVER
 
+    @property
+    def last_held(self):
+        """A pause ends by itself, up to a minute after the step that last saw it."""
+        return max(self.held_at, self.paused_until)
+
 
 class Judge(History):
     def __init__(self, specs, now):
@@ -137,7 +142,7 @@ class Judge(History):
             return
         for account in self.accounts.values():
             for cause, since in self._waiting(account).items():
-                since = max(since, account.held_at, account.stale_at, account.edited_at)
+                since = max(since, account.last_held, account.stale_at, account.edited_at)
                 if self.now() - since > _TIME_TO_START:
                     raise Broken(Promise.MENDS, account, f"is still owed a run by {cause}")
 
@@ -237,7 +242,7 @@ class Judge(History):
 
     def _check_shown_as_blocked(self, account, row):
         since = min(self._waiting(account).values(), default=math.inf)
-        since = max(since, account.held_at, account.fresh_inputs_at, account.edited_at)
+        since = max(since, account.last_held, account.fresh_inputs_at, account.edited_at)
         old, now = self.old_inputs(account, _TIME_TO_START), self.now()
         if not old or now - since < _TIME_TO_START or now - self.troubled_at < _TIME_TO_MEND:
             return
