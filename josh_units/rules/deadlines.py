@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from math import inf
 from statistics import median
 from typing import NamedTuple
 
@@ -50,6 +51,7 @@ class Stage(NamedTuple):
     source: Source
     row: SourceRow
     successes: tuple[Success, ...] = ()  # the last few
+    skipped_at: tuple[float, ...] = ()  # its last few skips for want of new data
     running: Run | None = None  # an incremental run
     queue: tuple[QueueEntry, ...] = ()  # its incremental starts
     has_failed: bool = False
@@ -110,11 +112,12 @@ class _Need(NamedTuple):
 
     def met(self, stage: Stage) -> tuple[float | None, int]:
         """Return when a success or a skip for want of new data first met it, and by which run."""
-        runs, skipped_at = stage.successes, _unchanged_at(stage)
+        runs = stage.successes
         covering = [r for r in runs if self.is_covered_by(r.id, r.started_at, r.is_by_hand)]
         ends = [run.finished_at for run in covering]
         run_id = min((run.id for run in covering), default=self.fed_by_run)
-        if self.fed_at and skipped_at >= self.fed_at - self.clock_tolerance:
+        since = self.fed_at - self.clock_tolerance if self.fed_at else inf
+        if skipped_at := min((at for at in stage.skipped_at if at >= since), default=None):
             run_id = self.fed_by_run
             if self.own_tick:  # a skip does not stand in for the run of its own tick
                 own = (run for run in runs if run.started_at >= self.own_tick)
@@ -213,7 +216,7 @@ class Judge:
             since = stage.source.ready_by.latest(due - 1)
             # The success that has made up for the previous deadline does not count twice.
             used = previous.ready_at if previous and previous.due_at == since else None
-            ends = [*(run.finished_at for run in stage.successes), _unchanged_at(stage)]
+            ends = [*(run.finished_at for run in stage.successes), *stage.skipped_at]
             ready_at = min((end for end in ends if end > since and end != used), default=None)
         # The run that covered it may be past the last few by now. But what was enough during a
         # pause upstream may not be enough after it.
@@ -385,10 +388,6 @@ def _upstream_first(
 def _latest(times: Sequence[float | None]) -> float | None:
     """Return the latest of these times, which is None while any is, and 0 if there are none."""
     return None if None in times else max(filter(None, times), default=0)
-
-
-def _unchanged_at(stage: Stage) -> float:
-    return stored_time(stage.row.unchanged_at)
 
 
 def _tick_before(stage: Stage, due: float) -> int | None:

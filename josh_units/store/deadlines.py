@@ -13,7 +13,7 @@ from josh_units.store.session import Session
 from josh_units.store.state import FULL_SUCCESS, IS_REGULAR
 from josh_units.text.times import clamp_time, stored_time, to_utc_text
 
-_SUCCESSES = 9  # of each source, whose median is its usual length
+_RECENT = 9  # the successes that are read of each source, and the skips
 
 _SELECT = f"""
     SELECT source, due_at, tick_at, ready_at, at_fault FROM asked
@@ -26,6 +26,7 @@ _HAS_ENDED = f"status != 'running' AND {IS_REGULAR}"
 _SUCCESS_COLUMNS = (
     "source, id, started_at, finished_at, triggered_by != 'scheduler' AND rerun_of IS NULL"
 )
+_SKIP_COLUMNS = "source, scheduled_for, reason"
 
 
 class Judgement(NamedTuple):
@@ -41,12 +42,13 @@ def judge(db: Session, known: Mapping[str, Source], now: float) -> dict[str, Jud
     now = db.coordinator.agreed_time(now)
     involved = _with_all_upstream(db, known)
     everyone = dict.fromkeys(involved, 0)
-    rows, successes, endings = db.sql.query_all(
+    rows, successes, skips, endings = db.sql.query_all(
         with_asked(dict.fromkeys(known, 0), _SELECT),
-        db.sql.newest_rows("ingestion_runs", _SUCCESS_COLUMNS, everyone, FULL_SUCCESS, _SUCCESSES),
+        db.sql.newest_rows("ingestion_runs", _SUCCESS_COLUMNS, everyone, FULL_SUCCESS, _RECENT),
+        db.sql.newest_rows("ingestion_skips", _SKIP_COLUMNS, everyone, "TRUE", _RECENT),
         db.sql.newest_rows("ingestion_runs", "source, status", everyone, _HAS_ENDED, 1),
     )
-    stages = _stages(db, involved, successes, dict(endings), now)
+    stages = _stages(db, involved, successes, _skipped_at(skips), dict(endings), now)
     stored: dict[str, list[Deadline]] = {name: [] for name in known}
     for name, *values in rows:
         stored[name].append(_parse(*values))
@@ -89,6 +91,7 @@ def _stages(
     db: Session,
     involved: Mapping[str, Source],
     successes: Rows,
+    skipped_at: Mapping[str, list[float]],
     last_status: Mapping[str, str],
     now: float,
 ) -> dict[str, Stage]:
@@ -100,16 +103,29 @@ def _stages(
     for name, source in involved.items():
         state = db.state(name)
         alive = (run for run in state.running if not db.coordinator.has_ended(run))
+        row = sources.require(db, name).at(now)
+        # The row outlasts the history, and is cleared when the source is given other inputs.
+        last_skip = stored_time(row.unchanged_at)
         stages[name] = Stage(
             source,
-            sources.require(db, name).at(now),
+            row,
             tuple(by_source[name]),
+            (*skipped_at.get(name, ()), last_skip) if last_skip else (),
             next((run for run in alive if run.is_regular), None),
             tuple(entry for entry in state.queue.values() if entry.is_regular),
             last_status.get(name, "success") != "success",
             facts.stale_inputs(db, source, now),
         )
     return stages
+
+
+def _skipped_at(skips: Rows) -> dict[str, list[float]]:
+    """List by source the times of those skips that were for want of new data."""
+    found: dict[str, list[float]] = {}
+    for name, at, reason in skips:
+        if reason == "no_new_data":
+            found.setdefault(name, []).append(clamp_time(stored_time(at)))
+    return found
 
 
 def _times(stored: Collection[object]) -> list[float | None]:

@@ -124,7 +124,8 @@ def skip_start(
 ) -> Skip:
     """Record that a start which is no tick will not run."""
     skip = Skip(int(now), int(now), 0, reason, "; ".join(filter(None, [_STARTS[cause], detail])))
-    add_skip(db, name, skip, follows=0)
+    # The row keeps the milliseconds, by which a deadline tells what came before the skip.
+    _insert(db, name, skip, now, now)
     return skip
 
 
@@ -186,7 +187,7 @@ def _record(
 
 def add_skip(db: Session, name: str, skip: Skip, follows: float) -> None:
     """Add a row, or lengthen the last one if it ends at `follows` and has the same reason."""
-    state, last = db.state(name), to_utc_text(skip.last)
+    state = db.state(name)
     before = state.last_skip
     if before and (before.last, before.reason, before.detail or None) == (
         follows,
@@ -196,14 +197,20 @@ def add_skip(db: Session, name: str, skip: Skip, follows: float) -> None:
         db.sql.write(
             """UPDATE ingestion_skips SET last_scheduled_for = ?, count = count + ?
                WHERE id = (SELECT max(id) FROM ingestion_skips WHERE source = ?)""",
-            [last, skip.ticks, name],
+            [to_utc_text(skip.last), skip.ticks, name],
         )
         state.last_skip = before._replace(last=skip.last, ticks=before.ticks + skip.ticks)
+        db.touched.add(name)
     else:
-        db.sql.write(
-            f"INSERT INTO ingestion_skips (source, {', '.join(SKIP_COLUMNS)}) "
-            "VALUES (?, ?, ?, ?, ?, ?)",
-            [name, to_utc_text(skip.first), last, skip.ticks, skip.reason, skip.detail],
-        )
-        state.last_skip = skip
+        _insert(db, name, skip, skip.first, skip.last)
+
+
+def _insert(db: Session, name: str, skip: Skip, first: float, last: float) -> None:
+    state = db.state(name)
+    db.sql.write(
+        f"INSERT INTO ingestion_skips (source, {', '.join(SKIP_COLUMNS)}) "
+        "VALUES (?, ?, ?, ?, ?, ?)",
+        [name, to_utc_text(first), to_utc_text(last), skip.ticks, skip.reason, skip.detail],
+    )
+    state.last_skip = skip
     db.touched.add(name)

@@ -185,6 +185,19 @@ def test_no_new_data_is_on_time_all_down_the_chain(days):
     assert (days.verdict(), days.health().deadlines_met) == (("new", False), 1)
 
 
+@pytest.mark.parametrize("seconds", [1, 0.25])
+def test_a_further_skip_upstream_does_not_undo_a_run_that_has_begun(days, seconds):
+    report = REPORT.replace("orders", "clean") + "after_empty = true"
+    days.install(ORDERS + '[source.clean]\nafter = "orders"\n' + report)
+    days.tick("orders", NOON)
+    days.end("orders", seconds, records=0)
+    days.until(NOON + HOUR)
+    days.end("orders", records=0)
+    days.end("report")
+    days.until(DUE + 1)
+    assert (days.verdict(), days.health().deadlines_met) == (("running", False), 1)
+
+
 def test_no_new_data_does_not_stand_in_for_its_own_tick(days):
     days.install(ORDERS + REPORT + 'schedule = "30 11 * * *"')
     days.tick("orders", NOON)

@@ -23,7 +23,7 @@ SEEDS = [
     ("freshness", (12011, 12038, 12063)),
     ("cluster", (12003,)),
     repeat("operations", (1, 4)),
-    repeat("freshness", (0, 9, 13082)),
+    repeat("freshness", (0, 9, 13082, 15050, 15163)),
     repeat("cluster", (0, 1)),
 ]
 SEEDS_FOR_MUTATIONS = {
