@@ -3,6 +3,8 @@
 A tick can be taken up until the next one comes, so a cause may lie anywhere in that span.
 """
 
+from itertools import dropwhile
+
 from tests.soak.plan import DELAY
 
 # On a loaded machine a runner holds its lock for this long before and after its row says so.
@@ -63,14 +65,15 @@ def _was_busy(evidence, source, tick):
 def _waited_its_turn(evidence, source, tick):
     """Whether an earlier start was in line: the next to run, unless it was taken out.
 
-    A pause does that. So does a later tick, whose runner holds the lock when the turn has come.
+    A pause can do that to any start. A tick that is taken out gets its skip only then.
     """
     later = (r for r in evidence.runs_of[source.name] if r.began > tick and r.cause != "manual")
     if (run := next(later, None)) and (run.cause != "tick" or run.tick < tick):
         return True
-    overtaken = (source.name, "lock_held", None, tick - source.period)
-    if any((s.source, s.reason, s.detail, s.last) == overtaken for s in evidence.skips):
-        return _was_busy(evidence, source, tick + source.period)
+    skips = (skip for skip in evidence.skips if skip.source == source.name and skip.count)
+    since = dropwhile(lambda skip: not skip.first <= tick <= skip.last, skips)  # in stored order
+    if any(skip.last < tick for skip in since):
+        return True
     return bool(evidence.during(["pause"], source.name, tick, _taken_by(evidence, source, tick)))
 
 

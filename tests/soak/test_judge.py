@@ -88,14 +88,11 @@ def test_a_held_write_lock_excuses_a_tick_only_if_the_next_overtook_it(judge, un
     assert ("untruly" not in judge(skips=[missed], events=[held], setup="cluster")) == is_true
 
 
-@pytest.mark.parametrize(("next_began", "is_true"), [(240.5, True), (400, False)])
-def test_a_tick_in_line_may_be_overtaken_only_by_one_that_holds_the_lock(
-    judge, next_began, is_true
-):
-    in_line = Skip("a", "lock_held", "waiting for pool one", 1, 180, 180)
-    runs = [*RUNS[:2], Run(3, "a", "manual", 1, "success", None, next_began, next_began + 3)]
-    found = judge(runs=runs, skips=[SKIP, in_line])
-    assert ("00:03:00" not in found) == is_true, found
+@pytest.mark.parametrize("was_in_line", [True, False])
+def test_a_tick_was_in_line_only_if_its_skip_is_stored_after_the_next_ones(judge, was_in_line):
+    behind = Skip("a", "lock_held", "waiting for pool one", 1, 180, 180)
+    found = judge(runs=RUNS[:2], skips=[behind, SKIP] if was_in_line else [SKIP, behind])
+    assert ("00:03:00" not in found) == was_in_line, found
 
 
 @pytest.mark.parametrize(
