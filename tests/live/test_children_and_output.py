@@ -36,7 +36,7 @@ CONFIG = r"""
     command = "touch ready; until [ -e go ]; do sleep .1; done; yes \"$(printf %4000s x)\""
     timeout = "5s"
     [source.dump]
-    command = "sh -c 'head -c $(cat size || echo 3000000) /dev/zero > dump' 2>/dev/null"
+    command = "sh -c 'dd bs=$(cat size || echo 3000000) count=1 < /dev/zero > dump' 2>/dev/null"
     unusual = "fail"
     [source.upload]
     command = "true"

@@ -11,6 +11,7 @@ from tests.live.host import CONFIG_FILE
 def _programs(host):
     programs = ("restic", "gpg", "gpg-agent", "ssh", "exim4-daemon-light", "bsd-mailx")
     host.apt_get("install", *programs)
+    host.run("systemd-tmpfiles --create --prefix /var/log/exim4")  # which a newer Exim relies on
     host.run("systemctl daemon-reload; useradd -m ann; install -d -o ann /usb /srv/data /srv/disk")
 
 
